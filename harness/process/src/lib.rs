@@ -1,0 +1,1 @@
+//! Own a process tree: spawn it, tail it, see it rest and end it.

@@ -1,0 +1,1 @@
+//! Deterministic fault injection for code that starts child processes, shuts down and races.

@@ -1,0 +1,1 @@
+//! The misfire command line: revert each guard and see which tests notice.

@@ -1,0 +1,3 @@
+//! Tasks for working on misfire.
+
+fn main() {}
