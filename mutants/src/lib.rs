@@ -1,1 +1,17 @@
-//! The misfire command line: revert each guard and see which tests notice.
+//! The `misfire` and `cargo misfire` command line.
+//!
+//! The commands, their exit codes and their JSON are the interface. This library only lets the two
+//! binaries share their code.
+
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod error;
+#[doc(hidden)]
+pub mod prove;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod text;
+
+pub use cli::main;

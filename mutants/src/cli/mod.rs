@@ -1,0 +1,78 @@
+//! Reads the command line, runs the command, and turns its end into an exit code.
+
+pub mod output;
+pub mod prove;
+pub mod selection;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Exit, Result};
+use crate::report::FORMAT;
+
+/// Make a rare failure happen every time, then prove that the test for it can fail.
+#[derive(Debug, Parser)]
+#[command(name = "misfire", bin_name = "misfire", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 all holds, 1 a finding, 2 wrong usage or input, 3 could not judge.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Revert each guard alone, and show which tests notice
+    Prove(Box<prove::ProveArgs>),
+}
+
+impl Command {
+    fn run(&self) -> Result<Exit> {
+        match self {
+            Self::Prove(args) => prove::run(args),
+        }
+    }
+
+    fn wants_json(&self) -> bool {
+        match self {
+            Self::Prove(args) => args.output.json,
+        }
+    }
+}
+
+/// Runs the command line `args`, which come without the program's name.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let args = std::iter::once("misfire".into()).chain(args);
+    let exit = match Cli::try_parse_from(args) {
+        Ok(cli) => cli
+            .command
+            .run()
+            .unwrap_or_else(|error| give_up(&error, cli.command.wants_json())),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() {
+                Exit::Usage
+            } else {
+                Exit::Holds
+            }
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn give_up(error: &Error, json: bool) -> Exit {
+    // With nowhere left to write, the exit code still tells.
+    let _ = writeln!(std::io::stderr(), "{error}");
+    if json {
+        let document = serde_json::json!({
+            "format": FORMAT,
+            "error": { "cause": error.cause, "evidence": error.evidence, "mend": error.mend },
+        });
+        let _ = writeln!(std::io::stdout(), "{document:#}");
+    }
+    error.exit
+}

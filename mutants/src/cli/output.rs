@@ -1,0 +1,148 @@
+//! Where a result goes: the terminal or `--json`, and each `--report FORMAT=PATH`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::{Args, ValueEnum};
+
+use crate::error::{Context, Error, Exit, Result};
+use crate::report::{Format, Report, table};
+
+#[derive(Clone, Debug, Default, Args)]
+pub struct Output {
+    /// Also write a report to PATH (repeatable)
+    #[arg(long = "report", value_name = "FORMAT=PATH")]
+    pub reports: Vec<ReportFile>,
+
+    /// Print one JSON document on stdout, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReportFile {
+    pub format: Format,
+    pub path: PathBuf,
+}
+
+impl FromStr for ReportFile {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((format, path)) = text.split_once('=').filter(|(_, path)| !path.is_empty()) else {
+            return Err("expected FORMAT=PATH, such as json=proof.json".into());
+        };
+        let format = <Format as ValueEnum>::from_str(format, false).map_err(|_| {
+            let known = Format::value_variants()
+                .iter()
+                .filter_map(Format::to_possible_value);
+            let known: Vec<_> = known.map(|value| value.get_name().to_owned()).collect();
+            format!(
+                "unknown format {format:?}; the formats are {}",
+                known.join(", ")
+            )
+        })?;
+        Ok(Self {
+            format,
+            path: path.into(),
+        })
+    }
+}
+
+impl Output {
+    /// Refuses a path that cannot take a report now, rather than after all the work.
+    pub fn check(&self) -> Result<()> {
+        for (index, ReportFile { path, .. }) in self.reports.iter().enumerate() {
+            let refuse = |why: &dyn std::fmt::Display| {
+                Error::usage(format!(
+                    "cannot write a report to {}: {why}",
+                    path.display()
+                ))
+                .mend("give each --report a file of its own, in a folder that you can write to")
+            };
+            if path.is_dir() {
+                return Err(refuse(&"it is a folder"));
+            }
+            if self.reports[..index]
+                .iter()
+                .any(|earlier| earlier.path == *path)
+            {
+                return Err(refuse(&"it is named twice"));
+            }
+            if !is_stream(path) {
+                draft_beside(&followed(path)).map_err(|error| refuse(&error))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn deliver(&self, report: &Report) -> Result<Exit> {
+        let written = self.reports.iter().map(|ReportFile { format, path }| {
+            write_atomically(path, format.render(report).as_bytes())
+                .could_not(|| format!("write {}", path.display()))
+        });
+        let failures: Vec<Error> = written.filter_map(Result::err).collect();
+        print(&if self.json {
+            report.to_json()
+        } else {
+            table::render(report)
+        })?;
+        // The result is already on stdout, so these must not become a second JSON document.
+        for failure in &failures {
+            let _ = writeln!(io::stderr(), "{failure}");
+        }
+        Ok(if failures.is_empty() {
+            report.exit()
+        } else {
+            Exit::CouldNotJudge
+        })
+    }
+}
+
+/// Writes to stdout. A reader that left early, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.could_not(|| "write to stdout"),
+    }
+}
+
+/// A reader of `path` sees the old file or the whole new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if is_stream(path) {
+        return std::fs::OpenOptions::new()
+            .append(true)
+            .open(path)?
+            .write_all(bytes);
+    }
+    let path = followed(path);
+    let mut draft = draft_beside(&path)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft
+        .persist(path)
+        .map(drop)
+        .map_err(|failure| failure.error)
+}
+
+/// A terminal, a pipe or `/dev/null` must be written to, not replaced.
+fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| !file.is_file())
+}
+
+fn followed(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // Opened here so that it gets the umask's permissions, not a temporary file's private ones.
+    tempfile::Builder::new()
+        .prefix(".misfire-")
+        .make_in(folder, |path| std::fs::File::create_new(path))
+}

@@ -1,0 +1,95 @@
+//! How a command ends: its exit code and, when it gives up, the cause and the mend.
+
+use std::fmt::{self, Display};
+
+use crate::text;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// All holds.
+    Holds = 0,
+    Finding = 1,
+    /// Wrong usage or input.
+    Usage = 2,
+    /// The untouched tree does not build or pass, or there was nothing to judge.
+    CouldNotJudge = 3,
+    /// What a shell reports for Ctrl-C.
+    Interrupted = 130,
+}
+
+#[derive(Debug)]
+pub struct Error {
+    pub exit: Exit,
+    pub cause: String,
+    /// Another program's words, such as the compiler's.
+    pub evidence: Option<String>,
+    pub mend: Option<String>,
+}
+
+impl Error {
+    pub fn usage(cause: impl Display) -> Self {
+        Self::new(Exit::Usage, cause)
+    }
+
+    pub fn could_not_judge(cause: impl Display) -> Self {
+        Self::new(Exit::CouldNotJudge, cause)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(Exit::Interrupted, "interrupted")
+    }
+
+    fn new(exit: Exit, cause: impl Display) -> Self {
+        Self {
+            exit,
+            cause: cause.to_string(),
+            evidence: None,
+            mend: None,
+        }
+    }
+
+    /// Says what the user can do about it.
+    pub fn mend(mut self, mend: impl Display) -> Self {
+        self.mend = Some(mend.to_string());
+        self
+    }
+
+    pub fn evidence(mut self, evidence: impl Display) -> Self {
+        let evidence = evidence.to_string().trim_end().to_owned();
+        self.evidence = Some(evidence).filter(|text| !text.is_empty());
+        self
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error: {}", text::printable_lines(&self.cause))?;
+        if let Some(evidence) = &self.evidence {
+            write!(
+                f,
+                "\n\n{}\n",
+                text::indent(&text::printable_lines(evidence), "  ")
+            )?;
+        }
+        if let Some(mend) = &self.mend {
+            write!(f, "\nhelp: {}", text::printable_lines(mend))?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns a failure of the machine (a full disk, a missing program) into "could not judge".
+pub trait Context<T> {
+    /// `doing` completes "could not …", as in `format!("read {}", path.display())`.
+    fn could_not<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn could_not<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
+        self.map_err(|error| Error::could_not_judge(format!("could not {}: {error}", doing())))
+    }
+}

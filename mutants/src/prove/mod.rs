@@ -1,0 +1,24 @@
+//! `misfire prove`: gathers guards from every source, reverts each, and judges the tallies.
+
+mod session;
+
+pub use session::Session;
+
+use crate::cli::prove::ProveArgs;
+use crate::error::{Error, Result};
+use crate::report::Report;
+
+pub fn prove(args: &ProveArgs) -> Result<Report> {
+    let session = Session::new(args)?;
+    let mut report = Report::new(args.runs, args.strict);
+
+    // Each source of guards adds its own, and the tests that it ran.
+
+    session.finish(&mut report)?;
+    if report.guards.is_empty() && report.claims.is_empty() && !session.saw_guards() {
+        return Err(Error::could_not_judge("there is nothing to judge: no guard was found")
+            .mend("wrap a fix in guard!(\"name\"), list one in misfire.toml, or judge a change with --base REV"));
+    }
+    report.judge();
+    Ok(report)
+}

@@ -1,0 +1,279 @@
+//! The report, field for field as `--json` prints it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rate, Shard, Tally};
+
+/// The version of every JSON document that misfire prints.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub guards: Vec<Guard>,
+    /// Tests that reach a guard, claim one, or were added or changed.
+    pub tests: Vec<Test>,
+    #[serde(default)]
+    pub claims: Vec<Claim>,
+    /// Tests outside `tests` that failed with nothing reverted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_failures: Vec<Test>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(default)]
+    pub runs: u32,
+    #[serde(default)]
+    pub strict: bool,
+    /// `HEAD`, where there is a repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// The merge base that `--base` led to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// In a shard: a digest of the names of all shards' guards, so that `merge` can tell that they
+    /// split the same work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    pub name: String,
+    pub source: Source,
+    /// From the workspace's root, with `/` between folders.
+    pub file: String,
+    /// Counts from 1, and includes both ends.
+    pub lines: [u32; 2],
+    /// Judged from `tests`. With none, it stays as whoever made the guard set it.
+    pub verdict: GuardVerdict,
+    /// Why the guard is unreached, unbuildable or inconclusive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Further places that revert together with this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_sites: Vec<Site>,
+    /// A unified diff from the intact code to the reverted code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// The tests that ran with this guard reverted.
+    pub tests: Vec<Reverted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Site {
+    pub file: String,
+    pub lines: [u32; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// A `guard!`.
+    Code,
+    /// A `[[guard]]` of `misfire.toml`.
+    File,
+    /// The whole fix.
+    Change,
+    Part,
+    Knockout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GuardVerdict {
+    Pinned,
+    Flaky,
+    Unpinned,
+    Unreached,
+    Unbuildable,
+    Inconclusive,
+}
+
+/// With `-- COMMAND` there is no package or target, and both are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TestId {
+    pub name: String,
+    #[serde(default)]
+    pub package: String,
+    #[serde(default)]
+    pub target: String,
+}
+
+/// One test's runs with one guard reverted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reverted {
+    #[serde(flatten)]
+    pub id: TestId,
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Present when only some runs failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Test {
+    #[serde(flatten)]
+    pub id: TestId,
+    pub verdict: TestVerdict,
+    /// The change under `--base` added or changed this test.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub added: bool,
+    /// Its runs with nothing reverted.
+    pub intact: Tally,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TestVerdict {
+    CanFail,
+    Flaky,
+    CannotFail,
+    Broken,
+}
+
+/// A spec's `fails_without`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// The spec that makes the claim.
+    #[serde(flatten)]
+    pub spec: TestId,
+    /// The name of the test that was generated for it.
+    pub test: String,
+    pub guard: String,
+    pub verdict: ClaimVerdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClaimVerdict {
+    Holds,
+    False,
+    Inconclusive,
+}
+
+impl Report {
+    pub fn new(runs: u32, strict: bool) -> Self {
+        Self {
+            format: FORMAT,
+            guards: Vec::new(),
+            tests: Vec::new(),
+            claims: Vec::new(),
+            other_failures: Vec::new(),
+            notes: Vec::new(),
+            runs,
+            strict,
+            commit: None,
+            base: None,
+            shard: None,
+            work: None,
+        }
+    }
+
+    /// Lists a test with its intact runs. Listed twice, it keeps the worse record: a test that ever
+    /// fails intact is evidence for nothing.
+    pub fn add_test(&mut self, id: TestId, intact: Tally, added: bool) {
+        self.tests.push(Test::new(id, intact, added));
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report holds only strings, numbers and lists")
+            + "\n"
+    }
+}
+
+impl Guard {
+    /// A guard that no test has run yet.
+    pub fn new(
+        name: impl Into<String>,
+        source: Source,
+        file: impl Into<String>,
+        lines: [u32; 2],
+    ) -> Self {
+        Self {
+            name: name.into(),
+            source,
+            file: file.into(),
+            lines,
+            verdict: GuardVerdict::Unreached,
+            reason: None,
+            other_sites: Vec::new(),
+            diff: None,
+            tests: Vec::new(),
+        }
+    }
+
+    pub fn add_runs(&mut self, id: TestId, tally: Tally) {
+        self.tests.push(Reverted {
+            id,
+            rate: Rate::of(tally.failed, tally.runs),
+            tally,
+        });
+    }
+
+    /// Gives the verdict of a guard under which no test can run.
+    pub fn rule_out(&mut self, verdict: GuardVerdict, reason: impl Into<String>) {
+        self.verdict = verdict;
+        self.reason = Some(reason.into());
+        self.tests.clear();
+    }
+}
+
+impl Test {
+    /// A test that waits for [`Report::judge`].
+    pub fn new(id: TestId, intact: Tally, added: bool) -> Self {
+        Self {
+            id,
+            verdict: TestVerdict::CannotFail,
+            added,
+            intact,
+        }
+    }
+}
+
+impl Source {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Code => "code",
+            Self::File => "file",
+            Self::Change => "change",
+            Self::Part => "part",
+            Self::Knockout => "knockout",
+        }
+    }
+}
+
+impl GuardVerdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pinned => "pinned",
+            Self::Flaky => "flaky",
+            Self::Unpinned => "unpinned",
+            Self::Unreached => "unreached",
+            Self::Unbuildable => "unbuildable",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
+impl TestVerdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::CanFail => "can-fail",
+            Self::Flaky => "flaky",
+            Self::CannotFail => "cannot-fail",
+            Self::Broken => "broken",
+        }
+    }
+}

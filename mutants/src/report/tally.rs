@@ -1,0 +1,124 @@
+//! One run of one test, and the sum of many.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum How {
+    Assertion,
+    Hang,
+    Crash,
+    Leak,
+}
+
+impl How {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Assertion => "assertion",
+            Self::Hang => "hang",
+            Self::Crash => "crash",
+            Self::Leak => "leak",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunResult {
+    Passed,
+    Failed(How, Failure),
+    /// Neither a pass nor a catch, and why: no test ran, a fixture broke, a spec was skipped.
+    Inconclusive(String),
+}
+
+/// The evidence of one failed run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What went wrong, in a line or a few.
+    pub message: String,
+    /// The end of what the test printed. A spec's timeline is part of it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+    /// Every thread was seen blocked for good. A hang without this only met the timeout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deadlock: bool,
+    /// The memory cap ended the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub memory_cap: bool,
+    /// A shell command that repeats the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub runs: u32,
+    pub failed: u32,
+    /// How the first failed run failed.
+    pub how: Option<How>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// Runs that neither passed nor failed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub inconclusive: u32,
+    /// Why the first of those did not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Runs that left a process behind, which misfire ended.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub leaked: u32,
+}
+
+fn is_zero(n: &u32) -> bool {
+    *n == 0
+}
+
+impl Tally {
+    pub fn record(&mut self, result: RunResult) {
+        self.runs += 1;
+        match result {
+            RunResult::Passed => {}
+            RunResult::Failed(how, failure) => {
+                self.failed += 1;
+                self.how.get_or_insert(how);
+                self.failure.get_or_insert(failure);
+            }
+            RunResult::Inconclusive(reason) => {
+                self.inconclusive += 1;
+                self.reason.get_or_insert(reason);
+            }
+        }
+    }
+
+    /// Counts `later`'s runs too.
+    pub fn add(&mut self, later: Self) {
+        self.runs += later.runs;
+        self.failed += later.failed;
+        self.inconclusive += later.inconclusive;
+        self.leaked += later.leaked;
+        self.how = self.how.or(later.how);
+        self.failure = self.failure.take().or(later.failure);
+        self.reason = self.reason.take().or(later.reason);
+    }
+
+    pub fn passed(&self) -> u32 {
+        self.runs
+            .saturating_sub(self.failed)
+            .saturating_sub(self.inconclusive)
+    }
+
+    pub fn always_passed(&self) -> bool {
+        self.runs > 0 && self.passed() == self.runs
+    }
+
+    pub fn always_failed(&self) -> bool {
+        self.runs > 0 && self.failed == self.runs
+    }
+}
+
+impl FromIterator<RunResult> for Tally {
+    fn from_iter<I: IntoIterator<Item = RunResult>>(results: I) -> Self {
+        let mut tally = Self::default();
+        results.into_iter().for_each(|result| tally.record(result));
+        tally
+    }
+}

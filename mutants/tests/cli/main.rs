@@ -1,0 +1,4 @@
+//! The command line, run on generated projects.
+
+mod support;
+mod usage;
