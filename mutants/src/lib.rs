@@ -8,9 +8,13 @@ pub mod cli;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
+pub mod git;
+#[doc(hidden)]
 pub mod prove;
 #[doc(hidden)]
 pub mod report;
+#[doc(hidden)]
+pub mod scratch;
 #[doc(hidden)]
 pub mod text;
 

@@ -1,0 +1,297 @@
+//! The files that differ between a commit and the working tree.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::{GitError, Repo, fields, path_of};
+
+/// Everything that differs between the merge base and the working tree.
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// The merge base.
+    pub base: String,
+    /// In order of path. Files inside submodules are listed like any other.
+    pub files: Vec<FileChange>,
+}
+
+/// One file, before and after. At least one side is there; the paths differ after a rename.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileChange {
+    /// As the base would be checked out here, line endings included. `None` for a new file.
+    pub old: Option<Version>,
+    /// As it is in the working tree. `None` for a deleted file.
+    pub new: Option<Version>,
+}
+
+/// A file at one moment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version {
+    /// Relative to the root of the repository.
+    pub path: PathBuf,
+    /// What kind of file it is.
+    pub mode: Mode,
+    /// Its content, or a symlink's target.
+    pub bytes: Vec<u8>,
+}
+
+/// The kinds of file that git tells apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// An ordinary file.
+    File,
+    /// A file that may be run.
+    Executable,
+    /// A symbolic link.
+    Symlink,
+}
+
+impl FileChange {
+    /// Where the file is now, or was if it is gone.
+    pub fn path(&self) -> &Path {
+        let version = self.new.as_ref().or(self.old.as_ref());
+        &version.expect("a change has at least one side").path
+    }
+
+    /// Whether the file moved.
+    pub fn is_rename(&self) -> bool {
+        matches!((&self.old, &self.new), (Some(old), Some(new)) if old.path != new.path)
+    }
+}
+
+/// A path that may have changed. Git also lists files of which only the timestamp did.
+#[derive(Default)]
+struct Suspect {
+    old: Option<(Mode, String)>,
+    /// Git's view, which allows for file systems that have no executable bit.
+    new_mode: Option<Mode>,
+}
+
+const SUBMODULE: &str = "160000";
+
+pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>, GitError> {
+    if let Some(entry) = fields(&repo.git(["ls-files", "-z", "--unmerged"])?).next() {
+        let path = entry.splitn(2, |&byte| byte == b'\t').last();
+        return Err(GitError::Unmerged {
+            path: path_of(path.unwrap_or(entry)),
+        });
+    }
+    let mut files = Vec::new();
+    let mut suspects = BTreeMap::<PathBuf, Suspect>::new();
+    let raw = repo.git([
+        "diff-index",
+        "-z",
+        "--no-renames",
+        "--ignore-submodules=none",
+        base,
+        "--",
+    ])?;
+    let mut raw = fields(&raw);
+    while let (Some(header), Some(path)) = (raw.next(), raw.next()) {
+        let (header, path) = (String::from_utf8_lossy(&header[1..]), path_of(path));
+        let [old_mode, new_mode, old_id, ..] = header.split(' ').collect::<Vec<_>>()[..] else {
+            continue;
+        };
+        if (old_mode, new_mode) == (SUBMODULE, SUBMODULE) {
+            files.extend(in_submodule(repo, &path, old_id)?);
+        }
+        let suspect = Suspect {
+            old: mode_of(old_mode).map(|mode| (mode, old_id.to_owned())),
+            new_mode: mode_of(new_mode),
+        };
+        suspects.insert(path, suspect);
+    }
+    for path in repo.paths(["ls-files", "-z", "--others", "--exclude-standard"])? {
+        if !is_tool_output(&repo.root, &path) {
+            suspects.entry(path).or_default();
+        }
+    }
+
+    let ids = ids_now(repo, &suspects)?;
+    for (path, suspect) in &suspects {
+        let mode_now = mode_on_disk(&repo.root, path).map(|mode| suspect.new_mode.unwrap_or(mode));
+        let id_now = ids.get(path.as_path());
+        if matches!(&suspect.old, Some((mode, id)) if Some(*mode) == mode_now && Some(id) == id_now)
+        {
+            continue;
+        }
+        let new = mode_now
+            .map(|mode| read_new(repo, path, mode))
+            .transpose()?;
+        let old = suspect.old.as_ref();
+        let mut old = old
+            .map(|(mode, id)| read_old(repo, path, *mode, id))
+            .transpose()?;
+        if let (Some(old), Some(new)) = (&mut old, &new) {
+            match_line_endings(repo, old, new)?;
+        }
+        if old != new {
+            files.push(FileChange { old, new });
+        }
+    }
+    Ok(files)
+}
+
+fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>, GitError> {
+    let inner = Repo {
+        root: repo.root.join(path),
+    };
+    if !inner.root.join(".git").exists() {
+        return Ok(Vec::new());
+    }
+    if inner.commit(base).is_none() {
+        return Err(GitError::SubmoduleLacksBase {
+            path: path.into(),
+            commit: base.into(),
+        });
+    }
+    let mut files = files_since(&inner, base)?;
+    for version in files
+        .iter_mut()
+        .flat_map(|f| f.old.iter_mut().chain(&mut f.new))
+    {
+        version.path = path.join(&version.path);
+    }
+    Ok(files)
+}
+
+/// A project that forgot to ignore what its tools write has not thereby changed.
+fn is_tool_output(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|dir| {
+        dir.file_name().is_some_and(|name| {
+            name == "__pycache__"
+                || name == "node_modules"
+                || Path::new(name).extension().is_some_and(|e| e == "egg-info")
+                || [
+                    "CACHEDIR.TAG",
+                    ".rustc_info.json",
+                    "pyvenv.cfg",
+                    "CMakeCache.txt",
+                ]
+                .iter()
+                .any(|mark| root.join(dir).join(mark).exists())
+        })
+    })
+}
+
+/// The id that each plain file would get if it were added now.
+fn ids_now<'a>(
+    repo: &Repo,
+    suspects: &'a BTreeMap<PathBuf, Suspect>,
+) -> Result<BTreeMap<&'a Path, String>, GitError> {
+    let is_plain = |path: &Path| mode_on_disk(&repo.root, path).is_some_and(|m| m != Mode::Symlink);
+    let paths: Vec<&Path> = suspects
+        .iter()
+        .filter(|(path, suspect)| suspect.old.is_some() && is_plain(path))
+        .map(|(path, _)| path.as_path())
+        .collect();
+    let mut ids = BTreeMap::new();
+    for chunk in paths.chunks(200) {
+        let verb = ["hash-object", "--"].map(Path::new);
+        let output = repo.git(verb.iter().chain(chunk))?;
+        let output = String::from_utf8_lossy(&output);
+        ids.extend(chunk.iter().copied().zip(output.lines().map(str::to_owned)));
+    }
+    Ok(ids)
+}
+
+fn mode_of(octal: &str) -> Option<Mode> {
+    match octal {
+        "100644" => Some(Mode::File),
+        "100755" => Some(Mode::Executable),
+        "120000" => Some(Mode::Symlink),
+        _ => None,
+    }
+}
+
+fn mode_on_disk(root: &Path, path: &Path) -> Option<Mode> {
+    // What lies behind a folder that became a symlink is, for git, deleted.
+    if path
+        .ancestors()
+        .skip(1)
+        .any(|dir| root.join(dir).is_symlink())
+    {
+        return None;
+    }
+    let metadata = fs::symlink_metadata(root.join(path)).ok()?;
+    match metadata.permissions().mode() & 0o100 {
+        _ if metadata.is_symlink() => Some(Mode::Symlink),
+        _ if !metadata.is_file() => None,
+        0 => Some(Mode::File),
+        _ => Some(Mode::Executable),
+    }
+}
+
+fn read_new(repo: &Repo, path: &Path, mode: Mode) -> Result<Version, GitError> {
+    let file = repo.root.join(path);
+    let read: io::Result<Vec<u8>> = match file.is_symlink() {
+        true => fs::read_link(&file).map(|target| target.into_os_string().into_vec()),
+        false => fs::read(&file),
+    };
+    let bytes = read.map_err(|cause| GitError::Unreadable { path: file, cause })?;
+    Ok(Version {
+        path: path.into(),
+        mode,
+        bytes,
+    })
+}
+
+fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version, GitError> {
+    let bytes = if mode == Mode::Symlink {
+        repo.git(["cat-file", "blob", id])?
+    } else {
+        let mut as_path = OsString::from("--path=");
+        as_path.push(path);
+        repo.git([
+            OsStr::new("cat-file"),
+            "--filters".as_ref(),
+            &as_path,
+            id.as_ref(),
+        ])?
+    };
+    Ok(Version {
+        path: path.into(),
+        mode,
+        bytes,
+    })
+}
+
+/// Where git normalises line endings, an editor may have saved others than a checkout writes.
+/// Git sees no change in that, and neither should a diff of the two versions.
+fn match_line_endings(repo: &Repo, old: &mut Version, new: &Version) -> Result<(), GitError> {
+    let has_crlf = |bytes: &[u8]| bytes.windows(2).any(|pair| pair == b"\r\n");
+    let wants_crlf = has_crlf(&new.bytes);
+    if has_crlf(&old.bytes) == wants_crlf || old.bytes.contains(&0) || new.mode == Mode::Symlink {
+        return Ok(());
+    }
+    let mut literal = OsString::from(":(literal)");
+    literal.push(&new.path);
+    let endings = repo.git([
+        OsStr::new("ls-files"),
+        "--eol".as_ref(),
+        "--".as_ref(),
+        &literal,
+    ])?;
+    let endings = String::from_utf8_lossy(&endings);
+    let attributes = endings.split('\t').next().unwrap_or_default();
+    let automatic = repo
+        .line(["config", "core.autocrlf"])
+        .is_ok_and(|value| value != "false");
+    let normalised =
+        attributes.contains("attr/text") || automatic && !attributes.contains("attr/-text");
+    if !normalised || attributes.starts_with("i/crlf") {
+        return Ok(());
+    }
+    let mut bytes = Vec::with_capacity(old.bytes.len());
+    for line in old.bytes.split_inclusive(|&byte| byte == b'\n') {
+        match line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")) {
+            Some(text) => bytes.extend([text, if wants_crlf { b"\r\n" } else { b"\n" }].concat()),
+            None => bytes.extend(line),
+        }
+    }
+    old.bytes = bytes;
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Changing files in the copy, and changing them back.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::files::{self, Content};
+use super::{At, Scratch, ScratchError, relocate};
+use crate::git::{FileChange, Mode, Version};
+
+/// One file that differs from the user's. Paths are the user's: absolute, or relative to the root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Edit {
+    /// Gives a file this content, and keeps its mode. A symlink is followed within the copy.
+    Write(PathBuf, Vec<u8>),
+    /// Puts exactly this version in place.
+    Put(Version),
+    /// Deletes a file.
+    Remove(PathBuf),
+}
+
+impl Edit {
+    /// The edits that take a file back to the base.
+    pub fn undoing(file: &FileChange) -> Vec<Edit> {
+        let moved = file
+            .new
+            .as_ref()
+            .filter(|_| file.old.is_none() || file.is_rename());
+        let remove = moved.map(|new| Edit::Remove(new.path.clone()));
+        remove
+            .into_iter()
+            .chain(file.old.clone().map(Edit::Put))
+            .collect()
+    }
+
+    /// The file that it is about.
+    pub fn path(&self) -> &Path {
+        match self {
+            Edit::Write(path, _) | Edit::Remove(path) | Edit::Put(Version { path, .. }) => path,
+        }
+    }
+}
+
+impl Scratch {
+    /// Makes the copy the user's tree with just these edits: earlier ones are undone.
+    ///
+    /// Only files whose content changes are written, and each becomes newer than every build.
+    pub fn apply(&mut self, edits: &[Edit]) -> Result<(), ScratchError> {
+        if files::has_coarse_times(&self.slot.stamps()) {
+            files::wait_for_next_second();
+        }
+        let mut wanted = BTreeMap::new();
+        for edit in edits {
+            let mut original = files::normalize(&self.original(&self.original.join(edit.path())));
+            let replaces_a_link = |other: &Edit| matches!(other, Edit::Remove(link) if original.starts_with(self.original.join(link)));
+            original = match edit {
+                Edit::Write(..) if original.exists() => original.canonicalize().at(&original)?,
+                _ if edits.iter().any(replaces_a_link) => original,
+                _ => files::resolve_folders(&original),
+            };
+            if !self.mirror.covers(&original) {
+                return Err(ScratchError::Outside {
+                    path: edit.path().into(),
+                });
+            }
+            let copy = self.mirror.path(&original);
+            self.remember(&copy)?;
+            wanted.insert(
+                copy.clone(),
+                self.content(edit, &original, &self.intact[&copy]),
+            );
+        }
+        let state = |copy| (copy, wanted.get(copy).unwrap_or(&self.intact[copy]));
+        // Removals go first, deepest first: a file may have become a folder, or the reverse.
+        for (copy, _) in self
+            .intact
+            .keys()
+            .rev()
+            .map(state)
+            .filter(|(_, content)| content.is_none())
+        {
+            self.clear(copy).at(copy)?;
+        }
+        for (copy, content) in self.intact.keys().map(state) {
+            if let Some(content) = content {
+                self.put(copy, content)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes all edits.
+    pub fn restore(&mut self) -> Result<(), ScratchError> {
+        self.apply(&[])
+    }
+
+    /// Notes what is there before the first edit: in memory, and for the next run if this one dies.
+    fn remember(&mut self, copy: &Path) -> Result<(), ScratchError> {
+        if !self.intact.contains_key(copy) {
+            let log = self.slot.edited();
+            let entry = [copy.as_os_str().as_bytes(), b"\0"].concat();
+            let opened = OpenOptions::new().append(true).create(true).open(&log);
+            opened
+                .and_then(|mut file| file.write_all(&entry))
+                .at(&log)?;
+            let content = if is_direct(copy) {
+                files::read(copy).at(copy)?
+            } else {
+                None
+            };
+            self.intact.insert(copy.into(), content);
+        }
+        Ok(())
+    }
+
+    fn content(&self, edit: &Edit, original: &Path, intact: &Option<Content>) -> Option<Content> {
+        let (bytes, mode) = match (edit, intact) {
+            (Edit::Remove(_), _) => return None,
+            (Edit::Write(_, bytes), Some(Content::File { mode, .. })) => (bytes, *mode),
+            (Edit::Write(_, bytes), _) => (bytes, 0o644),
+            (Edit::Put(Version { bytes, mode, .. }), _) => match mode {
+                Mode::File => (bytes, 0o644),
+                Mode::Executable => (bytes, 0o755),
+                Mode::Symlink => {
+                    let target = Path::new(OsStr::from_bytes(bytes));
+                    return Some(Content::Link(self.mirror.link_target(original, target)));
+                }
+            },
+        };
+        let bytes = match relocate::holds_paths(original) {
+            true => self.mirror.text(bytes),
+            false => bytes.clone(),
+        };
+        Some(Content::File { bytes, mode })
+    }
+
+    fn clear(&self, copy: &Path) -> io::Result<()> {
+        if !is_direct(copy) || !fs::symlink_metadata(copy).is_ok_and(|found| !found.is_dir()) {
+            return Ok(());
+        }
+        forget_bytecode(copy)?;
+        fs::remove_file(copy)?;
+        // Git has no empty folders, and Python would import one as a package.
+        let mut folders = copy
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.root);
+        let _ = folders.try_for_each(fs::remove_dir);
+        Ok(())
+    }
+
+    fn put(&self, copy: &Path, content: &Content) -> Result<(), ScratchError> {
+        if !is_direct(copy) {
+            return Err(ScratchError::Outside {
+                path: self.original(copy),
+            });
+        }
+        if files::read(copy).at(copy)?.as_ref() == Some(content) {
+            return Ok(());
+        }
+        fs::create_dir_all(copy.parent().unwrap_or(copy))
+            .and_then(|()| files::write(copy, content))
+            .and_then(|()| files::touch(copy, self.mirror.tree()))
+            .and_then(|()| forget_bytecode(copy))
+            .at(copy)
+    }
+}
+
+/// Whether the way to a path is free of symlinks, even of ones that a test has just made.
+fn is_direct(path: &Path) -> bool {
+    files::resolve_folders(path) == path
+}
+
+/// Python trusts its bytecode while the source has the same length and the same whole second.
+fn forget_bytecode(source: &Path) -> io::Result<()> {
+    match source.extension() {
+        Some(extension) if extension == "py" => {
+            files::remove(&source.with_file_name("__pycache__"))
+        }
+        _ => Ok(()),
+    }
+}

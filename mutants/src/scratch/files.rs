@@ -1,0 +1,116 @@
+//! File operations that never follow a symlink, and that build tools cannot miss.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Content {
+    File { bytes: Vec<u8>, mode: u32 },
+    Link(PathBuf),
+}
+
+/// What is at `path`. A folder counts as nothing.
+pub(super) fn read(path: &Path) -> io::Result<Option<Content>> {
+    Ok(match fs::symlink_metadata(path) {
+        Ok(metadata) if metadata.is_symlink() => Some(Content::Link(fs::read_link(path)?)),
+        Ok(metadata) if metadata.is_file() => Some(Content::File {
+            bytes: fs::read(path)?,
+            mode: metadata.permissions().mode() & 0o777,
+        }),
+        _ => None,
+    })
+}
+
+/// Replaces whatever is at `path`. Writing in place could reach another file through a link.
+pub(super) fn write(path: &Path, content: &Content) -> io::Result<()> {
+    remove(path)?;
+    match content {
+        Content::Link(target) => symlink(target, path),
+        Content::File { bytes, mode } => {
+            let mut file = File::create_new(path)?;
+            file.write_all(bytes)?;
+            file.set_permissions(Permissions::from_mode(*mode))
+        }
+    }
+}
+
+/// Removes a file, a link or a whole folder, if there is one.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(_) => Ok(()),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            // Tests leave read-only folders behind.
+            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
+            fs::remove_dir(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+    }
+}
+
+pub(super) fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    File::open(path)?.set_modified(time)
+}
+
+/// Makes a file newer than everything built so far. For a link, that is what it leads to within
+/// `tree`, since build tools look only at that.
+pub(super) fn touch(path: &Path, tree: &Path) -> io::Result<()> {
+    if !path.is_symlink() {
+        // The kernel's own stamp comes from a coarser clock, and may equal that of the last build.
+        return set_modified(path, SystemTime::now());
+    }
+    let mut pending = Vec::from_iter(path.canonicalize().ok().filter(|to| to.starts_with(tree)));
+    while let Some(path) = pending.pop() {
+        let metadata = fs::symlink_metadata(&path)?;
+        if metadata.is_dir() {
+            pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
+        } else if metadata.is_file() {
+            set_modified(&path, SystemTime::now())?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the file system that holds `path` keeps only whole seconds.
+pub(super) fn has_coarse_times(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).is_ok_and(|metadata| metadata.ctime_nsec() == 0)
+}
+
+/// Waits until a file written now would differ from all before it even in whole seconds, which is
+/// all that some caches and older versions of `make` compare.
+pub fn wait_for_next_second() {
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
+}
+
+/// Removes `.` and `..` without asking the file system.
+pub(super) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            Component::CurDir => {}
+            other => normal.push(other),
+        }
+    }
+    normal
+}
+
+/// Resolves the symlinks on the way to `path`, as far as it exists, but not `path` itself.
+pub(super) fn resolve_folders(path: &Path) -> PathBuf {
+    let resolved = path.ancestors().skip(1).find_map(|folder| {
+        Some(
+            folder
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(folder).ok()?),
+        )
+    });
+    normalize(resolved.as_deref().unwrap_or(path))
+}

@@ -1,0 +1,203 @@
+//! The copy of the user's tree in which every build, edit and test happens.
+//!
+//! A copy lives in the user's cache folder and is kept between runs, beside a target folder of
+//! its own. It mirrors absolute paths, so `../library` means in the copy what it means outside.
+
+mod edit;
+mod files;
+mod history;
+mod outside;
+mod relocate;
+mod slot;
+mod survey;
+mod sync;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use crate::error::Error;
+use crate::git::{REPOSITORY_VARIABLES, Repo};
+pub use edit::Edit;
+pub use files::wait_for_next_second;
+use relocate::Mirror;
+use slot::Slot;
+
+/// What to copy, and where to.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Where copies are kept. Unless told: `MISFIRE_SCRATCH`, else the user's cache folder.
+    pub home: Option<PathBuf>,
+    /// Absolute paths outside the project that it needs.
+    pub include: Vec<PathBuf>,
+    /// Absolute paths to leave out.
+    pub skip: Vec<PathBuf>,
+}
+
+/// An up-to-date copy of a project, which no other run uses until this is dropped.
+#[derive(Debug)]
+pub struct Scratch {
+    slot: Slot,
+    mirror: Mirror,
+    original: PathBuf,
+    root: PathBuf,
+    /// For each edited path in the copy, what was there before.
+    intact: BTreeMap<PathBuf, Option<files::Content>>,
+}
+
+impl Scratch {
+    /// Copies the repository that holds `dir`, or `dir` itself if git does not look after it.
+    pub fn open(dir: &Path, options: &Options) -> Result<Scratch, ScratchError> {
+        let dir = dir.canonicalize().at(dir)?;
+        let repo = Repo::discover(&dir)
+            .ok()
+            .filter(|repo| looks_after(repo, &dir));
+        let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
+        let slot = Slot::claim(options.home.as_deref(), &original)?;
+        let survey = survey::take(&original, repo.as_ref(), options, &slot)?;
+        let mirror = Mirror::new(slot.tree(), survey.roots.clone());
+        sync::sync(&survey, &mirror, &slot)?;
+        Ok(Scratch {
+            root: mirror.path(&original),
+            slot,
+            mirror,
+            original,
+            intact: BTreeMap::new(),
+        })
+    }
+
+    /// The top of the user's tree.
+    pub fn original_root(&self) -> &Path {
+        &self.original
+    }
+
+    /// The copy of [`Scratch::original_root`].
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Cargo's target folder, which only this copy builds into.
+    pub fn target_dir(&self) -> PathBuf {
+        self.slot.target()
+    }
+
+    /// The copy of a path of the user's, which is absolute or relative to the root.
+    pub fn path(&self, original: &Path) -> PathBuf {
+        if original.starts_with(self.slot.tree()) {
+            return original.into();
+        }
+        self.mirror
+            .path(&files::resolve_folders(&self.original.join(original)))
+    }
+
+    /// The user's path for one in the copy. Any other path is given back as it is.
+    pub fn original(&self, copy: &Path) -> PathBuf {
+        match copy.strip_prefix(self.slot.tree()) {
+            Ok(rest) => Path::new("/").join(rest),
+            Err(_) => copy.into(),
+        }
+    }
+
+    /// Rewrites a tool's output to speak of the user's files, not of their copies.
+    pub fn in_original_terms(&self, text: &str) -> String {
+        text.replace(&*self.slot.tree().to_string_lossy(), "")
+    }
+
+    /// Rewrites an argument that names the user's files by absolute path to name their copies.
+    pub fn relocate(&self, argument: &std::ffi::OsStr) -> OsString {
+        self.mirror.argument(argument)
+    }
+
+    /// The variables to set, or with `None` to remove, for whatever runs in the copy.
+    pub fn env(&self) -> Vec<(OsString, Option<OsString>)> {
+        let mut changes = BTreeMap::new();
+        for (name, value) in env::vars_os() {
+            // These hold tools' own stores and our own settings, which are not part of a project.
+            let stays = name.to_str().is_some_and(|name| {
+                ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"].contains(&name)
+                    || name.starts_with("MISFIRE_")
+            });
+            let relocated = self.relocate(&value);
+            if relocated != value && !stays {
+                changes.insert(name, Some(relocated));
+            }
+        }
+        for name in REPOSITORY_VARIABLES
+            .into_iter()
+            .chain(["PYTHONPYCACHEPREFIX"])
+        {
+            changes.insert(name.into(), None);
+        }
+        for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
+            changes.insert(name.into(), Some(self.target_dir().into()));
+        }
+        changes.into_iter().collect()
+    }
+}
+
+/// A folder that git ignores, or that merely lies under a repository of dotfiles, stands alone.
+fn looks_after(repo: &Repo, dir: &Path) -> bool {
+    let is_home = env::home_dir().is_some_and(|home| home == repo.root());
+    let tracks_some = || {
+        let tracked = repo.tracked().unwrap_or_default();
+        tracked
+            .iter()
+            .any(|path| repo.root().join(path).starts_with(dir))
+    };
+    dir == repo.root() || !repo.ignores(dir) && (!is_home || tracks_some())
+}
+
+/// Why the copy could not be made or edited.
+#[derive(Debug)]
+pub enum ScratchError {
+    /// The file system refused.
+    Io {
+        /// What was being read or written.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// An edit would have landed outside the copy.
+    Outside {
+        /// The file to edit.
+        path: PathBuf,
+    },
+}
+
+impl From<ScratchError> for Error {
+    fn from(error: ScratchError) -> Error {
+        match error {
+            ScratchError::Io { path, cause } => {
+                let cause = format!("could not keep a scratch copy: {}: {cause}", path.display());
+                Error::could_not_judge(cause).mend(
+                    "set MISFIRE_SCRATCH to a writable folder with room, or list what the tests \
+                     do not need under `skip` in the [scratch] section of misfire.toml",
+                )
+            }
+            ScratchError::Outside { path } => {
+                let cause = format!("{} leads out of the scratch copy", path.display());
+                Error::usage(cause).mend(
+                    "list the folder that really holds it under `include` in the [scratch] \
+                     section of misfire.toml",
+                )
+            }
+        }
+    }
+}
+
+/// Names the path that an I/O error is about.
+trait At<T> {
+    fn at(self, path: &Path) -> Result<T, ScratchError>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, ScratchError> {
+        self.map_err(|cause| ScratchError::Io {
+            path: path.into(),
+            cause,
+        })
+    }
+}

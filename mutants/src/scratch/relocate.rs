@@ -1,0 +1,154 @@
+//! Turns the user's paths into paths in the copy, also where they are written inside files.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::files;
+
+#[derive(Debug)]
+pub(super) struct Mirror {
+    tree: PathBuf,
+    /// The user's files and folders that have a copy.
+    roots: Vec<PathBuf>,
+}
+
+impl Mirror {
+    pub fn new(tree: PathBuf, roots: Vec<PathBuf>) -> Mirror {
+        Mirror { tree, roots }
+    }
+
+    pub fn tree(&self) -> &Path {
+        &self.tree
+    }
+
+    /// Where the copy of an absolute path belongs.
+    pub fn path(&self, original: &Path) -> PathBuf {
+        self.tree
+            .join(original.strip_prefix("/").unwrap_or(original))
+    }
+
+    pub fn covers(&self, original: &Path) -> bool {
+        self.roots.iter().any(|root| original.starts_with(root))
+    }
+
+    /// What the copy of the symlink `link` must hold, so as never to lead into the user's tree.
+    pub fn link_target(&self, link: &Path, target: &Path) -> PathBuf {
+        let written = link.parent().unwrap_or(link).join(target);
+        let next = files::resolve_folders(&written);
+        let last = written.canonicalize().unwrap_or_else(|_| next.clone());
+        if self.covers(&next) {
+            let is_direct = target.is_relative() && files::normalize(&written) == next;
+            return if is_direct {
+                target.into()
+            } else {
+                self.path(&next)
+            };
+        }
+        if self.covers(&last) || self.roots.iter().any(|root| root.starts_with(&last)) {
+            return self.path(&last);
+        }
+        if target.is_absolute() {
+            target.into()
+        } else {
+            next
+        }
+    }
+
+    pub fn argument(&self, argument: &OsStr) -> OsString {
+        OsString::from_vec(self.text(argument.as_bytes()))
+    }
+
+    /// Rewrites each absolute path in `text` that has a copy.
+    pub fn text(&self, text: &[u8]) -> Vec<u8> {
+        let tree = self.tree.as_os_str().as_bytes();
+        let mut relocated = Vec::with_capacity(text.len());
+        for (at, &byte) in text.iter().enumerate() {
+            if byte == b'/' && starts_a_path(&text[..at]) && !text[at..].starts_with(tree) {
+                let names = |root: &PathBuf| {
+                    let rest = text[at..].strip_prefix(root.as_os_str().as_bytes());
+                    rest.is_some_and(|rest| !rest.first().is_some_and(|&next| is_in_name(next)))
+                };
+                if self.roots.iter().any(names) {
+                    relocated.extend(tree);
+                }
+            }
+            relocated.push(byte);
+        }
+        relocated
+    }
+}
+
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"._-+~".contains(&byte)
+}
+
+fn starts_a_path(before: &[u8]) -> bool {
+    match before {
+        [] | [.., b'-', b'I' | b'L' | b'S' | b'B' | b'C'] => true,
+        [.., b'/'] => before.ends_with(b"file://"),
+        [.., last] => !is_in_name(*last) && !b")}".contains(last),
+    }
+}
+
+/// Whether tools follow the absolute paths in such a file. Other files are copied as they are,
+/// since with a project at `/app` the text `"/app/login"` is more likely a route than a path.
+pub(super) fn holds_paths(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let extension = file.extension().unwrap_or_default().to_string_lossy();
+    let folder = file.parent().unwrap_or(file);
+    let is_manifest =
+        ["Cargo.toml", "go.mod", "go.work"].contains(&&*name) || folder.ends_with(".cargo");
+    let is_editable_install = ["pth", "egg-link"].contains(&&*extension)
+        || folder.ends_with("site-packages") && name.contains("editable");
+    let is_launcher = folder.ends_with("node_modules/.bin")
+        || folder.ends_with("bin") && folder.with_file_name("pyvenv.cfg").exists();
+    is_manifest || is_editable_install || is_launcher
+}
+
+/// Whether `configure`, CMake or Meson writes such a file. Left alone, it would build the user's
+/// sources into the user's tree.
+pub(super) fn is_generated_build_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let extension = file.extension().unwrap_or_default().to_string_lossy();
+    [
+        "Makefile",
+        "CMakeCache.txt",
+        "config.status",
+        "libtool",
+        "DartConfiguration.tcl",
+    ]
+    .contains(&&*name)
+        || ["cmake", "make", "mk", "ninja", "d", "Po", "Plo", "la"].contains(&&*extension)
+        || file.iter().any(|part| part == "CMakeFiles")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_paths_are_relocated() {
+        let mirror = Mirror::new("/copy".into(), vec!["/app".into()]);
+        let relocate = |text: &str| String::from_utf8(mirror.text(text.as_bytes())).unwrap();
+        assert_eq!(
+            relocate("/app:/app/bin:/usr/bin"),
+            "/copy/app:/copy/app/bin:/usr/bin"
+        );
+        assert_eq!(
+            relocate("#!/app/py -I/app file:///app"),
+            "#!/copy/app/py -I/copy/app file:///copy/app"
+        );
+        for other in [
+            "/apple",
+            "/app-2",
+            "./app",
+            "/usr/app",
+            "http://app",
+            "$(top)/app",
+            "/copy/app",
+        ] {
+            assert_eq!(relocate(other), other);
+        }
+    }
+}

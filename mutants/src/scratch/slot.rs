@@ -1,0 +1,144 @@
+//! Where a copy lives, and the lock that keeps two runs apart.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io};
+
+use super::{At, ScratchError, files};
+
+/// A copy that no run has used for this long is removed.
+const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+/// Holds the path of the project, and marks a folder as ours to remove.
+const ORIGIN: &str = "misfire-origin";
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    dir: PathBuf,
+    lock: File,
+}
+
+impl Slot {
+    /// Takes the first of the project's copies that no other run holds.
+    pub fn claim(home: Option<&Path>, project: &Path) -> Result<Slot, ScratchError> {
+        let told = env::var_os("MISFIRE_SCRATCH").filter(|dir| !dir.is_empty());
+        let home = match home.map(PathBuf::from).or(told.map(PathBuf::from)) {
+            Some(home) => private_folder(&home).at(&home)?,
+            None => default_home()?,
+        };
+        let mut hasher = DefaultHasher::new();
+        project.hash(&mut hasher);
+        let mut number = 0;
+        let slot = loop {
+            number += 1;
+            let dir = home.join(format!("{:012x}-{number}", hasher.finish() >> 16));
+            if let Some(slot) = Slot::lock(&dir).at(&dir)? {
+                break slot;
+            }
+        };
+        let origin = slot.dir.join(ORIGIN);
+        fs::write(&origin, project.as_os_str().as_bytes()).at(&origin)?;
+        remove_abandoned(&home);
+        Ok(slot)
+    }
+
+    fn lock(dir: &Path) -> io::Result<Option<Slot>> {
+        // The lock file is never removed: a run that had already opened it would lock nothing.
+        let lock = File::create(dir.with_extension("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        let dir = private_folder(dir)?;
+        Ok(Some(Slot { dir, lock }))
+    }
+
+    /// The folder that holds all copies.
+    pub fn home(&self) -> &Path {
+        self.dir.parent().unwrap_or(&self.dir)
+    }
+
+    /// The copy of `/`.
+    pub fn tree(&self) -> PathBuf {
+        self.dir.join("tree")
+    }
+
+    pub fn target(&self) -> PathBuf {
+        self.dir.join("target")
+    }
+
+    /// What the last sync saw.
+    pub fn stamps(&self) -> PathBuf {
+        self.dir.join("stamps")
+    }
+
+    /// The paths that were edited since the last sync, each followed by a NUL.
+    pub fn edited(&self) -> PathBuf {
+        self.dir.join("edited")
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child, between fork and exec, shares it.
+        let _ = self.lock.unlock();
+    }
+}
+
+fn default_home() -> Result<PathBuf, ScratchError> {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute());
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let usable = |home: PathBuf| {
+        let home = private_folder(&home).ok()?;
+        tempfile::tempfile_in(&home).ok().map(|_| home)
+    };
+    if let Some(home) = cache.and_then(|cache| usable(cache.join("misfire"))) {
+        return Ok(home);
+    }
+    // Containers often run as a user with no home. The name is predictable, so check its owner.
+    let temporary = env::temp_dir();
+    let owner = |metadata: fs::Metadata| std::os::unix::fs::MetadataExt::uid(&metadata);
+    let me = tempfile::tempfile()
+        .and_then(|file| file.metadata())
+        .map(owner)
+        .at(&temporary)?;
+    let home = temporary.join(format!("misfire-scratch-{me}"));
+    let resolved = private_folder(&home).at(&home)?;
+    if fs::symlink_metadata(&home).map(owner).at(&home)? != me {
+        return Err(io::Error::other("it belongs to another user")).at(&home);
+    }
+    Ok(resolved)
+}
+
+/// Copies hold ignored files too, and those are often secrets.
+fn private_folder(dir: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    dir.canonicalize()
+}
+
+/// Frees the room taken by copies of projects that are gone or long unused.
+fn remove_abandoned(home: &Path) {
+    for entry in fs::read_dir(home).into_iter().flatten().flatten() {
+        let origin = entry.path().join(ORIGIN);
+        let Ok(project) = fs::read(&origin) else {
+            continue;
+        };
+        let unused_for = fs::metadata(&origin)
+            .and_then(|m| m.modified())
+            .map(|t| t.elapsed());
+        let abandoned = !Path::new(OsStr::from_bytes(&project)).exists()
+            || matches!(unused_for, Ok(Ok(age)) if age > KEPT_FOR);
+        if abandoned && let Ok(Some(slot)) = Slot::lock(&entry.path()) {
+            // The stamps go first, so that a half-removed copy is never taken for a whole one.
+            let _ = files::remove(&slot.stamps()).and_then(|()| files::remove(&slot.dir));
+        }
+    }
+}

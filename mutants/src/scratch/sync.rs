@@ -1,0 +1,236 @@
+//! Brings the copy up to date, writing only what differs.
+//!
+//! Build tools go by modification times. So a file that is already right is never touched, and one
+//! that changes becomes newer than every earlier build, whatever its time in the user's tree.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::files::{self, Content};
+use super::relocate::{self, Mirror};
+use super::slot::Slot;
+use super::survey::{Entry, Survey};
+use super::{At, ScratchError, history};
+
+/// With any other first line, the copy is made afresh.
+const FORMAT: &str = "misfire scratch 1\n";
+
+/// From the stamp of each original to the stamp that its copy had when the two were alike.
+type Stamps = HashMap<u64, u64>;
+
+pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), ScratchError> {
+    let before = load(&slot.stamps());
+    if before.is_none() {
+        for folder in [slot.tree(), slot.target()] {
+            files::remove(&folder).at(&folder)?;
+        }
+    }
+    for folder in [slot.tree(), slot.target()] {
+        fs::create_dir_all(&folder).at(&folder)?;
+    }
+    let edited = fs::read(slot.edited()).unwrap_or_default();
+    let edited: HashSet<&Path> = edited
+        .split(|&b| b == 0)
+        .map(|p| OsStr::from_bytes(p).as_ref())
+        .collect();
+    remove_strays(Path::new("/"), survey, mirror)?;
+    for folder in survey.roots.iter().filter_map(|root| root.parent()) {
+        fs::create_dir_all(mirror.path(folder)).at(folder)?;
+    }
+
+    let now = SystemTime::now();
+    let roots = hash(
+        &survey
+            .roots
+            .iter()
+            .collect::<std::collections::BTreeSet<_>>(),
+    );
+    let mut after = Stamps::new();
+    let mut outdated = Vec::new();
+    for (original, entry) in &survey.entries {
+        let copy = mirror.path(original);
+        if entry.metadata.is_dir() {
+            fs::create_dir_all(&copy).at(&copy)?;
+            continue;
+        }
+        let key = hash(&(original, stamp(&entry.metadata)));
+        let known = before.as_ref().and_then(|stamps| stamps.get(&key));
+        let found = fs::symlink_metadata(&copy).map(|metadata| hash(&(roots, stamp(&metadata))));
+        if !entry.metadata.is_symlink() && found.as_ref().is_ok_and(|found| known == Some(found)) {
+            after.extend(found.map(|found| (key, found)));
+            continue;
+        }
+        // A product that the copy rebuilt goes back as it was, so `make` can still tell its age.
+        let is_product = entry.ignored && known.is_some() && !edited.contains(copy.as_path());
+        outdated.push((original, entry, copy, key, before.is_none() || is_product));
+    }
+
+    if before.is_some() && !outdated.is_empty() && files::has_coarse_times(&slot.stamps()) {
+        files::wait_for_next_second();
+    }
+    // Oldest first, so that new times keep the order of the old ones.
+    outdated.sort_by_key(|(_, entry, ..)| {
+        (entry.metadata.is_symlink(), entry.metadata.modified().ok())
+    });
+    for (original, entry, copy, key, keeps_time) in outdated {
+        match update(original, entry, &copy, mirror) {
+            Ok(false) => {}
+            Ok(true) if !keeps_time => files::touch(&copy, mirror.tree()).at(&copy)?,
+            Ok(true) if entry.metadata.is_symlink() => {}
+            Ok(true) => {
+                let time = entry.metadata.modified().at(original)?.min(now);
+                files::set_modified(&copy, time).at(&copy)?;
+            }
+            Err(error) if entry.ignored && error.kind() == ErrorKind::PermissionDenied => continue,
+            Err(_) if fs::symlink_metadata(original).is_err() => continue,
+            Err(error) => return Err(error).at(original),
+        }
+        let found = hash(&(roots, stamp(&fs::symlink_metadata(&copy).at(&copy)?)));
+        after.insert(
+            key,
+            if may_change_unseen(&entry.metadata, now) {
+                0
+            } else {
+                found
+            },
+        );
+    }
+    for repository in &survey.repositories {
+        history::lend(repository, &mirror.path(repository)).at(repository)?;
+    }
+    if before.as_ref() != Some(&after) {
+        save(&slot.stamps(), &after).at(&slot.stamps())?;
+    }
+    files::remove(&slot.edited()).at(&slot.edited())
+}
+
+/// Removes what the user deleted, and what earlier runs left behind.
+fn remove_strays(folder: &Path, survey: &Survey, mirror: &Mirror) -> Result<(), ScratchError> {
+    let copy = mirror.path(folder);
+    for found in fs::read_dir(&copy).at(&copy)? {
+        let found = found.at(&copy)?;
+        let original: PathBuf = folder.join(found.file_name());
+        let is_folder = found.file_type().at(&copy)?.is_dir();
+        if is_folder
+            && original.ends_with(".git")
+            && survey.repositories.iter().any(|r| r == folder)
+        {
+            continue;
+        }
+        let wants_folder = match survey.entries.get(&original) {
+            Some(entry) => Some(entry.metadata.is_dir()),
+            None => survey
+                .roots
+                .iter()
+                .any(|root| root.starts_with(&original))
+                .then_some(true),
+        };
+        let is_closed = is_folder && found.metadata().at(&copy)?.mode() & 0o700 != 0o700;
+        if wants_folder != Some(is_folder) || is_closed {
+            files::remove(&found.path()).at(&found.path())?;
+        } else if is_folder {
+            remove_strays(&original, survey, mirror)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes `copy` right, and says whether that took a write.
+fn update(original: &Path, entry: &Entry, copy: &Path, mirror: &Mirror) -> io::Result<bool> {
+    let mode = entry.metadata.mode() & 0o777;
+    let content = if entry.metadata.is_symlink() {
+        Content::Link(mirror.link_target(original, &fs::read_link(original)?))
+    } else if relocate::holds_paths(original)
+        || entry.ignored && relocate::is_generated_build_file(original)
+    {
+        let bytes = fs::read(original)?;
+        let bytes = if bytes.contains(&0) {
+            bytes
+        } else {
+            mirror.text(&bytes)
+        };
+        Content::File { bytes, mode }
+    } else {
+        let alike = |m: Metadata| {
+            m.is_file() && m.mode() & 0o777 == mode && m.len() == entry.metadata.len()
+        };
+        if fs::symlink_metadata(copy).is_ok_and(alike) && same_bytes(original, copy)? {
+            return Ok(false);
+        }
+        files::remove(copy)?;
+        // This shares blocks with the original where the file system can.
+        return fs::copy(original, copy).map(|_| true);
+    };
+    if files::read(copy)?.as_ref() == Some(&content) {
+        return Ok(false);
+    }
+    files::write(copy, &content).map(|()| true)
+}
+
+fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
+    let (mut a, mut b) = (
+        BufReader::new(File::open(a)?),
+        BufReader::new(File::open(b)?),
+    );
+    loop {
+        let (left, right) = (a.fill_buf()?, b.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        a.consume(length);
+        b.consume(length);
+    }
+}
+
+/// A second write within one tick of the file system's clock would leave the same stamp.
+fn may_change_unseen(metadata: &Metadata, now: SystemTime) -> bool {
+    let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    metadata.ctime() + 2 >= now as i64
+}
+
+/// Includes the time of the last change of status, which no tool can set back.
+fn stamp(m: &Metadata) -> impl Hash + use<> {
+    (
+        m.len(),
+        m.mode(),
+        m.ino(),
+        m.mtime(),
+        m.mtime_nsec(),
+        m.ctime(),
+        m.ctime_nsec(),
+    )
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn load(path: &Path) -> Option<Stamps> {
+    let bytes = fs::read(path).ok()?;
+    let (words, _) = bytes.strip_prefix(FORMAT.as_bytes())?.as_chunks::<8>();
+    let pair = |pair: &[[u8; 8]]| (u64::from_le_bytes(pair[0]), u64::from_le_bytes(pair[1]));
+    Some(words.chunks_exact(2).map(pair).collect())
+}
+
+fn save(path: &Path, stamps: &Stamps) -> io::Result<()> {
+    let mut bytes = FORMAT.as_bytes().to_vec();
+    bytes.extend(
+        stamps
+            .iter()
+            .flat_map(|(a, b)| [a, b])
+            .flat_map(|word| word.to_le_bytes()),
+    );
+    let partial = path.with_extension("partial");
+    fs::write(&partial, bytes)?;
+    fs::rename(partial, path)
+}
