@@ -1,0 +1,179 @@
+//! What to run, and how.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::Cancel;
+
+const DEFAULT_TAIL: usize = 64 * 1024;
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What a program reads on stdin.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Stdin {
+    /// Nothing: `/dev/null`.
+    #[default]
+    Null,
+    /// Our own stdin.
+    Inherit,
+    /// These bytes through a pipe, then its end.
+    Bytes(Vec<u8>),
+}
+
+/// A program to start, built like [`std::process::Command`].
+///
+/// The program gets descriptors 0, 1 and 2 only, an empty signal mask, the default action for every
+/// signal, and a process group of its own (unless it inherits a terminal as its stdin).
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    env: BTreeMap<OsString, Option<OsString>>,
+    env_cleared: bool,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) stdin: Stdin,
+    pub(crate) scratch: Option<PathBuf>,
+    pub(crate) tail: usize,
+    pub(crate) memory_cap: Option<u64>,
+    pub(crate) cancel: Option<Cancel>,
+}
+
+impl Launch {
+    /// Runs `program`. A name without a slash is looked for in the program's own `PATH`.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            program: program.as_ref().to_owned(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            env_cleared: false,
+            cwd: None,
+            stdin: Stdin::Null,
+            scratch: None,
+            tail: DEFAULT_TAIL,
+            memory_cap: None,
+            cancel: None,
+        }
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.env
+            .insert(name.as_ref().to_owned(), Some(value.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets environment variables.
+    pub fn envs(
+        &mut self,
+        pairs: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        for (name, value) in pairs {
+            self.env(name, value);
+        }
+        self
+    }
+
+    /// Removes an environment variable.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.env.insert(name.as_ref().to_owned(), None);
+        self
+    }
+
+    /// Removes all environment variables, inherited or set so far.
+    pub fn env_clear(&mut self) -> &mut Self {
+        self.env.clear();
+        self.env_cleared = true;
+        self
+    }
+
+    /// Sets the working directory. A relative program path starts from it.
+    pub fn cwd(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.cwd = Some(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Sets what the program reads.
+    pub fn stdin(&mut self, stdin: Stdin) -> &mut Self {
+        self.stdin = stdin;
+        self
+    }
+
+    /// Hands over a folder, which the caller made, to be removed with all it holds.
+    ///
+    /// It goes once the tree has been ended: by [`Tree::end`](crate::Tree::end), by a failure to
+    /// start the program, or by the death of this process, even by SIGKILL.
+    pub fn scratch(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.scratch = Some(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Sets how many of the last bytes of stdout, and of stderr, are kept. 64 KiB unless told.
+    pub fn tail(&mut self, bytes: usize) -> &mut Self {
+        self.tail = bytes;
+        self
+    }
+
+    /// Ends the tree once its processes together hold more than `bytes` of memory.
+    ///
+    /// Memory is sampled while the tree is pumped, so the tree can overshoot by what it touches in
+    /// a few milliseconds. The portable back end has no cap.
+    pub fn memory_cap(&mut self, bytes: u64) -> &mut Self {
+        self.memory_cap = Some(bytes);
+        self
+    }
+
+    /// Makes [`run`](crate::run) and [`Tree::pump`](crate::Tree::pump) fail with
+    /// [`Interrupted`](std::io::ErrorKind::Interrupted) once `cancel` is tripped.
+    pub fn cancel(&mut self, cancel: &Cancel) -> &mut Self {
+        self.cancel = Some(cancel.clone());
+        self
+    }
+
+    /// The program's whole environment.
+    pub(crate) fn environment(&self) -> Vec<(OsString, OsString)> {
+        let inherited = (!self.env_cleared)
+            .then(std::env::vars_os)
+            .into_iter()
+            .flatten();
+        let set = self
+            .env
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
+        inherited
+            .filter(|(name, _)| !self.env.contains_key(name))
+            .chain(set)
+            .collect()
+    }
+
+    /// The paths at which to try the program, in order.
+    pub(crate) fn candidates(&self, environment: &[(OsString, OsString)]) -> Vec<PathBuf> {
+        if self.program.is_empty() || self.program.as_bytes().contains(&b'/') {
+            return vec![self.program.clone().into()];
+        }
+        let path = environment
+            .iter()
+            .find(|(name, _)| name == "PATH")
+            .map(|(_, value)| value.clone());
+        let path = path
+            .or_else(|| std::env::var_os("PATH"))
+            .unwrap_or_else(|| DEFAULT_PATH.into());
+        std::env::split_paths(&path)
+            .map(|dir| dir.join(&self.program))
+            .collect()
+    }
+}

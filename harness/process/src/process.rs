@@ -1,0 +1,133 @@
+//! A process of a tree, and listing them without waiting for rest.
+
+use std::{fmt, io};
+
+use crate::procfs;
+
+/// A process of a tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its parent's id. An orphan's parent is the warden.
+    pub parent: u32,
+    /// Its arguments, the program first. Only its name where they are gone, as in a zombie.
+    pub command: Vec<String>,
+    /// Whether it is alive.
+    pub state: State,
+}
+
+/// Whether a process is alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Alive and not stopped, whether blocked or on a CPU.
+    Running,
+    /// Stopped by a signal or a debugger.
+    Stopped,
+    /// Ended, and not yet reaped.
+    Zombie,
+}
+
+impl State {
+    /// `running`, `stopped` or `zombie`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Stopped => "stopped",
+            Self::Zombie => "zombie",
+        }
+    }
+
+    /// A process's state from its threads' state letters. It outlives a main thread that exits.
+    pub(crate) fn of_threads(letters: impl IntoIterator<Item = u8>) -> Self {
+        match letters.into_iter().find(|letter| !b"ZX".contains(letter)) {
+            None => Self::Zombie,
+            Some(b'T' | b't') => Self::Stopped,
+            Some(_) => Self::Running,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Reads `sleep 60 (pid 12, running)`, with control characters escaped.
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} (pid {}, {})",
+            printable(&self.command.join(" ")),
+            self.pid,
+            self.state
+        )
+    }
+}
+
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The descendants of `top`, parents first.
+pub(crate) fn descendants(top: u32) -> Vec<Process> {
+    let describe = |pid| {
+        let threads: Vec<_> = procfs::threads(pid)
+            .into_iter()
+            .filter_map(|tid| procfs::status(pid, tid))
+            .collect();
+        let first = threads.first()?;
+        Some(Process {
+            pid,
+            parent: first.parent,
+            command: procfs::command(pid, &first.name),
+            state: State::of_threads(threads.iter().map(|thread| thread.state)),
+        })
+    };
+    procfs::descendants(top)
+        .into_iter()
+        .filter_map(describe)
+        .collect()
+}
+
+/// The members of a process group according to `ps`, for the portable back end.
+pub(crate) fn group_members(group: u32) -> io::Result<Vec<Process>> {
+    let listing = std::process::Command::new("ps")
+        .args([
+            "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "stat=", "-o", "args=",
+        ])
+        .output()
+        .map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot run `ps` to list processes: {error}"),
+            )
+        })?;
+    let member = |line: &str| {
+        let mut words = line.split_whitespace();
+        let mut number = || words.next()?.parse::<u32>().ok();
+        let (pid, parent, its_group) = (number()?, number()?, number()?);
+        let state = State::of_threads(words.next()?.bytes().take(1));
+        (its_group == group).then(|| Process {
+            pid,
+            parent,
+            command: words.map(str::to_owned).collect(),
+            state,
+        })
+    };
+    Ok(String::from_utf8_lossy(&listing.stdout)
+        .lines()
+        .filter_map(member)
+        .collect())
+}

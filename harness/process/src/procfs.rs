@@ -1,0 +1,196 @@
+//! Reading `/proc`. A process can vanish at any moment, so most readers treat a failure as "gone".
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+
+/// The fields of a thread's `status` that matter here.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ThreadStatus {
+    pub name: String,
+    pub state: u8,
+    pub parent: u32,
+    /// How many threads its process has.
+    pub threads: usize,
+    /// How often it has left a CPU, by choice or not.
+    pub switches: u64,
+    /// The signals that have a handler, signal 1 in bit 0.
+    pub caught: u64,
+}
+
+impl ThreadStatus {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(bytes);
+        // Each key is searched for from the nearer end: this runs twice a thread in every look.
+        let value = |at: usize, key: &str| text[at + key.len()..].lines().next();
+        let early = |key| value(text.find(key)?, key);
+        let late = |key| value(text.rfind(key)?, key);
+        let switches = |key| late(key)?.parse::<u64>().ok();
+        Some(Self {
+            name: early("Name:\t")?.to_owned(),
+            state: early("\nState:\t")?.bytes().next()?,
+            parent: early("\nPPid:\t")?.parse().ok()?,
+            threads: early("\nThreads:\t")?.parse().ok()?,
+            switches: switches("\nvoluntary_ctxt_switches:\t")?
+                + switches("\nnonvoluntary_ctxt_switches:\t")?,
+            caught: u64::from_str_radix(early("\nSigCgt:\t")?, 16).unwrap_or(u64::MAX),
+        })
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        self.state == b'Z'
+    }
+}
+
+/// Reads an open `/proc` file afresh into `buffer`.
+pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    const PAGE: usize = 4096;
+    let mut length = 0;
+    loop {
+        if buffer.len() < length + PAGE {
+            buffer.resize(length + PAGE, 0);
+        }
+        let count = match file.read_at(&mut buffer[length..], length as u64) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            result => result?,
+        };
+        length += count;
+        // The kernel fills most of a page whenever more is to come, so a short read is the last.
+        if count < PAGE / 2 {
+            return Ok(&buffer[..length]);
+        }
+    }
+}
+
+pub(crate) fn text(path: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+/// The value of the line `KEY: VALUE` in a file such as `status` or `fdinfo`.
+pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
+}
+
+/// The entries of a folder that are numbers.
+pub(crate) fn numbered(dir: &str) -> io::Result<Vec<u32>> {
+    Ok(fs::read_dir(dir)?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect())
+}
+
+pub(crate) fn pids_in(bytes: &[u8]) -> Vec<u32> {
+    String::from_utf8_lossy(bytes)
+        .split_ascii_whitespace()
+        .filter_map(|word| word.parse().ok())
+        .collect()
+}
+
+pub(crate) fn threads(pid: u32) -> Vec<u32> {
+    numbered(&format!("/proc/{pid}/task")).unwrap_or_default()
+}
+
+pub(crate) fn status(pid: u32, tid: u32) -> Option<ThreadStatus> {
+    ThreadStatus::parse(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?)
+}
+
+/// A process's arguments, or `name` if it has none.
+pub(crate) fn command(pid: u32, name: &str) -> Vec<String> {
+    match text(&format!("/proc/{pid}/cmdline")) {
+        Some(line) if !line.is_empty() => line.split_terminator('\0').map(str::to_owned).collect(),
+        _ => vec![name.to_owned()],
+    }
+}
+
+/// Whether `MISFIRE_WITHOUT` names a kernel feature, so that its fallback can be tested anywhere.
+pub(crate) fn is_withheld(feature: &str) -> bool {
+    static WITHHELD: OnceLock<String> = OnceLock::new();
+    WITHHELD
+        .get_or_init(|| std::env::var("MISFIRE_WITHOUT").unwrap_or_default())
+        .split(',')
+        .any(|name| name == feature)
+}
+
+/// Whether the kernel lists each thread's children.
+pub(crate) fn lists_children() -> bool {
+    static LISTS: OnceLock<bool> = OnceLock::new();
+    *LISTS.get_or_init(|| {
+        !is_withheld("children") && fs::metadata("/proc/thread-self/children").is_ok()
+    })
+}
+
+/// The parent's id in a `stat` line. It allocates nothing, since the warden calls it too.
+pub(crate) fn parent_in_stat(stat: &[u8]) -> Option<u32> {
+    // The name before these fields may hold anything, even a parenthesis.
+    let after_name = &stat[stat.iter().rposition(|&byte| byte == b')')? + 1..];
+    str::from_utf8(after_name)
+        .ok()?
+        .split_ascii_whitespace()
+        .nth(1)?
+        .parse()
+        .ok()
+}
+
+/// Every process's children, by a scan of the whole machine.
+pub(crate) fn children_by_parent() -> HashMap<u32, Vec<u32>> {
+    let mut children = HashMap::<u32, Vec<u32>>::new();
+    let mut buffer = Vec::new();
+    for pid in numbered("/proc").unwrap_or_default() {
+        let stat =
+            File::open(format!("/proc/{pid}/stat")).and_then(|file| reread(&file, &mut buffer));
+        if let Some(parent) = stat.ok().and_then(parent_in_stat) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    children
+}
+
+/// The descendants of `top`, parents first. One that is changing parents just now may be missed.
+pub(crate) fn descendants(top: u32) -> Vec<u32> {
+    let mut scanned = (!lists_children()).then(children_by_parent);
+    let mut found = vec![top];
+    let mut seen = std::collections::HashSet::from([top]);
+    let mut next = 0;
+    while let Some(&pid) = found.get(next) {
+        next += 1;
+        let children = match &mut scanned {
+            Some(scanned) => scanned.remove(&pid).unwrap_or_default(),
+            None => threads(pid)
+                .into_iter()
+                .flat_map(|tid| {
+                    pids_in(
+                        &fs::read(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default(),
+                    )
+                })
+                .collect(),
+        };
+        found.extend(children.into_iter().filter(|&child| seen.insert(child)));
+    }
+    found.split_off(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pose_as_a_field() {
+        assert_eq!(parent_in_stat(b"7 (a) S 9 (\xff) R 42 7 7 0"), Some(42));
+        let status =
+            b"Name:\tState:\tZ\xff\nState:\tS (sleeping)\nPPid:\t3\nThreads:\t2\nSigCgt:\t2000\n\
+                       voluntary_ctxt_switches:\t5\nnonvoluntary_ctxt_switches:\t6\n";
+        let status = ThreadStatus::parse(status).unwrap();
+        assert_eq!(
+            (
+                status.state,
+                status.parent,
+                status.threads,
+                status.switches,
+                status.caught
+            ),
+            (b'S', 3, 2, 11, 0x2000)
+        );
+    }
+}

@@ -1,0 +1,157 @@
+//! Running a program to its end, within limits.
+
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use crate::{
+    Backend, End, Event, Launch, Look, Process, Tail, Tree, Wait, Watch, deadlocks_are_reported,
+};
+
+/// Most runs are over by then, and never pay for a look.
+const FIRST_LOOK: Duration = Duration::from_millis(8);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+/// How long what the root left behind may stay busy before it counts as leaked.
+const LEAK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// When [`run`] gives up. The default has no time limit, and reports deadlocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The longest that the program may run.
+    pub total: Option<Duration>,
+    /// The longest that the tree may go without output.
+    pub quiet: Option<Duration>,
+    /// Whether to give up as soon as the tree is deadlocked. It has no effect on the portable back
+    /// end, or under `MISFIRE_DEADLOCK=off`.
+    pub deadlock: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            total: None,
+            quiet: None,
+            deadlock: true,
+        }
+    }
+}
+
+/// Why a run was given up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hang {
+    /// It ran longer than [`Limits::total`].
+    Timeout,
+    /// It was silent longer than [`Limits::quiet`].
+    Quiet,
+    /// Every thread waited for something that could never come.
+    Deadlock(Vec<Wait>),
+}
+
+/// One line, and for a deadlock one more for each thread.
+impl fmt::Display for Hang {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Timeout => f.write_str("timed out"),
+            Self::Quiet => f.write_str("timed out with no new output"),
+            Self::Deadlock(waits) => {
+                f.write_str("deadlocked")?;
+                waits.iter().try_for_each(|wait| write!(f, "\n  {wait}"))
+            }
+        }
+    }
+}
+
+/// What came of a [`run`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How the program ended.
+    pub end: End,
+    /// Why, if that is [`End::Hang`].
+    pub hang: Option<Hang>,
+    /// The last of its stdout.
+    pub stdout: Tail,
+    /// The last of its stderr.
+    pub stderr: Tail,
+    /// What was still running or stopped, at rest, after the program ended. All have been ended.
+    pub leaks: Vec<Process>,
+    /// False if `leaks` says nothing: after a hang, or where rest was needed and cannot be read.
+    pub leaks_judged: bool,
+    /// The time until the program ended or was given up.
+    pub elapsed: Duration,
+    /// Whether the tree was killed for passing [`Launch::memory_cap`].
+    pub memory_cap_hit: bool,
+    /// See [`Tree::peak_memory`].
+    pub peak_memory: Option<u64>,
+}
+
+/// Runs a program until it ends or passes a limit, then ends its whole tree.
+///
+/// Any number of threads may call it at once. It fails if the program cannot be started, or with
+/// [`io::ErrorKind::Interrupted`] if it was [cancelled](Launch::cancel).
+pub fn run(launch: &Launch, limits: &Limits) -> io::Result<Outcome> {
+    let started = Instant::now();
+    let mut tree = Tree::start(launch, true)?;
+    let ending = supervise(&mut tree, limits, started)?;
+    let elapsed = started.elapsed();
+    let leaks = match ending.is_ok().then(|| tree.leaks(LEAK_PATIENCE)) {
+        Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => None,
+        leaks => leaks.transpose()?,
+    };
+    tree.end()?;
+    Ok(Outcome {
+        end: *ending.as_ref().unwrap_or(&End::Hang),
+        hang: ending.err(),
+        stdout: tree.stdout().clone(),
+        stderr: tree.stderr().clone(),
+        leaks_judged: leaks.is_some(),
+        leaks: leaks.unwrap_or_default(),
+        elapsed,
+        memory_cap_hit: tree.memory_cap_hit(),
+        peak_memory: tree.peak_memory(),
+    })
+}
+
+fn supervise(tree: &mut Tree, limits: &Limits, started: Instant) -> io::Result<Result<End, Hang>> {
+    let after = |from: Instant, limit: Option<Duration>| from.checked_add(limit?);
+    let total = after(started, limits.total);
+    let mut quiet = after(Instant::now(), limits.quiet);
+    let looks = limits.deadlock && Backend::current() == Backend::Linux && deadlocks_are_reported();
+    let mut look = looks.then(|| Instant::now() + FIRST_LOOK);
+    let mut watch = None;
+    loop {
+        let wake = [total, quiet, look].into_iter().flatten().min();
+        let event = tree.pump(wake.map(|wake| wake.saturating_duration_since(Instant::now())))?;
+        let now = Instant::now();
+        let passed = |deadline: Option<Instant>| deadline.is_some_and(|deadline| now >= deadline);
+        match event {
+            Event::Ended(end) => return Ok(Ok(end)),
+            _ if passed(total) => return Ok(Err(Hang::Timeout)),
+            Event::Output => quiet = after(now, limits.quiet),
+            _ if passed(quiet) => return Ok(Err(Hang::Quiet)),
+            _ if passed(look) => {
+                if let Some(waits) = deadlock(tree, &mut watch) {
+                    return Ok(Err(Hang::Deadlock(waits)));
+                }
+                // A deadlock is seen within a quarter of the time it took to form, and looking
+                // takes a tenth of a core at most.
+                let pause = (started.elapsed() / 4)
+                    .min(LONGEST_BETWEEN_LOOKS)
+                    .max(now.elapsed() * 10);
+                look = Some(Instant::now() + pause);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A look that fails, as when descriptors run out, leaves the hang to the timeout.
+fn deadlock(tree: &Tree, watch: &mut Option<Watch>) -> Option<Vec<Wait>> {
+    if watch.is_none() {
+        *watch = tree.watch().ok();
+    }
+    match watch.as_mut()?.look().ok()? {
+        Look::Rest(rest) if rest.is_deadlock() => Some(rest.waits().to_vec()),
+        _ => None,
+    }
+}

@@ -1,0 +1,30 @@
+//! Operating-system calls. All `unsafe` code of this crate is below this module.
+
+mod fd;
+mod signal;
+mod spawn;
+mod warden;
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+mod os;
+
+pub(crate) use fd::{inode, is_readable, poll, readable, set_nonblocking, unread_bytes, writable};
+pub(crate) use os::{await_exit_notices, thread_id};
+pub(crate) use signal::{forward_interrupts, last_interrupt};
+pub(crate) use spawn::Warden;
+pub(crate) use warden::Report;
+
+fn errno() -> i32 {
+    std::io::Error::last_os_error().raw_os_error().unwrap_or(0)
+}
+
+/// Repeats a call that a signal interrupted.
+fn retry<T: PartialEq + From<i8>>(mut call: impl FnMut() -> T) -> T {
+    loop {
+        let result = call();
+        if result != T::from(-1) || errno() != libc::EINTR {
+            return result;
+        }
+    }
+}
