@@ -1,3 +1,66 @@
-//! Tasks for working on misfire.
+//! Tasks for working on misfire. Run `cargo xtask` for the list.
 
-fn main() {}
+mod bench;
+mod soak;
+mod task;
+
+use std::process::{Command, ExitCode};
+
+use task::{Result, Task};
+
+const TASKS: &[Task] = &[
+    Task {
+        name: "prove",
+        about: "prove the guards of the reference cases; arguments go to `misfire prove`",
+        run: prove,
+    },
+    Task {
+        name: "ci",
+        about: "run all that CI runs",
+        run: ci,
+    },
+    Task {
+        name: "soak",
+        about: "[NAME] repeat under load what must never fail",
+        run: |args| task::one_or_all("soak", soak::ALL, args),
+    },
+    Task {
+        name: "bench",
+        about: "[NAME] measure against a peer or a floor",
+        run: |args| task::one_or_all("bench", bench::ALL, args),
+    },
+];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match task::one("cargo xtask", TASKS, &args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => task::report(error),
+    }
+}
+
+fn prove(args: &[String]) -> Result {
+    let misfire = [
+        "run",
+        "--quiet",
+        "--package",
+        "cargo-misfire",
+        "--bin",
+        "misfire",
+        "--",
+    ];
+    task::execute(
+        task::cargo()
+            .args(misfire)
+            .args(["prove", "--package", "misfire-tests"])
+            .args(args),
+    )
+}
+
+fn ci(args: &[String]) -> Result {
+    task::execute(
+        Command::new(task::root().join(".ci/run"))
+            .current_dir(task::root())
+            .args(args),
+    )
+}

@@ -79,6 +79,8 @@ pub struct Outcome {
     pub leaks_judged: bool,
     /// The time until the program ended or was given up.
     pub elapsed: Duration,
+    /// See [`Tree::cpu`].
+    pub cpu: Duration,
     /// Whether the tree was killed for passing [`Launch::memory_cap`].
     pub memory_cap_hit: bool,
     /// See [`Tree::peak_memory`].
@@ -107,6 +109,7 @@ pub fn run(launch: &Launch, limits: &Limits) -> io::Result<Outcome> {
         leaks_judged: leaks.is_some(),
         leaks: leaks.unwrap_or_default(),
         elapsed,
+        cpu: tree.cpu(),
         memory_cap_hit: tree.memory_cap_hit(),
         peak_memory: tree.peak_memory(),
     })

@@ -182,6 +182,13 @@ impl Tree {
             .filter(|&peak| peak > 0)
     }
 
+    /// The CPU time, user and system, that the whole tree used. Zero until it has been ended.
+    ///
+    /// A process whose parent ignores SIGCHLD is not counted.
+    pub fn cpu(&self) -> Duration {
+        self.warden.cpu
+    }
+
     /// A watch over this tree. It is busy while there is output, or an end, left to pump.
     pub fn watch(&self) -> io::Result<Watch> {
         let mut watch = Watch::below(self.warden())?;

@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 use std::{path, ptr};
 
 use super::signal::Mask;
@@ -20,6 +21,8 @@ pub(crate) struct Warden {
     pub root: u32,
     /// It brings the warden's two messages, and its end tells the warden to end the tree.
     pub lifeline: UnixStream,
+    /// The CPU time of the warden and all that it reaped, once it is gone.
+    pub cpu: Duration,
     reaped: bool,
 }
 
@@ -77,6 +80,7 @@ impl Warden {
             pid,
             root: 0,
             lifeline,
+            cpu: Duration::ZERO,
             reaped: false,
         };
         let error = match warden.receive().and_then(Start::decode) {
@@ -131,15 +135,21 @@ impl Warden {
         let _ = self.lifeline.shutdown(Shutdown::Write);
         let pid = self.pid.cast_signed();
         let mut status = 0;
-        // SAFETY: waitpid writes one int, and kill is only called for a child that is not reaped.
-        unsafe {
-            while retry(|| libc::waitpid(pid, &mut status, libc::WUNTRACED)) == pid
+        // SAFETY: `rusage` is plain numbers, and wait4 writes one and an int. Only a child that is
+        // not reaped is signalled.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            while retry(|| libc::wait4(pid, &mut status, libc::WUNTRACED, &mut usage)) == pid
                 && libc::WIFSTOPPED(status)
             {
                 libc::kill(pid, libc::SIGCONT);
                 status = 0;
             }
-        }
+            usage
+        };
+        let duration =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        self.cpu = duration(usage.ru_utime) + duration(usage.ru_stime);
         self.reaped = true;
         if libc::WIFSIGNALED(status) {
             Err(io::Error::other(format!(

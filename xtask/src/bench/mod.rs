@@ -1,0 +1,5 @@
+//! Benchmarks, a module each.
+
+use crate::task::Task;
+
+pub const ALL: &[Task] = &[];

@@ -1,0 +1,5 @@
+//! Long runs under load, a module each.
+
+use crate::task::Task;
+
+pub const ALL: &[Task] = &[];
