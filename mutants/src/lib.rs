@@ -6,6 +6,10 @@
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod command;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
 pub mod git;

@@ -1,5 +1,6 @@
 //! Reads the command line, runs the command, and turns its end into an exit code.
 
+pub mod any_language;
 pub mod output;
 pub mod prove;
 pub mod selection;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::any_language::ChangeArgs;
 use super::output::Output;
 use super::selection::{CargoArgs, TestFilter};
 use crate::error::{Exit, Result};
@@ -43,6 +44,9 @@ pub struct ProveArgs {
 
     #[command(flatten)]
     pub output: Output,
+
+    #[command(flatten)]
+    pub change: ChangeArgs,
 
     #[command(flatten)]
     pub filter: TestFilter,

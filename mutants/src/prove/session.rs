@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use crate::cli::prove::ProveArgs;
+use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::report::Report;
 use crate::text;
@@ -13,6 +14,7 @@ pub struct Session<'a> {
     pub args: &'a ProveArgs,
     /// Where the user ran the command.
     pub cwd: PathBuf,
+    pub config: Config,
     offered: Mutex<Offered>,
 }
 
@@ -26,8 +28,11 @@ struct Offered {
 impl<'a> Session<'a> {
     pub fn new(args: &'a ProveArgs) -> Result<Self> {
         let cwd = std::env::current_dir().could_not(|| "find the current folder")?;
+        let manifest = args.cargo.manifest_path.as_ref();
+        let project = manifest.and_then(|path| cwd.join(path).parent()?.canonicalize().ok());
         Ok(Self {
             args,
+            config: args.change.config(project.as_ref().unwrap_or(&cwd), &cwd)?,
             cwd,
             offered: Mutex::default(),
         })

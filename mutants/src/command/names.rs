@@ -1,0 +1,148 @@
+//! What a file's name says about its part in a change.
+
+use std::path::Path;
+
+const TEST_FOLDERS: [&str; 9] = [
+    "tests",
+    "test",
+    "spec",
+    "specs",
+    "__tests__",
+    "__mocks__",
+    "__snapshots__",
+    "__fixtures__",
+    "testdata",
+];
+
+/// Whether `path`, from the top of the repository, has one of the usual names of test files.
+pub fn is_test(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = name.split('.').next().unwrap_or_default();
+    let in_test_folder = path.parent().into_iter().flatten().any(|folder| {
+        let folder = folder.to_string_lossy().to_lowercase();
+        TEST_FOLDERS.contains(&&*folder) || folder.ends_with(".tests")
+    });
+    in_test_folder
+        || ["test", "tests", "conftest"].contains(&stem)
+        || ["test_", "test-"]
+            .iter()
+            .any(|start| name.starts_with(start))
+        || [
+            "_test.",
+            "_tests.",
+            "_unittest.",
+            "-test.",
+            ".test.",
+            ".test-d.",
+            ".spec.",
+            "_spec.",
+            "Test.",
+            "Tests.",
+        ]
+        .iter()
+        .any(|mark| name.contains(mark))
+}
+
+/// Whether `path` is written for people, or for the tools around a repository, and not for a program.
+pub fn is_prose(path: &Path) -> bool {
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+    let is_plain = ["", "txt"].contains(&extension);
+    let notices = [
+        "readme",
+        "changelog",
+        "changes",
+        "history",
+        "news",
+        "authors",
+        "contributors",
+        "thanks",
+        "license",
+        "licence",
+        "copying",
+        "notice",
+        "release-notes",
+        "todo",
+    ];
+    let in_folder = |names: &[&str]| {
+        path.parent()
+            .into_iter()
+            .flatten()
+            .any(|folder| names.iter().any(|name| folder == *name))
+    };
+    ["md", "markdown", "mdx", "rst", "adoc", "rdoc", "pod"].contains(&extension)
+        || is_plain && notices.contains(&stem)
+        || is_plain && stem != "cmakelists" && in_folder(&["doc", "docs"])
+        || in_folder(&["changelog.d", "newsfragments", ".changeset"])
+        || [".github", ".circleci"]
+            .iter()
+            .any(|folder| path.starts_with(folder))
+        || [
+            ".gitignore",
+            ".gitattributes",
+            ".mailmap",
+            ".editorconfig",
+            ".travis.yml",
+            ".gitlab-ci.yml",
+            ".pre-commit-config.yaml",
+        ]
+        .contains(&&*name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tests_are_known_by_their_names() {
+        for name in [
+            "test_a.py",
+            "a/b_test.go",
+            "a.test.ts",
+            "a.spec.js",
+            "a_spec.rb",
+            "tests/a.c",
+            "a/test/b",
+            "spec/a",
+            "a/__tests__/b.js",
+            "test.js",
+            "conftest.py",
+            "PoolTest.java",
+        ] {
+            assert!(is_test(name.as_ref()), "{name}");
+        }
+        for name in [
+            "latest.py",
+            "contest/a.c",
+            "testing.py",
+            "spec.py",
+            "src/attest.js",
+        ] {
+            assert!(!is_test(name.as_ref()), "{name}");
+        }
+    }
+
+    #[test]
+    fn prose_is_not_code() {
+        for name in [
+            "README.md",
+            "CHANGES",
+            "docs/a.txt",
+            ".github/workflows/ci.yml",
+        ] {
+            assert!(is_prose(name.as_ref()), "{name}");
+        }
+        for name in [
+            "history.py",
+            "CMakeLists.txt",
+            "docs/conf.py",
+            "requirements.txt",
+        ] {
+            assert!(!is_prose(name.as_ref()), "{name}");
+        }
+    }
+}

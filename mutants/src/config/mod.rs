@@ -1,0 +1,187 @@
+//! `misfire.toml`: guards for any language, and the settings that go with them.
+
+mod guard;
+mod patch;
+mod pattern;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::error::{Error, Result};
+use crate::scratch;
+pub use guard::{FileGuard, Rewrite};
+pub use pattern::Pattern;
+pub use source::Source;
+
+pub const FILE_NAME: &str = "misfire.toml";
+
+/// The newest `format` that this version reads.
+const FORMAT: i64 = 1;
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub scratch: scratch::Options,
+    /// A shell command that builds what `-- COMMAND` tests.
+    pub build: Option<String>,
+    /// Where `-- COMMAND` writes JUnit XML.
+    pub junit: Option<PathBuf>,
+    /// The last that matches decides.
+    overrides: Vec<Override>,
+    guards: Vec<Spanned<guard::Entry>>,
+    source: Option<Source>,
+}
+
+/// Which half of a change a file belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Stays as it is.
+    Test,
+    /// Is reverted.
+    Fix,
+}
+
+#[derive(Debug)]
+struct Override {
+    folder: PathBuf,
+    pattern: Pattern,
+    side: Side,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    guard: Vec<Spanned<guard::Entry>>,
+    change: ChangeSection,
+    command: CommandSection,
+    scratch: ScratchSection,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [change] section")]
+struct ChangeSection {
+    tests: Vec<Pattern>,
+    fix: Vec<Pattern>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [command] section")]
+struct CommandSection {
+    build: Option<String>,
+    junit: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [scratch] section")]
+struct ScratchSection {
+    include: Vec<Spanned<String>>,
+    skip: Vec<String>,
+}
+
+impl Config {
+    /// Reads the nearest `misfire.toml` at or above `dir`, within its repository.
+    pub fn find(dir: &Path) -> Result<Config> {
+        for folder in dir.ancestors() {
+            let path = folder.join(FILE_NAME);
+            if path.symlink_metadata().is_ok() {
+                return Config::parse(Source::read(&path)?);
+            }
+            if folder.join(".git").exists() {
+                break;
+            }
+        }
+        Ok(Config::default())
+    }
+
+    fn parse(source: Source) -> Result<Config> {
+        // Before anything else, since a newer file is likely to have keys that are unknown here.
+        let format = source
+            .parse::<toml::Table>()?
+            .get("format")
+            .and_then(toml::Value::as_integer);
+        if let Some(format) = format.filter(|format| *format != FORMAT) {
+            let cause = format!(
+                "{} has format {format}, and this misfire reads format {FORMAT}",
+                source.path().display()
+            );
+            return Err(Error::usage(cause).mend(match format > FORMAT {
+                true => "install a newer misfire",
+                false => "write `format = 1`, or leave the key out",
+            }));
+        }
+        let document: Document = source.parse()?;
+        guard::check(&document.guard, &source)?;
+        let mut config = Config {
+            build: document.command.build,
+            junit: document.command.junit.map(|path| source.resolve(&path)),
+            guards: document.guard,
+            ..Config::default()
+        };
+        config.override_split(
+            source.folder(),
+            &document.change.tests,
+            &document.change.fix,
+        );
+        config.scratch.skip.extend(
+            document
+                .scratch
+                .skip
+                .iter()
+                .map(|path| source.resolve(path)),
+        );
+        for written in &document.scratch.include {
+            let path = source.resolve(written.get_ref());
+            if !path.exists() {
+                let cause = format!("there is no {} to include", path.display());
+                return Err(source
+                    .error(written.span(), cause)
+                    .mend("paths start from the folder of misfire.toml"));
+            }
+            config.scratch.include.push(path);
+        }
+        config.source = Some(source);
+        Ok(config)
+    }
+
+    /// The folder that holds the file, if there is one.
+    pub fn folder(&self) -> Option<&Path> {
+        self.source.as_ref().map(Source::folder)
+    }
+
+    /// Adds patterns that start from `folder`. They win over earlier ones, and `fix` over `tests`.
+    pub fn override_split(&mut self, folder: &Path, tests: &[Pattern], fix: &[Pattern]) {
+        for (patterns, side) in [(tests, Side::Test), (fix, Side::Fix)] {
+            self.overrides
+                .extend(patterns.iter().map(|pattern| Override {
+                    folder: folder.into(),
+                    pattern: pattern.clone(),
+                    side,
+                }));
+        }
+    }
+
+    /// The side that the user has put a file on, given its absolute path.
+    pub fn side(&self, file: &Path) -> Option<Side> {
+        let mut overrides = self.overrides.iter().rev();
+        let found = overrides.find(|o| o.pattern.matches(&o.folder, file));
+        found.map(|found| found.side)
+    }
+
+    /// Works out what each `[[guard]]` does to the files as they are now.
+    pub fn guards(&self) -> Result<Vec<FileGuard>> {
+        match &self.source {
+            Some(source) => self
+                .guards
+                .iter()
+                .map(|entry| entry.get_ref().resolve(source))
+                .collect(),
+            None => Ok(Vec::new()),
+        }
+    }
+}
