@@ -39,6 +39,10 @@ impl ThreadStatus {
         })
     }
 
+    pub fn catches(&self, signal: i32) -> bool {
+        self.caught & (1 << (signal - 1)) != 0
+    }
+
     pub fn is_zombie(&self) -> bool {
         self.state == b'Z'
     }

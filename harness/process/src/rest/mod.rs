@@ -1,6 +1,9 @@
 //! Reading rest from the kernel. `docs/rest.md` has the argument for why it is sound.
 
+mod descriptors;
 mod files;
+mod net;
+mod snapshot;
 mod wait;
 mod watch;
 
@@ -12,7 +15,7 @@ pub use watch::Watch;
 
 use crate::Process;
 use crate::process::printable;
-use watch::Snapshot;
+use snapshot::Snapshot;
 
 /// What one look at a tree saw.
 #[derive(Debug)]
@@ -69,7 +72,8 @@ impl Rest {
     /// What each live thread waits on.
     ///
     /// This is read at the first call, so make that before waking or ending the tree. A thread
-    /// that has moved by then is never called [`Kind::Stuck`].
+    /// that has moved by then counts as [`Kind::Timer`], since a timer that is now spent may have
+    /// woken it.
     pub fn waits(&self) -> &[Wait] {
         self.waits.get_or_init(|| wait::examine(&self.snapshot))
     }

@@ -9,9 +9,12 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::OnceLock;
 
+use super::descriptors::{Descriptor, Target};
 use super::files::{Files, Id, Place, is_gone};
+use super::net::{Connection, Network};
+use super::snapshot::{Channel, Scope, Snapshot, Thread, live};
 use super::{Busy, Look, Rest};
-use crate::procfs::{self, ThreadStatus};
+use crate::procfs;
 use crate::{Backend, Process, State, sys};
 
 /// Looks at a process tree, to learn whether it is at rest.
@@ -21,59 +24,9 @@ use crate::{Backend, Process, State, sys};
 pub struct Watch {
     scope: Scope,
     files: Files,
+    network: Network,
     /// How often each thread has spoilt a look by waking during it.
     restless: HashMap<Id, u32>,
-}
-
-/// What is watched.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Scope {
-    pub top: u32,
-    /// If so, the top must be at rest like the others, but is not reported.
-    pub top_is_warden: bool,
-    pub ignored_threads: Vec<u32>,
-    pub ignored_processes: Vec<u32>,
-    pub drained: Vec<Channel>,
-    pub inside: Vec<Channel>,
-}
-
-/// A pipe or socket of the watcher's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Channel {
-    pub fd: RawFd,
-    pub inode: u64,
-}
-
-#[derive(Debug)]
-pub(super) struct Thread {
-    pub id: Id,
-    pub status: ThreadStatus,
-    pub place: Place,
-    /// An ignored thread is read only for its children.
-    pub ignored: bool,
-    children: Vec<u32>,
-}
-
-/// A tree's threads as one look found them, a process's together and parents first.
-#[derive(Debug)]
-pub(super) struct Snapshot {
-    pub scope: Scope,
-    pub threads: Vec<Thread>,
-}
-
-impl Snapshot {
-    /// The threads of each process that is reported.
-    pub fn processes(&self) -> impl Iterator<Item = &[Thread]> {
-        self.threads
-            .chunk_by(|a, b| a.id.0 == b.id.0)
-            .filter(|threads| self.scope.reports(threads[0].id.0))
-    }
-}
-
-impl Scope {
-    fn reports(&self, pid: u32) -> bool {
-        !(self.ignored_processes.contains(&pid) || (self.top_is_warden && pid == self.top))
-    }
 }
 
 /// Why a look stopped early.
@@ -130,6 +83,7 @@ impl Watch {
                 ..Scope::default()
             },
             files: Files::default(),
+            network: Network::default(),
             restless: HashMap::new(),
         })
     }
@@ -178,7 +132,7 @@ impl Watch {
     /// A tree that is gone is at rest, with no processes.
     pub fn look(&mut self) -> io::Result<Look> {
         match self.both_passes() {
-            Ok(threads) => Ok(Look::Rest(self.rest(threads))),
+            Ok(snapshot) => Ok(Look::Rest(rest(snapshot))),
             Err(Stop::Busy(busy)) => Ok(Look::Busy(busy)),
             Err(Stop::Failed(error)) => Err(io::Error::new(
                 error.kind(),
@@ -187,7 +141,7 @@ impl Watch {
         }
     }
 
-    fn both_passes(&mut self) -> Result<Vec<Thread>, Stop> {
+    fn both_passes(&mut self) -> Result<Snapshot, Stop> {
         let scanned = (!procfs::lists_children()).then(procfs::children_by_parent);
         let mut threads = self.first_pass(scanned.as_ref())?;
 
@@ -207,11 +161,16 @@ impl Watch {
             }
         }
 
+        let connections = self.settled_connections(&threads)?;
         self.between_passes(&threads)?;
         for &index in order.iter().rev() {
             self.confirm(&mut threads[index])?;
         }
-        Ok(threads)
+        Ok(Snapshot {
+            scope: self.scope.clone(),
+            threads,
+            connections,
+        })
     }
 
     fn first_pass(
@@ -265,6 +224,19 @@ impl Watch {
         Ok(threads)
     }
 
+    fn settled_connections(&mut self, threads: &[Thread]) -> Result<Vec<Connection>, Stop> {
+        let processes = self.scope.processes(threads).filter_map(|threads| {
+            let watched = threads.iter().filter(|thread| !thread.ignored);
+            Some((
+                live(threads)?,
+                watched.map(|thread| thread.status.switches).collect(),
+            ))
+        });
+        self.network
+            .settled(processes)
+            .ok_or_else(|| busy((0, 0), "", "a packet is on its way over loopback"))
+    }
+
     fn between_passes(&mut self, threads: &[Thread]) -> Result<(), Stop> {
         if threads.iter().any(|thread| thread.status.is_zombie()) {
             sys::await_exit_notices();
@@ -313,6 +285,18 @@ impl Watch {
             *self.restless.entry(thread.id).or_default() += 1;
             return Err(thread.busy("is running"));
         }
+        // The reader empties a pipe first, and only then wakes its writer.
+        if let Place::Call { number, args } = thread.place
+            && let sys::Call::Write(fd) = sys::decode(number, args)
+            && let Some(Target::Pipe(inode)) = (Descriptor {
+                owner: thread.id,
+                fd,
+            })
+            .target()
+            && self.scope.is_drained(inode)
+        {
+            return Err(thread.busy("is writing output"));
+        }
         if thread.place == Place::Hidden && !status.is_zombie() {
             return Err(thread.busy("cannot be inspected (it is set-uid, another user's, or not dumpable), so its rest cannot be told"));
         }
@@ -329,30 +313,26 @@ impl Watch {
             }
         })
     }
+}
 
-    fn rest(&self, threads: Vec<Thread>) -> Rest {
-        let snapshot = Snapshot {
-            scope: self.scope.clone(),
-            threads,
-        };
-        let describe = |threads: &[Thread]| {
-            let Thread {
-                id: (pid, _),
-                status,
-                ..
-            } = &threads[0];
-            Process {
-                pid: *pid,
-                parent: status.parent,
-                command: procfs::command(*pid, &status.name),
-                state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
-            }
-        };
-        Rest {
-            processes: snapshot.processes().map(describe).collect(),
-            snapshot,
-            waits: OnceLock::new(),
+fn rest(snapshot: Snapshot) -> Rest {
+    let describe = |threads: &[Thread]| {
+        let Thread {
+            id: (pid, _),
+            status,
+            ..
+        } = &threads[0];
+        Process {
+            pid: *pid,
+            parent: status.parent,
+            command: procfs::command(*pid, &status.name),
+            state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
         }
+    };
+    Rest {
+        processes: snapshot.processes().map(describe).collect(),
+        snapshot,
+        waits: OnceLock::new(),
     }
 }
 

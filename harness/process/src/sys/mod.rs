@@ -1,5 +1,6 @@
 //! Operating-system calls. All `unsafe` code of this crate is below this module.
 
+mod call;
 mod fd;
 mod signal;
 mod spawn;
@@ -9,7 +10,14 @@ mod warden;
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod os;
 
+#[cfg_attr(not(target_os = "linux"), path = "inspect_other.rs")]
+mod inspect;
+
+pub(crate) use call::{Call, decode};
 pub(crate) use fd::{inode, is_readable, poll, readable, set_nonblocking, unread_bytes, writable};
+pub(crate) use inspect::{
+    await_due_timers, diag_socket, own_alarm_is_set, socket_has_timeout, socket_protocol,
+};
 pub(crate) use os::{await_exit_notices, thread_id};
 pub(crate) use signal::{forward_interrupts, last_interrupt};
 pub(crate) use spawn::Warden;

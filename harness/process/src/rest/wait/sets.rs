@@ -1,0 +1,91 @@
+//! The descriptors that `epoll`, `poll` and `select` wait on. `None` means that we cannot tell.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use crate::rest::descriptors::Descriptor;
+use crate::rest::files::Id;
+
+const READABLE: u32 = 0x1;
+const WRITABLE: u32 = 0x4;
+const MOST_DESCRIPTORS: u32 = 1 << 16;
+
+/// A descriptor in a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Member {
+    pub fd: u32,
+    /// Whether room to write is all that it is asked for.
+    pub writing: bool,
+}
+
+impl Member {
+    fn new(fd: u32, events: u32) -> Self {
+        Self {
+            fd,
+            writing: events & (READABLE | WRITABLE) == WRITABLE,
+        }
+    }
+}
+
+pub(super) fn epoll(set: Descriptor) -> Option<Vec<Member>> {
+    let mut members = Vec::new();
+    for line in set.info()?.lines().filter(|line| line.starts_with("tfd:")) {
+        let value = |key| line.split_once(key)?.1.split_ascii_whitespace().next();
+        let fd = value("tfd:")?.parse().ok()?;
+        let events = u32::from_str_radix(value("events:")?, 16).ok()?;
+        // A one-shot entry that has fired keeps only its flags, in the high bits.
+        if events & 0xFFFF == 0 {
+            continue;
+        }
+        // An entry outlives its number, if a copy of the descriptor is open elsewhere.
+        let inode = fs::metadata(Descriptor { fd, ..set }.link()).ok()?.ino();
+        if u64::from_str_radix(value("ino:")?, 16) != Ok(inode) {
+            return None;
+        }
+        members.push(Member::new(fd, events));
+    }
+    members.sort_by_key(|member| member.fd);
+    Some(members)
+}
+
+pub(super) fn poll(owner: Id, list: u64, count: u32) -> Option<Vec<Member>> {
+    let entries = memory(
+        owner,
+        list,
+        (count <= MOST_DESCRIPTORS).then_some(count)? as usize * 8,
+    )?;
+    let member = |&[a, b, c, d, low, high, ..]: &[u8; 8]| {
+        let fd = u32::try_from(i32::from_ne_bytes([a, b, c, d])).ok()?;
+        Some(Member::new(fd, u16::from_ne_bytes([low, high]).into()))
+    };
+    Some(entries.as_chunks().0.iter().filter_map(member).collect())
+}
+
+pub(super) fn select(owner: Id, count: u32, sets: [u64; 3]) -> Option<Vec<Member>> {
+    let mut members = Vec::new();
+    for (address, events) in sets
+        .into_iter()
+        .zip([READABLE, WRITABLE, READABLE])
+        .filter(|&(address, _)| address != 0)
+    {
+        let bits = memory(
+            owner,
+            address,
+            (count <= MOST_DESCRIPTORS).then_some(count)?.div_ceil(64) as usize * 8,
+        )?;
+        let is_set = |&fd: &u32| {
+            u64::from_ne_bytes(bits.as_chunks().0[fd as usize / 64]) >> (fd % 64) & 1 == 1
+        };
+        members.extend((0..count).filter(is_set).map(|fd| Member::new(fd, events)));
+    }
+    Some(members)
+}
+
+fn memory(owner: Id, address: u64, length: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    File::open(format!("/proc/{}/mem", owner.1))
+        .ok()?
+        .read_exact_at(&mut bytes, address)
+        .ok()?;
+    Some(bytes)
+}

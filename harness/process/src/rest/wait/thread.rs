@@ -1,0 +1,134 @@
+//! From where a thread is blocked to what it waits on.
+
+use super::channel::Interest;
+use super::{Finding, Inquiry, Kind, sets};
+use crate::procfs;
+use crate::rest::descriptors::{Descriptor, Target};
+use crate::rest::files::Place;
+use crate::rest::snapshot::Thread;
+use crate::sys::{self, Call};
+
+impl Inquiry<'_> {
+    pub(super) fn thread(&self, thread: &Thread) -> Finding {
+        match (thread.status.state, &thread.place) {
+            (b'T', _) => (Kind::Stuck, "stopped".into()),
+            (b't', _) => (Kind::Unknown, "stopped by a debugger".into()),
+            (_, &Place::Call { number, args }) => self.call(thread, number, args),
+            (_, Place::Function(name)) => function(name),
+            _ => (Kind::Unknown, "blocked in the kernel".into()),
+        }
+    }
+
+    fn call(&self, thread: &Thread, number: i64, args: [u64; 6]) -> Finding {
+        let owner = thread.id;
+        let descriptor = |fd| Descriptor { owner, fd };
+        let (kind, what) = match sys::decode(number, args) {
+            Call::Sleep => (Kind::Timer, "sleeping"),
+            Call::Resumed => (Kind::Timer, "in a wait that it resumed after a signal"),
+            Call::Futex { timed: true, .. } => (Kind::Timer, "parked, with a timeout"),
+            Call::Futex {
+                address,
+                private: false,
+                ..
+            } if may_be_shared(thread, address) => {
+                (Kind::Unknown, "waiting on a lock in shared memory")
+            }
+            Call::Futex { .. } => (Kind::Stuck, "waiting on a lock, a channel or a thread"),
+            Call::Child => self.child(thread),
+            Call::Signal { timed: true } => (Kind::Timer, "waiting for a signal, with a timeout"),
+            Call::Signal { timed: false } => self.signal(thread),
+            Call::Read(fd) => return self.transfer(descriptor(fd), "reading", false),
+            Call::Write(fd) => return self.transfer(descriptor(fd), "writing to", true),
+            Call::Accept(fd) => return self.transfer(descriptor(fd), "accepting on", false),
+            Call::Epoll { timed: true, .. }
+            | Call::Poll { timed: true, .. }
+            | Call::Select { timed: true, .. } => {
+                (Kind::Timer, "waiting for events, with a timeout")
+            }
+            Call::Epoll { fd, .. } => return self.polling(owner, sets::epoll(descriptor(fd))),
+            Call::Poll { list, count, .. } => {
+                return self.polling(owner, sets::poll(owner, list, count));
+            }
+            Call::Select { count, sets, .. } => {
+                return self.polling(owner, sets::select(owner, count, sets));
+            }
+            Call::Opaque(what) => (Kind::Unknown, what),
+            Call::Unrecognised => return (Kind::Unknown, format!("in system call {number}")),
+        };
+        (kind, what.into())
+    }
+
+    fn child(&self, thread: &Thread) -> (Kind, &'static str) {
+        let ignored = |other: &Thread| {
+            other.status.parent == thread.id.0 && !self.snapshot.scope.reports(other.id.0)
+        };
+        let kind = if self.snapshot.threads.iter().any(ignored) {
+            Kind::Peer
+        } else {
+            Kind::Stuck
+        };
+        (kind, "waiting for a child")
+    }
+
+    /// This is how shells wait for their children. Anyone else may be waiting for an `alarm`.
+    fn signal(&self, thread: &Thread) -> (Kind, &'static str) {
+        let has_child = self
+            .snapshot
+            .threads
+            .iter()
+            .any(|other| other.status.parent == thread.id.0);
+        if has_child && thread.status.catches(libc::SIGCHLD) {
+            self.child(thread)
+        } else {
+            (Kind::Unknown, "waiting for a signal")
+        }
+    }
+
+    /// A blocking call on one descriptor.
+    fn transfer(&self, descriptor: Descriptor, verb: &str, writing: bool) -> Finding {
+        let (kind, noun) = self.channel(
+            descriptor,
+            Interest {
+                writing,
+                polled: false,
+            },
+            0,
+        );
+        let what = format!("{verb} {noun} (fd {})", descriptor.fd);
+        let Some(Target::Socket(inode)) = descriptor.target() else {
+            return (kind, what);
+        };
+        // A socket's own timeout is in no argument.
+        match sys::socket_has_timeout(descriptor.owner.0, descriptor.fd, writing) {
+            Some(true) => (Kind::Timer, format!("{what}, with a timeout")),
+            None if kind > Kind::Unknown && !self.leads_to_watcher(inode) => {
+                (Kind::Unknown, format!("{what}, which may have a timeout"))
+            }
+            _ => (kind, what),
+        }
+    }
+}
+
+/// All that the name of a kernel function proves. It shows no descriptor and no timeout.
+fn function(name: &str) -> Finding {
+    if name.contains("nanosleep") {
+        (Kind::Timer, "sleeping".into())
+    } else {
+        (Kind::Unknown, format!("blocked in the kernel's {name}"))
+    }
+}
+
+/// Whether a process outside the tree could have this memory too. Joining a thread also uses a
+/// futex that is not marked private, so the mapping must be asked.
+fn may_be_shared(thread: &Thread, address: u64) -> bool {
+    let is_private = |line: &str| {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        range
+            .contains(&address)
+            .then(|| rest.as_bytes().get(3) == Some(&b'p'))
+    };
+    let maps = procfs::text(&format!("/proc/{}/maps", thread.id.1)).unwrap_or_default();
+    maps.lines().find_map(is_private) != Some(true)
+}

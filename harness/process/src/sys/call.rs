@@ -1,0 +1,126 @@
+//! The meaning of a blocked system call, from its number and arguments.
+
+/// What a blocking system call waits for. Addresses are in the memory of the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Call {
+    Sleep,
+    /// A timed wait that went on after a stop or a signal. Its number is lost.
+    Resumed,
+    Futex {
+        address: u64,
+        private: bool,
+        timed: bool,
+    },
+    Child,
+    Signal {
+        timed: bool,
+    },
+    Read(u32),
+    Write(u32),
+    Accept(u32),
+    Epoll {
+        fd: u32,
+        timed: bool,
+    },
+    Poll {
+        list: u64,
+        count: u32,
+        timed: bool,
+    },
+    Select {
+        count: u32,
+        sets: [u64; 3],
+        timed: bool,
+    },
+    /// A call that we can name, but not see the end of.
+    Opaque(&'static str),
+    Unrecognised,
+}
+
+#[cfg(all(
+    target_os = "linux",
+    any(
+        target_arch = "x86_64",
+        target_arch = "aarch64",
+        target_arch = "riscv64"
+    )
+))]
+#[allow(non_upper_case_globals)]
+pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
+    use libc::*;
+
+    let fd = args[0] as u32;
+    let millis = |index: usize| args[index] as i32 >= 0;
+    let pointer = |index: usize| args[index] != 0;
+    let poll = |timed| Call::Poll {
+        list: args[0],
+        count: args[1] as u32,
+        timed,
+    };
+    let select = Call::Select {
+        count: args[0] as u32,
+        sets: [args[1], args[2], args[3]],
+        timed: pointer(4),
+    };
+    match number as c_long {
+        SYS_nanosleep | SYS_clock_nanosleep => Call::Sleep,
+        SYS_restart_syscall => Call::Resumed,
+        SYS_futex => Call::Futex {
+            address: args[0],
+            private: args[1] as i32 & FUTEX_PRIVATE_FLAG != 0,
+            timed: pointer(3),
+        },
+        SYS_wait4 | SYS_waitid => Call::Child,
+        SYS_rt_sigsuspend => Call::Signal { timed: false },
+        SYS_rt_sigtimedwait => Call::Signal { timed: pointer(2) },
+        SYS_recvmmsg | SYS_mq_timedreceive | SYS_mq_timedsend if pointer(4) => Call::Sleep,
+        SYS_semtimedop if pointer(3) => Call::Sleep,
+        SYS_read | SYS_readv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => {
+            Call::Read(fd)
+        }
+        SYS_write | SYS_writev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => {
+            Call::Write(fd)
+        }
+        SYS_accept | SYS_accept4 => Call::Accept(fd),
+        SYS_epoll_pwait => Call::Epoll {
+            fd,
+            timed: millis(3),
+        },
+        SYS_epoll_pwait2 => Call::Epoll {
+            fd,
+            timed: pointer(3),
+        },
+        SYS_ppoll => poll(pointer(2)),
+        SYS_pselect6 => select,
+        #[cfg(target_arch = "x86_64")]
+        SYS_epoll_wait => Call::Epoll {
+            fd,
+            timed: millis(3),
+        },
+        #[cfg(target_arch = "x86_64")]
+        SYS_poll => poll(millis(2)),
+        #[cfg(target_arch = "x86_64")]
+        SYS_select => select,
+        #[cfg(target_arch = "x86_64")]
+        SYS_pause => Call::Signal { timed: false },
+        SYS_io_uring_enter => Call::Opaque("waiting on an io_uring"),
+        SYS_flock | SYS_fcntl => Call::Opaque("waiting for a file lock"),
+        SYS_openat => Call::Opaque("opening a named pipe or a device"),
+        SYS_connect => Call::Opaque("connecting a socket"),
+        SYS_splice | SYS_tee | SYS_sendfile => Call::Opaque("moving data between two descriptors"),
+        _ => Call::Unrecognised,
+    }
+}
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(
+        target_arch = "x86_64",
+        target_arch = "aarch64",
+        target_arch = "riscv64"
+    )
+)))]
+pub(crate) fn decode(_: i64, _: [u64; 6]) -> Call {
+    Call::Unrecognised
+}
