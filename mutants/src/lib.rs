@@ -4,11 +4,15 @@
 //! binaries share their code.
 
 #[doc(hidden)]
+pub mod cargo;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod command;
 #[doc(hidden)]
 pub mod config;
+#[doc(hidden)]
+pub mod digest;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
@@ -17,6 +21,8 @@ pub mod git;
 pub mod prove;
 #[doc(hidden)]
 pub mod report;
+#[doc(hidden)]
+pub mod runner;
 #[doc(hidden)]
 pub mod scratch;
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! Reads the command line, runs the command, and turns its end into an exit code.
 
 pub mod any_language;
+pub mod merge;
 pub mod output;
 pub mod prove;
 pub mod selection;
@@ -29,18 +30,22 @@ const EXIT_CODES: &str =
 enum Command {
     /// Revert each guard alone, and show which tests notice
     Prove(Box<prove::ProveArgs>),
+    /// Join the reports of `prove --shard` into the result of one run
+    Merge(merge::MergeArgs),
 }
 
 impl Command {
     fn run(&self) -> Result<Exit> {
         match self {
             Self::Prove(args) => prove::run(args),
+            Self::Merge(args) => merge::run(args),
         }
     }
 
     fn wants_json(&self) -> bool {
         match self {
             Self::Prove(args) => args.output.json,
+            Self::Merge(args) => args.output.json,
         }
     }
 }

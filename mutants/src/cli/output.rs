@@ -83,11 +83,11 @@ impl Output {
                 .could_not(|| format!("write {}", path.display()))
         });
         let failures: Vec<Error> = written.filter_map(Result::err).collect();
-        print(&if self.json {
-            report.to_json()
+        if self.json {
+            print(&report.to_json())?
         } else {
-            table::render(report)
-        })?;
+            print_styled(&table::render(report))?
+        }
         // The result is already on stdout, so these must not become a second JSON document.
         for failure in &failures {
             let _ = writeln!(io::stderr(), "{failure}");
@@ -105,6 +105,14 @@ pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.could_not(|| "write to stdout"),
+    }
+}
+
+/// As [`print()`], but colour codes reach only a terminal, and only without `NO_COLOR`.
+pub fn print_styled(text: &str) -> Result<()> {
+    match anstream::AutoStream::choice(&io::stdout()) {
+        anstream::ColorChoice::Never => print(&anstream::adapter::strip_str(text).to_string()),
+        _ => print(text),
     }
 }
 

@@ -34,6 +34,10 @@ pub struct ProveArgs {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
 
+    /// Memory for one run of one test, such as 512MiB [default: 10 times the intact run, at least 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+
     /// Count parts and knockouts that are not pinned as findings
     #[arg(long)]
     pub strict: bool,
@@ -79,6 +83,24 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Ok(duration) => Ok(duration),
         Err(error) => Err(format!("{error}; write it like 30s, 500ms or 2m")),
     }
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let unit: Option<u64> = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "m" | "mib" => Some(1 << 20),
+        "g" | "gib" => Some(1 << 30),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        _ => None,
+    };
+    let bytes = unit.and_then(|unit| unit.checked_mul(number.parse().ok()?));
+    bytes
+        .filter(|bytes| *bytes > 0)
+        .ok_or_else(|| "expected a size such as 512MiB or 4GiB".into())
 }
 
 pub fn run(args: &ProveArgs) -> Result<Exit> {

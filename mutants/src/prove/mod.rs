@@ -1,6 +1,8 @@
 //! `misfire prove`: gathers guards from every source, reverts each, and judges the tallies.
 
+mod code;
 mod session;
+pub mod switched;
 
 pub use session::Session;
 
@@ -13,6 +15,9 @@ pub fn prove(args: &ProveArgs) -> Result<Report> {
     let mut report = Report::new(args.runs, args.strict);
 
     // Each source of guards adds its own, and the tests that it ran.
+    if args.command.is_empty() {
+        code::prove(&session, &mut report)?;
+    }
 
     session.finish(&mut report)?;
     if report.guards.is_empty() && report.claims.is_empty() && !session.saw_guards() {

@@ -1,20 +1,28 @@
 //! What every source of guards shares during one `prove`.
 
-use std::hash::Hasher;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use crate::cli::prove::ProveArgs;
 use crate::config::Config;
+use crate::digest::digest;
 use crate::error::{Context, Error, Result};
 use crate::report::Report;
+use crate::runner::{Runner, Runs, Tool, Trial};
 use crate::text;
+
+const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
+const LEAST_MEMORY: u64 = 1 << 30;
 
 pub struct Session<'a> {
     pub args: &'a ProveArgs,
     /// Where the user ran the command.
     pub cwd: PathBuf,
+    /// The folder of `--manifest-path`, or else `cwd`.
+    project: PathBuf,
     pub config: Config,
+    pub runner: Runner,
     offered: Mutex<Offered>,
 }
 
@@ -30,12 +38,33 @@ impl<'a> Session<'a> {
         let cwd = std::env::current_dir().could_not(|| "find the current folder")?;
         let manifest = args.cargo.manifest_path.as_ref();
         let project = manifest.and_then(|path| cwd.join(path).parent()?.canonicalize().ok());
+        let project = project.unwrap_or_else(|| cwd.clone());
         Ok(Self {
             args,
-            config: args.change.config(project.as_ref().unwrap_or(&cwd), &cwd)?,
+            config: args.change.config(&project, &cwd)?,
+            runner: Runner::new(args.jobs)?,
+            project,
             cwd,
             offered: Mutex::default(),
         })
+    }
+
+    /// The limit for one run of a test whose intact run took `intact`.
+    pub fn timeout_after(&self, intact: Duration) -> Duration {
+        self.args
+            .timeout
+            .unwrap_or((intact * 20).max(LEAST_TIMEOUT))
+    }
+
+    /// `trial`, with the timeout and the memory cap that its `intact` runs call for.
+    pub fn limit(&self, trial: Trial, intact: &Runs) -> Trial {
+        let memory = self
+            .args
+            .memory
+            .unwrap_or((intact.peak_memory * 10).max(LEAST_MEMORY));
+        trial
+            .timeout(self.timeout_after(intact.slowest))
+            .memory_cap(Some(memory))
     }
 
     /// Whether this run judges the guard `name`, given `--guard` and `--shard`.
@@ -72,32 +101,44 @@ impl<'a> Session<'a> {
             return Err(Error::usage(format!("there is no guard named {unknown:?}")).mend(mend));
         }
         report.shard = self.args.shard;
-        report.work = self.args.shard.map(|_| {
-            let mut digest = Fnv::default();
-            digest.write(offered.selected.join("\n").as_bytes());
-            format!("{:016x}", digest.finish())
-        });
+        if self.args.shard.is_some() {
+            let ProveArgs {
+                filter,
+                cargo,
+                command,
+                ..
+            } = self.args;
+            let features = (
+                &cargo.features,
+                cargo.all_features,
+                cargo.no_default_features,
+            );
+            let tests = format!(
+                "{filter:?} {:?} {features:?} {}",
+                cargo.selection_flags(),
+                command.is_empty()
+            );
+            report.work = Some(digest(offered.selected.iter().chain([&tests])));
+        }
+        if report.commit.is_none() {
+            report.commit = self.head();
+        }
         Ok(())
     }
-}
 
-/// FNV-1a, which unlike the standard hasher is the same in every build.
-struct Fnv(u64);
-
-impl Default for Fnv {
-    fn default() -> Self {
-        Self(0xcbf2_9ce4_8422_2325)
-    }
-}
-
-impl Hasher for Fnv {
-    fn write(&mut self, bytes: &[u8]) {
-        for byte in bytes {
-            self.0 = (self.0 ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    /// Not worth starting git for when only the table is wanted.
+    fn head(&self) -> Option<String> {
+        let output = &self.args.output;
+        let in_repository = self
+            .project
+            .ancestors()
+            .any(|dir| dir.join(".git").exists());
+        if !in_repository || (!output.json && output.reports.is_empty()) {
+            return None;
         }
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
+        let git =
+            Tool::new("git", &self.project).args(["rev-parse", "--verify", "--quiet", "HEAD"]);
+        let said = self.runner.capture(&git).ok().filter(|said| said.success)?;
+        Some(said.stdout.trim().to_owned())
     }
 }

@@ -1,12 +1,14 @@
 //! What a proof found: plain data, the verdicts that follow from it, and its renderings.
 
 pub mod judge;
+mod merge;
 mod model;
 mod rate;
 mod shard;
 pub mod table;
 mod tally;
 
+pub use merge::merge;
 pub use model::*;
 pub use rate::Rate;
 pub use shard::Shard;

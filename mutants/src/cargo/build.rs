@@ -1,0 +1,329 @@
+//! One `cargo test --no-run`, and what it made or why it did not.
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
+use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
+
+use super::cases::TestBinary;
+use super::workspace::{Workspace, cargo_program, folder};
+use crate::cli::selection::CargoArgs;
+use crate::error::{Context, Error, Result};
+use crate::runner::{Runner, Tool};
+use crate::text;
+
+/// What cargo says when the flags, not the code, are at fault.
+const WRONG_FLAGS: [&str; 8] = [
+    "error: no test target ",
+    "error: no bin target ",
+    "error: no library targets",
+    "error: profile `",
+    "error: none of the selected packages contains ",
+    "does not contain this feature",
+    "does not contain these features",
+    "requires the features: ",
+];
+
+pub struct Build<'a> {
+    pub workspace: &'a Workspace,
+    pub args: &'a CargoArgs,
+    /// Instead of the workspace's own.
+    pub target_dir: Option<PathBuf>,
+    /// For cargo and the compiler, not for the tests. `None` removes the variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// `test --no-run` unless changed, as to `check --tests --keep-going`.
+    pub command: Vec<OsString>,
+}
+
+pub enum Built {
+    Tests(Artifacts),
+    Failed(BuildFailure),
+}
+
+pub struct Artifacts {
+    pub tests: Vec<Arc<TestBinary>>,
+    /// Every crate that went into them, dependencies included.
+    pub units: Vec<Unit>,
+    pub scripts: Vec<BuildScript>,
+}
+
+/// One run of the compiler, now or in an earlier build.
+pub type Unit = Artifact;
+
+#[derive(Clone, Debug)]
+pub struct BuildFailure {
+    /// Empty when the compiler was not what failed.
+    pub errors: Vec<CompileError>,
+    /// The errors as the compiler shows them, then cargo's own.
+    pub output: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CompileError {
+    /// Such as `E0425`, or a lint's name.
+    pub code: Option<String>,
+    pub message: String,
+    pub rendered: String,
+    /// Those of its notes too, and the call sites of the macros that they lie in.
+    pub spans: Vec<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    /// From the workspace's root, or absolute when outside it.
+    pub file: PathBuf,
+    pub lines: [u32; 2],
+    pub bytes: Range<usize>,
+    pub primary: bool,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(workspace: &'a Workspace, args: &'a CargoArgs) -> Self {
+        Self {
+            workspace,
+            args,
+            target_dir: None,
+            env: Vec::new(),
+            command: vec!["test".into(), "--no-run".into()],
+        }
+    }
+
+    pub fn run(&self, runner: &Runner) -> Result<Built> {
+        let mut tool = Tool::new(cargo_program(), &self.workspace.dir)
+            .args(&self.command)
+            .args(["--message-format=json", "--color=never"])
+            .args(self.args.common_flags())
+            .args(self.args.selection_flags())
+            .args(self.args.build_flags())
+            .showing_progress("Building");
+        if let Some(target_dir) = self.target_dir.as_ref().or(self.args.target_dir.as_ref()) {
+            tool = tool.args([Path::new("--target-dir"), target_dir]);
+        }
+        tool.env.extend(self.env.iter().cloned());
+        let output = runner.capture(&tool)?;
+
+        let (mut units, mut scripts, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        // Procedural macros may print lines of their own among cargo's.
+        for message in output
+            .stdout
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+        {
+            match message {
+                Message::CompilerArtifact(unit) => units.push(unit),
+                Message::BuildScriptExecuted(script) => scripts.push(script),
+                Message::CompilerMessage(said) => {
+                    // A library is compiled twice, with its tests and without, and fails twice.
+                    errors.extend(
+                        CompileError::of(said.message).filter(|error| !errors.contains(error)),
+                    );
+                }
+                _ => {}
+            }
+        }
+        if !output.success {
+            return Ok(Built::Failed(BuildFailure::new(errors, &output.stderr)));
+        }
+        let tests = self.test_binaries(runner, &units, &scripts)?;
+        Ok(Built::Tests(Artifacts {
+            tests,
+            units,
+            scripts,
+        }))
+    }
+
+    /// For the untouched tree, where a failure is the end.
+    pub fn run_intact(&self, runner: &Runner) -> Result<Artifacts> {
+        match self.run(runner)? {
+            Built::Tests(artifacts) => Ok(artifacts),
+            Built::Failed(failure) => Err(failure.into_error()),
+        }
+    }
+
+    fn test_binaries(
+        &self,
+        runner: &Runner,
+        units: &[Unit],
+        scripts: &[BuildScript],
+    ) -> Result<Vec<Arc<TestBinary>>> {
+        let mut binaries = Vec::new();
+        for package in &self.workspace.packages {
+            let executables = units.iter().filter(|unit| unit.package_id == package.id);
+            let executables = executables
+                .filter_map(|unit| Some((unit, unit.executable.as_ref()?.as_std_path())));
+            let (tests, programs): (Vec<_>, Vec<_>) =
+                executables.partition(|(unit, _)| unit.profile.test);
+            if tests.is_empty() {
+                continue;
+            }
+            let programs = programs.iter().filter(|(unit, _)| unit.target.is_bin());
+            let programs: Vec<_> = programs
+                .map(|(unit, path)| (unit.target.name.as_str(), *path))
+                .collect();
+            let settings = self.workspace.settings(runner, self.args)?;
+            let manifest = read_manifest(package)?;
+            for (unit, executable) in &tests {
+                let (kind, name) = (kind(&unit.target), &unit.target.name);
+                let shares_name = package
+                    .targets
+                    .iter()
+                    .any(|other| other.name == *name && self::kind(other) != kind);
+                let programs = if matches!(kind, "test" | "bench") {
+                    &programs[..]
+                } else {
+                    &[]
+                };
+                binaries.push(Arc::new(TestBinary {
+                    package: package.name.to_string(),
+                    target: if shares_name && kind != "lib" {
+                        format!("{kind}/{name}")
+                    } else {
+                        name.clone()
+                    },
+                    source: unit.target.src_path.clone().into(),
+                    executable: executable.into(),
+                    runner: settings.runner.clone(),
+                    cwd: folder(package).into(),
+                    env: settings.for_test(package, executable, programs, scripts),
+                    harness: has_harness(&manifest, kind, name),
+                    cargo_command: self.cargo_command(package, kind, name),
+                }));
+            }
+        }
+        binaries.sort_by(|a, b| (&a.package, &a.target).cmp(&(&b.package, &b.target)));
+        Ok(binaries)
+    }
+
+    fn cargo_command(&self, package: &Package, kind: &str, name: &str) -> String {
+        let mut words = vec!["cargo".to_owned(), "test".into()];
+        if self.workspace.packages.len() > 1 {
+            words.extend(["-p".into(), package.name.to_string()]);
+        }
+        words.push(format!("--{kind}"));
+        words.extend((kind != "lib").then(|| name.to_owned()));
+        for flag in self
+            .args
+            .common_flags()
+            .iter()
+            .chain(&self.args.build_flags())
+        {
+            words.extend(flag.to_string_lossy().splitn(2, '=').map(str::to_owned));
+        }
+        words
+            .iter()
+            .map(|word| text::shell_word(word))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// The manifest's table for such a target, and cargo's flag for it.
+fn kind(target: &Target) -> &'static str {
+    let kinds = [
+        ("bin", target.is_bin()),
+        ("test", target.is_test()),
+        ("bench", target.is_bench()),
+        ("example", target.is_example()),
+        ("build", target.is_custom_build()),
+    ];
+    kinds
+        .into_iter()
+        .find(|(_, is)| *is)
+        .map_or("lib", |(kind, _)| kind)
+}
+
+fn read_manifest(package: &Package) -> Result<toml::Table> {
+    let reading = || format!("read {}", package.manifest_path);
+    std::fs::read_to_string(&package.manifest_path)
+        .could_not(reading)?
+        .parse()
+        .could_not(reading)
+}
+
+/// `cargo metadata` does not tell `harness = false`.
+fn has_harness(manifest: &toml::Table, kind: &str, name: &str) -> bool {
+    let table = match manifest.get(kind) {
+        Some(toml::Value::Array(targets)) => targets
+            .iter()
+            .find(|target| target.get("name").and_then(toml::Value::as_str) == Some(name)),
+        lib => lib,
+    };
+    table
+        .and_then(|table| table.get("harness")?.as_bool())
+        .unwrap_or(true)
+}
+
+impl BuildFailure {
+    fn new(errors: Vec<CompileError>, stderr: &str) -> Self {
+        let from_cargo = stderr
+            .lines()
+            .skip_while(|line| !line.starts_with("error"))
+            .collect::<Vec<_>>()
+            .join("\n");
+        let mut output: String = errors.iter().map(|error| error.rendered.as_str()).collect();
+        output += if from_cargo.is_empty() {
+            stderr
+        } else {
+            &from_cargo
+        };
+        Self { errors, output }
+    }
+
+    /// The error for a tree in which nothing was reverted.
+    pub fn into_error(self) -> Error {
+        if self.errors.is_empty() && WRONG_FLAGS.iter().any(|words| self.output.contains(words)) {
+            return Error::usage("cargo refuses this selection")
+                .evidence(self.output)
+                .mend("choose targets and features as you would for `cargo test`");
+        }
+        Error::could_not_judge("the untouched tree does not build")
+            .evidence(self.output)
+            .mend("mend it so that `cargo test` passes")
+    }
+}
+
+impl CompileError {
+    fn of(diagnostic: Diagnostic) -> Option<Self> {
+        let is_error = matches!(
+            diagnostic.level,
+            DiagnosticLevel::Error | DiagnosticLevel::Ice
+        );
+        if !is_error || diagnostic.message.starts_with("aborting due to") {
+            return None;
+        }
+        let own = diagnostic.spans.iter().map(|span| (span, span.is_primary));
+        let of_notes = diagnostic
+            .children
+            .iter()
+            .flat_map(|note| &note.spans)
+            .map(|span| (span, false));
+        let spans = own.chain(of_notes).flat_map(|(span, primary)| {
+            let outward = std::iter::successors(Some(span), |span| {
+                span.expansion.as_ref().map(|call| &call.span)
+            });
+            outward.map(move |span| Span::of(span, primary))
+        });
+        Some(Self {
+            spans: spans.collect(),
+            code: diagnostic.code.map(|code| code.code),
+            rendered: diagnostic
+                .rendered
+                .unwrap_or_else(|| format!("error: {}\n", diagnostic.message)),
+            message: diagnostic.message,
+        })
+    }
+}
+
+impl Span {
+    fn of(span: &DiagnosticSpan, primary: bool) -> Self {
+        Self {
+            file: span.file_name.clone().into(),
+            lines: [span.line_start as u32, span.line_end as u32],
+            bytes: span.byte_start as usize..span.byte_end as usize,
+            primary,
+        }
+    }
+}

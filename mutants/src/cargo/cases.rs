@@ -1,0 +1,197 @@
+//! The tests in a test binary, and how to run one alone.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cli::selection::TestFilter;
+use crate::error::{Error, Result};
+use crate::report::TestId;
+use crate::runner::{FIRST_RUN_TIMEOUT, Protocol, Runner, Tool, Trial};
+use crate::text::shell_word;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestBinary {
+    pub package: String,
+    /// Cargo's name for it; as in `bin/NAME` when another target of the package has that name too.
+    pub target: String,
+    /// The crate's root file.
+    pub source: PathBuf,
+    pub executable: PathBuf,
+    /// What cargo is configured to run it through.
+    pub runner: Vec<OsString>,
+    pub cwd: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+    /// False for `harness = false`.
+    pub harness: bool,
+    /// The `cargo test …` that runs it.
+    pub cargo_command: String,
+}
+
+/// A test, as its binary lists it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listed {
+    pub name: String,
+    pub ignored: bool,
+    /// The binary has no tests to choose from: its `main` is the test.
+    pub whole_binary: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TestCase {
+    pub id: TestId,
+    pub binary: Arc<TestBinary>,
+    pub ignored: bool,
+    pub whole_binary: bool,
+    /// The names of the tests that were generated for this spec's `fails_without`.
+    pub claims: Vec<String>,
+}
+
+/// The tests of `binaries` that `filter` admits. Generated `fails_without` tests are not among them.
+pub fn list_tests(
+    runner: &Runner,
+    binaries: &[Arc<TestBinary>],
+    filter: &TestFilter,
+) -> Result<Vec<TestCase>> {
+    let lists = runner.map("Listing", binaries, |binary| binary.list(runner))?;
+    let cases = binaries
+        .iter()
+        .zip(&lists)
+        .flat_map(|(binary, list)| TestCase::all(binary, list));
+    Ok(cases.filter(|case| case.is_selected(filter)).collect())
+}
+
+impl TestBinary {
+    pub fn list(&self, runner: &Runner) -> Result<Vec<Listed>> {
+        let ask = |more: &[&str]| {
+            let (program, args) =
+                self.command(["--list", "--format", "terse"].iter().chain(more).copied());
+            let mut tool = Tool::new(program, &self.cwd)
+                .args(args)
+                .limited_to(FIRST_RUN_TIMEOUT);
+            tool.env.extend(
+                self.env
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Some(value.clone()))),
+            );
+            runner.capture(&tool)
+        };
+        let all = ask(&[])?;
+        let names = listed_names(&all.stdout);
+        if !self.harness && (!all.success || names.is_empty()) {
+            return Ok(vec![Listed {
+                name: self.target.clone(),
+                ignored: false,
+                whole_binary: true,
+            }]);
+        }
+        if !all.success {
+            let cause = format!("{} cannot list its tests", self.executable.display());
+            return Err(Error::could_not_judge(cause)
+                .evidence(&all.stderr)
+                .mend(format!("mend it so that `{}` passes", self.cargo_command)));
+        }
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ignored = ask(&["--ignored"])?;
+        let mut ignored = listed_names(&ignored.stdout);
+        ignored.sort_unstable();
+        let listed = |name: &str| Listed {
+            name: name.into(),
+            ignored: ignored.binary_search(&name).is_ok(),
+            whole_binary: false,
+        };
+        Ok(names.into_iter().map(listed).collect())
+    }
+
+    fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> (OsString, Vec<OsString>) {
+        let mut words = self.runner.clone();
+        words.push(self.executable.clone().into());
+        words.extend(args.into_iter().map(Into::into));
+        (words.remove(0), words)
+    }
+}
+
+fn listed_names(stdout: &str) -> Vec<&str> {
+    // Without `--bench`, a benchmark runs once as a test.
+    let kinds = [": test", ": benchmark", ": bench"];
+    stdout
+        .lines()
+        .filter_map(|line| kinds.iter().find_map(|kind| line.strip_suffix(kind)))
+        .collect()
+}
+
+impl TestCase {
+    /// The tests in `list`, each with its claims.
+    pub fn all(binary: &Arc<TestBinary>, list: &[Listed]) -> Vec<Self> {
+        let case = |listed: &Listed| Self {
+            id: TestId {
+                name: listed.name.clone(),
+                package: binary.package.clone(),
+                target: binary.target.clone(),
+            },
+            binary: binary.clone(),
+            ignored: listed.ignored,
+            whole_binary: listed.whole_binary,
+            claims: Vec::new(),
+        };
+        let mut list: Vec<_> = list.iter().collect();
+        // A spec sorts before its claims, since its name begins theirs.
+        list.sort_by_key(|listed| &listed.name);
+        let mut cases: Vec<Self> = Vec::new();
+        for listed in list {
+            let spec = listed
+                .name
+                .rsplit_once("::")
+                .filter(|(_, last)| last.starts_with("fails_without_"));
+            match spec.and_then(|(spec, _)| {
+                cases
+                    .binary_search_by(|case| case.id.name.as_str().cmp(spec))
+                    .ok()
+            }) {
+                Some(spec) => cases[spec].claims.push(listed.name.clone()),
+                None => cases.push(case(listed)),
+            }
+        }
+        cases
+    }
+
+    pub fn is_selected(&self, filter: &TestFilter) -> bool {
+        filter.admits(&self.id.name) && (filter.include_ignored || !self.ignored)
+    }
+
+    pub fn trial(&self) -> Trial {
+        self.trial_named(&self.id.name)
+    }
+
+    /// Runs this test, or one of its claims.
+    pub fn trial_named(&self, name: &str) -> Trial {
+        let mut args = Vec::new();
+        let mut rerun = self.binary.cargo_command.clone();
+        if !self.whole_binary {
+            // With more threads, libtest waits on a timer, which would hide every deadlock.
+            args = vec!["--exact", name, "--test-threads=1", "--nocapture"];
+            rerun += &format!(" -- --exact {}", shell_word(name));
+            if self.ignored {
+                args.push("--ignored");
+                rerun += " --ignored";
+            }
+        }
+        let (program, args) = self.binary.command(args);
+        Trial {
+            env: self.binary.env.clone(),
+            protocol: if self.whole_binary {
+                Protocol::ExitStatus
+            } else {
+                Protocol::Libtest
+            },
+            test: self.id.clone(),
+            overlaps: true,
+            rerun: Some(rerun),
+            ..Trial::command(program, args, &self.binary.cwd)
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The environment that `cargo test` gives a test binary.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use cargo_config2::{Config, ResolveOptions};
+use cargo_metadata::{BuildScript, Package};
+
+use super::workspace::{cargo_program, folder};
+use crate::cli::selection::CargoArgs;
+use crate::error::{Context, Error, Result};
+use crate::runner::{Runner, Tool};
+
+const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
+    "DYLD_FALLBACK_LIBRARY_PATH"
+} else {
+    "LD_LIBRARY_PATH"
+};
+
+/// What cargo's configuration and the toolchain add to every test's run.
+pub(super) struct Settings {
+    /// The `[env]` table, less what the user's own environment overrides.
+    env: Vec<(OsString, OsString)>,
+    /// `target.….runner`: a program and its arguments, or nothing.
+    pub runner: Vec<OsString>,
+    pub workspace_wrapper: Option<PathBuf>,
+    pub sysroot: PathBuf,
+    standard_libraries: PathBuf,
+}
+
+impl Settings {
+    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
+        let reading = || "read cargo's configuration";
+        let config = Config::load_with_cwd(dir).could_not(reading)?;
+        let target = match &config
+            .build_target_for_cli(&args.target)
+            .could_not(reading)?[..]
+        {
+            [] => None,
+            [target] => Some(target.clone()),
+            _ => {
+                return Err(
+                    Error::usage("cargo is configured to build for several targets")
+                        .mend("choose one with --target"),
+                );
+            }
+        };
+
+        let rustc = config.build.rustc.clone().unwrap_or_else(|| "rustc".into());
+        let tool = Tool::new(rustc, dir).args(["--print=sysroot", "--print=target-libdir"]);
+        let output =
+            runner.capture(&tool.args(target.iter().map(|target| format!("--target={target}"))))?;
+        let [sysroot, standard_libraries] = output
+            .stdout
+            .lines()
+            .map(PathBuf::from)
+            .collect::<Vec<_>>()
+            .try_into()
+            .map_err(|_| {
+                Error::could_not_judge("rustc does not say where its libraries are")
+                    .evidence(&output.stderr)
+            })?;
+
+        // The libraries are in SYSROOT/lib/rustlib/TRIPLE/lib, which saves asking for the host's triple.
+        let triple = standard_libraries
+            .parent()
+            .and_then(Path::file_name)
+            .unwrap_or_default()
+            .to_string_lossy();
+        let config =
+            Config::load_with_options(dir, ResolveOptions::default().host_triple(&*triple))
+                .could_not(reading)?;
+        let test_runner = config
+            .runner(target.as_deref().unwrap_or(&triple))
+            .could_not(reading)?;
+        let applies = |name: &str, force: bool| force || std::env::var_os(name).is_none();
+        Ok(Self {
+            env: config
+                .env
+                .iter()
+                .filter(|(name, value)| applies(name, value.force))
+                .map(|(name, value)| (name.into(), value.value.clone()))
+                .collect(),
+            runner: test_runner
+                .into_iter()
+                .flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args))
+                .collect(),
+            workspace_wrapper: config.build.rustc_workspace_wrapper.clone(),
+            sysroot,
+            standard_libraries,
+        })
+    }
+
+    /// The variables for `executable`, a test binary of `package`. `programs` are the package's
+    /// built binaries by name, and `scripts` the results of all build scripts.
+    pub fn for_test(
+        &self,
+        package: &Package,
+        executable: &Path,
+        programs: &[(&str, &Path)],
+        scripts: &[BuildScript],
+    ) -> Vec<(OsString, OsString)> {
+        let mut env = self.env.clone();
+        let mut set = |name: &str, value: OsString| env.push((name.into(), value));
+        for (name, value) in package_variables(package) {
+            set(name, value.into());
+        }
+        let toolchain_cargo = Some(self.sysroot.join("bin/cargo"))
+            .filter(|path| path.is_file() && std::env::var_os("CARGO").is_none());
+        set(
+            "CARGO",
+            toolchain_cargo.map_or_else(cargo_program, Into::into),
+        );
+        for (name, path) in programs {
+            set(&format!("CARGO_BIN_EXE_{name}"), path.into());
+        }
+        for script in scripts
+            .iter()
+            .filter(|script| script.package_id == package.id)
+        {
+            set("OUT_DIR", script.out_dir.clone().into());
+            script
+                .env
+                .iter()
+                .for_each(|(name, value)| set(name, value.into()));
+        }
+        if let Ok(path) = std::env::join_paths(self.library_folders(executable, scripts)) {
+            set(LIBRARY_PATH, path);
+        }
+        env
+    }
+
+    fn library_folders(&self, executable: &Path, scripts: &[BuildScript]) -> Vec<PathBuf> {
+        let own = executable.ancestors().skip(1).take(2).collect::<Vec<_>>();
+        let linked = scripts.iter().flat_map(|script| &script.linked_paths);
+        let linked = linked.map(|path| {
+            Path::new(
+                path.as_str()
+                    .split_once('=')
+                    .map_or(path.as_str(), |(_kind, path)| path),
+            )
+        });
+        // As for cargo, a folder outside the build is the system's business.
+        let linked =
+            linked.filter(|path| own.last().is_some_and(|profile| path.starts_with(profile)));
+        let mut folders: Vec<PathBuf> = linked
+            .chain(own.iter().rev().copied())
+            .map(Into::into)
+            .collect();
+        folders.push(self.standard_libraries.clone());
+        match std::env::var_os(LIBRARY_PATH) {
+            Some(inherited) => folders.extend(
+                std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty()),
+            ),
+            // Setting the variable turns off these defaults.
+            None if cfg!(target_os = "macos") => {
+                folders.extend(["/usr/local/lib".into(), "/usr/lib".into()])
+            }
+            None => {}
+        }
+        folders
+    }
+}
+
+fn package_variables(package: &Package) -> [(&'static str, String); 16] {
+    fn or_empty(value: &Option<impl ToString>) -> String {
+        value.as_ref().map(ToString::to_string).unwrap_or_default()
+    }
+    let version = &package.version;
+    [
+        ("CARGO_MANIFEST_DIR", folder(package).display().to_string()),
+        ("CARGO_MANIFEST_PATH", package.manifest_path.to_string()),
+        ("CARGO_PKG_NAME", package.name.to_string()),
+        ("CARGO_PKG_VERSION", version.to_string()),
+        ("CARGO_PKG_VERSION_MAJOR", version.major.to_string()),
+        ("CARGO_PKG_VERSION_MINOR", version.minor.to_string()),
+        ("CARGO_PKG_VERSION_PATCH", version.patch.to_string()),
+        ("CARGO_PKG_VERSION_PRE", version.pre.to_string()),
+        ("CARGO_PKG_AUTHORS", package.authors.join(":")),
+        ("CARGO_PKG_DESCRIPTION", or_empty(&package.description)),
+        ("CARGO_PKG_HOMEPAGE", or_empty(&package.homepage)),
+        ("CARGO_PKG_REPOSITORY", or_empty(&package.repository)),
+        ("CARGO_PKG_LICENSE", or_empty(&package.license)),
+        ("CARGO_PKG_LICENSE_FILE", or_empty(&package.license_file)),
+        ("CARGO_PKG_README", or_empty(&package.readme)),
+        ("CARGO_PKG_RUST_VERSION", or_empty(&package.rust_version)),
+    ]
+}

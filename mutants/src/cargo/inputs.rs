@@ -1,0 +1,92 @@
+//! Which files the compiler read for a unit, from the `.d` file that it wrote.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Unit, Workspace};
+
+/// Whether `unit` comes from a folder that the user may edit, rather than from a download.
+pub fn is_local(unit: &Unit) -> bool {
+    unit.package_id.repr.starts_with("path+")
+}
+
+pub(super) struct Inputs {
+    /// What the compiler wrote. Cargo may report a link to it instead.
+    pub output: PathBuf,
+    pub sources: Vec<PathBuf>,
+}
+
+impl Inputs {
+    /// `None` if the folder is not laid out as we know it.
+    pub fn of(workspace: &Workspace, unit: &Unit) -> Option<Self> {
+        let reported = unit.filenames.first()?.as_std_path();
+        let (output, list) = with_list(reported).or_else(|| original(workspace, unit, reported))?;
+        let sources = parse(&fs::read_to_string(list).ok()?)
+            .map(|path| workspace.root.join(path))
+            .collect();
+        Some(Self { output, sources })
+    }
+}
+
+/// `output` and its `.d` file, if the compiler wrote both. Beside a link, the `.d` file is cargo's
+/// own, and may date from another build.
+fn with_list(output: &Path) -> Option<(PathBuf, PathBuf)> {
+    let stem = output.file_stem()?.to_str()?;
+    let hashed = stem.rsplit_once('-').is_some_and(|(_, hash)| {
+        hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+    });
+    let stem = if output.extension().is_some() {
+        stem.strip_prefix("lib")?
+    } else {
+        stem
+    };
+    let list = output.with_file_name(format!("{stem}.d"));
+    ((hashed || output.parent()?.ends_with("deps")) && list.is_file())
+        .then(|| (output.to_owned(), list))
+}
+
+/// The file that `link` is a hard link to, or a copy of.
+fn original(workspace: &Workspace, unit: &Unit, link: &Path) -> Option<(PathBuf, PathBuf)> {
+    let likeness = |path: &Path| {
+        path.metadata()
+            .and_then(|file| Ok((file.len(), file.modified()?)))
+            .ok()
+    };
+    let wanted = likeness(link)?;
+    let folder = link.parent()?;
+    let folder = folder
+        .strip_prefix(&workspace.target_dir)
+        .map_or(folder.to_owned(), |rest| workspace.build_dir.join(rest));
+    let name = unit.target.name.replace('-', "_");
+    let entries = [folder.join("deps"), folder]
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
+    let namesakes = entries
+        .filter(|entry| entry.file_name().to_string_lossy().contains(&name))
+        .map(|entry| entry.path());
+    namesakes
+        .filter(|path| likeness(path) == Some(wanted))
+        .find_map(|path| with_list(&path))
+}
+
+/// Each source is named again on a line of its own, as a rule with nothing after the colon.
+fn parse(list: &str) -> impl Iterator<Item = String> {
+    let rules = list.lines().filter(|line| !line.starts_with("# "));
+    rules
+        .filter_map(|line| line.strip_suffix(':'))
+        .map(|path| path.replace("\\ ", " "))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sources_may_hold_spaces() {
+        let list = "/t/a.d: src/lib.rs src/a\\ b.rs\n\nsrc/lib.rs:\nsrc/a\\ b.rs:\n\n# env-dep:PATH=/bin:\n";
+        assert_eq!(
+            super::parse(list).collect::<Vec<_>>(),
+            ["src/lib.rs", "src/a b.rs"]
+        );
+    }
+}

@@ -1,0 +1,17 @@
+//! Asks cargo for a workspace's test binaries, and runs their tests as cargo would, without it.
+
+mod build;
+mod cases;
+mod environment;
+mod flags;
+mod in_place;
+mod inputs;
+mod stamp;
+mod workspace;
+
+pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Span, Unit};
+pub use cases::{Listed, TestBinary, TestCase, list_tests};
+pub use in_place::{Products, build_in_place};
+pub use inputs::is_local;
+pub use stamp::Stamp;
+pub use workspace::{Workspace, find_manifest, folder};

@@ -1,0 +1,174 @@
+//! A workspace's packages, and which of them the user means.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use cargo_metadata::{Metadata, Package};
+
+use super::environment::Settings;
+use crate::cli::selection::CargoArgs;
+use crate::error::{Context, Error, Result};
+use crate::runner::{Runner, Tool};
+use crate::text;
+
+pub struct Workspace {
+    /// Where cargo runs, which decides its configuration and its toolchain.
+    pub dir: PathBuf,
+    pub root: PathBuf,
+    pub target_dir: PathBuf,
+    /// Where cargo keeps what is not a final product. Unless configured, the target folder.
+    pub build_dir: PathBuf,
+    /// The members.
+    pub packages: Vec<Package>,
+    /// Indices of the members that the user's flags, or else cargo's defaults, choose.
+    selected: Vec<usize>,
+    settings: OnceLock<Settings>,
+}
+
+/// The `Cargo.toml` that cargo would use in `dir`, if there is one.
+pub fn find_manifest(dir: &Path, args: &CargoArgs) -> Option<PathBuf> {
+    match &args.manifest_path {
+        Some(path) => Some(dir.join(path)),
+        None => dir
+            .ancestors()
+            .map(|dir| dir.join("Cargo.toml"))
+            .find(|path| path.is_file()),
+    }
+}
+
+/// The cargo that started us, or else the one on the path.
+pub(super) fn cargo_program() -> OsString {
+    std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
+}
+
+impl Workspace {
+    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
+        if !find_manifest(dir, args).is_some_and(|path| path.is_file()) {
+            let cause = match &args.manifest_path {
+                Some(path) => format!("--manifest-path {} is not a file", path.display()),
+                None => format!("there is no Cargo.toml in {} or above it", dir.display()),
+            };
+            return Err(Error::usage(cause).mend("run this in a cargo project, name its Cargo.toml with --manifest-path, or give a test command after `--`"));
+        }
+        let mut tool = Tool::new(cargo_program(), dir)
+            .args([
+                "metadata",
+                "--format-version=1",
+                "--no-deps",
+                "--color=never",
+            ])
+            .args(args.common_flags());
+        if let Some(target_dir) = &args.target_dir {
+            tool = tool.env("CARGO_TARGET_DIR", target_dir);
+        }
+        let output = runner.capture(&tool)?;
+        if !output.success {
+            return Err(Error::could_not_judge("cargo cannot read this workspace")
+                .evidence(output.stderr)
+                .mend("mend it so that `cargo test` passes"));
+        }
+        let json = output
+            .stdout
+            .lines()
+            .find(|line| line.starts_with('{'))
+            .unwrap_or_default();
+        let metadata: Metadata =
+            serde_json::from_str(json).could_not(|| "understand `cargo metadata`")?;
+        Ok(Self {
+            dir: dir.to_owned(),
+            selected: select(&metadata, args)?,
+            root: metadata.workspace_root.into(),
+            build_dir: metadata
+                .build_directory
+                .unwrap_or_else(|| metadata.target_directory.clone())
+                .into(),
+            target_dir: metadata.target_directory.into(),
+            packages: metadata.packages,
+            settings: OnceLock::new(),
+        })
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &Package> {
+        self.selected.iter().map(|index| &self.packages[*index])
+    }
+
+    /// The member whose folder most closely holds `file`, which is absolute or from the root.
+    pub fn owner(&self, file: &Path) -> Option<&Package> {
+        let file = self.root.join(file);
+        let holders = self
+            .packages
+            .iter()
+            .filter(|package| file.starts_with(folder(package)));
+        holders.max_by_key(|package| folder(package).components().count())
+    }
+
+    /// False only if nothing in the workspace depends on the package `name`, however indirectly.
+    pub fn may_use(&self, name: &str) -> bool {
+        let direct = self
+            .packages
+            .iter()
+            .flat_map(|package| &package.dependencies)
+            .any(|dependency| dependency.name == name);
+        let locked = || {
+            std::fs::read_to_string(self.root.join("Cargo.lock"))
+                .is_ok_and(|lock| lock.contains(&format!("name = {name:?}")))
+        };
+        direct || locked()
+    }
+
+    /// Known once something was built.
+    pub(super) fn sysroot(&self) -> Option<&Path> {
+        self.settings
+            .get()
+            .map(|settings| settings.sysroot.as_path())
+    }
+
+    pub(super) fn settings(&self, runner: &Runner, args: &CargoArgs) -> Result<&Settings> {
+        if let Some(settings) = self.settings.get() {
+            return Ok(settings);
+        }
+        let settings = Settings::load(runner, &self.dir, args)?;
+        Ok(self.settings.get_or_init(|| settings))
+    }
+}
+
+pub fn folder(package: &Package) -> &Path {
+    package
+        .manifest_path
+        .as_std_path()
+        .parent()
+        .expect("a manifest is a file in a folder")
+}
+
+fn select(metadata: &Metadata, args: &CargoArgs) -> Result<Vec<usize>> {
+    let members = &metadata.packages;
+    if let Some(spec) = args
+        .packages
+        .iter()
+        .find(|spec| !members.iter().any(|package| names(spec, package)))
+    {
+        let known = members.iter().map(|package| package.name.as_str());
+        let mend = match text::nearest(spec, known.clone()) {
+            Some(nearest) => format!("did you mean {nearest:?}?"),
+            None => format!("its packages are {}", known.collect::<Vec<_>>().join(", ")),
+        };
+        return Err(Error::usage(format!("this workspace has no package {spec:?}")).mend(mend));
+    }
+    let defaults = &metadata.workspace_default_members;
+    let is_selected = |package: &Package| match &args.packages[..] {
+        _ if args.workspace => !args.exclude.iter().any(|spec| names(spec, package)),
+        [] => defaults.is_missing() || defaults.contains(&package.id),
+        specs => specs.iter().any(|spec| names(spec, package)),
+    };
+    Ok((0..members.len())
+        .filter(|index| is_selected(&members[*index]))
+        .collect())
+}
+
+/// Whether `spec` is the package's id, or its name (or a glob for it) with perhaps `@VERSION`.
+fn names(spec: &str, package: &Package) -> bool {
+    let (name, version) = spec.split_once('@').unwrap_or((spec, ""));
+    let by_name = glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(&package.name));
+    package.id.repr == spec || (by_name && package.version.to_string().starts_with(version))
+}

@@ -1,0 +1,12 @@
+//! A short name for some data, the same in every build and on every machine.
+
+/// FNV-1a over `parts`, as 16 hex digits. It tells accidents apart, not forgeries.
+pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    for part in parts {
+        for byte in part.as_ref().iter().chain(&[0]) {
+            hash = (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        }
+    }
+    format!("{hash:016x}")
+}

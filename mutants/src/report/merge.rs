@@ -1,0 +1,151 @@
+//! Joins the reports of shards into the report of an unsharded run.
+
+use std::collections::BTreeMap;
+
+use super::{FORMAT, Report};
+use crate::error::{Error, Result};
+
+const WRITE_THEM: &str = "give it the files of `misfire prove --shard K/N --report json=PATH`";
+
+impl Report {
+    /// Reads a report that came from `origin`, such as a file's name.
+    pub fn from_json(origin: &str, text: &str) -> Result<Self> {
+        let not_a_report = |why: &dyn std::fmt::Display| {
+            Error::usage(format!("{origin} is not a report of misfire prove: {why}"))
+                .mend(WRITE_THEM)
+        };
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let document: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
+        match document["format"].as_u64() {
+            Some(format) if format == u64::from(FORMAT) => {}
+            Some(format) => {
+                let cause =
+                    format!("{origin} has format {format}, and this misfire reads format {FORMAT}");
+                return Err(
+                    Error::usage(cause).mend("merge with the version of misfire that wrote it")
+                );
+            }
+            None => return Err(not_a_report(&"it has no \"format\" number")),
+        }
+        if let Some(cause) = document["error"]["cause"].as_str() {
+            return Err(Error::could_not_judge(format!(
+                "the run that wrote {origin} gave up: {cause}"
+            ))
+            .mend("run that shard again"));
+        }
+        let report: Self = serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
+        let intact = report
+            .tests
+            .iter()
+            .chain(&report.other_failures)
+            .map(|test| &test.intact);
+        let mut tallies = intact.chain(
+            report
+                .guards
+                .iter()
+                .flat_map(|guard| &guard.tests)
+                .map(|test| &test.tally),
+        );
+        if tallies.any(|tally| {
+            u64::from(tally.failed) + u64::from(tally.inconclusive) > u64::from(tally.runs)
+        }) {
+            return Err(not_a_report(&"a test has more failures than runs"));
+        }
+        if report
+            .shard
+            .is_some_and(|shard| !(1..=shard.count).contains(&shard.index))
+        {
+            return Err(not_a_report(
+                &"its shard is not between 1 and the number of shards",
+            ));
+        }
+        Ok(report)
+    }
+}
+
+/// Each report comes with where it is from. An unsharded one counts as shard 1 of 1.
+pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
+    check_same_work(&reports)?;
+    check_each_shard_once(&reports)?;
+    reports.sort_by_key(|(_, report)| position(report));
+    let mut reports = reports.into_iter().map(|(_, report)| report);
+    let mut whole = reports
+        .next()
+        .ok_or_else(|| Error::usage("there is no report to merge").mend(WRITE_THEM))?;
+    for shard in reports {
+        whole.guards.extend(shard.guards);
+        whole.tests.extend(shard.tests);
+        whole.claims.extend(shard.claims);
+        whole.other_failures.extend(shard.other_failures);
+        shard.notes.into_iter().for_each(|note| whole.note(note));
+    }
+    (whole.shard, whole.work) = (None, None);
+    whole.judge();
+    Ok(whole)
+}
+
+fn position(report: &Report) -> (u32, u32) {
+    report
+        .shard
+        .map_or((1, 1), |shard| (shard.index, shard.count))
+}
+
+fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
+    let facts = |report: &Report| {
+        let or_none = |value: &Option<String>| value.clone().unwrap_or_else(|| "none".into());
+        [
+            ("are of different commits", or_none(&report.commit)),
+            ("have different bases", or_none(&report.base)),
+            (
+                "split the work into different numbers of shards",
+                position(report).1.to_string(),
+            ),
+            ("have different --runs", report.runs.to_string()),
+            ("differ in --strict", report.strict.to_string()),
+            ("split different guards or tests", or_none(&report.work)),
+        ]
+    };
+    for pair in reports.windows(2) {
+        let [(first, a), (second, b)] = pair else {
+            continue;
+        };
+        if let Some(((differ, a), (_, b))) =
+            facts(a).into_iter().zip(facts(b)).find(|(a, b)| a != b)
+        {
+            let cause = format!("{first} and {second} {differ} ({a} and {b})");
+            return Err(Error::usage(cause).mend(
+                "run every shard on the same tree, with the same flags apart from K in --shard K/N",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_each_shard_once(reports: &[(String, Report)]) -> Result<()> {
+    let (mut origins, mut total) = (BTreeMap::new(), 0);
+    for (origin, report) in reports {
+        let (index, count) = position(report);
+        total = count;
+        if let Some(other) = origins.insert(index, origin) {
+            return Err(Error::usage(format!(
+                "shard {index}/{count} is doubled: it is in {other} and in {origin}"
+            ))
+            .mend("give each shard's report once"));
+        }
+    }
+    let missing: Vec<_> = (1..=total)
+        .filter(|index| !origins.contains_key(index))
+        .take(20)
+        .map(|index| format!("{index}/{total}"))
+        .collect();
+    match &missing[..] {
+        [] => Ok(()),
+        [one] => Err(Error::usage(format!("shard {one} is missing"))
+            .mend(format!("add the report of `misfire prove --shard {one}`"))),
+        many => Err(
+            Error::usage(format!("shards {} are missing", many.join(", ")))
+                .mend("add their reports"),
+        ),
+    }
+}

@@ -1,0 +1,48 @@
+//! A progress line on stderr, only when that is a terminal.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::text::printable;
+
+/// Cleared on drop.
+pub struct Progress(Option<ProgressBar>);
+
+impl Progress {
+    pub fn counting(label: &str, total: u64) -> Self {
+        Self::new(
+            label,
+            total,
+            "{prefix} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}",
+        )
+    }
+
+    pub fn waiting(label: &str) -> Self {
+        Self::new(label, 0, "{prefix} {elapsed} {wide_msg}")
+    }
+
+    fn new(label: &str, total: u64, template: &str) -> Self {
+        let bar = ProgressBar::new(total);
+        Self((!bar.is_hidden()).then(|| {
+            let style = ProgressStyle::with_template(template).expect("the templates are fixed");
+            let bar = bar
+                .with_style(style.progress_chars("=> "))
+                .with_prefix(printable(label));
+            bar.enable_steady_tick(Duration::from_millis(250));
+            bar.with_finish(ProgressFinish::AndClear)
+        }))
+    }
+
+    pub fn now_at(&self, what: impl FnOnce() -> String) {
+        if let Some(bar) = &self.0 {
+            bar.set_message(printable(&what()));
+        }
+    }
+
+    pub fn step(&self) {
+        if let Some(bar) = &self.0 {
+            bar.inc(1);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs each of many trials many times.
+
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use super::queue::{Next, Queue};
+use super::{Progress, Run, Runner, Runs, Trial};
+use crate::error::{Error, Result};
+use crate::report::{How, RunResult};
+
+/// How many runs that only wait may be under way beside the jobs.
+const MOST_WAITING: u32 = 64;
+
+impl Runner {
+    /// Runs every trial `runs` times, and sums each one's runs.
+    pub fn repeat(&self, label: &str, trials: &[Trial], runs: u32) -> Result<Vec<Runs>> {
+        let mut sums = vec![Runs::default(); trials.len()];
+        let trials: Vec<_> = trials.iter().map(|trial| (trial, runs)).collect();
+        self.repeat_each(label, &trials, |index, run| sums[index].record(run))?;
+        Ok(sums)
+    }
+
+    /// Runs each trial its own number of times, and hands each run to `record` with the trial's index.
+    pub fn repeat_each(
+        &self,
+        label: &str,
+        trials: &[(&Trial, u32)],
+        record: impl FnMut(usize, Run) + Send,
+    ) -> Result<()> {
+        let total: u64 = trials.iter().map(|(_, runs)| u64::from(*runs)).sum();
+        let queue = Queue::new(trials.iter().copied());
+        let batch = Batch {
+            runner: self,
+            trials,
+            progress: Progress::counting(label, total),
+            state: Mutex::new(State {
+                queue,
+                record,
+                waiting: 0,
+                error: None,
+            }),
+            changed: Condvar::new(),
+        };
+        thread::scope(|scope| {
+            for _ in 1..total.min(self.jobs as u64) {
+                scope.spawn(|| batch.work(scope));
+            }
+            batch.work(scope);
+        });
+        batch.lock().error.take().map_or(Ok(()), Err)
+    }
+}
+
+struct Batch<'a, F> {
+    runner: &'a Runner,
+    trials: &'a [(&'a Trial, u32)],
+    progress: Progress,
+    state: Mutex<State<F>>,
+    changed: Condvar,
+}
+
+struct State<F> {
+    queue: Queue,
+    record: F,
+    /// Runs under way that hold no job.
+    waiting: u32,
+    error: Option<Error>,
+}
+
+impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
+    fn lock(&self) -> MutexGuard<'_, State<F>> {
+        self.state.lock().unwrap()
+    }
+
+    fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
+        while let Some(index) = self.next() {
+            let trial = self.trials[index].0;
+            self.progress.now_at(|| match &trial.revert {
+                Some(guard) => format!("{} without {guard}", trial.test.name),
+                None => trial.test.name.clone(),
+            });
+            let run = self.runner.once(trial);
+            if let Ok(run) = &run
+                && run.failed_idly()
+                && !self.runner.jobs_are_a_limit
+            {
+                self.widen(scope, index, Likeness::of(run));
+            }
+            self.end(index, run);
+        }
+    }
+
+    fn next(&self) -> Option<usize> {
+        let mut state = self.lock();
+        while state.error.is_none() {
+            match state.queue.start_next() {
+                Next::Run(index) => return Some(index),
+                Next::Wait => state = self.changed.wait(state).unwrap(),
+                Next::Done => break,
+            }
+        }
+        None
+    }
+
+    /// A failure that was all waiting need not be waited out once for each repeat: the rest start
+    /// together. Each still gets its whole timeout. One that fails unlike the first may have tripped
+    /// over the crowd, so it does not count and is done again.
+    fn widen<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        index: usize,
+        first: Likeness,
+    ) {
+        let mut state = self.lock();
+        let room = MOST_WAITING - state.waiting;
+        let started = state.queue.widen(index, room);
+        state.waiting += started;
+        drop(state);
+        for _ in 0..started {
+            scope.spawn(move || {
+                let run = self.runner.once(self.trials[index].0);
+                self.lock().waiting -= 1;
+                // An error may be the crowd's too, as when descriptors run out. A lasting one comes again.
+                if run.as_ref().is_ok_and(|run| first.admits(run)) {
+                    self.end(index, run);
+                } else {
+                    self.lock().queue.put_back(index);
+                    self.changed.notify_all();
+                }
+            });
+        }
+    }
+
+    fn end(&self, index: usize, run: Result<Run>) {
+        let mut state = self.lock();
+        state.queue.end(index);
+        match run {
+            Ok(run) => (state.record)(index, run),
+            Err(error) => drop(state.error.get_or_insert(error)),
+        }
+        drop(state);
+        self.progress.step();
+        self.changed.notify_all();
+    }
+}
+
+/// What a run in a crowd must share with the run that failed before there was one.
+#[derive(Clone, Copy)]
+struct Likeness {
+    how: Option<How>,
+    elapsed: Duration,
+}
+
+impl Likeness {
+    fn of(run: &Run) -> Self {
+        let how = if let RunResult::Failed(how, _) = run.result {
+            Some(how)
+        } else {
+            None
+        };
+        Self {
+            how,
+            elapsed: run.elapsed,
+        }
+    }
+
+    fn admits(self, run: &Run) -> bool {
+        run.result == RunResult::Passed
+            || (Self::of(run).how == self.how && run.elapsed * 2 >= self.elapsed)
+    }
+}
