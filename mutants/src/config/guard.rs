@@ -101,6 +101,10 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
 }
 
 impl Entry {
+    pub(super) fn patch(&self) -> Option<&str> {
+        self.patch.as_ref().map(|patch| patch.get_ref().as_str())
+    }
+
     pub(super) fn resolve(&self, source: &Source) -> Result<FileGuard> {
         let name = self.name.get_ref();
         let refuse = |at: &Spanned<String>, (cause, mend): Problem| {

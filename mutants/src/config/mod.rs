@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::scratch;
 pub use guard::{FileGuard, Rewrite};
 pub use pattern::Pattern;
-pub use source::Source;
+pub use source::{Source, decode};
 
 pub const FILE_NAME: &str = "misfire.toml";
 
@@ -171,6 +171,17 @@ impl Config {
         let mut overrides = self.overrides.iter().rev();
         let found = overrides.find(|o| o.pattern.matches(&o.folder, file));
         found.map(|found| found.side)
+    }
+
+    /// Whether `file` is this file or one of its patches, which belong to neither side.
+    pub fn is_own_file(&self, file: &Path) -> bool {
+        self.source.as_ref().is_some_and(|source| {
+            let mut patches = self
+                .guards
+                .iter()
+                .filter_map(|entry| entry.get_ref().patch());
+            file == source.path() || patches.any(|patch| source.resolve(patch) == file)
+        })
     }
 
     /// Works out what each `[[guard]]` does to the files as they are now.

@@ -117,7 +117,7 @@ fn explain(message: &str, line: &str) -> (String, String) {
 }
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark. Fails with the first bad line.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, usize> {
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
         String::from_utf16(&units).map_err(|_| 1_usize)

@@ -49,6 +49,17 @@ pub enum Mode {
     Symlink,
 }
 
+impl Mode {
+    /// As git writes it.
+    pub fn octal(self) -> &'static str {
+        match self {
+            Mode::File => "100644",
+            Mode::Executable => "100755",
+            Mode::Symlink => "120000",
+        }
+    }
+}
+
 impl FileChange {
     /// Where the file is now, or was if it is gone.
     pub fn path(&self) -> &Path {
@@ -199,12 +210,9 @@ fn ids_now<'a>(
 }
 
 fn mode_of(octal: &str) -> Option<Mode> {
-    match octal {
-        "100644" => Some(Mode::File),
-        "100755" => Some(Mode::Executable),
-        "120000" => Some(Mode::Symlink),
-        _ => None,
-    }
+    [Mode::File, Mode::Executable, Mode::Symlink]
+        .into_iter()
+        .find(|mode| mode.octal() == octal)
 }
 
 fn mode_on_disk(root: &Path, path: &Path) -> Option<Mode> {

@@ -17,6 +17,8 @@ pub fn prove(args: &ProveArgs) -> Result<Report> {
     // Each source of guards adds its own, and the tests that it ran.
     if args.command.is_empty() {
         code::prove(&session, &mut report)?;
+    } else {
+        crate::command::prove(&session, &mut report)?;
     }
 
     session.finish(&mut report)?;

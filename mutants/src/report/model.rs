@@ -1,5 +1,7 @@
 //! The report, field for field as `--json` prints it.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Rate, Shard, Tally};
@@ -24,6 +26,9 @@ pub struct Report {
     pub runs: u32,
     #[serde(default)]
     pub strict: bool,
+    /// The workspace's root as seen from the top of its repository, where the two differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
     /// `HEAD`, where there is a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
@@ -167,6 +172,7 @@ impl Report {
             notes: Vec::new(),
             runs,
             strict,
+            root: None,
             commit: None,
             base: None,
             shard: None,
@@ -185,6 +191,28 @@ impl Report {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// Records the folder that guards' files are named from.
+    pub fn set_root(&mut self, root: &Path) {
+        let top = root.ancestors().find(|folder| folder.join(".git").exists());
+        let below = top.and_then(|top| root.strip_prefix(top).ok()?.to_str());
+        self.root = below.filter(|below| !below.is_empty()).map(str::to_owned);
+    }
+
+    /// A guard's file as seen from the top of the repository, which is how code hosts name it.
+    pub fn path_from_top(&self, file: &str) -> String {
+        let Some(root) = self.root.as_ref().filter(|_| !file.starts_with('/')) else {
+            return file.into();
+        };
+        let mut names: Vec<&str> = Vec::new();
+        for name in root.split('/').chain(file.split('/')) {
+            match names.last() {
+                Some(last) if name == ".." && *last != ".." => drop(names.pop()),
+                _ => names.push(name),
+            }
+        }
+        names.join("/")
     }
 
     pub fn to_json(&self) -> String {

@@ -97,6 +97,11 @@ impl Scratch {
         self.apply(&[])
     }
 
+    /// Makes the chosen files newer than every build, as if they had been edited.
+    pub fn touch_all(&self, chosen: impl Fn(&Path) -> bool) -> Result<(), ScratchError> {
+        files::touch_below(&self.root, chosen).at(&self.root)
+    }
+
     /// Notes what is there before the first edit: in memory, and for the next run if this one dies.
     fn remember(&mut self, copy: &Path) -> Result<(), ScratchError> {
         if !self.intact.contains_key(copy) {

@@ -62,12 +62,20 @@ pub(super) fn touch(path: &Path, tree: &Path) -> io::Result<()> {
         // The kernel's own stamp comes from a coarser clock, and may equal that of the last build.
         return set_modified(path, SystemTime::now());
     }
-    let mut pending = Vec::from_iter(path.canonicalize().ok().filter(|to| to.starts_with(tree)));
+    let target = path
+        .canonicalize()
+        .ok()
+        .filter(|target| target.starts_with(tree));
+    target.map_or(Ok(()), |target| touch_below(&target, |_| true))
+}
+
+pub(super) fn touch_below(top: &Path, chosen: impl Fn(&Path) -> bool) -> io::Result<()> {
+    let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let metadata = fs::symlink_metadata(&path)?;
         if metadata.is_dir() {
             pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
-        } else if metadata.is_file() {
+        } else if metadata.is_file() && chosen(&path) {
             set_modified(&path, SystemTime::now())?;
         }
     }

@@ -42,6 +42,8 @@ pub struct Options {
 pub struct Scratch {
     slot: Slot,
     mirror: Mirror,
+    repo: Option<Repo>,
+    options: Options,
     original: PathBuf,
     root: PathBuf,
     /// For each edited path in the copy, what was there before.
@@ -57,16 +59,28 @@ impl Scratch {
             .filter(|repo| looks_after(repo, &dir));
         let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
         let slot = Slot::claim(options.home.as_deref(), &original)?;
-        let survey = survey::take(&original, repo.as_ref(), options, &slot)?;
-        let mirror = Mirror::new(slot.tree(), survey.roots.clone());
-        sync::sync(&survey, &mirror, &slot)?;
+        let mirror = refresh(&original, repo.as_ref(), options, &slot)?;
         Ok(Scratch {
             root: mirror.path(&original),
+            options: options.clone(),
+            intact: BTreeMap::new(),
             slot,
             mirror,
             original,
-            intact: BTreeMap::new(),
+            repo,
         })
+    }
+
+    /// Undoes all edits, and also whatever builds and tests have done to the copy.
+    pub fn reset(&mut self) -> Result<(), ScratchError> {
+        self.restore()?;
+        self.mirror = refresh(
+            &self.original,
+            self.repo.as_ref(),
+            &self.options,
+            &self.slot,
+        )?;
+        Ok(())
     }
 
     /// The top of the user's tree.
@@ -136,6 +150,26 @@ impl Scratch {
         }
         changes.into_iter().collect()
     }
+}
+
+fn refresh(
+    original: &Path,
+    repo: Option<&Repo>,
+    options: &Options,
+    slot: &Slot,
+) -> Result<Mirror, ScratchError> {
+    let survey = survey::take(original, repo, options, slot)?;
+    let mirror = Mirror::new(slot.tree(), survey.roots.clone());
+    sync::sync(&survey, &mirror, slot)?;
+    Ok(mirror)
+}
+
+/// The folder that [`Scratch::open`] copies for `dir`.
+pub fn project_root(dir: &Path) -> PathBuf {
+    let repo = Repo::discover(dir)
+        .ok()
+        .filter(|repo| looks_after(repo, dir));
+    repo.map_or(dir.into(), |repo| repo.root().into())
 }
 
 /// A folder that git ignores, or that merely lies under a repository of dotfiles, stands alone.

@@ -20,6 +20,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     let Some(suite) = Suite::prepare(session)? else {
         return Ok(());
     };
+    report.set_root(&suite.root);
     let found = gather(&suite, source::scan(&suite.root, &suite.crate_roots()));
     let names: Vec<_> = found.keys().cloned().collect();
     let taken: Vec<_> = found

@@ -1,0 +1,309 @@
+//! Just enough of each language to tell code from comments and layout.
+//!
+//! When in doubt, text is code: the cost is then a part too many, never a fix overlooked.
+
+use std::path::Path;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    /// C and its kin: `//` and `/* */`.
+    C,
+    /// The same, with template strings and regular expressions.
+    JavaScript,
+    Python,
+    /// Only a comment that has a line to itself is known, and it starts with this.
+    Lines(&'static str),
+    Unknown,
+}
+
+fn family(path: &Path, text: &[u8]) -> Family {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let runs = |program: &str| {
+        first_line.starts_with(b"#!") && find(first_line, program.as_bytes()).is_some()
+    };
+    match name.rsplit('.').next().unwrap_or_default() {
+        "c" | "h" | "cc" | "cpp" | "cxx" | "hh" | "hpp" | "hxx" | "m" | "mm" | "java" | "kt"
+        | "cs" | "go" | "rs" | "swift" | "scala" | "dart" | "proto" | "zig" => Family::C,
+        "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => Family::JavaScript,
+        "py" | "pyi" | "pyx" => Family::Python,
+        "sh" | "bash" | "zsh" | "rb" | "pl" | "pm" | "r" | "R" | "jl" | "ex" | "exs" | "toml"
+        | "yaml" | "yml" | "cfg" | "cmake" | "mk" | "am" | "ac" | "Makefile" | "Dockerfile" => {
+            Family::Lines("#")
+        }
+        "lua" | "sql" | "hs" | "elm" => Family::Lines("--"),
+        "el" | "clj" | "lisp" | "scm" | "ini" => Family::Lines(";"),
+        "erl" | "tex" => Family::Lines("%"),
+        "php" => Family::Lines("//"),
+        _ if name == "CMakeLists.txt" => Family::Lines("#"),
+        _ if runs("python") => Family::Python,
+        _ if runs("node") => Family::JavaScript,
+        _ if runs("") => Family::Lines("#"),
+        _ => Family::Unknown,
+    }
+}
+
+/// Whether `path` is a program's source, which no tool would accept with nonsense in it.
+pub fn is_source(path: &Path, text: &[u8]) -> bool {
+    let is_script = path.extension().is_some_and(|e| {
+        ["sh", "rb", "pl", "lua", "php"]
+            .iter()
+            .any(|known| e == *known)
+    });
+    is_script
+        || matches!(
+            family(path, text),
+            Family::C | Family::JavaScript | Family::Python
+        )
+}
+
+/// What is left of a file without its comments and layout.
+#[derive(Debug, Default, PartialEq)]
+pub struct Code {
+    text: Vec<u8>,
+    /// Brackets opened, less brackets closed.
+    pub balance: i32,
+}
+
+pub fn code(path: &Path, text: &[u8]) -> Code {
+    match family(path, text) {
+        Family::Unknown => Code {
+            text: lines_of_code(text, None),
+            balance: 0,
+        },
+        Family::Lines(mark) => Code {
+            text: lines_of_code(text, Some(mark)),
+            balance: 0,
+        },
+        family => tokens(text, family),
+    }
+}
+
+/// Comments that tools obey.
+fn is_directive(comment: &[u8]) -> bool {
+    let marks = [
+        "#!",
+        "//go:",
+        "// +build",
+        "//export ",
+        "/// <reference",
+        "--[[",
+        "#cgo",
+    ];
+    let words = [
+        "coding:",
+        "coding=",
+        "frozen_string_literal",
+        "cython:",
+        "@jsx",
+        "@flow",
+    ];
+    marks
+        .iter()
+        .any(|mark| comment.starts_with(mark.as_bytes()))
+        || words
+            .iter()
+            .any(|word| find(comment, word.as_bytes()).is_some())
+}
+
+fn lines_of_code(text: &[u8], mark: Option<&str>) -> Vec<u8> {
+    let mut code = Vec::new();
+    let mut here_document: Option<&[u8]> = None;
+    for line in text.split(|&byte| byte == b'\n') {
+        let bare = line.trim_ascii();
+        let is_comment =
+            mark.is_some_and(|mark| bare.starts_with(mark.as_bytes())) && !is_directive(bare);
+        if let Some(end) = here_document {
+            here_document = (bare != end).then_some(end);
+        } else if bare.is_empty() || is_comment {
+            continue;
+        } else if let Some(at) = find(bare, b"<<") {
+            let rest = &bare[at + 2..];
+            let start = rest
+                .iter()
+                .take_while(|byte| b"-~'\" ".contains(byte))
+                .count();
+            let length = rest[start..]
+                .iter()
+                .take_while(|byte| byte.is_ascii_uppercase() || **byte == b'_')
+                .count();
+            here_document = (length > 0).then(|| &rest[start..start + length]);
+        }
+        code.extend([line, b"\n"].concat());
+    }
+    code
+}
+
+fn tokens(text: &[u8], family: Family) -> Code {
+    let mut code = Code::default();
+    // The white space since the last token, or since the last line break in it.
+    let (mut gap, mut broke) = (Vec::new(), false);
+    // A preprocessor line, in which every space and the line's end count.
+    let mut in_directive = false;
+    let mut last: &[u8] = b"";
+    let mut rest = text;
+    while let [first, ..] = *rest {
+        let (length, is_code) = match first {
+            b'\n' => {
+                (gap, broke) = (Vec::new(), true);
+                (1, false)
+            }
+            b' ' | b'\t' | b'\r' => {
+                gap.push(first);
+                (1, false)
+            }
+            _ => match comment(rest, family) {
+                Some(length) => (length, is_directive(&rest[..length])),
+                None => {
+                    let length = token(rest, family, last);
+                    let starts_a_body =
+                        last.is_empty() || broke && (last == b":" || last.starts_with(b"#"));
+                    let is_docstring = family == Family::Python
+                        && code.balance == 0
+                        && starts_a_body
+                        && is_lone_long_string(rest, length);
+                    (length, !is_docstring)
+                }
+            },
+        };
+        let (token, after) = rest.split_at(length);
+        rest = after;
+        if !is_code {
+            continue;
+        }
+        let continues = [&b"("[..], b"[", b",", b"{", b";"].contains(&last)
+            || [&b")"[..], b"]", b"}"].contains(&token);
+        match family {
+            _ if last.is_empty() => {}
+            Family::Python if broke && code.balance == 0 => {
+                code.text.extend([b"\n", &gap[..]].concat())
+            }
+            Family::Python => {}
+            _ if broke && (in_directive || first == b'#' || !continues) => code.text.push(b'\n'),
+            _ if in_directive && !gap.is_empty() => code.text.push(b' '),
+            _ => {}
+        }
+        if broke || last.is_empty() {
+            in_directive = first == b'#' && family == Family::C || in_directive && last == b"\\";
+        }
+        code.balance += i32::from(b"([{".contains(&first)) - i32::from(b")]}".contains(&first));
+        code.text.extend([token, b"\0"].concat());
+        (gap, broke, last) = (Vec::new(), false, token);
+    }
+    code
+}
+
+/// The length of the comment that `text` starts with.
+fn comment(text: &[u8], family: Family) -> Option<usize> {
+    let line = || find(text, b"\n").unwrap_or(text.len());
+    match (family, text) {
+        (Family::Python, [b'#', ..]) => Some(line()),
+        (Family::Python, _) => None,
+        (_, [b'/', b'/', ..]) => Some(line()),
+        (_, [b'/', b'*', inside @ ..]) => find(inside, b"*/").map(|end| end + 4),
+        _ => None,
+    }
+}
+
+/// The length of the word, string, operator or bracket that `text` starts with.
+fn token(text: &[u8], family: Family, last: &[u8]) -> usize {
+    let is_word =
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_$".contains(byte);
+    let is_operator = |byte: &u8| b"+-*%<>=!&|^?.".contains(byte);
+    let follows_a_value = last
+        .last()
+        .is_some_and(|byte| is_word(byte) || b")]\"'`".contains(byte))
+        && last != b"return";
+    let quoted = match text {
+        [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] => quoted(text, 3, true),
+        [b'`', ..] => quoted(text, 1, true),
+        [b'"', ..] => quoted(text, 1, family == Family::C),
+        [b'\'', ..] => quoted(text, 1, false),
+        [b'/', ..] if family == Family::JavaScript && !follows_a_value => quoted(text, 1, false),
+        _ => None,
+    };
+    let run = |belongs: &dyn Fn(&u8) -> bool| text.iter().take_while(|byte| belongs(byte)).count();
+    quoted.unwrap_or_else(|| run(&is_word).max(run(&is_operator)).max(1))
+}
+
+/// The length of text that opens and closes with the same `width` bytes.
+fn quoted(text: &[u8], width: usize, spans_lines: bool) -> Option<usize> {
+    let mut at = width;
+    while !text.get(at..)?.starts_with(&text[..width]) {
+        match text.get(at)? {
+            b'\\' => at += 2,
+            b'\n' if !spans_lines => return None,
+            _ => at += 1,
+        }
+    }
+    Some(at + width)
+}
+
+fn is_lone_long_string(text: &[u8], length: usize) -> bool {
+    let after = text[length..]
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    (text.starts_with(b"\"\"\"") || text.starts_with(b"'''")) && after.trim_ascii().is_empty()
+}
+
+fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    (0..=text.len()).find(|&at| text[at..].starts_with(wanted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn same(name: &str, a: &str, b: &str) -> bool {
+        code(name.as_ref(), a.as_bytes()) == code(name.as_ref(), b.as_bytes())
+    }
+
+    #[test]
+    fn comments_and_layout_are_not_code() {
+        for (name, a, b) in [
+            ("a.py", "x = 1\n", "# why\n\nx=1  # one\n"),
+            (
+                "a.py",
+                "def f():\n    return g(1, 2)\n",
+                "def f():\n    \"\"\"Docs.\n\n    More.\"\"\"\n    return g(\n        1, 2\n    )\n",
+            ),
+            (
+                "a.c",
+                "int f(int a, int b) { return 0; }",
+                "/* it's\n * f */\nint f(int a,\n      int b) {\n\treturn 0; // zero\n}\n",
+            ),
+            ("a.js", "x = /'/.test(y)\n", "x = /'/.test(y) // isn't\n"),
+            ("run", "#!/bin/sh\na\n", "#!/bin/sh\n\n  # why\na\n"),
+            ("a.dat", "a\nb\n", "a\n\nb\n"),
+        ] {
+            assert!(same(name, a, b), "{b}");
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_them_is_code() {
+        for (name, a, b) in [
+            ("a.py", "if a:\n    b\n    c\n", "if a:\n    b\nc\n"),
+            ("a.py", "x = '# a'\n", "x = '# b'\n"),
+            ("a.py", "x = '''\n# a\n'''\n", "x = '''\n# a\n\n'''\n"),
+            ("a.py", "x = {1:\n'''a'''\n}", "x = {1:\n'''b'''\n}"),
+            ("a.py", "x = a // 2\n", "x = a // 3\n"),
+            ("a.c", "#define A 1\n", "#define A 2\n"),
+            ("a.c", "#define A(x)\n", "#define A (x)\n"),
+            ("a.c", "{\n*p = 1;\n}", "{\n*p = 2;\n}"),
+            ("a.c", "a - -b", "a --b"),
+            ("a.js", "u = 'http://a'", "u = 'http://b'"),
+            ("a.js", "r = /\\/*a/; b /* */", "r = /\\/*b/; b /* */"),
+            ("a.js", "return\na", "return a"),
+            ("a.js", "`\n// a\n`", "`\n// b\n`"),
+            ("a.go", "//go:build linux\n", "//go:build unix\n"),
+            ("a.sh", "#!/bin/sh\n", "#!/bin/bash\n"),
+            ("a.sh", "cat <<EOF\n# a\nEOF\n", "cat <<EOF\n# b\nEOF\n"),
+            ("a.sh", "a\r\n", "a\n"),
+            ("a.dat", "# a\n", "# b\n"),
+        ] {
+            assert!(!same(name, a, b), "{b}");
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! GitHub Actions workflow commands, which annotate a pull request's lines when a step prints them.
+
+use crate::report::page::{Page, Status};
+use crate::text;
+
+pub fn render(page: &Page) -> String {
+    let rows = page
+        .sections
+        .iter()
+        .flat_map(|section| section.rows.iter().map(|row| (section.noun, row)));
+    let mut rows: Vec<_> = rows.collect();
+    // GitHub shows only a step's first few annotations.
+    rows.sort_by_key(|(_, row)| row.status);
+    let mut commands = String::new();
+    for (noun, row) in rows {
+        let level = match row.status {
+            Status::Finding | Status::CouldNotJudge => "error",
+            Status::Notice if !row.sites.is_empty() => "warning",
+            Status::Notice | Status::Holds => continue,
+        };
+        let title = property(&format!("{noun} {}: {}", row.name, row.verdict));
+        let message = data(&text::printable_lines(&format!(
+            "{} is {}: {}",
+            row.name, row.verdict, row.why
+        )));
+        let places = row.sites.iter().map(|site| {
+            let [first, last] = site.lines;
+            format!("file={},line={first},endLine={last},", property(&site.file))
+        });
+        for place in places.chain(row.sites.is_empty().then(String::new)) {
+            commands += &format!("::{level} {place}title={title}::{message}\n");
+        }
+    }
+    commands
+}
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(&text::printable(text))
+        .replace(':', "%3A")
+        .replace(',', "%2C")
+}

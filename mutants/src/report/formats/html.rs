@@ -1,0 +1,199 @@
+//! One HTML file that loads nothing and runs nothing.
+
+use super::{capitalized, markup, markup_lines};
+use crate::report::Tally;
+use crate::report::page::{Evidence, Matrix, Page, Row, Section, Status, Step};
+use crate::text::count;
+
+const STYLE: &str = include_str!("html.css");
+
+pub fn render(page: &Page) -> String {
+    let (title, headline) = (markup(&page.title), markup(&page.headline));
+    let facts = each(&page.facts, |(label, value)| {
+        format!("<span>{label} <code>{}</code></span> ", markup(value))
+    });
+    let notes = each(&page.notes, |note| {
+        format!("<p class=\"note\">{}</p>\n", markup_lines(note))
+    });
+    let matrix = page
+        .matrix
+        .as_ref()
+        .zip(page.sections.first())
+        .map(|(cells, guards)| matrix(cells, guards));
+    format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>{title}: {headline}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
+         <header class=\"{}\">\n<h1>{title}</h1>\n<p class=\"headline\">{headline}</p>\n\
+         <p class=\"facts\">{facts}</p>\n</header>\n{notes}{}{}</body>\n</html>\n",
+        class(page.status),
+        matrix.unwrap_or_default(),
+        each(&page.sections, section),
+    )
+}
+
+fn each<T>(items: impl IntoIterator<Item = T>, render: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(render).collect()
+}
+
+fn class(status: Status) -> &'static str {
+    match status {
+        Status::Finding | Status::CouldNotJudge => "bad",
+        Status::Notice => "doubtful",
+        Status::Holds => "good",
+    }
+}
+
+fn badge(row: &Row) -> String {
+    format!(
+        "<span class=\"badge {}\">{}</span>",
+        class(row.status),
+        row.verdict
+    )
+}
+
+fn matrix(matrix: &Matrix, guards: &Section) -> String {
+    let heads = each(&matrix.tests, |name| {
+        format!(
+            "<th scope=\"col\" title=\"{0}\"><span>{0}</span></th>",
+            markup(name)
+        )
+    });
+    let rows = each(matrix.cells.iter().enumerate(), |(index, cells)| {
+        let guard = index
+            .checked_sub(1)
+            .map(|index| (index, &guards.rows[index]));
+        let head = match guard {
+            Some((index, row)) => format!(
+                "<a href=\"#guard-{index}\">{}</a></th><td class=\"verdict\">{}</td>",
+                markup(&row.name),
+                badge(row)
+            ),
+            None => "<i>nothing reverted</i></th><td class=\"verdict\"></td>".into(),
+        };
+        // A test that fails intact is evidence for nothing, whatever it does under a guard.
+        let counts = |column: usize| {
+            guard.is_some()
+                && matrix.cells[0][column]
+                    .as_ref()
+                    .is_some_and(Tally::always_passed)
+        };
+        let cells = each(cells.iter().enumerate(), |(column, tally)| {
+            cell(tally.as_ref(), counts(column))
+        });
+        format!("<tr><th scope=\"row\">{head}{cells}</tr>\n")
+    });
+    let left_out = match matrix.tests_left_out {
+        0 => String::new(),
+        n => format!(" The list below has {} more.", count(n, "test")),
+    };
+    format!(
+        "<h2>Which test notices which guard</h2>\n<div class=\"scroll\"><table class=\"matrix\">\n\
+         <thead><tr><td colspan=\"2\"></td>{heads}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n\
+         <p class=\"facts\">Failed runs out of runs, with that guard reverted. \
+         An empty cell did not run, and ? neither passed nor failed.{left_out}</p>\n"
+    )
+}
+
+fn cell(tally: Option<&Tally>, counts: bool) -> String {
+    let Some(tally) = tally else {
+        return "<td></td>".into();
+    };
+    let class = match tally.failed {
+        0 if tally.inconclusive == 0 => "quiet",
+        _ if counts && tally.always_failed() => "good",
+        _ => "doubtful",
+    };
+    let doubt = if tally.inconclusive > 0 { "?" } else { "" };
+    format!(
+        "<td class=\"{class}\">{}/{}{doubt}</td>",
+        tally.failed, tally.runs
+    )
+}
+
+fn section(section: &Section) -> String {
+    let mut rows: Vec<_> = section.rows.iter().enumerate().collect();
+    rows.sort_by_key(|(_, row)| row.status);
+    let rows = each(rows, |(index, row)| {
+        entry(&format!("{}-{index}", section.noun), row)
+    });
+    format!("<h2>{}s</h2>\n{rows}", capitalized(section.noun))
+}
+
+fn entry(id: &str, row: &Row) -> String {
+    let about = markup(&format!("{} {}", row.kind, row.place().unwrap_or_default()));
+    format!(
+        "<section id=\"{id}\">\n<h3>{} <code>{}</code> <small>{about}</small></h3>\n<p>{}</p>\n{}{}</section>\n",
+        badge(row),
+        markup(&row.name),
+        markup_lines(&row.why),
+        each(&row.diff, |text| diff(text)),
+        each(
+            row.evidence.iter().enumerate(),
+            |(index, failure)| evidence(failure, index == 0)
+        ),
+    )
+}
+
+fn diff(diff: &str) -> String {
+    let lines = each(diff.lines(), |line| {
+        let class = match line.as_bytes() {
+            [b'@', ..] | [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] => "quiet",
+            [b'+', ..] => "good",
+            [b'-', ..] => "bad",
+            _ => "",
+        };
+        format!("<span class=\"{class}\">{}\n</span>", markup_lines(line))
+    });
+    format!("<pre class=\"diff\">{lines}</pre>\n")
+}
+
+fn evidence(evidence: &Evidence, open: bool) -> String {
+    let unless_empty = |text: &str, before: &str, after: &str| match text.trim() {
+        "" => String::new(),
+        _ => format!("{before}<pre>{}</pre>{after}\n", markup_lines(text)),
+    };
+    format!(
+        "<details{}><summary>{}</summary>\n{}{}{}{}</details>\n",
+        if open { " open" } else { "" },
+        markup(&evidence.title),
+        unless_empty(&evidence.message, "", ""),
+        lanes(&evidence.timeline),
+        unless_empty(
+            &evidence.output,
+            "<details><summary>Output</summary>",
+            "</details>"
+        ),
+        each(&evidence.rerun, |command| format!(
+            "<p>Run it again: <code>{}</code></p>\n",
+            markup(command)
+        )),
+    )
+}
+
+/// A column for each actor, with time running down.
+fn lanes(timeline: &[Step]) -> String {
+    let mut actors: Vec<&str> = Vec::new();
+    for step in timeline {
+        if !actors.contains(&&*step.actor) {
+            actors.push(&step.actor);
+        }
+    }
+    if actors.is_empty() {
+        return String::new();
+    }
+    let heads = each(&actors, |actor| {
+        format!("<th scope=\"col\">{}</th>", markup(actor))
+    });
+    let rows = each((1..).zip(timeline), |(number, step): (usize, _)| {
+        let cells = each(&actors, |actor| match *actor == step.actor {
+            true => format!("<td class=\"step\">{}</td>", markup(&step.text)),
+            false => "<td></td>".into(),
+        });
+        format!("<tr><th scope=\"row\">{number}</th>{cells}</tr>\n")
+    });
+    format!(
+        "<div class=\"scroll\"><table class=\"lanes\">\n<thead><tr><th></th>{heads}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n"
+    )
+}

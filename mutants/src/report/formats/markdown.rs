@@ -1,0 +1,165 @@
+//! Markdown for a pull-request comment or a job summary.
+//!
+//! Other people's text is always set as code, where it can neither link, mention nor format.
+
+use super::capitalized;
+use crate::report::page::{Page, Row, Status};
+use crate::text;
+
+/// GitHub refuses a comment of more than 65,536 characters.
+const MOST_BYTES: usize = 60_000;
+const MOST_IN_A_CELL: usize = 240;
+const MOST_IN_A_BLOCK: usize = 4_000;
+
+pub fn render(page: &Page) -> String {
+    let facts = page
+        .facts
+        .iter()
+        .map(|(label, value)| format!("{label} {}", code(value)));
+    let mut document = Document::default();
+    document.add(format!("## {}\n\n**{}**\n", page.title, page.headline));
+    document.add(format!("\n{}\n", facts.collect::<Vec<_>>().join(" · ")));
+    if !page.notes.is_empty() {
+        document.add(format!("\n{}", block("text", &page.notes.join("\n"))));
+    }
+    for (index, section) in page.sections.iter().enumerate() {
+        let mut rows: Vec<&Row> = section.rows.iter().collect();
+        rows.sort_by_key(|row| row.status);
+        document.add(format!(
+            "\n| {} | Verdict | Why |\n|---|---|---|\n",
+            capitalized(section.noun)
+        ));
+        for row in rows {
+            // One long table must leave room for the findings of the next, and for details.
+            let share = if row.status < Status::Notice {
+                index + 2
+            } else {
+                1
+            };
+            document.add_within(
+                MOST_BYTES * share / (page.sections.len() + 1),
+                table_row(row),
+            );
+        }
+    }
+    let mut rows: Vec<&Row> = page
+        .sections
+        .iter()
+        .flat_map(|section| &section.rows)
+        .collect();
+    rows.sort_by_key(|row| row.status);
+    for details in rows
+        .into_iter()
+        .filter(|row| row.status != Status::Holds)
+        .filter_map(details)
+    {
+        document.add(details);
+    }
+    match document.left_out {
+        0 => document.text,
+        n => format!(
+            "{}\n{n} more did not fit here. The HTML and JSON reports have everything.\n",
+            document.text
+        ),
+    }
+}
+
+#[derive(Default)]
+struct Document {
+    text: String,
+    left_out: usize,
+}
+
+impl Document {
+    fn add(&mut self, piece: String) {
+        self.add_within(MOST_BYTES, piece);
+    }
+
+    fn add_within(&mut self, limit: usize, piece: String) {
+        match self.text.len() + piece.len() <= limit {
+            true => self.text += &piece,
+            false => self.left_out += 1,
+        }
+    }
+}
+
+fn table_row(row: &Row) -> String {
+    let mark = match row.status {
+        Status::Finding | Status::CouldNotJudge => "❌",
+        Status::Notice => "⚠️",
+        Status::Holds => "✅",
+    };
+    let place = row.place().filter(|place| !place.starts_with(&row.name));
+    let place = place
+        .map(|place| format!(" at {}", code(&place)))
+        .unwrap_or_default();
+    format!(
+        "| {}{place} | {mark} {} | {} |\n",
+        code(&row.name),
+        row.verdict,
+        code(row.why.lines().next().unwrap_or_default())
+    )
+}
+
+fn details(row: &Row) -> Option<String> {
+    let mut blocks = Vec::from_iter(row.why.contains('\n').then(|| block("text", &row.why)));
+    blocks.extend(row.diff.as_ref().map(|diff| block("diff", diff)));
+    if let Some(evidence) = row.evidence.first() {
+        let rerun = evidence
+            .rerun
+            .as_ref()
+            .map(|command| format!("run it again: {command}"));
+        let parts = [
+            evidence.message.clone(),
+            evidence.timeline_text(),
+            rerun.unwrap_or_default(),
+        ];
+        let parts: Vec<&str> = parts
+            .iter()
+            .map(|part| part.trim_end())
+            .filter(|part| !part.is_empty())
+            .collect();
+        blocks.push(block("text", &parts.join("\n\n")));
+    }
+    let name = entities(&shortened(&text::printable(&row.name), MOST_IN_A_CELL));
+    let summary = format!("<summary><code>{name}</code>: {}</summary>", row.verdict);
+    (!blocks.is_empty()).then(|| {
+        format!(
+            "\n<details>{summary}\n\n{}\n</details>\n",
+            blocks.join("\n")
+        )
+    })
+}
+
+fn code(text: &str) -> String {
+    let text = shortened(&text::printable(text), MOST_IN_A_CELL);
+    match text.trim() {
+        "" => String::new(),
+        // Renderers disagree on these inside a code span in a table.
+        text if text.contains(['`', '|', '<', '\\']) => format!("<code>{}</code>", entities(text)),
+        text => format!("`{text}`"),
+    }
+}
+
+fn entities(text: &str) -> String {
+    let entity = |c: char| match c.is_ascii_punctuation() && !"-,/".contains(c) {
+        true => format!("&#{};", c as u32),
+        false => c.into(),
+    };
+    text.chars().map(entity).collect()
+}
+
+/// A fenced block, with a fence that nothing inside can close.
+fn block(language: &str, text: &str) -> String {
+    let text = shortened(text::printable_lines(text).trim_end(), MOST_IN_A_BLOCK);
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}\n")
+}
+
+fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

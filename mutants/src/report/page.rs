@@ -1,0 +1,411 @@
+//! A result laid out for people, whichever command gave it. The formats render this.
+//!
+//! Every string here may hold anything. Each format escapes it for itself.
+
+use super::{
+    ClaimVerdict, Failure, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
+};
+use crate::error::Exit;
+use crate::report::judge::Finding;
+use crate::text::count;
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    /// Such as `misfire prove`.
+    pub title: String,
+    pub status: Status,
+    /// The result in a sentence, in our own words only.
+    pub headline: String,
+    /// What was judged, as label and value.
+    pub facts: Vec<(&'static str, String)>,
+    pub sections: Vec<Section>,
+    pub matrix: Option<Matrix>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Section {
+    /// What each row is, such as `guard`.
+    pub noun: &'static str,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    pub name: String,
+    /// A guard's source, or a test's package and target.
+    pub kind: String,
+    pub verdict: &'static str,
+    pub status: Status,
+    pub why: String,
+    /// From the top of the repository.
+    pub sites: Vec<Site>,
+    pub diff: Option<String>,
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    /// It makes the exit code 1.
+    Finding,
+    /// It makes the exit code 3.
+    CouldNotJudge,
+    /// Worth a look, but it does not change the exit code.
+    Notice,
+    #[default]
+    Holds,
+}
+
+/// One failed run.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub title: String,
+    pub message: String,
+    pub output: String,
+    pub timeline: Vec<Step>,
+    pub rerun: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub actor: String,
+    pub text: String,
+}
+
+/// Which test failed under which guard. Its rows are those of the first section.
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    pub tests: Vec<String>,
+    /// The first row is the intact code. `None` is a test that did not run.
+    pub cells: Vec<Vec<Option<Tally>>>,
+    pub tests_left_out: usize,
+}
+
+/// More columns than this help nobody.
+const MOST_COLUMNS: usize = 100;
+
+/// A revert that breaks a whole suite is shown by a few of its failures.
+const MOST_EVIDENCE: usize = 5;
+
+impl Page {
+    pub fn of_proof(report: &Report) -> Page {
+        let findings = report.findings();
+        let pinned = report
+            .guards
+            .iter()
+            .filter(|guard| guard.verdict == GuardVerdict::Pinned)
+            .count();
+        let pinned = format!("{pinned} of {} pinned", count(report.guards.len(), "guard"));
+        let (status, headline) = match report.exit() {
+            Exit::Holds => (Status::Holds, format!("All holds: {pinned}.")),
+            Exit::Finding => (
+                Status::Finding,
+                format!("{}: {pinned}.", count(findings.len(), "finding")),
+            ),
+            _ if report.broken_tests().next().is_none() => {
+                (Status::CouldNotJudge, "There was nothing to judge.".into())
+            }
+            _ => (
+                Status::CouldNotJudge,
+                "Could not judge: the untouched tree does not pass.".into(),
+            ),
+        };
+        let short = |commit: &Option<String>| {
+            commit
+                .as_ref()
+                .map(|commit| commit.chars().take(12).collect())
+        };
+        let facts = [
+            ("commit", short(&report.commit)),
+            ("base", short(&report.base)),
+            ("runs", Some(report.runs.to_string())),
+            ("shard", report.shard.map(|shard| shard.to_string())),
+        ];
+        let tests = report.tests.iter().chain(&report.other_failures);
+        let sections = [
+            (
+                "guard",
+                report
+                    .guards
+                    .iter()
+                    .map(|guard| guard_row(report, guard))
+                    .collect(),
+            ),
+            (
+                "test",
+                tests
+                    .map(|test| test_row(report, &findings, test))
+                    .collect(),
+            ),
+            ("claim", claim_rows(report)),
+        ];
+        Page {
+            title: "misfire prove".into(),
+            status,
+            headline,
+            facts: facts
+                .into_iter()
+                .filter_map(|(label, value)| Some((label, value?)))
+                .collect(),
+            sections: sections
+                .map(|(noun, rows)| Section { noun, rows })
+                .into_iter()
+                .filter(|s| !s.rows.is_empty())
+                .collect(),
+            matrix: matrix(report),
+            notes: report.notes.clone(),
+        }
+    }
+}
+
+fn guard_row(report: &Report, guard: &Guard) -> Row {
+    let passes_intact = |id: &TestId| {
+        report
+            .tests
+            .binary_search_by(|test| test.id.cmp(id))
+            .is_ok_and(|at| report.tests[at].intact.always_passed())
+    };
+    let mut failed: Vec<_> = guard
+        .tests
+        .iter()
+        .filter(|test| test.tally.failed > 0 && passes_intact(&test.id))
+        .collect();
+    failed.sort_by_key(|test| test.tally.runs.saturating_sub(test.tally.failed));
+    let why = match (&guard.reason, &failed[..]) {
+        (Some(reason), _) => reason.clone(),
+        (None, []) if guard.tests.is_empty() => "no test runs it".into(),
+        (None, []) => format!(
+            "nothing fails with it reverted ({} tried)",
+            count(guard.tests.len(), "test")
+        ),
+        (None, [best, others @ ..]) => {
+            let rate = best
+                .rate
+                .map(|rate| format!(": {rate}"))
+                .unwrap_or_default();
+            let others = (!others.is_empty())
+                .then(|| format!(", and {}", count(others.len(), "other test")));
+            format!(
+                "{} {}{rate}{}",
+                best.id.name,
+                fails(&best.tally),
+                others.unwrap_or_default()
+            )
+        }
+    };
+    let first = Site {
+        file: guard.file.clone(),
+        lines: guard.lines,
+    };
+    let from_top = |site: &Site| Site {
+        file: report.path_from_top(&site.file),
+        lines: site.lines,
+    };
+    Row {
+        name: guard.name.clone(),
+        kind: guard.source.word().into(),
+        verdict: guard.verdict.word(),
+        status: match guard.verdict {
+            GuardVerdict::Pinned => Status::Holds,
+            _ if report.must_be_pinned(guard.source) => Status::Finding,
+            _ => Status::Notice,
+        },
+        why,
+        sites: [&first]
+            .into_iter()
+            .chain(&guard.other_sites)
+            .map(from_top)
+            .collect(),
+        diff: guard.diff.clone(),
+        evidence: failed
+            .iter()
+            .filter_map(|test| evidence(&test.id, &test.tally))
+            .take(MOST_EVIDENCE)
+            .collect(),
+    }
+}
+
+fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
+    let is_finding = findings
+        .iter()
+        .any(|finding| matches!(finding, Finding::AddedTest(added) if added.id == test.id));
+    let caught = report.guards.iter().filter(|guard| {
+        let at = guard.tests.binary_search_by(|ran| ran.id.cmp(&test.id));
+        at.is_ok_and(|at| guard.tests[at].tally.failed > 0)
+    });
+    let caught: Vec<&str> = caught.map(|guard| guard.name.as_str()).collect();
+    let why = match test.verdict {
+        _ if test.intact.failed > 0 => format!("{} with nothing reverted", fails(&test.intact)),
+        _ if test.intact.inconclusive > 0 => test.intact.reason.clone().unwrap_or_default(),
+        TestVerdict::CannotFail if test.added => "it does not fail without the fix".into(),
+        TestVerdict::CannotFail => "it fails under no guard that was tried".into(),
+        TestVerdict::Flaky => format!("fails only sometimes without {}", caught.join(", ")),
+        _ => format!("fails without {}", caught.join(", ")),
+    };
+    Row {
+        name: test.id.name.clone(),
+        kind: home_of(&test.id),
+        verdict: test.verdict.word(),
+        status: match test.verdict {
+            TestVerdict::CanFail => Status::Holds,
+            TestVerdict::Broken => Status::CouldNotJudge,
+            _ if is_finding => Status::Finding,
+            _ => Status::Notice,
+        },
+        why,
+        evidence: Vec::from_iter(evidence(&test.id, &test.intact)),
+        ..Row::default()
+    }
+}
+
+fn claim_rows(report: &Report) -> Vec<Row> {
+    let row = |claim: &super::Claim| {
+        let (verdict, status) = match claim.verdict {
+            ClaimVerdict::Holds => ("holds", Status::Holds),
+            ClaimVerdict::False => ("false", Status::Finding),
+            ClaimVerdict::Inconclusive => ("inconclusive", Status::Notice),
+        };
+        let why = claim
+            .reason
+            .clone()
+            .unwrap_or_else(|| format!("{} fails without {}", claim.spec.name, claim.guard));
+        Row {
+            name: claim.test.clone(),
+            kind: home_of(&claim.spec),
+            verdict,
+            status,
+            why,
+            ..Row::default()
+        }
+    };
+    report.claims.iter().map(row).collect()
+}
+
+fn home_of(test: &TestId) -> String {
+    format!("{} {}", test.package, test.target).trim().into()
+}
+
+fn fails(tally: &Tally) -> String {
+    let how = match (&tally.failure, tally.how) {
+        (
+            Some(Failure {
+                memory_cap: true, ..
+            }),
+            _,
+        ) => " at the memory cap".into(),
+        (Some(Failure { deadlock: true, .. }), _) => " by deadlock".into(),
+        (_, how) => how
+            .map(|how| format!(" by {}", how.word()))
+            .unwrap_or_default(),
+    };
+    format!(
+        "fails {} of {}{how}",
+        tally.failed,
+        count(tally.runs as usize, "run")
+    )
+}
+
+fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
+    let failure = tally.failure.as_ref()?;
+    let printed = [&failure.output, &failure.message].map(|text| timeline_in(text));
+    Some(Evidence {
+        title: format!("{} {}", test.name, fails(tally)),
+        message: failure.message.clone(),
+        output: failure.output.clone(),
+        timeline: printed.into_iter().max_by_key(Vec::len).unwrap_or_default(),
+        rerun: failure.rerun.clone(),
+    })
+}
+
+/// Reads back the timeline that a failed spec prints: lines of an actor, then text in one column.
+fn timeline_in(output: &str) -> Vec<Step> {
+    let step = |line: &str| {
+        let (actor, text) = line
+            .trim_start()
+            .split_once("  ")
+            .filter(|_| line.starts_with(' '))?;
+        let text = text.trim_start();
+        let column = line[..line.len() - text.len()].chars().count();
+        Some((
+            column,
+            Step {
+                actor: actor.into(),
+                text: text.into(),
+            },
+        ))
+    };
+    let lines: Vec<_> = output.lines().map(step).collect();
+    let blocks = lines.chunk_by(|a, b| matches!((a, b), (Some(a), Some(b)) if a.0 == b.0));
+    blocks
+        .map(|block| {
+            block
+                .iter()
+                .flatten()
+                .map(|(_, step)| step.clone())
+                .collect::<Vec<_>>()
+        })
+        .filter(|steps| {
+            steps
+                .iter()
+                .any(|step| step.actor == "spec" || step.actor.contains('#'))
+        })
+        .max_by_key(Vec::len)
+        .unwrap_or_default()
+}
+
+fn matrix(report: &Report) -> Option<Matrix> {
+    let mut tests: Vec<&Test> = report.tests.iter().collect();
+    tests.sort_by_key(|test| (!test.added, test.verdict == TestVerdict::CannotFail));
+    tests.truncate(MOST_COLUMNS);
+    let intact = tests.iter().map(|test| Some(test.intact.clone())).collect();
+    let under = |guard: &Guard| {
+        let cell = |test: &&Test| {
+            guard
+                .tests
+                .iter()
+                .find(|ran| ran.id == test.id)
+                .map(|ran| ran.tally.clone())
+        };
+        tests.iter().map(cell).collect()
+    };
+    (!tests.is_empty() && !report.guards.is_empty()).then(|| Matrix {
+        tests: tests.iter().map(|test| test.id.name.clone()).collect(),
+        cells: [intact]
+            .into_iter()
+            .chain(report.guards.iter().map(under))
+            .collect(),
+        tests_left_out: report.tests.len() - tests.len(),
+    })
+}
+
+impl Row {
+    /// As in `src/lib.rs:41-43`.
+    pub fn place(&self) -> Option<String> {
+        self.sites.first().map(
+            |Site {
+                 file,
+                 lines: [first, last],
+             }| match first == last {
+                true => format!("{file}:{first}"),
+                false => format!("{file}:{first}-{last}"),
+            },
+        )
+    }
+}
+
+impl Evidence {
+    /// The timeline as a spec prints it.
+    pub fn timeline_text(&self) -> String {
+        let width = self
+            .timeline
+            .iter()
+            .map(|step| step.actor.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(60);
+        self.timeline
+            .iter()
+            .map(|Step { actor, text }| format!("{actor:width$}  {text}\n"))
+            .collect()
+    }
+}

@@ -1,0 +1,394 @@
+//! `prove -- COMMAND`, on small projects in Python, C and shell.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Project, Ran};
+
+const POOL: &str = "def limit() -> int:\n    return 1\n\n\ndef label() -> str:\n    return 'a'\n";
+const CHECK: &str = "import pool\nassert pool.limit() == 2\n";
+
+/// A fix of two lines that keeps the file's length, and a test for the first.
+fn fixed_pool() -> Project {
+    let project = Project::named("my projét");
+    project.write("pool.py", POOL).commit("base");
+    project.write("pool.py", POOL.replace('1', "2").replace("'a'", "'b'"));
+    project.write("test_pool.py", CHECK);
+    project
+}
+
+fn against_main(project: &Project, rest: &[&str]) -> Ran {
+    project.prove(&[&["--base", "main", "--runs", "2"], rest].concat())
+}
+
+fn shell_change(old: &str, new: &str, test: &str) -> Project {
+    let project = Project::empty();
+    project.write("lib.sh", old).commit("base");
+    project.write("lib.sh", new).write("test_lib.sh", test);
+    project
+}
+
+#[test]
+fn each_hunk_is_a_part_and_the_tree_is_left_alone() {
+    let project = fixed_pool();
+    project
+        .append("pool.py", "\n# A remark.\n")
+        .write("CHANGES.md", "Fixed.");
+    let before = project.snapshot();
+    let command = ["--", "python3", "test_pool.py"];
+    let ran = against_main(&project, &command).exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["change pinned", "pool.py:2 pinned", "pool.py:6 unpinned"]
+    );
+    assert_eq!(ran.verdicts("tests"), ["python3 test_pool.py can-fail"]);
+    let part = ran.guard("pool.py:6");
+    assert_eq!(part["lines"], serde_json::json!([6, 6]));
+    assert!(
+        part["diff"]
+            .as_str()
+            .unwrap()
+            .contains("-    return 'b'\n+    return 'a'\n")
+    );
+    assert_eq!(project.snapshot(), before);
+    against_main(&project, &[&["--strict"], &command[..]].concat()).exits(1);
+}
+
+#[test]
+fn a_test_that_passes_without_the_fix_is_a_finding() {
+    let project = shell_change("n=1\n", "n=2\n", ". ./lib.sh\n");
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(1);
+    assert_eq!(ran.verdicts("tests"), ["sh test_lib.sh cannot-fail"]);
+    assert!(ran.json()["notes"].is_null(), "{ran}");
+}
+
+#[test]
+fn a_command_that_never_loads_the_copy_is_pointed_out() {
+    let project = shell_change("n=1\n", "n=2\n", "true\n");
+    against_main(&project, &["--", "sh", "test_lib.sh"])
+        .exits(1)
+        .says("passes even with nonsense in lib.sh");
+}
+
+#[test]
+fn an_editable_install_outside_the_project_imports_the_copy() {
+    let project = fixed_pool();
+    project.write("tests/check.py", CHECK);
+    let venv = project.outside("venv");
+    Ran::of(
+        project
+            .command("python3")
+            .args(["-m", "venv", "--without-pip"])
+            .arg(&venv),
+    )
+    .exits(0);
+    let version = std::fs::read_dir(venv.join("lib"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    std::fs::write(
+        version.path().join("site-packages/pool.pth"),
+        project.root().to_str().unwrap(),
+    )
+    .unwrap();
+    let python = venv.join("bin/python");
+    let ran = against_main(
+        &project,
+        &[
+            "--guard",
+            "change",
+            "--",
+            python.to_str().unwrap(),
+            "tests/check.py",
+        ],
+    );
+    assert_eq!(ran.exits(0).verdicts("guards"), ["change pinned"]);
+}
+
+#[test]
+fn an_absolute_path_in_the_command_leads_to_the_copy() {
+    let project = shell_change("n=1\n", "n=2\n", ". \"$1\"; [ $n = 2 ]\n");
+    let lib = project.root().join("lib.sh");
+    against_main(
+        &project,
+        &["--", "sh", "test_lib.sh", lib.to_str().unwrap()],
+    )
+    .exits(0);
+}
+
+#[test]
+fn code_that_is_not_well_formed_is_no_catch() {
+    let project = shell_change(
+        "n=1\nm=1\n",
+        "if true; then\nn=1\nfi\nm=2\n",
+        ". ./lib.sh; [ $m = 2 ]\n",
+    );
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        [
+            "change pinned",
+            "lib.sh:1 unbuildable",
+            "lib.sh:3 unbuildable"
+        ]
+    );
+}
+
+#[test]
+fn a_build_error_is_no_catch_and_a_header_is_never_stale() {
+    let project = Project::empty();
+    project
+        .write("Makefile", "t: test_a.c\n\tcc -o t test_a.c\n")
+        .write(".gitignore", "/t\n");
+    project
+        .write("a.h", "\nenum { A };\n#define N 1\n")
+        .commit("base");
+    project.write("a.h", "#define TWO 2\n\nenum { A };\n#define N TWO\n");
+    project.write(
+        "test_a.c",
+        "#include \"a.h\"\nint main(void) { return N != 2; }\n",
+    );
+    let expected = ["a.h:1 unbuildable", "a.h:4 pinned", "change pinned"];
+    for rest in [
+        &["--build", "make", "--", "./t"][..],
+        &["--", "sh", "-c", "make && ./t"],
+    ] {
+        let ran = against_main(&project, rest).exits(0);
+        assert_eq!(ran.verdicts("guards"), expected);
+        assert!(
+            ran.guard("a.h:1")["reason"]
+                .as_str()
+                .unwrap()
+                .contains("TWO"),
+            "{ran}"
+        );
+    }
+    against_main(
+        &project,
+        &["--build", "echo no such tool; false", "--", "./t"],
+    )
+    .exits(3)
+    .says("no such tool");
+}
+
+#[test]
+fn what_one_revert_leaves_behind_does_not_pin_the_next() {
+    let test = ". ./lib.sh; [ $n = 2 ] || touch wreck; ! [ -e wreck ]\n";
+    let project = shell_change("n=1\n:\nm=1\n", "n=2\n:\nm=2\n", test);
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["change pinned", "lib.sh:1 pinned", "lib.sh:3 unpinned"]
+    );
+}
+
+#[test]
+fn a_command_that_fails_intact_is_no_evidence() {
+    let project = shell_change("n=1\n", "n=2\n", "echo always; false\n");
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(3);
+    assert_eq!(ran.verdicts("tests"), ["sh test_lib.sh broken"]);
+
+    project.write("test_lib.sh", "rm turn || { touch turn; false; }\n");
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(1);
+    assert_eq!(ran.verdicts("tests"), ["sh test_lib.sh flaky"]);
+    assert_eq!(ran.guard("change")["verdict"], "inconclusive");
+}
+
+#[test]
+fn the_memory_cap_stops_a_runaway_and_says_so() {
+    if !cfg!(target_os = "linux") || std::env::var_os("MISFIRE_BACKEND").is_some() {
+        return;
+    }
+    let project = Project::empty();
+    project
+        .write(
+            "pool.py",
+            "import signal\nhoard = b'x' * (300 << 20)\nsignal.alarm(99)\nwhile True: pass\n",
+        )
+        .commit("base");
+    project
+        .write("pool.py", "")
+        .write("test_pool.py", "import pool\n");
+    let ran = against_main(
+        &project,
+        &[
+            "--guard",
+            "change",
+            "--memory",
+            "100MiB",
+            "--",
+            "python3",
+            "test_pool.py",
+        ],
+    )
+    .exits(0);
+    assert_eq!(
+        ran.guard("change")["tests"][0]["failure"]["memory_cap"],
+        true,
+        "{ran}"
+    );
+}
+
+#[test]
+fn renames_modes_and_deletions_are_reverted() {
+    let project = Project::empty();
+    project
+        .write("old.sh", "a=1\r\nb=1\r\nc=1\r\n")
+        .write("run", "#!/bin/sh\n")
+        .write("stop", "x")
+        .commit("base");
+    std::fs::rename(project.root().join("old.sh"), project.root().join("new.sh")).unwrap();
+    std::fs::remove_file(project.root().join("stop")).unwrap();
+    std::fs::set_permissions(
+        project.root().join("run"),
+        std::fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
+    project.write("test_all.sh", "[ -e new.sh ] && ./run && ! [ -e stop ]\n");
+    let ran = against_main(&project, &["--", "sh", "test_all.sh"]).exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        [
+            "change pinned",
+            "new.sh:rename pinned",
+            "run:mode pinned",
+            "stop:1 pinned"
+        ]
+    );
+}
+
+/// A runner whose tests are the functions of `test_lib.sh`.
+const RUNNER: &str = r#"
+. ./lib.sh
+status=0
+for name in $(sed -n 's/^\(test_[a-z]*\)().*/\1/p' test_lib.sh); do
+    if (. ./test_lib.sh; $name); then body=; else body='<failure message="no"/>'; status=1; fi
+    cases="$cases<testcase classname='lib' name='$name'>$body</testcase>"
+done
+echo "<testsuite>$cases</testsuite>" > out.xml
+exit $status
+"#;
+
+fn with_junit(old: &str, new: &str) -> Ran {
+    let function = |(name, body): &(&str, &str)| format!("test_{name}() {{\n  {body}\n}}\n");
+    let before = [
+        ("old", "[ $m != 1 -o $n = 1 ]"),
+        ("broken", "[ -z $broken ]"),
+        ("edited", "true"),
+    ];
+    let after = [
+        before[0],
+        before[1],
+        ("edited", "[ $n = 2 ]"),
+        ("sharp", "[ $n = 2 ]"),
+        ("blunt", "true"),
+    ];
+    let project = Project::empty();
+    project.write("run.sh", RUNNER).write("lib.sh", old);
+    project
+        .write(
+            "test_lib.sh",
+            before.iter().map(function).collect::<String>(),
+        )
+        .commit("base");
+    project.write("lib.sh", new).write(
+        "test_lib.sh",
+        after.iter().map(function).collect::<String>(),
+    );
+    against_main(&project, &["--junit", "out.xml", "--", "sh", "run.sh"])
+}
+
+#[test]
+fn junit_xml_gives_each_test_its_verdict() {
+    let ran = with_junit("n=1\n:\nm=1\n", "n=2\n:\nm=2 broken=1\n")
+        .exits(1)
+        .says("test_broken does not always pass");
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["change pinned", "lib.sh:1 pinned", "lib.sh:3 pinned"]
+    );
+    assert_eq!(
+        ran.verdicts("tests"),
+        [
+            "test_blunt cannot-fail",
+            "test_edited can-fail",
+            "test_old can-fail",
+            "test_sharp can-fail"
+        ]
+    );
+    assert_eq!(ran.test("test_edited")["added"], true);
+    assert!(ran.test("test_old")["added"].is_null());
+}
+
+#[test]
+fn a_run_in_which_no_test_ran_is_no_catch() {
+    let ran = with_junit("exit 2\n", "n=2 m=2\n").exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "inconclusive");
+    assert!(ran.list("tests").is_empty(), "{ran}");
+}
+
+#[test]
+fn a_crash_that_leaves_no_xml_is_a_catch() {
+    let ran = with_junit("kill -SEGV $$\n", "n=2 m=2\n").exits(0);
+    assert_eq!(ran.guard("change")["tests"][0]["how"], "crash");
+}
+
+#[test]
+fn the_split_can_be_overridden() {
+    let project = Project::empty();
+    project.write("test_data.sh", "n=1\n").commit("base");
+    project
+        .write("test_data.sh", "n=2\n")
+        .write("verify.sh", ". ./test_data.sh; [ $n = 2 ]\n");
+    let expected = ["change pinned", "test_data.sh:1 pinned"];
+    let ran = against_main(
+        &project,
+        &[
+            "--test-path",
+            "verify.*",
+            "--fix-path",
+            "test_data.sh",
+            "--",
+            "sh",
+            "verify.sh",
+        ],
+    );
+    assert_eq!(ran.exits(0).verdicts("guards"), expected);
+    project.write(
+        "misfire.toml",
+        "[change]\ntests = ['verify.*']\nfix = ['test_data.sh']\n",
+    );
+    assert_eq!(
+        against_main(&project, &["--", "sh", "verify.sh"])
+            .exits(0)
+            .verdicts("guards"),
+        expected
+    );
+}
+
+#[test]
+fn bad_input_gets_its_cause_and_its_mend() {
+    let project = Project::empty();
+    project.write("lib.sh", "n=1\n");
+    let refusal = |rest: &[&str], code| against_main(&project, rest).exits(code);
+    refusal(&["--", "true"], 2).says("not in a git repository");
+    project.commit("base");
+    project
+        .prove(&["--base", "mian", "--", "true"])
+        .exits(2)
+        .says("did you mean --base main?");
+    project.prove(&["--", "true"]).exits(3).says("--base REV");
+    refusal(&["--", "true"], 3).says("nothing has changed");
+    project.write("lib.sh", "n=2\n");
+    refusal(&["--", "true"], 3)
+        .says("has no tests")
+        .says("--test-path");
+    refusal(&["--", "sh -c true"], 2).says("there is no program");
+    refusal(&["--junit", "out.xml", "--", "true"], 3).says("wrote no JUnit XML");
+    project
+        .write("lib.sh", "# Why.\nn=1\n")
+        .write("test_lib.sh", "");
+    refusal(&["--", "true"], 3)
+        .says("has no fix")
+        .says("--fix-path");
+}
