@@ -68,7 +68,8 @@ impl fmt::Display for Process {
     }
 }
 
-pub(crate) fn printable(text: &str) -> String {
+/// `text` with its control characters escaped, so that it cannot break a line or drive a terminal.
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() {

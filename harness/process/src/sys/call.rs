@@ -1,5 +1,15 @@
 //! The meaning of a blocked system call, from its number and arguments.
 
+/// The timeout of an epoll wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Timeout {
+    None,
+    Millis(u32),
+    /// The address of a `timespec`.
+    At(u64),
+}
+
 /// What a blocking system call waits for. Addresses are in the memory of the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -21,7 +31,7 @@ pub(crate) enum Call {
     Accept(u32),
     Epoll {
         fd: u32,
-        timed: bool,
+        timeout: Timeout,
     },
     Poll {
         list: u64,
@@ -51,7 +61,7 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
     use libc::*;
 
     let fd = args[0] as u32;
-    let millis = |index: usize| args[index] as i32 >= 0;
+    let epoll_timeout = u32::try_from(args[3] as i32).map_or(Timeout::None, Timeout::Millis);
     let pointer = |index: usize| args[index] != 0;
     let poll = |timed| Call::Poll {
         list: args[0],
@@ -85,21 +95,25 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
         SYS_accept | SYS_accept4 => Call::Accept(fd),
         SYS_epoll_pwait => Call::Epoll {
             fd,
-            timed: millis(3),
+            timeout: epoll_timeout,
         },
         SYS_epoll_pwait2 => Call::Epoll {
             fd,
-            timed: pointer(3),
+            timeout: if pointer(3) {
+                Timeout::At(args[3])
+            } else {
+                Timeout::None
+            },
         },
         SYS_ppoll => poll(pointer(2)),
         SYS_pselect6 => select,
         #[cfg(target_arch = "x86_64")]
         SYS_epoll_wait => Call::Epoll {
             fd,
-            timed: millis(3),
+            timeout: epoll_timeout,
         },
         #[cfg(target_arch = "x86_64")]
-        SYS_poll => poll(millis(2)),
+        SYS_poll => poll(args[2] as i32 >= 0),
         #[cfg(target_arch = "x86_64")]
         SYS_select => select,
         #[cfg(target_arch = "x86_64")]

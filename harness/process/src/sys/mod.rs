@@ -13,7 +13,7 @@ mod os;
 #[cfg_attr(not(target_os = "linux"), path = "inspect_other.rs")]
 mod inspect;
 
-pub(crate) use call::{Call, decode};
+pub(crate) use call::{Call, Timeout, decode};
 pub(crate) use fd::{inode, is_readable, poll, readable, set_nonblocking, unread_bytes, writable};
 pub(crate) use inspect::{
     await_due_timers, diag_socket, own_alarm_is_set, socket_has_timeout, socket_protocol,

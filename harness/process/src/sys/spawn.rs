@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{path, ptr};
 
@@ -23,6 +24,7 @@ pub(crate) struct Warden {
     pub lifeline: UnixStream,
     /// The CPU time of the warden and all that it reaped, once it is gone.
     pub cpu: Duration,
+    scratch: Option<PathBuf>,
     reaped: bool,
 }
 
@@ -39,7 +41,8 @@ impl Warden {
             pair
         }))?;
         let cwd = c_strings(&launch.cwd)?.pop();
-        let scratch = c_strings(launch.scratch.as_ref().map(path::absolute).transpose()?)?.pop();
+        let scratch_path = launch.scratch.as_ref().map(path::absolute).transpose()?;
+        let scratch = c_strings(&scratch_path)?.pop();
         let adopts = Backend::current() == Backend::Linux;
         // Outside the terminal's foreground group, a read of it would stop the program.
         let reads_terminal = matches!(launch.stdin, Stdin::Inherit) && io::stdin().is_terminal();
@@ -81,6 +84,7 @@ impl Warden {
             root: 0,
             lifeline,
             cpu: Duration::ZERO,
+            scratch: scratch_path,
             reaped: false,
         };
         let error = match warden.receive().and_then(Start::decode) {
@@ -152,6 +156,7 @@ impl Warden {
         self.cpu = duration(usage.ru_utime) + duration(usage.ru_stime);
         self.reaped = true;
         if libc::WIFSIGNALED(status) {
+            let _ = self.scratch.as_ref().map(std::fs::remove_dir_all);
             Err(io::Error::other(format!(
                 "the warden (pid {pid}) was killed, so processes of its tree may survive"
             )))

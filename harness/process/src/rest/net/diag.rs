@@ -18,6 +18,8 @@ const UNIX: u8 = 1;
 const INET: u8 = 2;
 const INET6: u8 = 10;
 const PROTOCOL_TCP: u8 = 6;
+const TCP_INFO: u16 = 2;
+const MEMORY_INFO: u16 = 7;
 
 /// A Unix socket.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,27 +61,19 @@ impl Diag {
             .ask(&request.concat(), 0)?
             .pop()
             .ok_or_else(malformed)?;
-        let (&[_, kind, state, ..], mut attributes) =
+        let (&[_, kind, state, ..], rest) =
             answer.split_first_chunk::<16>().ok_or_else(malformed)?;
         let mut socket = Unix {
             reachable: state == super::tcp::LISTEN,
             ..Unix::default()
         };
-        while let (Some(length), Some(name)) = (bytes(attributes, 0), bytes(attributes, 2)) {
-            match u16::from_ne_bytes(name) {
+        for (name, value) in attributes(rest) {
+            match name {
                 NAME => socket.reachable |= kind == DATAGRAM,
-                PEER => {
-                    socket.peer = number(attributes, 4)
-                        .filter(|&peer| peer != 0)
-                        .map(u64::from)
-                }
-                SHUTDOWN => socket.shut = attributes.get(4) == Some(&3),
+                PEER => socket.peer = number(value, 0).filter(|&peer| peer != 0).map(u64::from),
+                SHUTDOWN => socket.shut = value == [3],
                 _ => {}
             }
-            let length = usize::from(u16::from_ne_bytes(length))
-                .max(4)
-                .next_multiple_of(4);
-            attributes = attributes.get(length..).unwrap_or_default();
         }
         Ok(socket)
     }
@@ -112,7 +106,12 @@ impl Diag {
         };
         let family = if local.is_ipv4() { INET } else { INET6 };
         let request = [
-            &[family, PROTOCOL_TCP, 0, 0][..],
+            &[
+                family,
+                PROTOCOL_TCP,
+                1 << (TCP_INFO - 1) | 1 << (MEMORY_INFO - 1),
+                0,
+            ][..],
             &u32::MAX.to_ne_bytes(),
             &local.port().to_be_bytes(),
             &remote.port().to_be_bytes(),
@@ -138,7 +137,7 @@ impl Diag {
         (&self.0).write_all(&[&header, request].concat())?;
 
         let mut answers = Vec::new();
-        let mut buffer = vec![0; if flags == DUMP { 32 * 1024 } else { 1024 }];
+        let mut buffer = vec![0; if flags == DUMP { 32 * 1024 } else { 4096 }];
         loop {
             let count = (&self.0).read(&mut buffer)?;
             let mut messages = &buffer[..count];
@@ -176,7 +175,24 @@ fn parse_tcp(answer: &[u8]) -> Option<Tcp> {
             u16::from_be_bytes(bytes(answer, port_at)?),
         ))
     };
+    let attribute = |wanted| {
+        attributes(answer.get(72..)?).find_map(|(name, value)| (name == wanted).then_some(value))
+    };
+    let counter = |at| bytes(attribute(TCP_INFO)?, at).map(u64::from_ne_bytes);
+    let sent = || {
+        let (unsent, sent, sent_again) = (
+            number(attribute(TCP_INFO)?, 144)?,
+            counter(200)?,
+            counter(208)?,
+        );
+        let memory = attribute(MEMORY_INFO)?;
+        let (room, queued) = (number(memory, 12)?, number(memory, 20)?);
+        sent.checked_sub(sent_again)
+            .filter(|_| unsent == 0 && queued < room / 2)
+    };
     Some(Tcp {
+        sent: sent(),
+        received: counter(128),
         local: address(4, 8)?,
         remote: address(6, 24)?,
         state,
@@ -184,6 +200,16 @@ fn parse_tcp(answer: &[u8]) -> Option<Tcp> {
         unread: number(answer, 56)?,
         unacknowledged: number(answer, 60)?,
         inode: number(answer, 68)?.into(),
+    })
+}
+
+/// The names and values that follow a message's fixed part.
+fn attributes(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let length = usize::from(u16::from_ne_bytes(bytes(rest, 0)?));
+        let attribute = (u16::from_ne_bytes(bytes(rest, 2)?), rest.get(4..length)?);
+        rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        Some(attribute)
     })
 }
 

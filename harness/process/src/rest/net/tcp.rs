@@ -21,6 +21,10 @@ pub(crate) struct Tcp {
     pub unacknowledged: u32,
     /// 0 for an end that is closed, or not yet accepted.
     pub inode: u64,
+    /// All the bytes sent, given only if an acknowledgement would neither send more nor wake a writer.
+    pub sent: Option<u64>,
+    /// All the bytes received, where known.
+    pub received: Option<u64>,
 }
 
 /// A socket of the tree, with its other end if that is on this machine.
@@ -86,6 +90,8 @@ impl Tcp {
             unread: hex(unread)?,
             unacknowledged: hex(unacknowledged)?,
             inode: inode.parse().ok()?,
+            sent: None,
+            received: None,
         })
     }
 
@@ -95,6 +101,13 @@ impl Tcp {
             // The other end has sent a reset, or has not had the handshake's last packet.
             ESTABLISHED if other.is_none() => Traffic::InFlight,
             _ if self.unacknowledged == 0 => Traffic::Settled,
+            // Only the acknowledgement is missing, which the other end puts off for 40 ms.
+            ESTABLISHED
+                if self.sent.is_some()
+                    && other.is_some_and(|other| other.received == self.sent) =>
+            {
+                Traffic::Settled
+            }
             _ if self.timer == ZERO_WINDOW_TIMER && other.is_some_and(|other| other.unread > 0) => {
                 Traffic::PushedBack
             }
@@ -129,6 +142,8 @@ mod tests {
             unread: 0,
             unacknowledged: 0,
             inode: 1,
+            sent: None,
+            received: Some(5),
         };
         let sending = Tcp {
             unacknowledged: 5,
@@ -148,6 +163,22 @@ mod tests {
             (full, Some(idle), Traffic::Settled),
             (sending, Some(idle), Traffic::InFlight),
             (idle, Some(sending), Traffic::InFlight),
+            (
+                Tcp {
+                    sent: Some(5),
+                    ..sending
+                },
+                Some(idle),
+                Traffic::Settled,
+            ),
+            (
+                Tcp {
+                    sent: Some(6),
+                    ..sending
+                },
+                Some(idle),
+                Traffic::InFlight,
+            ),
             (idle, None, Traffic::InFlight),
             (
                 Tcp {

@@ -1,7 +1,7 @@
 //! Who could make a descriptor ready.
 
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use super::sets::{self, Member};
 use super::{Finding, Inquiry, Kind};
@@ -98,6 +98,7 @@ impl Inquiry<'_> {
         let field = |key| Some(procfs::field(&descriptor.info()?, key)?.to_owned());
         match name {
             "eventfd" => (Kind::Stuck, "an eventfd"),
+            "inotify" if self.watches_only_pipes(descriptor) => (Kind::Stuck, "a watch on a pipe"),
             "inotify" | "fanotify" => (Kind::Peer, "a watch on files"),
             "timerfd"
                 if ["it_value", "it_interval"]
@@ -143,6 +144,32 @@ impl Inquiry<'_> {
             "io_uring" => (Kind::Unknown, "an io_uring"),
             _ => (Kind::Unknown, "a kernel object"),
         }
+    }
+
+    /// Whether all that an inotify descriptor watches is pipes that only the tree or the watcher reads.
+    fn watches_only_pipes(&self, inotify: Descriptor) -> bool {
+        let is_inner_pipe = |line: &str| {
+            let value =
+                |key| u64::from_str_radix(line.split_once(key)?.1.split(' ').next()?, 16).ok();
+            let (inode, device) = (value(" ino:")?, value(" sdev:")?);
+            let (pipe, _) = self
+                .held_inside()
+                .iter()
+                .find(|(_, target)| *target == Target::Pipe(inode))?;
+            // Pipes live on a device with major number 0, which the kernel prints as just its minor.
+            let its_device = fs::metadata(pipe.link()).ok()?.dev();
+            let minor = (its_device & 0xFF) | (its_device >> 12 & !0xFF);
+            let interest = Interest {
+                writing: false,
+                polled: true,
+            };
+            Some(minor == device && self.pipe(*pipe, inode, interest).0 == Kind::Stuck)
+        };
+        inotify.info().is_some_and(|info| {
+            info.lines()
+                .filter(|line| line.starts_with("inotify "))
+                .all(|line| is_inner_pipe(line) == Some(true))
+        })
     }
 
     fn pipe(&self, descriptor: Descriptor, inode: u64, interest: Interest) -> Source {

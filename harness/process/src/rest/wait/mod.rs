@@ -6,6 +6,7 @@ mod thread;
 
 use std::cell::{Cell, OnceCell};
 use std::fmt;
+use std::time::Duration;
 
 use super::descriptors::{Descriptor, Target};
 use super::files::{Files, Place};
@@ -46,6 +47,11 @@ pub struct Wait {
     pub what: String,
     /// What could end it.
     pub kind: Kind,
+    /// The timeout that an epoll wait began with. An async runtime's next timer shows here.
+    pub timeout: Option<Duration>,
+    /// The kind if [`timeout`](Self::timeout) is left aside. Unlike `kind`, it stands even if the
+    /// thread has woken since the look, because that timeout may be what woke it.
+    pub kind_without_timeout: Kind,
 }
 
 /// Reads `thread 'cat' of process 12: reading a pipe (fd 0)`.
@@ -107,7 +113,8 @@ pub(super) fn examine(snapshot: &Snapshot) -> Vec<Wait> {
     let mut files = Files::default();
     let wait = |(thread, (mut kind, mut what)): (&Thread, Finding)| {
         // All this was read after the look. It describes the rest only if the thread still sleeps.
-        if kind != Kind::Timer && has_moved(thread, &mut files) {
+        let timeout = thread::epoll_timeout(thread);
+        if timeout.is_none() && kind != Kind::Timer && has_moved(thread, &mut files) {
             kind = Kind::Timer;
             what.push_str("; it has woken since");
         }
@@ -115,8 +122,14 @@ pub(super) fn examine(snapshot: &Snapshot) -> Vec<Wait> {
             pid: thread.id.0,
             tid: thread.id.1,
             thread: thread.status.name.clone(),
-            what,
-            kind,
+            what: if timeout.is_some() {
+                what + ", with a timeout"
+            } else {
+                what
+            },
+            kind: if timeout.is_some() { Kind::Timer } else { kind },
+            timeout,
+            kind_without_timeout: kind,
         }
     };
     findings.into_iter().map(wait).collect()

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::Duration;
 
 use crate::rest::descriptors::Descriptor;
 use crate::rest::files::Id;
@@ -79,6 +80,15 @@ pub(super) fn select(owner: Id, count: u32, sets: [u64; 3]) -> Option<Vec<Member
         members.extend((0..count).filter(is_set).map(|fd| Member::new(fd, events)));
     }
     Some(members)
+}
+
+pub(super) fn timespec(owner: Id, address: u64) -> Option<Duration> {
+    let bytes = memory(owner, address, 16)?;
+    let &[seconds, nanos] = bytes.as_chunks().0 else {
+        return None;
+    };
+    Duration::from_secs(u64::from_ne_bytes(seconds))
+        .checked_add(Duration::from_nanos(u64::from_ne_bytes(nanos)))
 }
 
 fn memory(owner: Id, address: u64, length: usize) -> Option<Vec<u8>> {

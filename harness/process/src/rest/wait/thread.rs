@@ -1,12 +1,29 @@
 //! From where a thread is blocked to what it waits on.
 
+use std::time::Duration;
+
 use super::channel::Interest;
 use super::{Finding, Inquiry, Kind, sets};
 use crate::procfs;
 use crate::rest::descriptors::{Descriptor, Target};
 use crate::rest::files::Place;
 use crate::rest::snapshot::Thread;
-use crate::sys::{self, Call};
+use crate::sys::{self, Call, Timeout};
+
+/// The timeout of a thread's epoll wait, which [`Inquiry::thread`] leaves out of its finding.
+pub(super) fn epoll_timeout(thread: &Thread) -> Option<Duration> {
+    let (b'S', &Place::Call { number, args }) = (thread.status.state, &thread.place) else {
+        return None;
+    };
+    let Call::Epoll { timeout, .. } = sys::decode(number, args) else {
+        return None;
+    };
+    match timeout {
+        Timeout::None => None,
+        Timeout::Millis(millis) => Some(Duration::from_millis(millis.into())),
+        Timeout::At(address) => Some(sets::timespec(thread.id, address).unwrap_or_default()),
+    }
+}
 
 impl Inquiry<'_> {
     pub(super) fn thread(&self, thread: &Thread) -> Finding {
@@ -40,9 +57,7 @@ impl Inquiry<'_> {
             Call::Read(fd) => return self.transfer(descriptor(fd), "reading", false),
             Call::Write(fd) => return self.transfer(descriptor(fd), "writing to", true),
             Call::Accept(fd) => return self.transfer(descriptor(fd), "accepting on", false),
-            Call::Epoll { timed: true, .. }
-            | Call::Poll { timed: true, .. }
-            | Call::Select { timed: true, .. } => {
+            Call::Poll { timed: true, .. } | Call::Select { timed: true, .. } => {
                 (Kind::Timer, "waiting for events, with a timeout")
             }
             Call::Epoll { fd, .. } => return self.polling(owner, sets::epoll(descriptor(fd))),

@@ -23,6 +23,8 @@ pub(super) const LEFT_SURVIVORS: i32 = 3;
 /// The name by which one warden knows another.
 const NAME: &CStr = c"misfire-warden";
 const LIFELINE: RawFd = 3;
+/// How many children are reaped in one go. A fork bomb must not keep us from everything else.
+const BATCH: usize = 256;
 
 /// All that a warden needs, prepared before the fork.
 pub(super) struct Orders<'a> {
@@ -186,8 +188,6 @@ impl Duty<'_> {
 
     /// Reaps the children that have ended, reports the root if it is among them, and counts them.
     fn reap(&mut self) -> usize {
-        // A fork bomb must not keep us from the lifeline.
-        const BATCH: usize = 1024;
         let mut report = None;
         let mut count = 0;
         let childless = loop {

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::{Duty, NAME};
+use super::{BATCH, Duty, NAME};
 use crate::procfs::parent_in_stat;
 use crate::sys::{fd, os};
 
@@ -33,24 +33,46 @@ impl Duty<'_> {
         let started = Instant::now();
         let mut last_death = started;
         loop {
-            let gently = started.elapsed() < INNER_WARDEN_GRACE;
-            let (mut signalled, mut refused) = (false, false);
-            self.for_each_child(&mut |child| {
-                let accepted = self.end_child(child, gently);
-                signalled |= accepted;
-                refused |= !accepted;
-            });
             let deaths = self.reap();
             if self.empty {
                 return true;
-            } else if deaths > 0 {
-                last_death = Instant::now();
-            } else if (refused && !signalled) || last_death.elapsed() > PATIENCE {
-                return false;
-            } else {
-                self.pause(RESCAN);
             }
+            let gently = started.elapsed() < INNER_WARDEN_GRACE;
+            let (mut signalled, mut refused) = (false, false);
+            let mut end = |child| {
+                let accepted = self.end_child(child, gently);
+                signalled |= accepted;
+                refused |= !accepted;
+            };
+            if deaths == BATCH {
+                self.for_newest_children(&mut end);
+            } else {
+                self.for_each_child(&mut end);
+            }
+            if deaths > 0 {
+                last_death = Instant::now();
+                continue;
+            }
+            if (refused && !signalled) || last_death.elapsed() > PATIENCE {
+                return false;
+            }
+            self.pause(RESCAN);
         }
+    }
+
+    /// Behind a backlog of zombies, the living are last in the list. By the time that a walk
+    /// through it reached them, they would have forked and gone.
+    fn for_newest_children(&self, visit: &mut dyn FnMut(libc::pid_t)) {
+        let mut newest = [0; 128];
+        let mut count = 0;
+        self.for_each_child(&mut |child| {
+            newest[count % newest.len()] = child;
+            count += 1;
+        });
+        (0..count)
+            .rev()
+            .take(newest.len())
+            .for_each(|index| visit(newest[index % newest.len()]));
     }
 
     fn end_child(&self, child: libc::pid_t, gently: bool) -> bool {

@@ -1,0 +1,13 @@
+//! Known-bad programs, and what must be said of each.
+
+mod ending;
+#[cfg(target_os = "linux")]
+mod fallbacks;
+#[cfg(target_os = "linux")]
+mod rest;
+mod running;
+mod support;
+#[cfg(target_os = "linux")]
+mod sys;
+#[cfg(target_os = "linux")]
+mod waits;

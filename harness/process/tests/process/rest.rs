@@ -1,0 +1,216 @@
+//! When a tree is at rest, and when it only seems so.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::parent_id;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use misfire_process::{End, Kind, Launch, Look, State, Watch};
+
+use crate::support::*;
+use crate::sys;
+
+#[track_caller]
+fn assert_stays_busy(watch: &mut Watch) {
+    for _ in 0..100 {
+        let look = watch.look().unwrap();
+        assert!(matches!(look, Look::Busy(_)), "{look:?}");
+    }
+}
+
+/// Runs a program that makes its own checks.
+#[track_caller]
+fn assert_passes(launch: &Launch) {
+    let outcome = finish(launch);
+    assert_eq!(
+        outcome.end,
+        End::Clean,
+        "{:?} {}",
+        outcome.hang,
+        outcome.stderr
+    );
+}
+
+#[test]
+fn an_orphan_that_spins_keeps_the_tree_busy() {
+    needs_linux!();
+    let tree = spawn_ready(&sh(
+        "(setsid sh -c 'echo pid $$; echo ready >&2; while :; do :; done' &); exec sleep 1000",
+    ));
+    let mut watch = tree.watch().unwrap();
+    assert_stays_busy(&mut watch);
+    let spinner = pids_in(&tree.stdout().text())[0];
+    eventually(
+        || matches!(watch.look().unwrap(), Look::Busy(busy) if busy.pid == spinner && busy.why == "is running"),
+    );
+
+    let rest = await_rest(watch.ignore_process(spinner), thread::sleep);
+    let [root] = rest.processes() else {
+        panic!("{rest:?}")
+    };
+    assert_eq!(
+        (root.pid, root.parent, root.command.join(" ")),
+        (tree.root(), tree.warden(), "sleep 1000".into())
+    );
+}
+
+#[test]
+fn the_children_of_an_ignored_process_count() {
+    needs_linux!();
+    let tree = spawn_ready(&sh("(echo ready >&2; while :; do :; done); exit"));
+    assert_stays_busy(tree.watch().unwrap().ignore_process(tree.root()));
+}
+
+#[test]
+fn two_threads_that_wake_each_other_are_busy() {
+    needs_linux!();
+    let launch = program(|| {
+        let ((ping, pinged), (pong, ponged)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || pinged.iter().try_for_each(|()| pong.send(())));
+        ready();
+        while ping.send(()).is_ok() && ponged.recv().is_ok() {}
+    });
+    let tree = spawn_ready(&launch);
+    let mut watch = tree.watch().unwrap();
+    (0..20).for_each(|_| assert_stays_busy(&mut watch));
+}
+
+#[test]
+fn unread_output_is_not_rest() {
+    needs_linux!();
+    let mut tree = misfire_process::Tree::spawn(&sh("echo words; exec sleep 1000")).unwrap();
+    await_rest(&mut Watch::below(tree.warden()).unwrap(), thread::sleep);
+    assert_stays_busy(&mut tree.watch().unwrap());
+    rest_of(&mut tree);
+    assert_eq!(tree.stdout().text(), "words\n");
+}
+
+#[test]
+fn zombies_and_stopped_processes_are_at_rest() {
+    needs_linux!();
+    let launch = program(|| {
+        sys::fork(|| ());
+        kill(libc::SIGSTOP, sys::fork(sys::pause).into());
+        ready();
+        block()
+    });
+    let rest = rest_of(&mut spawn_ready(&launch));
+    let states: Vec<_> = rest
+        .processes()
+        .iter()
+        .map(|process| process.state.name())
+        .collect();
+    assert!(
+        states == ["running", "zombie", "stopped"] || states == ["running", "stopped", "zombie"],
+        "{states:?}"
+    );
+}
+
+#[test]
+fn a_process_outlives_its_main_thread() {
+    needs_linux!();
+    let launch = program(|| {
+        // This program has one busy thread, and glibc keeps `fork` safe for starting another.
+        sys::fork(|| {
+            sys::start_thread_that_pauses();
+            sys::exit_thread();
+        });
+        ready();
+        block()
+    });
+    let mut tree = spawn_ready(&launch);
+    assert_eq!(rest_of(&mut tree).processes()[1].state, State::Running);
+    assert_eq!(tree.survivors().unwrap().len(), 2);
+}
+
+#[test]
+fn a_short_timer_does_not_starve_a_look_at_many_threads() {
+    needs_linux!();
+    let launch = program(|| {
+        for _ in 0..100 {
+            thread::spawn(|| block());
+        }
+        ready();
+        loop {
+            thread::sleep(Duration::from_millis(1));
+        }
+    });
+    assert!(rest_of(&mut spawn_ready(&launch)).has(Kind::Timer));
+}
+
+#[test]
+fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
+    needs_linux!();
+    assert_passes(&program(|| {
+        static DONE: AtomicBool = AtomicBool::new(false);
+        let (sender, spinner) = mpsc::channel();
+        thread::spawn(move || {
+            sender.send(Watch::current_thread()).unwrap();
+            while !DONE.load(Ordering::SeqCst) {
+                std::hint::spin_loop()
+            }
+        });
+        let mut watch = Watch::below(parent_id()).unwrap();
+        watch
+            .drained(std::io::stdout())
+            .drained(std::io::stderr())
+            .ignore_thread(spinner.recv().unwrap());
+        let worker = thread::spawn(|| {
+            let script = "i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done";
+            Command::new("sh").args(["-c", script]).status().unwrap();
+        });
+        await_rest(&mut watch, thread::sleep);
+        assert!(worker.is_finished());
+        DONE.store(true, Ordering::SeqCst);
+    }));
+}
+
+/// Nagle's rule holds the second byte until the first is acknowledged, which is put off for 40 ms.
+#[test]
+fn bytes_that_tcp_holds_back_are_not_rest() {
+    needs_linux!();
+    assert_passes(&program(|| {
+        static ANSWERED: AtomicU32 = AtomicU32::new(0);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut server = listener.accept().unwrap().0;
+        thread::spawn(move || {
+            while server.read_exact(&mut [0; 2]).is_ok() && server.write_all(b"!").is_ok() {
+                ANSWERED.fetch_add(1, Ordering::SeqCst);
+            }
+        });
+        let mut watch = Watch::from(std::process::id()).unwrap();
+        for round in 1..=5 {
+            client
+                .write_all(b"a")
+                .and_then(|()| client.write_all(b"b"))
+                .unwrap();
+            await_rest(&mut watch, thread::sleep);
+            assert_eq!(ANSWERED.load(Ordering::SeqCst), round);
+            client.read_exact(&mut [0]).unwrap();
+        }
+    }));
+}
+
+#[test]
+fn a_process_that_cannot_be_inspected_is_never_at_rest() {
+    needs_linux!();
+    if sys::is_root() {
+        return eprintln!("skipped: root may inspect anything");
+    }
+    let launch = program(|| {
+        sys::forbid_inspection();
+        ready();
+        block()
+    });
+    let tree = spawn_ready(&launch);
+    let mut watch = tree.watch().unwrap();
+    eventually(|| match watch.look().unwrap() {
+        Look::Busy(busy) => busy.to_string().contains("cannot be inspected"),
+        Look::Rest(rest) => panic!("{rest:?}"),
+    });
+}

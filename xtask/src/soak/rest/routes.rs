@@ -1,0 +1,218 @@
+//! The ways in which one thread's work becomes another's.
+
+use std::io;
+use std::pin::Pin;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UdpSocket};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+type Relay = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
+
+pub struct Route {
+    pub name: &'static str,
+    /// Its part of the tries. Slow routes get less.
+    pub share: u64,
+    pub relay: fn(Tokens) -> Relay,
+}
+
+macro_rules! routes {
+    ($($relay:ident $share:literal,)*) => {
+        &[$(Route { name: stringify!($relay), share: $share, relay: |tokens| Box::pin($relay(tokens)) }),*]
+    };
+}
+
+pub const ROUTES: &[Route] = routes![
+    tasks 160,
+    blocking_threads 140,
+    child 140,
+    grandchildren 100,
+    exits 25,
+    orphans 15,
+    signals 140,
+    kills 25,
+    tcp 120,
+    tcp_connects 25,
+    tcp_held_back 10,
+    udp 100,
+];
+
+pub struct Tokens {
+    incoming: UnboundedReceiver<u64>,
+    current: u64,
+    arrived: &'static AtomicU64,
+}
+
+impl Tokens {
+    pub fn new(incoming: UnboundedReceiver<u64>, arrived: &'static AtomicU64) -> Self {
+        Self {
+            incoming,
+            current: 0,
+            arrived,
+        }
+    }
+
+    /// Notes that the last token has arrived, and waits for the next.
+    async fn next(&mut self) -> bool {
+        self.arrived.store(self.current, Ordering::SeqCst);
+        self.incoming
+            .recv()
+            .await
+            .map(|token| self.current = token)
+            .is_some()
+    }
+}
+
+fn sh(script: &str) -> io::Result<Child> {
+    Command::new("sh")
+        .args(["-c", script])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+}
+
+fn pipes(child: &mut Child) -> impl AsyncRead + AsyncWrite + Unpin + use<> {
+    tokio::io::join(
+        child.stdout.take().expect("it is piped"),
+        child.stdin.take().expect("it is piped"),
+    )
+}
+
+async fn round_trip(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
+    stream.write_u8(b'\n').await?;
+    stream.read_u8().await.map(drop)
+}
+
+async fn round_trips(
+    mut tokens: Tokens,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
+    while tokens.next().await {
+        round_trip(&mut stream).await?;
+    }
+    Ok(())
+}
+
+async fn tasks(mut tokens: Tokens) -> io::Result<()> {
+    while tokens.next().await {
+        let tasks: Vec<_> = (0..8)
+            .map(|_| tokio::spawn(tokio::task::yield_now()))
+            .collect();
+        for task in tasks {
+            task.await?;
+        }
+    }
+    Ok(())
+}
+
+async fn blocking_threads(mut tokens: Tokens) -> io::Result<()> {
+    while tokens.next().await {
+        tokio::task::spawn_blocking(|| std::thread::spawn(|| ()).join().is_ok()).await?;
+    }
+    Ok(())
+}
+
+async fn child(tokens: Tokens) -> io::Result<()> {
+    round_trips(tokens, pipes(&mut sh("exec cat")?)).await
+}
+
+async fn grandchildren(tokens: Tokens) -> io::Result<()> {
+    round_trips(tokens, pipes(&mut sh("cat | (cat | cat)")?)).await
+}
+
+async fn exits(mut tokens: Tokens) -> io::Result<()> {
+    while tokens.next().await {
+        sh("(exit); exit")?.wait().await?;
+    }
+    Ok(())
+}
+
+async fn orphans(mut tokens: Tokens) -> io::Result<()> {
+    while tokens.next().await {
+        sh("( (echo) & ) &")?.wait_with_output().await?;
+    }
+    Ok(())
+}
+
+async fn signals(mut tokens: Tokens) -> io::Result<()> {
+    let mut signals = signal(SignalKind::user_defined1())?;
+    let mut sender = pipes(&mut sh("while read line; do kill -USR1 $PPID; done")?);
+    while tokens.next().await {
+        sender.write_u8(b'\n').await?;
+        signals.recv().await;
+    }
+    Ok(())
+}
+
+async fn kills(mut tokens: Tokens) -> io::Result<()> {
+    while tokens.next().await {
+        let mut victim = sh("read line; echo; read line")?;
+        let mut stream = pipes(&mut victim);
+        round_trip(&mut stream).await?;
+        victim.kill().await?;
+    }
+    Ok(())
+}
+
+/// A server that answers each `request` bytes with one, a thread to a connection.
+fn serve(request: usize) -> io::Result<std::net::SocketAddr> {
+    use std::io::{Read, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            while stream.read_exact(&mut vec![0; request]).is_ok() && stream.write_all(b"!").is_ok()
+            {
+            }
+        }
+    });
+    Ok(address)
+}
+
+async fn tcp(tokens: Tokens) -> io::Result<()> {
+    round_trips(tokens, TcpStream::connect(serve(1)?).await?).await
+}
+
+async fn tcp_connects(mut tokens: Tokens) -> io::Result<()> {
+    let address = serve(1)?;
+    while tokens.next().await {
+        let mut stream = TcpStream::connect(address).await?;
+        round_trip(&mut stream).await?;
+        stream.shutdown().await?;
+        stream.read_to_end(&mut Vec::new()).await?;
+    }
+    Ok(())
+}
+
+/// Nagle's rule holds the second byte for 40 ms, during which every thread sleeps.
+async fn tcp_held_back(mut tokens: Tokens) -> io::Result<()> {
+    let mut stream = TcpStream::connect(serve(2)?).await?;
+    while tokens.next().await {
+        stream.write_u8(0).await?;
+        round_trip(&mut stream).await?;
+    }
+    Ok(())
+}
+
+async fn udp(mut tokens: Tokens) -> io::Result<()> {
+    let server = std::net::UdpSocket::bind("127.0.0.1:0")?;
+    let client = UdpSocket::bind("127.0.0.1:0").await?;
+    client.connect(server.local_addr()?).await?;
+    std::thread::spawn(move || {
+        while server
+            .recv_from(&mut [0])
+            .and_then(|(_, from)| server.send_to(b"!", from))
+            .is_ok()
+        {}
+    });
+    while tokens.next().await {
+        client.send(b"?").await?;
+        client.recv(&mut [0]).await?;
+    }
+    Ok(())
+}
