@@ -251,7 +251,25 @@ impl Tests<'_> {
                     ),
                 }
             }
+            note_missing_name(&guard, report);
             report.guards.push(guard);
         }
+    }
+}
+
+/// Half of a rename fails every test, and so does a test of a function that the fix adds.
+fn note_missing_name(guard: &Guard, report: &mut Report) {
+    let failures = guard
+        .tests
+        .iter()
+        .filter_map(|test| test.tally.failure.as_ref());
+    let missing = failures.map(|failure| {
+        not_a_test::missing_name(&failure.message).or(not_a_test::missing_name(&failure.output))
+    });
+    if let Some([error, ..]) = missing.collect::<Option<Vec<_>>>().as_deref() {
+        report.note(format!(
+            "without {}, tests fail on a missing name, which may say nothing of behaviour: {error}",
+            guard.name
+        ));
     }
 }

@@ -32,6 +32,22 @@ pub fn compiler_error(output: &str) -> Option<&str> {
         .find(|line| is_diagnostic(line) || MARKS.iter().any(|mark| line.contains(mark)))
 }
 
+/// The words in which an interpreter misses a name, where a compiler would have refused the code.
+pub fn missing_name(output: &str) -> Option<&str> {
+    const MARKS: [&str; 5] = [
+        "NameError: name ",
+        "UnboundLocalError: ",
+        "ImportError: cannot import name ",
+        "ModuleNotFoundError: ",
+        "ReferenceError: ",
+    ];
+    output.lines().find_map(|line| {
+        MARKS
+            .iter()
+            .find_map(|mark| Some(line[line.find(mark)?..].trim_end()))
+    })
+}
+
 /// A command that exits 0 if `file`, in a language that has no build, is well formed.
 pub fn syntax_check(file: &Path, python: &OsString) -> Option<(OsString, Vec<OsString>)> {
     const COMPILE: &str = "import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], 'rb').read(), sys.argv[1], 'exec')";

@@ -47,7 +47,7 @@ fn each_hunk_is_a_part_and_the_tree_is_left_alone() {
         part["diff"]
             .as_str()
             .unwrap()
-            .contains("-    return 'b'\n+    return 'a'\n")
+            .contains("-    return 'b'\n-\n-# A remark.\n+    return 'a'\n")
     );
     assert_eq!(project.snapshot(), before);
     against_main(&project, &[&["--strict"], &command[..]].concat()).exits(1);
@@ -130,6 +130,19 @@ fn code_that_is_not_well_formed_is_no_catch() {
             "change pinned",
             "lib.sh:1 unbuildable",
             "lib.sh:3 unbuildable"
+        ]
+    );
+}
+
+#[test]
+fn a_catch_by_a_missing_name_is_pointed_out() {
+    let project = fixed_pool();
+    project.write("pool.py", format!("TWO = 2\n{}", POOL.replace('1', "TWO")));
+    let notes = against_main(&project, &["--", "python3", "test_pool.py"]).list("notes");
+    assert_eq!(
+        notes,
+        [
+            "without pool.py:1, tests fail on a missing name, which may say nothing of behaviour: NameError: name 'TWO' is not defined"
         ]
     );
 }
