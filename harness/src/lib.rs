@@ -1,1 +1,103 @@
-//! Deterministic fault injection for code that starts child processes, shuts down and races.
+//! Makes a rare failure happen every time, then proves that the test for it can fail.
+//!
+//! misfire is for code that starts child processes, shuts down, and races. It runs that code as it
+//! is, on real tokio, threads and processes.
+//!
+//! ```no_run
+//! use misfire::Stage;
+//! # struct Transport;
+//! # impl Transport { async fn connect(_: &std::path::Path) -> std::io::Result<()> { Ok(()) } }
+//!
+//! #[misfire::test(fails_without("drain-before-reap", saying = "bad token"))]
+//! async fn keeps_last_words(stage: Stage) {
+//!     let server = stage.fixture("server", r#"on start: write stderr "bad token\n", exit 1"#);
+//!     stage.last("drain");
+//!
+//!     let error = Transport::connect(server.path()).await.unwrap_err().to_string();
+//!
+//!     assert!(error.contains("bad token"), "expected bad token in {error:?}");
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | write a spec | [`#[misfire::test]`](macro@test) |
+//! | make a child misbehave | [`Stage::fixture`], [`Stage::wrap`] |
+//! | build one side of a race | [`Stage::last`], [`Stage::order`], [`Stage::hold`] |
+//! | search for the race | the option `explore`, [`Stage::each_cancellation`] |
+//! | mark points and guards in product code | the crate `misfire-points` |
+//! | show that the spec can fail | the option `fails_without`, or `cargo misfire prove` |
+
+mod director;
+mod explore;
+mod failure;
+mod folder;
+mod report;
+mod run;
+mod schedule;
+mod sites;
+mod spec;
+mod stage;
+mod sys;
+mod timeline;
+
+#[cfg(feature = "proptest")]
+pub use misfire_fixtures::Plans;
+pub use misfire_fixtures::{Plan, PlanError};
+///
+/// It goes on a `fn` or an `async fn` that returns `()` or a `Result`, and makes an ordinary libtest
+/// test. The spec fails by assertion, hang, crash or leak. It is *inconclusive*, which fails the test
+/// but never counts as catching a guard, when a fixture broke, or when it passed but a point that it
+/// named was never reached or no rule of some plan ever fired.
+///
+/// | Option | Effect |
+/// |---|---|
+/// | `fails_without("guard")` | adds a test that passes only if the spec reaches that guard and fails with it reverted; repeatable |
+/// | `fails_without("guard", saying = "words")` | and the spec's own failure message holds these words |
+/// | `fails_without("guard", by = "hang")` | and it fails this way: `"assertion"`, `"hang"`, `"crash"` or `"leak"` |
+/// | `flavor = "multi_thread"`, `worker_threads = N` | as in `#[tokio::test]` |
+/// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
+/// | `timeout = "30s"` | the real-time backstop for one run of the body; 60 s unless told |
+/// | `explore` | runs the body under many orders of its points, faults and timers |
+/// | `explore(budget = 1000, samples = 500, seed = 1, faults = 2, timers = 2)` | the same, with its defaults spelt out |
+/// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
+/// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
+///
+/// tokio can pause only a current-thread runtime:
+///
+/// ```compile_fail
+/// #[misfire::test(clock = "virtual", flavor = "multi_thread")]
+/// async fn spec() {}
+/// ```
+pub use misfire_macros::test;
+pub use misfire_process::Stream;
+pub use stage::{Cancellation, Fixture, Hold, Spawn, SpawnState, Stage, Wait};
+pub use timeline::{Event, Timeline};
+
+#[cfg(feature = "proptest")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_plans {
+    ($spec:expr, $strategy:expr, $cases:expr) => {
+        $spec.plans($strategy, $cases)
+    };
+}
+
+#[cfg(not(feature = "proptest"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_plans {
+    ($($any:tt)*) => {
+        ::core::compile_error!("`plans` needs misfire's feature `proptest`: add it in Cargo.toml")
+    };
+}
+
+/// For the attribute's expansion and for `cargo-misfire`. It changes in step with them.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::explore::Search;
+    pub use crate::report::shell_word;
+    pub use crate::run::{Hang, Leak, Outcome, Run};
+    pub use crate::sites::{Site, sites};
+    pub use crate::spec::{Claim, Returned, Spec};
+}

@@ -1,1 +1,30 @@
-//! The test attribute of misfire.
+//! The `test` attribute of `misfire`. Use it from there.
+//!
+//! Every user compiles this crate, so it reads the few tokens that it needs with no parser crate.
+//! All behaviour lives in `misfire`: the attribute only describes the spec to it.
+
+mod expand;
+mod function;
+mod options;
+mod tokens;
+
+use proc_macro::TokenStream;
+
+use crate::function::Function;
+use crate::options::Options;
+
+/// Makes a spec: a test that runs in a process tree of its own, and may take a `Stage`.
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
+    let spec = Function::parse(item.clone()).and_then(|function| {
+        let options = Options::parse(options, &function)?;
+        Ok(expand::tests(&function, &options))
+    });
+    spec.unwrap_or_else(|error| {
+        // The item stays, so that editors can still work inside it.
+        let mut output = error.into_compile_error();
+        output.extend(tokens::code("#[allow(dead_code)]"));
+        output.extend(item);
+        output
+    })
+}

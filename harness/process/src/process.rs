@@ -55,6 +55,13 @@ impl fmt::Display for State {
     }
 }
 
+impl Process {
+    /// The descendants of a process as they are just now, parents first. None without `/proc`.
+    pub fn below(top: u32) -> Vec<Self> {
+        descendants(top)
+    }
+}
+
 /// Reads `sleep 60 (pid 12, running)`, with control characters escaped.
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

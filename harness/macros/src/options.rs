@@ -1,0 +1,193 @@
+//! The attribute's arguments, checked and turned into calls on `misfire`'s description of a spec.
+
+use proc_macro::{Literal, Span, TokenStream};
+
+use crate::function::Function;
+use crate::tokens::{Argument, Result, error, number, text};
+
+const OPTIONS: &str = "`fails_without(\"guard\")`, `flavor = \"multi_thread\"`, `worker_threads = N`, \
+    `clock = \"virtual\"`, `timeout = \"30s\"`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
+
+#[derive(Default)]
+pub struct Options {
+    /// Method calls that add the options to a `Spec`.
+    pub calls: String,
+    pub claims: Vec<Claim>,
+    /// The strategy for a spec that takes a plan, and how many to try.
+    pub plans: Option<String>,
+    pub cases: Option<u64>,
+    pub needs_rest: bool,
+}
+
+/// One `fails_without`.
+pub struct Claim {
+    pub guard: String,
+    /// An expression that makes a `Claim`.
+    pub source: String,
+    pub needs_rest: bool,
+}
+
+impl Options {
+    pub fn parse(stream: TokenStream, function: &Function) -> Result<Self> {
+        let mut options = Self::default();
+        let (mut multi_thread, mut workers, mut virtual_clock) = (None, None, None);
+        let arguments = Argument::parse_list(stream)?;
+        refuse_repeats(&arguments)?;
+        for argument in &arguments {
+            let span = argument.span();
+            match (argument.name().as_str(), argument) {
+                ("fails_without", Argument::List(_, list)) => {
+                    options.claims.push(claim(span, list)?)
+                }
+                ("flavor", Argument::Value(_, flavor)) => {
+                    let flavor = one_of(flavor, &["current_thread", "multi_thread"])?;
+                    multi_thread = (flavor == "multi_thread").then_some(span);
+                }
+                ("worker_threads", Argument::Value(_, count)) => {
+                    workers = Some((span, positive(count)?))
+                }
+                ("clock", Argument::Value(_, clock)) => {
+                    virtual_clock =
+                        (one_of(clock, &["real", "virtual"])? == "virtual").then_some(span);
+                }
+                ("timeout", Argument::Value(_, timeout)) => {
+                    text(timeout)?;
+                    options.calls += &format!(".timeout({timeout})");
+                }
+                ("explore", Argument::Flag(_)) => options.explore(&[])?,
+                ("explore", Argument::List(_, list)) => options.explore(list)?,
+                ("plans", Argument::Expression(_, strategy)) => {
+                    options.plans = Some(strategy.to_string())
+                }
+                ("cases", Argument::Value(_, count)) => options.cases = Some(positive(count)?),
+                ("needs_rest", Argument::Flag(_)) => options.needs_rest = true,
+                (name, _) => {
+                    return error(
+                        span,
+                        format!("`{name}` is no option as written; there are {OPTIONS}"),
+                    );
+                }
+            }
+        }
+        if options.plans.is_some() != function.takes_plan
+            || (options.cases.is_some() && !function.takes_plan)
+        {
+            let why = "`plans = STRATEGY` and a second parameter, `plan: Plan`, go together";
+            return error(function.name.span(), why);
+        }
+        match (multi_thread, workers, virtual_clock) {
+            (Some(span), ..) if !function.is_async => {
+                return error(span, "only an `async fn` has a runtime");
+            }
+            (Some(_), _, Some(span)) => {
+                let why = "tokio can pause only a current-thread runtime: \
+                    remove `clock = \"virtual\"` or `flavor = \"multi_thread\"`";
+                return error(span, why);
+            }
+            (None, Some((span, _)), _) => {
+                return error(span, "`worker_threads` needs `flavor = \"multi_thread\"`");
+            }
+            (Some(_), workers, None) => {
+                options.calls +=
+                    &format!(".multi_thread({})", workers.map_or(0, |(_, count)| count));
+            }
+            (None, None, Some(_)) => {
+                options.calls += ".virtual_clock()";
+                options.needs_rest = true;
+            }
+            (None, None, None) => {}
+        }
+        Ok(options)
+    }
+
+    fn explore(&mut self, settings: &[Argument]) -> Result<()> {
+        refuse_repeats(settings)?;
+        self.needs_rest = true;
+        let mut search = String::from("::misfire::__private::Search::DEFAULT");
+        for setting in settings {
+            match (setting.name().as_str(), setting) {
+                ("budget", Argument::Value(_, value)) => {
+                    search += &format!(".budget({})", positive(value)?)
+                }
+                (name @ ("samples" | "seed" | "faults" | "timers"), Argument::Value(_, value)) => {
+                    search += &format!(".{name}({})", number(value)?);
+                }
+                _ => {
+                    let why = "`explore` takes `budget`, `samples`, `seed`, `faults` and `timers`, each `= N`";
+                    return error(setting.span(), why);
+                }
+            }
+        }
+        self.calls += &format!(".explore({search})");
+        Ok(())
+    }
+}
+
+fn claim(span: Span, list: &[Argument]) -> Result<Claim> {
+    let [Argument::Bare(guard), reasons @ ..] = list else {
+        return error(span, "name the guard first: `fails_without(\"guard\")`");
+    };
+    let mut claim = Claim {
+        guard: text(guard)?,
+        source: format!("::misfire::__private::Claim::new({guard})"),
+        needs_rest: false,
+    };
+    if claim.guard.is_empty() || claim.guard.contains(',') {
+        return error(
+            guard.span(),
+            "name one guard; repeat `fails_without` for another",
+        );
+    }
+    refuse_repeats(reasons)?;
+    for reason in reasons {
+        match (reason.name().as_str(), reason) {
+            ("saying", Argument::Value(_, words)) => {
+                if text(words)?.is_empty() {
+                    return error(
+                        words.span(),
+                        "every message holds the empty text: give some words",
+                    );
+                }
+                claim.source += &format!(".saying({words})");
+            }
+            ("by", Argument::Value(_, how)) => {
+                claim.needs_rest = one_of(how, &["assertion", "hang", "crash", "leak"])? == "leak";
+                claim.source += &format!(".by({how})");
+            }
+            _ => {
+                let why = "after the guard come `saying = \"words\"` and `by = \"hang\"`; \
+                    repeat `fails_without` for another guard";
+                return error(reason.span(), why);
+            }
+        }
+    }
+    Ok(claim)
+}
+
+fn refuse_repeats(arguments: &[Argument]) -> Result<()> {
+    for (at, argument) in arguments.iter().enumerate() {
+        let name = argument.name();
+        if name != "fails_without" && arguments[..at].iter().any(|earlier| earlier.name() == name) {
+            return error(argument.span(), format!("`{name}` is given twice"));
+        }
+    }
+    Ok(())
+}
+
+fn one_of(literal: &Literal, allowed: &[&str]) -> Result<String> {
+    let value = text(literal)?;
+    if allowed.contains(&value.as_str()) {
+        return Ok(value);
+    }
+    error(
+        literal.span(),
+        format!("expected one of \"{}\"", allowed.join("\", \"")),
+    )
+}
+
+fn positive(literal: &Literal) -> Result<u64> {
+    match number(literal)? {
+        0 => error(literal.span(), "expected at least 1"),
+        count => Ok(count),
+    }
+}

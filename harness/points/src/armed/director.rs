@@ -1,0 +1,71 @@
+//! Who decides what happens at this process's points: a stage, a plan, both or nobody.
+
+use std::boxed::Box;
+use std::pin::Pin;
+use std::sync::OnceLock;
+
+use misfire_fixtures::Injector;
+
+use super::HOOKS;
+use super::remote::Remote;
+
+/// How many arrivals at a site are counted before anyone asks for it. Counting lets a spec name
+/// `point#2` after the first arrival; the bound keeps a hot point at one atomic load.
+pub const COUNTED: u32 = 1000;
+
+/// Whether a site is a `point!` or a `fault!`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    /// A `point!` or a `point_async!`.
+    Point,
+    /// A `fault!`.
+    Fault,
+}
+
+/// Ready when a held task may go on. Dropping it lets go.
+pub type Held = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
+
+/// A stage, as the sites see it.
+pub trait Director: Sync {
+    /// Whether arrivals at this name must be reported in full.
+    fn wants(&self, name: &str) -> bool;
+    /// Whether [`rouse_sites`](super::rouse_sites) is called whenever `wants` changes its answer.
+    fn rouses_sites(&self) -> bool;
+    /// Counts an arrival that nobody asked for.
+    fn count(&self, kind: Kind, name: &str);
+    /// Returns when the thread may go on.
+    fn point(&self, name: &str, key: Option<&str>);
+    /// Gives what the task must wait for, if anything.
+    fn point_async(&self, name: &str, key: Option<&str>) -> Option<Held>;
+    /// Whether the fault is on.
+    fn fault(&self, name: &str, key: Option<&str>) -> bool;
+}
+
+static LOCAL: OnceLock<&'static dyn Director> = OnceLock::new();
+
+/// Hands this process's points to a stage that runs in it.
+pub fn direct(director: &'static dyn Director) {
+    LOCAL.get_or_init(|| director);
+    super::rouse_sites();
+}
+
+pub(super) fn director() -> Option<&'static dyn Director> {
+    static REMOTE: OnceLock<Option<Remote>> = OnceLock::new();
+    LOCAL.get().copied().or_else(|| {
+        let remote = REMOTE.get_or_init(Remote::from_env).as_ref()?;
+        Some(remote as &dyn Director)
+    })
+}
+
+pub(super) fn injector() -> &'static Injector {
+    static INJECTOR: OnceLock<Injector> = OnceLock::new();
+    INJECTOR.get_or_init(|| match Injector::from_env() {
+        Ok(injector) if LOCAL.get().is_some() => injector.actor("spec").hooks(HOOKS),
+        Ok(injector) => injector.hooks(HOOKS),
+        // Going on would test nothing while seeming to.
+        Err(error) => {
+            std::eprintln!("misfire: {error}");
+            std::process::exit(2)
+        }
+    })
+}

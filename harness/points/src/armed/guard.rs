@@ -1,0 +1,60 @@
+//! Guards: decided once for each site, from `MISFIRE_REVERT`.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use super::trace;
+
+const UNDECIDED: u8 = 0;
+const HOLDS: u8 = 1;
+const REVERTED: u8 = 2;
+
+/// One `guard!` in the source.
+pub struct Guard {
+    name: &'static str,
+    marker: &'static str,
+    state: AtomicU8,
+}
+
+impl Guard {
+    /// A guard that has not been reached yet.
+    pub const fn new(name: &'static str, marker: &'static str) -> Self {
+        Self {
+            name,
+            marker,
+            state: AtomicU8::new(UNDECIDED),
+        }
+    }
+
+    /// Whether the fix is in force.
+    #[inline]
+    pub fn holds(&self) -> bool {
+        match self.state.load(Ordering::Relaxed) {
+            UNDECIDED => self.decide(),
+            state => state == HOLDS,
+        }
+    }
+
+    // Two threads may both get here. They decide alike, and a doubled trace line is harmless.
+    #[cold]
+    fn decide(&self) -> bool {
+        let mut fields = std::vec!["reached"];
+        fields.extend(self.marker.trim_end_matches('\0').splitn(4, '\t').skip(1));
+        trace::append(&fields);
+        let holds = !reverted().iter().any(|name| name == self.name);
+        self.state
+            .store(if holds { HOLDS } else { REVERTED }, Ordering::Relaxed);
+        holds
+    }
+}
+
+/// The guards that `MISFIRE_REVERT` names.
+pub fn reverted() -> std::vec::Vec<std::string::String> {
+    let names = std::env::var_os("MISFIRE_REVERT").unwrap_or_default();
+    let names = names.to_string_lossy();
+    names
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .collect()
+}

@@ -1,0 +1,24 @@
+//! What the macros call in an armed build, and what `misfire` needs to direct them.
+//!
+//! Nothing here is public API: it changes in step with `misfire`.
+
+mod director;
+mod guard;
+mod idle;
+mod key;
+mod passage;
+mod remote;
+mod site;
+mod sys;
+pub mod trace;
+pub mod wanted;
+
+pub use director::{COUNTED, Director, Held, Kind, direct};
+pub use guard::{Guard, reverted};
+pub use idle::HOOKS;
+pub use key::{DisplayKey, Key, PathKey};
+pub use passage::Passage;
+pub use site::{Site, rouse_sites};
+
+/// Whether marks act in crates built without debug assertions.
+pub const IN_RELEASE: bool = cfg!(feature = "arm-release");

@@ -1,0 +1,22 @@
+//! Calls to the operating system.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU8;
+
+/// Maps the first `len` bytes of a file that another process writes. Only load from the result.
+pub fn map_flags(file: &File, len: usize) -> io::Result<&'static [AtomicU8]> {
+    if file.metadata()?.len() < len as u64 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let (anywhere, fd) = (std::ptr::null_mut(), file.as_raw_fd());
+    // SAFETY: a new mapping at an address that the kernel picks touches no existing memory.
+    let start = unsafe { libc::mmap(anywhere, len, libc::PROT_READ, libc::MAP_SHARED, fd, 0) };
+    if start == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the mapping is `len` bytes long and never unmapped, and the stage never shrinks the
+    // file. Relaxed one-byte loads are allowed on read-only memory, whoever else writes it.
+    Ok(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+}

@@ -1,0 +1,58 @@
+//! The table by which a stage tells other processes which names it wants.
+//!
+//! It is a file of flags beside the stage's socket, indexed by a hash of the name. Two names that
+//! share a flag cost one needless call to the stage, and nothing else.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+const FLAGS: usize = 4096;
+
+/// FNV-1a: the same in every process and every release.
+pub fn hash(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+fn flag_of(name: &str) -> usize {
+    (hash(name) % FLAGS as u64) as usize
+}
+
+fn beside(socket: &Path) -> PathBuf {
+    socket.with_extension("wanted")
+}
+
+/// The stage's end of the table.
+#[derive(Debug)]
+pub struct Writer(File);
+
+impl Writer {
+    /// Makes the table for the stage at `socket`, with every flag set to `all`.
+    pub fn create(socket: &Path, all: bool) -> io::Result<Self> {
+        let file = File::create(beside(socket))?;
+        file.write_all_at(&[all.into(); FLAGS], 0)?;
+        Ok(Self(file))
+    }
+
+    /// Asks other processes to report `name`.
+    pub fn want(&self, name: &str) -> io::Result<()> {
+        self.0.write_all_at(&[1], flag_of(name) as u64)
+    }
+}
+
+/// An armed program's end of the table.
+pub(super) struct Reader(&'static [AtomicU8]);
+
+impl Reader {
+    pub(super) fn open(socket: &Path) -> io::Result<Self> {
+        super::sys::map_flags(&File::open(beside(socket))?, FLAGS).map(Self)
+    }
+
+    pub(super) fn wants(&self, name: &str) -> bool {
+        self.0[flag_of(name)].load(Ordering::Relaxed) != 0
+    }
+}

@@ -1,0 +1,240 @@
+//! Plays one order: follows a script as far as it goes, then chooses by rule, and records it all.
+
+use misfire_points::armed::wanted::hash;
+
+use crate::schedule::{Arrival, TIMER};
+
+/// A pick's mark takes two digits of a token, and a fault's id five.
+pub(super) const MARKS: u32 = 36 * 36;
+pub(super) const FAULT_IDS: u32 = 36 * 36 * 36 * 36 * 36;
+
+/// One choice that a run made, or is to make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    /// At a rest, option `chosen` among `of` went on. `mark` is a hash of them all.
+    Pick { chosen: u32, of: u32, mark: u32 },
+    /// An arrival at a `fault!`. Those between two rests come in any order, so each has an id.
+    Fault { id: u32, fails: bool },
+}
+
+/// What a run is to do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Script {
+    pub decisions: Vec<Decision>,
+    /// Past the decisions, choose at random from this seed, and not the first option.
+    pub seed: Option<u64>,
+    /// Follow the picks even where the options differ, as shrinking must.
+    pub lenient: bool,
+    pub most_faults: u64,
+    pub most_timers: u64,
+}
+
+/// What a run did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Played {
+    pub decisions: Vec<Decision>,
+    /// The picks, as `stage.order` spells them.
+    pub order: Vec<String>,
+    /// The faults that were on, as `stage.fault` spells them.
+    pub faults: Vec<String>,
+    /// Where the run first left its script.
+    pub diverged: Option<String>,
+    /// Whether a fault or a timer was left untried, because the run had had its share.
+    pub capped: bool,
+}
+
+pub(crate) struct Player {
+    script: Script,
+    /// How much of the script the picks have used.
+    cursor: usize,
+    played: Played,
+    /// The record as it stood at the verdict.
+    frozen: Option<Played>,
+}
+
+impl Player {
+    pub fn new(script: Script) -> Self {
+        Self {
+            script,
+            cursor: 0,
+            played: Played::default(),
+            frozen: None,
+        }
+    }
+
+    /// Chooses among the parked points. An index past them fires the next timer.
+    pub fn pick(&mut self, mut options: Vec<String>, timer_can_fire: bool) -> usize {
+        let timers = self
+            .played
+            .order
+            .iter()
+            .filter(|step| *step == TIMER)
+            .count();
+        if self.script.most_timers > 0 && timer_can_fire {
+            match (timers as u64) < self.script.most_timers {
+                true => options.push(TIMER.to_owned()),
+                false => self.played.capped = true,
+            }
+        }
+        let mark = options
+            .iter()
+            .fold(0, |mark, option| mix(mark, hash(option)));
+        let (of, mark) = (options.len() as u32, (mark % u64::from(MARKS)) as u32);
+        let chosen = self.scripted(&options, mark).unwrap_or_else(|| {
+            // Partial order sampling: each arrival keeps one random priority while it is parked.
+            let priority = |seed, option: &str| {
+                mix(
+                    seed,
+                    hash(option) ^ if option == TIMER { timers as u64 } else { 0 },
+                )
+            };
+            let highest = |seed| (0..options.len()).max_by_key(|&at| priority(seed, &options[at]));
+            self.script.seed.and_then(highest).unwrap_or(0)
+        });
+        self.played.decisions.push(Decision::Pick {
+            chosen: chosen as u32,
+            of,
+            mark,
+        });
+        self.played.order.push(options.swap_remove(chosen));
+        chosen
+    }
+
+    fn scripted(&mut self, options: &[String], found: u32) -> Option<usize> {
+        let (chosen, of, mark) = self.next_pick()?;
+        // A token does not carry `of`.
+        let is_as_recorded = mark == found && (of == 0 || of as usize == options.len());
+        if chosen < options.len() && (is_as_recorded || self.script.lenient) {
+            return Some(chosen);
+        }
+        if !self.script.lenient {
+            self.diverge(&format!(
+                "found {} waiting, which is not what was recorded",
+                options.join(", ")
+            ));
+            self.cursor = self.script.decisions.len();
+        }
+        None
+    }
+
+    fn next_pick(&mut self) -> Option<(usize, u32, u32)> {
+        while let Some(&decision) = self.script.decisions.get(self.cursor) {
+            self.cursor += 1;
+            if let Decision::Pick { chosen, of, mark } = decision {
+                return Some((chosen as usize, of, mark));
+            }
+        }
+        None
+    }
+
+    /// Chooses whether this arrival at a `fault!` fails.
+    pub fn fails(&mut self, arrival: &Arrival) -> bool {
+        let label = arrival.exactly();
+        let id = (mix(0, hash(&label)) % u64::from(FAULT_IDS)) as u32;
+        let scripted = self
+            .script
+            .decisions
+            .iter()
+            .find_map(|decision| match *decision {
+                Decision::Fault { id: other, fails } if other == id => Some(fails),
+                _ => None,
+            });
+        let planned = self
+            .script
+            .decisions
+            .iter()
+            .filter(|decision| decision.is_failing_fault())
+            .count();
+        if scripted.is_none()
+            && planned.max(self.played.faults.len()) as u64 >= self.script.most_faults
+        {
+            self.played.capped |= self.script.most_faults > 0;
+            return false;
+        }
+        let by_chance = |seed| mix(seed, hash(&label)).is_multiple_of(4);
+        let fails = scripted.unwrap_or_else(|| self.script.seed.is_some_and(by_chance));
+        self.played.decisions.push(Decision::Fault { id, fails });
+        if fails {
+            self.played.faults.push(label);
+        }
+        fails
+    }
+
+    /// Ends the record at a failure. `parked` closes the order, so that pasted it holds them too.
+    pub fn freeze(&mut self, parked: impl Iterator<Item = String>) {
+        if self.frozen.is_none() {
+            self.check_script_is_spent();
+            let mut played = self.played.clone();
+            played.order.extend(parked);
+            self.frozen = Some(played);
+        }
+    }
+
+    /// The record, once the run is over.
+    pub fn record(&mut self) -> Played {
+        self.frozen.clone().unwrap_or_else(|| {
+            self.check_script_is_spent();
+            std::mem::take(&mut self.played)
+        })
+    }
+
+    fn check_script_is_spent(&mut self) {
+        let missed = |decision: &Decision| {
+            decision.is_failing_fault() && !self.played.decisions.contains(decision)
+        };
+        if self.script.lenient {
+            return;
+        }
+        if self.script.decisions.iter().any(missed) {
+            self.diverge("ended without reaching a recorded fault");
+        } else if self.next_pick().is_some() {
+            self.diverge("ended, though more steps were recorded");
+        }
+    }
+
+    fn diverge(&mut self, what: &str) {
+        let step = self.played.order.len() + 1;
+        let after = self
+            .played
+            .order
+            .last()
+            .map(|last| format!(", after {last},"))
+            .unwrap_or_default();
+        self.played
+            .diverged
+            .get_or_insert_with(|| format!("at step {step}{after} it {what}"));
+    }
+}
+
+impl Decision {
+    pub fn is_failing_fault(&self) -> bool {
+        matches!(self, Self::Fault { fails: true, .. })
+    }
+
+    /// Whether a run left to itself would have chosen the same.
+    pub fn is_default(&self) -> bool {
+        *self == self.to_default()
+    }
+
+    pub fn to_default(self) -> Self {
+        match self {
+            Self::Pick { of, mark, .. } => Self::Pick {
+                chosen: 0,
+                of,
+                mark,
+            },
+            Self::Fault { id, .. } => Self::Fault { id, fails: false },
+        }
+    }
+}
+
+/// The finaliser of SplitMix64, over two words.
+pub(super) fn mix(left: u64, right: u64) -> u64 {
+    let mut word = left
+        .wrapping_add(0x9e37_79b9_7f4a_7c15)
+        .wrapping_mul(0xff51_afd7_ed55_8ccd)
+        ^ right;
+    word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ (word >> 31)
+}

@@ -1,0 +1,228 @@
+//! What a spec can ask of a fixture.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use misfire_fixtures::journal::{self, Entry, event};
+use misfire_process::{Process, State, Stream};
+
+use super::{Stage, Wait};
+use crate::director::{Wish, is_meant};
+
+/// A child program that follows a plan. Hand its [`path`](Self::path) to the code under test.
+#[derive(Clone, Debug)]
+pub struct Fixture {
+    stage: Stage,
+    name: String,
+    path: PathBuf,
+}
+
+/// One run of a [`Fixture`], which need not have started yet.
+#[derive(Clone, Debug)]
+pub struct Spawn {
+    stage: Stage,
+    actor: String,
+}
+
+/// What has become of a [`Spawn`]'s process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SpawnState {
+    /// It has not started.
+    NotStarted,
+    /// It is alive, whether blocked or at work.
+    Running,
+    /// It was stopped by a signal.
+    Stopped,
+    /// It has ended, and its parent has not waited for it.
+    Zombie,
+    /// It has ended, and was waited for.
+    Reaped,
+}
+
+impl Fixture {
+    pub(super) fn new(stage: Stage, name: &str, path: PathBuf) -> Self {
+        Self {
+            stage,
+            name: name.to_owned(),
+            path,
+        }
+    }
+
+    /// The executable. Its file name is the fixture's name.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The fixture's Nth run, counted from 1. This starts nothing.
+    #[track_caller]
+    pub fn nth(&self, number: usize) -> Spawn {
+        if number == 0 {
+            self.stage.refuse("spawns are counted from 1");
+        }
+        Spawn {
+            stage: self.stage.clone(),
+            actor: format!("{}#{number}", self.name),
+        }
+    }
+
+    /// The fixture's runs so far, in order.
+    pub fn spawns(&self) -> Vec<Spawn> {
+        let number = |entry: &Entry| {
+            entry
+                .actor
+                .strip_prefix(&self.name)?
+                .strip_prefix('#')?
+                .parse()
+                .ok()
+        };
+        let latest = self
+            .stage
+            .director
+            .with(|state| state.log.read().iter().filter_map(number).max());
+        (1..=latest.unwrap_or(0))
+            .map(|number| self.nth(number))
+            .collect()
+    }
+}
+
+impl AsRef<Path> for Fixture {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl AsRef<OsStr> for Fixture {
+    fn as_ref(&self) -> &OsStr {
+        self.path.as_os_str()
+    }
+}
+
+impl Spawn {
+    /// Its name on the timeline, such as `server#1`.
+    pub fn actor(&self) -> &str {
+        &self.actor
+    }
+
+    /// The Nth process that it left with `orphan`, counted from 1.
+    pub fn orphan(&self, number: usize) -> Self {
+        Self {
+            stage: self.stage.clone(),
+            actor: format!("{}/orphan#{number}", self.actor),
+        }
+    }
+
+    /// Returns once this event is on the timeline, written as there: `"eof"`, `"mark flushed"`.
+    ///
+    /// An event is recorded just before its effect. To see the effect, [settle](Stage::settle).
+    pub fn event(&self, event: &str) -> Wait {
+        Wait::new(
+            self.stage.clone(),
+            Wish::Event {
+                actor: self.actor.clone(),
+                words: event.to_owned(),
+            },
+        )
+    }
+
+    /// Whether this event, written as for [`event`](Self::event), has happened.
+    pub fn has(&self, event: &str) -> bool {
+        self.entries().iter().any(|entry| is_meant(entry, event))
+    }
+
+    /// Ends one `wait released` of its plan: the one it is in, or else its next.
+    pub fn release(&self) {
+        self.stage.director.announce(|state| {
+            state.released.push(self.actor.clone());
+            state.grant_wishes();
+        });
+    }
+
+    /// Its arguments, without the program's name.
+    #[track_caller]
+    pub fn args(&self) -> Vec<String> {
+        self.started().args()
+    }
+
+    /// The signals that it has received, such as `TERM`. No process can see KILL or STOP.
+    pub fn signals(&self) -> Vec<String> {
+        self.entries()
+            .into_iter()
+            .filter(|entry| entry.event == event::SIGNAL)
+            .map(|entry| entry.detail)
+            .collect()
+    }
+
+    /// How many bytes it has written to a stream.
+    #[track_caller]
+    pub fn bytes_written(&self, stream: Stream) -> u64 {
+        let written = self.stage.accept(journal::written(
+            &self.stage.director.folder.journal(),
+            &self.actor,
+        ));
+        if stream == Stream::Stdout {
+            written.stdout
+        } else {
+            written.stderr
+        }
+    }
+
+    /// How many of those bytes its parent has read. [Settle](Stage::settle) first for an exact count.
+    ///
+    /// It is `None` where that cannot be told: for a stream that is no pipe, after SIGKILL, or once
+    /// a spawn that left an orphan has ended.
+    #[track_caller]
+    pub fn bytes_read(&self, stream: Stream) -> Option<u64> {
+        let written = self.bytes_written(stream);
+        if written == 0 {
+            return Some(0);
+        }
+        let pid = self.started().pid;
+        written.checked_sub(
+            self.stage
+                .director
+                .with(|state| state.unread.bytes(&self.actor, pid, stream))?,
+        )
+    }
+
+    /// What has become of its process. [Settle](Stage::settle) first if that may be changing.
+    #[track_caller]
+    pub fn state(&self) -> SpawnState {
+        self.stage.require_rest("`state`");
+        let Some(start) = self.start() else {
+            return SpawnState::NotStarted;
+        };
+        let processes = Process::below(std::os::unix::process::parent_id());
+        match processes
+            .iter()
+            .find(|process| process.pid == start.pid)
+            .map(|process| process.state)
+        {
+            Some(State::Running) => SpawnState::Running,
+            Some(State::Stopped) => SpawnState::Stopped,
+            Some(State::Zombie) => SpawnState::Zombie,
+            None => SpawnState::Reaped,
+        }
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let is_own = |entry: &&Entry| entry.actor == self.actor && entry.is_shown();
+        self.stage
+            .director
+            .with(|state| state.log.read().iter().filter(is_own).cloned().collect())
+    }
+
+    fn start(&self) -> Option<Entry> {
+        self.entries()
+            .into_iter()
+            .find(|entry| entry.event == event::START)
+    }
+
+    #[track_caller]
+    fn started(&self) -> Entry {
+        self.stage.accept(self.start().ok_or(format!(
+            "{} has not started: wait for `.event(\"start\")` first",
+            self.actor
+        )))
+    }
+}

@@ -1,0 +1,81 @@
+//! Runs one of this binary's own tests in a new process, to see how it ends.
+
+use misfire_process::{End, Launch, Limits, Outcome};
+
+pub fn launch(test: &str) -> Launch {
+    let mut launch = Launch::new(std::env::current_exe().unwrap());
+    launch
+        .args([test, "--exact", "--include-ignored", "--test-threads=1"])
+        .env("RUST_BACKTRACE", "0");
+    launch
+}
+
+pub struct Ran {
+    pub passed: bool,
+    pub output: String,
+}
+
+pub fn finish(launch: &Launch) -> Ran {
+    let Outcome {
+        end,
+        stdout,
+        stderr,
+        leaks,
+        ..
+    } = misfire_process::run(launch, &Limits::default()).unwrap();
+    let output = stdout.text() + &stderr.text();
+    assert!(output.contains("running 1 test"), "{output}");
+    assert_eq!(leaks, [], "{output}");
+    Ran {
+        passed: end == End::Clean,
+        output,
+    }
+}
+
+pub fn run(test: &str, variables: &[(&str, &str)]) -> Ran {
+    finish(launch(test).envs(variables.iter().copied()))
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn passed_saying(self, words: &[&str]) -> Self {
+        assert!(self.passed, "it failed:\n{}", self.output);
+        self.saying(words)
+    }
+
+    #[track_caller]
+    pub fn failed_saying(self, words: &[&str]) -> Self {
+        assert!(!self.passed, "it passed:\n{}", self.output);
+        self.saying(words)
+    }
+
+    #[track_caller]
+    fn saying(self, words: &[&str]) -> Self {
+        for words in words {
+            assert!(
+                self.output.contains(words),
+                "expected {words:?} in:\n{}",
+                self.output
+            );
+        }
+        self
+    }
+
+    /// The text between two marks.
+    #[track_caller]
+    pub fn between(&self, start: &str, end: &str) -> &str {
+        let found = self
+            .output
+            .split_once(start)
+            .and_then(|(_, rest)| rest.split_once(end));
+        found
+            .unwrap_or_else(|| panic!("expected {start:?} … {end:?} in:\n{}", self.output))
+            .0
+    }
+}
+
+/// Asserts that a spec fails, with each of these in its output.
+#[track_caller]
+pub fn fails(test: &str, words: &[&str]) -> Ran {
+    run(test, &[]).failed_saying(words)
+}
