@@ -206,3 +206,96 @@ fn absorb(kept: &mut Test, other: &Test) {
         kept.intact = other.intact.clone();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tally((failed, inconclusive): (u32, u32)) -> Tally {
+        Tally {
+            runs: 20,
+            failed,
+            inconclusive,
+            ..Tally::default()
+        }
+    }
+
+    const PASSES: (u32, u32) = (0, 0);
+    const FAILS: (u32, u32) = (20, 0);
+
+    #[test]
+    fn a_guard_is_pinned_only_by_a_test_that_always_passes_intact_and_always_fails_reverted() {
+        for (tests, expected) in [
+            (&[][..], "unreached"),
+            (&[(PASSES, PASSES), (PASSES, FAILS)], "pinned"),
+            (&[(PASSES, (19, 0))], "flaky"),
+            (&[(PASSES, (19, 1))], "flaky"),
+            (&[(PASSES, PASSES), ((1, 0), FAILS)], "unpinned"),
+            (&[((1, 0), FAILS)], "inconclusive"),
+            (&[((0, 1), FAILS)], "inconclusive"),
+            (&[(PASSES, PASSES), (PASSES, (0, 1))], "inconclusive"),
+        ] {
+            let tallies: Vec<_> = tests
+                .iter()
+                .map(|(intact, reverted)| (tally(*intact), tally(*reverted)))
+                .collect();
+            assert_eq!(
+                guard(tallies.iter().map(|(a, b)| (a, b))).word(),
+                expected,
+                "{tests:?}"
+            );
+        }
+    }
+
+    fn report(intact: &[(u32, u32)], guards: &[(Source, (u32, u32))]) -> Report {
+        let mut report = Report::new(20, false);
+        intact
+            .iter()
+            .for_each(|intact| report.add_test(TestId::default(), tally(*intact), true));
+        for (source, reverted) in guards {
+            let mut guard = Guard::new(source.word(), *source, "f", [1, 1]);
+            guard.add_runs(TestId::default(), tally(*reverted));
+            report.guards.push(guard);
+        }
+        report.judge();
+        report
+    }
+
+    #[test]
+    fn the_change_alone_decides_an_added_test() {
+        let report = report(
+            &[PASSES],
+            &[(Source::Change, PASSES), (Source::Part, FAILS)],
+        );
+        assert_eq!(
+            (report.tests[0].verdict, report.findings().len()),
+            (TestVerdict::CannotFail, 2)
+        );
+    }
+
+    #[test]
+    fn parts_are_findings_only_when_strict() {
+        let mut report = report(
+            &[PASSES],
+            &[
+                (Source::Change, FAILS),
+                (Source::Part, PASSES),
+                (Source::Knockout, PASSES),
+            ],
+        );
+        assert_eq!(report.exit(), Exit::Holds);
+        report.strict = true;
+        assert_eq!((report.exit(), report.findings().len()), (Exit::Finding, 2));
+    }
+
+    #[test]
+    fn a_test_that_fails_intact_in_one_shard_is_evidence_in_none() {
+        for other in [(1, 0), FAILS] {
+            let report = report(&[PASSES, other], &[(Source::Code, FAILS)]);
+            assert_eq!(
+                (report.tests[0].verdict, report.guards[0].verdict),
+                (TestVerdict::Flaky, GuardVerdict::Inconclusive)
+            );
+        }
+    }
+}

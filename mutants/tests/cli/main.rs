@@ -1,5 +1,10 @@
 //! The command line, run on generated projects.
 
 mod any_language;
+mod guards;
+mod lies;
+mod nothing_survives;
+mod shards;
 mod support;
 mod usage;
+mod warm;
