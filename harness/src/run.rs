@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use misfire_fixtures::Plan;
@@ -13,6 +14,7 @@ use misfire_process::{End, Event, Launch, Process, Tail, Tree, Watch};
 pub use crate::director::Leak;
 use crate::director::{Director, Halt, Surroundings, Vigil};
 use crate::folder::Folder;
+use crate::sys;
 use crate::timeline::{Timeline, word};
 
 /// A stage for a command. Make fixtures on it, then [`execute`](Self::execute) the command.
@@ -81,6 +83,28 @@ impl Run {
                 .write(|| Entry::new(word::SPEC, word::FIXTURE, name))
         });
         self.director.folder.install(name, plan, &wrapped)
+    }
+
+    /// Prepares `command` with the path of `fixture` for each `{}`, and in `MISFIRE_FIXTURE`.
+    ///
+    /// Inline scripts use braces themselves. So if `{}` is also a word of its own, words with white
+    /// space in them are left alone.
+    pub fn launch(command: &[impl AsRef<OsStr>], fixture: &Path) -> Launch {
+        let spares_scripts = command.iter().any(|word| word.as_ref() == "{}");
+        let mut words = command.iter().map(|word| {
+            let mut rest = word.as_ref().as_bytes();
+            let is_spared = spares_scripts && rest.iter().any(u8::is_ascii_whitespace);
+            let mut word = OsString::new();
+            while let Some(at) = sys::find(rest, b"{}").filter(|_| !is_spared) {
+                word.extend([OsStr::from_bytes(&rest[..at]), fixture.as_os_str()]);
+                rest = &rest[at + 2..];
+            }
+            word.push(OsStr::from_bytes(rest));
+            word
+        });
+        let mut launch = Launch::new(words.next().unwrap_or_default());
+        launch.args(words).env("MISFIRE_FIXTURE", fixture);
+        launch
     }
 
     /// Runs the command until it has ended and all is at rest, then ends its whole tree.

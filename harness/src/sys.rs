@@ -135,6 +135,16 @@ pub fn signal(pid: u32, signal: i32) -> io::Result<()> {
     }
 }
 
+/// Whether a process of one thread is gone, or on Linux a zombie.
+pub fn has_ended(pid: u32) -> bool {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // The state follows the name, which is in brackets and may hold anything.
+    match stat.iter().rposition(|&byte| byte == b')') {
+        Some(at) => matches!(stat.get(at + 2), Some(b'Z' | b'X')),
+        None => signal(pid, 0).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH)),
+    }
+}
+
 /// Whether the other end of a socket that has nothing more to say is still open.
 pub fn is_connected(socket: &impl AsRawFd) -> bool {
     let mut polled = libc::pollfd {

@@ -127,7 +127,7 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
         (Request::WaitReleased, _) if has_spec => {
             return Some(state.enlist(caller, Wish::Released));
         }
-        (Request::WaitReleased, _) => Reply::Refused("only a spec can end `wait released`".into()),
+        (Request::WaitReleased, _) => Reply::Unaided,
         (Request::Sleep(time), _) => match &state.clock {
             Some(clock) => {
                 // tokio's clock has whole milliseconds, and cannot hold `Duration::MAX`.
@@ -135,8 +135,12 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
                 let end = clock.now() + std::time::Duration::from_millis(ms as u64);
                 return Some(state.enlist(caller, Wish::Sleep(end)));
             }
-            None => Reply::RealTime,
+            None => Reply::Unaided,
         },
+        (Request::Starting, _) => {
+            state.note_ends();
+            Reply::Go
+        }
         (Request::Leaving, _) => {
             state
                 .unread

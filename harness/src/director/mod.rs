@@ -5,6 +5,7 @@
 
 mod clock;
 mod diagnosis;
+mod ends;
 mod gate;
 mod link;
 mod log;

@@ -10,6 +10,7 @@ use misfire_fixtures::journal::Entry;
 use misfire_fixtures::link::Reply;
 
 use super::clock::Clock;
+use super::ends::Unended;
 use super::gate::Gate;
 use super::log::{Log, is_meant};
 use super::unread::Unread;
@@ -61,6 +62,7 @@ pub(crate) struct State {
     pub log: Log,
     pub clock: Option<Clock>,
     pub unread: Unread,
+    pub unended: Unended,
     pub fixtures: Vec<Installed>,
     pub expected_leaks: Vec<String>,
     /// Threads that belong to the harness, which reports leave out.
@@ -118,6 +120,7 @@ impl State {
             log,
             clock: None,
             unread: Unread::default(),
+            unended: Unended::default(),
             fixtures: Vec::new(),
             expected_leaks: Vec::new(),
             own_threads: Vec::new(),

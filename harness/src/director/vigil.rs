@@ -101,6 +101,7 @@ impl<'a> Vigil<'a> {
         if state.is_abandoned {
             return Err(Halt::Abandoned);
         }
+        state.note_ends();
         if state.is_over && self.watch.is_none() {
             return Err(Halt::Over { leaks: None });
         }
@@ -161,6 +162,7 @@ impl<'a> Vigil<'a> {
         };
         let (was_over, spinners) = self.watching.clone().unwrap_or_default();
         let turn = self.director.with(|state| {
+            state.note_ends();
             state.grant_wishes();
             if state.generation != generation || state.is_over != was_over {
                 return Ok(Turn::Acted);

@@ -207,9 +207,10 @@ impl Spawn {
 
     fn entries(&self) -> Vec<Entry> {
         let is_own = |entry: &&Entry| entry.actor == self.actor && entry.is_shown();
-        self.stage
-            .director
-            .with(|state| state.log.read().iter().filter(is_own).cloned().collect())
+        self.stage.director.with(|state| {
+            state.note_ends();
+            state.log.read().iter().filter(is_own).cloned().collect()
+        })
     }
 
     fn start(&self) -> Option<Entry> {

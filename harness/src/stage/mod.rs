@@ -220,6 +220,7 @@ impl Stage {
     pub fn timeline(&self) -> Timeline {
         self.director.with(|state| {
             state.is_impure = true;
+            state.note_ends();
             Timeline::of(state.log.read())
         })
     }

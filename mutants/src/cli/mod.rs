@@ -1,9 +1,11 @@
 //! Reads the command line, runs the command, and turns its end into an exit code.
 
 pub mod any_language;
+pub mod fixture;
 pub mod merge;
 pub mod output;
 pub mod prove;
+pub mod run;
 pub mod selection;
 
 use std::ffi::OsString;
@@ -32,6 +34,10 @@ enum Command {
     Prove(Box<prove::ProveArgs>),
     /// Join the reports of `prove --shard` into the result of one run
     Merge(merge::MergeArgs),
+    /// Run a command, in any language, against a child that follows a plan
+    Run(run::RunArgs),
+    /// Make a lasting child that follows a plan, for pytest, vitest or go test
+    Fixture(fixture::FixtureArgs),
 }
 
 impl Command {
@@ -39,6 +45,8 @@ impl Command {
         match self {
             Self::Prove(args) => prove::run(args),
             Self::Merge(args) => merge::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Fixture(args) => fixture::run(args),
         }
     }
 
@@ -46,6 +54,8 @@ impl Command {
         match self {
             Self::Prove(args) => args.output.json,
             Self::Merge(args) => args.output.json,
+            Self::Run(args) => args.json,
+            Self::Fixture(args) => args.json,
         }
     }
 }

@@ -1,0 +1,123 @@
+//! `misfire fixture`, and the options that it shares with `misfire run`.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use misfire_fixtures::{Options, Plan, PlanError, install};
+
+use super::output::print;
+use crate::error::{Error, Exit, Result};
+use crate::report::FORMAT;
+
+#[derive(Clone, Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub struct FixtureArgs {
+    /// Where to make the executable. Its journal is PATH.journal
+    #[arg(value_name = "PATH")]
+    pub path: PathBuf,
+
+    #[command(flatten)]
+    pub child: ChildArgs,
+
+    /// Print one JSON document on stdout, instead of the executable's path
+    #[arg(long)]
+    pub json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  misfire fixture tmp/server --plan 'speak mcp; on eof: ignore'
+  misfire fixture tmp/git --plan 'on start #2: crash' --wrap git";
+
+/// What the child does.
+#[derive(Clone, Debug, Args)]
+#[command(group = clap::ArgGroup::new("some-plan").required(true))]
+pub struct ChildArgs {
+    /// How the child misbehaves, such as 'on eof: ignore; on signal TERM: ignore'
+    #[arg(long, value_name = "TEXT", group = "some-plan")]
+    pub plan: Option<String>,
+
+    /// Read the plan from a file
+    #[arg(long, value_name = "FILE", group = "some-plan")]
+    pub plan_file: Option<PathBuf>,
+
+    /// Stand in front of this real program and its arguments, quoted as for a shell
+    #[arg(long, value_name = "COMMAND")]
+    pub wrap: Option<String>,
+}
+
+impl ChildArgs {
+    pub fn plan(&self) -> Result<Plan> {
+        match &self.plan_file {
+            Some(path) => read_plan(path),
+            None => (self.plan.as_deref().unwrap_or_default().parse()).map_err(refusal),
+        }
+    }
+
+    /// The words of `--wrap`, or none.
+    pub fn wrapped(&self) -> Result<Vec<String>> {
+        let Some(command) = &self.wrap else {
+            return Ok(Vec::new());
+        };
+        let words = shlex::split(command).filter(|words| !words.is_empty());
+        words.ok_or_else(|| {
+            Error::usage(format!("--wrap {command:?} is no command"))
+                .mend("close every quote, as in --wrap \"python3 'my server.py'\"")
+        })
+    }
+}
+
+fn read_plan(path: &Path) -> Result<Plan> {
+    let mut bytes = Vec::new();
+    // Enough to tell that a plan is too long, even in UTF-16, and no endless file is read whole.
+    let most = 2 * Plan::MAX_BYTES as u64 + 4;
+    std::fs::File::open(path)
+        .and_then(|file| file.take(most).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Error::usage(format!("cannot read {}: {error}", path.display()))
+                .mend("name a file that holds a plan, or give its text with --plan")
+        })?;
+    Plan::from_bytes(&bytes).map_err(|error| refusal(error.within(path.display())))
+}
+
+pub fn refusal(error: PlanError) -> Error {
+    Error::usage(error)
+}
+
+/// Tells a wrong name or path from a failure of the machine.
+pub fn not_made(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory => {
+            Error::could_not_judge(error)
+        }
+        _ => Error::usage(error),
+    }
+}
+
+pub fn run(args: &FixtureArgs) -> Result<Exit> {
+    let plan = args.child.plan()?;
+    let options = Options::new().wrap(args.child.wrapped()?);
+    let shown = args.path.display();
+    let is_folder = args.path.is_dir() || args.path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let name = args.path.file_name().and_then(|name| name.to_str());
+    let (Some(folder), Some(name), false) = (args.path.parent(), name, is_folder) else {
+        return Err(Error::usage(format!("{shown} cannot be a fixture"))
+            .mend("name the executable to make, in UTF-8, such as tmp/server"));
+    };
+    std::fs::create_dir_all(folder).map_err(|error| {
+        let why = format!("cannot make the folder of {shown}: {error}");
+        not_made(io::Error::new(error.kind(), why))
+    })?;
+    let path = install(folder, name, &plan, &options).map_err(not_made)?;
+    let made = if args.json {
+        let journal = options.journal_of(&path);
+        let (path, journal) = (path.to_string_lossy(), journal.to_string_lossy());
+        let document = serde_json::json!({"format": FORMAT, "path": path, "journal": journal});
+        format!("{document:#}\n")
+    } else {
+        format!("{}\n", path.display())
+    };
+    print(&made)?;
+    Ok(Exit::Holds)
+}

@@ -1,0 +1,97 @@
+//! `misfire run`.
+
+mod account;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, IsTerminal};
+use std::time::Duration;
+
+use clap::Args;
+use misfire::__private::Run;
+use misfire_fixtures::Plan;
+use misfire_process::{Cancel, Stdin};
+
+use self::account::Account;
+use super::fixture::{ChildArgs, not_made, refusal};
+use super::output::{print, print_styled};
+use super::prove::duration;
+use crate::error::{Context, Error, Exit, Result};
+
+/// How much of the end of each output stream is kept.
+const TAIL: usize = 1 << 20;
+
+#[derive(Clone, Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub child: ChildArgs,
+
+    /// The child's file name, by which it is also first on the command's PATH
+    #[arg(long, value_name = "NAME", default_value = "child")]
+    pub name: String,
+
+    /// When to give the command up as hung. A deadlock is reported at once
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    pub timeout: Duration,
+
+    /// Print one JSON document on stdout, and nothing else
+    #[arg(long)]
+    pub json: bool,
+
+    /// The parent under test. `{}` is the child's path, which is also in MISFIRE_FIXTURE
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  misfire run --plan 'speak mcp; on eof: ignore' -- python3 client.py {}
+  misfire run --plan 'on start: orphan stderr, exit 0' --name git -- node build.js
+  misfire run --plan 'on request #3: crash' --wrap 'node server.js' -- ./client {}
+
+Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
+2 wrong usage or input, 3 the child could not follow its plan.";
+
+pub fn run(args: &RunArgs) -> Result<Exit> {
+    let (plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
+    let injected = Plan::from_env().map_err(refusal)?;
+    let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
+    let run = Run::new().could_not(|| "set the stage")?;
+    let fixture = run.fixture(&args.name, &plan, &wrapped).map_err(not_made)?;
+
+    let mut launch = Run::launch(&args.command, &fixture);
+    launch.tail(TAIL).cancel(&cancel);
+    // Nobody would know that a command waits for the keyboard: its output comes only at the end.
+    if !io::stdin().is_terminal() {
+        launch.stdin(Stdin::Inherit);
+    }
+    // A fixture hands these rules to the program that it wraps. With none, they are the command's.
+    if let Some(at_points) = plan.at_points().filter(|_| wrapped.is_empty()) {
+        for (name, value) in injected.then(at_points).to_env() {
+            match value {
+                Some(value) => launch.env(name, value),
+                None => launch.env_remove(name),
+            };
+        }
+    }
+    let outcome = run.execute(&mut launch, args.timeout).map_err(not_run)?;
+
+    let account = Account::new(args, &plan, &outcome);
+    if args.json {
+        print(&account.json())?;
+    } else {
+        print_styled(&account.for_people())?;
+    }
+    Ok(account.exit())
+}
+
+fn not_run(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::Interrupted => Error::interrupted(),
+        ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {
+            Error::usage(error).mend("after `--`, give a program and then its arguments")
+        }
+        ErrorKind::InvalidInput => Error::usage(error),
+        _ => Error::could_not_judge(error),
+    }
+}
