@@ -1,0 +1,3 @@
+//! The specs of the reference cases.
+
+mod last_words;
