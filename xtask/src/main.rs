@@ -1,6 +1,7 @@
 //! Tasks for working on misfire. Run `cargo xtask` for the list.
 
 mod bench;
+mod clients;
 mod soak;
 mod task;
 

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -92,6 +92,27 @@ pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(root());
     cargo
+}
+
+/// Builds the `misfire` binary with the profile `dev` or `release`, and gives its path.
+pub fn build_misfire(profile: &str) -> Result<PathBuf> {
+    let target = root().join("target");
+    let mut build = cargo();
+    build.args([
+        "build",
+        "--quiet",
+        "--package",
+        "cargo-misfire",
+        "--bin",
+        "misfire",
+    ]);
+    execute(
+        build
+            .args(["--profile", profile, "--target-dir"])
+            .arg(&target),
+    )?;
+    let folder = if profile == "dev" { "debug" } else { profile };
+    Ok(target.join(folder).join("misfire"))
 }
 
 /// Runs a command on our own streams. If it fails, its exit code becomes ours.

@@ -1,5 +1,6 @@
 //! Benchmarks, a module each.
 
+mod fixture;
 mod proof;
 
 use crate::task::Task;
@@ -34,5 +35,10 @@ pub const ALL: &[Task] = &[
         name: "scale",
         about: "1,000 guards against 100, and the runner's memory",
         run: proof::scale,
+    },
+    Task {
+        name: "fixture",
+        about: "a fixture's start beside /bin/true, and memory in a 1 GiB flood",
+        run: fixture::run,
     },
 ];

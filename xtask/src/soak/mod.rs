@@ -1,11 +1,19 @@
 //! Long runs under load, a module each.
 
+mod pairs;
 mod rest;
 
 use crate::task::Task;
 
-pub const ALL: &[Task] = &[Task {
-    name: "rest",
-    about: "[--tries N] try to make the rest detector speak too early",
-    run: rest::run,
-}];
+pub const ALL: &[Task] = &[
+    Task {
+        name: "rest",
+        about: "[--tries N] try to make the rest detector speak too early",
+        run: rest::run,
+    },
+    Task {
+        name: "pairs",
+        about: "[--runs N] published MCP clients, red before their fixes and green after",
+        run: pairs::run,
+    },
+];

@@ -47,22 +47,7 @@ pub struct Misfire(PathBuf);
 
 impl Misfire {
     pub fn build() -> Result<Self> {
-        let build = [
-            "build",
-            "--quiet",
-            "--release",
-            "--package",
-            "cargo-misfire",
-            "--bin",
-            "misfire",
-        ];
-        task::execute(
-            task::cargo()
-                .args(build)
-                .arg("--target-dir")
-                .arg(task::root().join("target")),
-        )?;
-        Ok(Self(task::root().join("target/release/misfire")))
+        task::build_misfire("release").map(Self)
     }
 
     pub fn command(&self, sample: &Sample, runs: u32, args: &[&str]) -> Command {

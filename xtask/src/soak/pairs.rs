@@ -1,0 +1,147 @@
+//! Published libraries, before and after their fixes, against the child that shows the bug.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::{hint, thread};
+
+use serde_json::Value;
+
+use crate::clients::Client::{self, NodeMcp, PythonMcp, TokioOutput};
+use crate::task::{self, Result, usage};
+
+const DEFAULT_RUNS: usize = 20;
+
+const BEHAVES: &str = "speak mcp";
+const SLOW_FLUSH: &str = "speak mcp; on eof: wait idle, mark flushed";
+const IGNORES_TERM: &str = "speak mcp; on eof: ignore; on signal TERM: ignore";
+const EARLY_EXIT: &str = r#"speak mcp; on request "initialize": exit 1"#;
+const PIPE_HOLDER: &str = "on start: orphan stderr, exit 0";
+
+/// What a run showed. The first three are bugs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Seen {
+    Hang,
+    Leak,
+    LostFlush,
+    Clean,
+    Error,
+}
+
+/// A plan, a client, and what every run must show.
+const ROWS: [(&str, Client, Seen); 11] = [
+    (SLOW_FLUSH, PythonMcp("1.9.4"), Seen::LostFlush),
+    (SLOW_FLUSH, PythonMcp("1.30.0"), Seen::Clean),
+    (SLOW_FLUSH, NodeMcp("1.12.0"), Seen::LostFlush),
+    (SLOW_FLUSH, NodeMcp("1.32.3"), Seen::Clean),
+    (IGNORES_TERM, PythonMcp("1.9.4"), Seen::Hang),
+    (IGNORES_TERM, PythonMcp("1.30.0"), Seen::Clean),
+    (IGNORES_TERM, NodeMcp("1.12.0"), Seen::Leak),
+    (IGNORES_TERM, NodeMcp("1.32.3"), Seen::Clean),
+    (EARLY_EXIT, PythonMcp("1.6.0"), Seen::Hang),
+    (EARLY_EXIT, PythonMcp("1.9.4"), Seen::Error),
+    (PIPE_HOLDER, TokioOutput("1.55.0"), Seen::Hang),
+];
+
+pub fn run(args: &[String]) -> Result {
+    let runs = match args {
+        [] => Some(DEFAULT_RUNS),
+        [flag, runs] if flag == "--runs" => runs.parse().ok().map(NonZeroUsize::get),
+        _ => None,
+    };
+    let runs = runs.ok_or_else(|| usage("usage: cargo xtask soak pairs [--runs N]".into()))?;
+    let misfire = task::build_misfire("dev")?;
+    let mut commands = Vec::new();
+    for (_, client, _) in ROWS {
+        let command = client.install()?;
+        if !commands.contains(&command) {
+            check_control(&misfire, client, &command)?;
+        }
+        commands.push(command);
+    }
+
+    let (mut wrong, mut last_plan) = (0, "");
+    for ((plan, client, expected), command) in ROWS.into_iter().zip(&commands) {
+        if std::mem::replace(&mut last_plan, plan) != plan {
+            println!("{plan}");
+        }
+        let results = under_load(runs, || see(&misfire, plan, command))?;
+        let others: Vec<_> = results.iter().filter(|run| run.0 != expected).collect();
+        let colour = match expected {
+            Seen::Clean | Seen::Error => "green",
+            _ => "red",
+        };
+        let (client, expected) = (client.to_string(), format!("{expected:?}"));
+        let matching = runs - others.len();
+        println!("  {client:<38} {colour:<6} {expected:<10} {matching} of {runs}");
+        if let Some((seen, report)) = others.first() {
+            eprintln!("a run showed {seen:?} instead: {report:#}");
+        }
+        wrong += others.len();
+    }
+    match wrong {
+        0 => Ok(()),
+        _ => Err(format!("{wrong} runs did not come out as published").into()),
+    }
+}
+
+/// A client that fails even on a child that behaves would be red for the wrong reason.
+fn check_control(misfire: &Path, client: Client, command: &[OsString]) -> Result {
+    match see(misfire, BEHAVES, command)? {
+        (Seen::Clean, _) => Ok(()),
+        (_, report) => Err(format!("{client} fails on a child that behaves: {report:#}").into()),
+    }
+}
+
+fn see(misfire: &Path, plan: &str, command: &[OsString]) -> Result<(Seen, Value)> {
+    let output = Command::new(misfire)
+        .args(["run", "--json", "--timeout", "2m", "--plan", plan, "--"])
+        .args(command)
+        .arg("{}")
+        .stdin(Stdio::null())
+        .output()?;
+    let report: Value = serde_json::from_slice(&output.stdout)?;
+    let has = |event: &str| {
+        let mut timeline = report["timeline"].as_array().into_iter().flatten();
+        timeline.any(|entry| entry["event"] == event)
+    };
+    if !matches!(output.status.code(), Some(0 | 1)) || !has("start") {
+        return Err(format!("a run could not be judged: {report:#}").into());
+    }
+    let seen = match report["outcome"].as_str() {
+        Some("hang") => Seen::Hang,
+        _ if report["leaks"][0].is_object() => Seen::Leak,
+        Some("clean") if plan == SLOW_FLUSH && !has("mark") => Seen::LostFlush,
+        Some("clean") => Seen::Clean,
+        _ => Seen::Error,
+    };
+    Ok((seen, report))
+}
+
+/// Does `work` so many times, two at once for each core, beside a spinning thread for each core.
+fn under_load<T: Send>(times: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let (taken, over) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let spin = || {
+        while !over.load(Ordering::Relaxed) {
+            hint::spin_loop();
+        }
+    };
+    let share = || -> Vec<_> {
+        let next = || (taken.fetch_add(1, Ordering::Relaxed) < times).then(&work);
+        std::iter::from_fn(next).collect()
+    };
+    thread::scope(|scope| {
+        (0..cores).for_each(|_| drop(scope.spawn(spin)));
+        let workers: Vec<_> = (0..2 * cores).map(|_| scope.spawn(share)).collect();
+        let shares: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
+        over.store(true, Ordering::Relaxed);
+        let or_panicked = |_| vec![Err("a worker panicked".into())];
+        shares
+            .into_iter()
+            .flat_map(|share| share.unwrap_or_else(or_panicked))
+            .collect()
+    })
+}
