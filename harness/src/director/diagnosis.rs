@@ -155,7 +155,9 @@ impl State {
         {
             let name = name(&actors, rest.processes(), wait.pid, wait.tid, &wait.thread)
                 .unwrap_or_default();
-            *threads.entry(format!("{name}: {}", wait.what)).or_default() += 1;
+            *threads
+                .entry(format!("{name}: {}", without_descriptors(&wait.what)))
+                .or_default() += 1;
         }
         let threads = threads.into_iter().map(|(line, count)| match count {
             1 => line,
@@ -206,6 +208,22 @@ impl State {
         lines.sort();
         lines
     }
+}
+
+/// Names the standard streams, and leaves out other descriptors, whose numbers vary between runs.
+fn without_descriptors(what: &str) -> String {
+    let mut parts = what.split(" (fd ");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for (number, rest) in parts.map(|part| part.split_once(')').unwrap_or(("", part))) {
+        text += match number {
+            "0" => " (stdin)",
+            "1" => " (stdout)",
+            "2" => " (stderr)",
+            _ => "",
+        };
+        text += rest;
+    }
+    text
 }
 
 fn name(

@@ -113,6 +113,12 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
         .require_rest()
         .err()
         .map(|error| error.to_string());
+    let keep_pipes = |state: &mut State, closing| {
+        state
+            .unread
+            .keep_pipes_of(caller.actor(), pid, closing, state.log.read());
+        Reply::Go
+    };
     let reply = match (request, without_rest) {
         (Request::WaitPushBack, Some(why)) => Reply::Refused(why),
         (Request::WaitPushBack, None) => return Some(state.enlist(caller, Wish::PushBack)),
@@ -141,12 +147,8 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
             state.note_ends();
             Reply::Go
         }
-        (Request::Leaving, _) => {
-            state
-                .unread
-                .keep_pipes_of(caller.actor(), pid, state.log.read());
-            Reply::Go
-        }
+        (Request::Leaving, _) => keep_pipes(state, None),
+        (Request::Closing(fd), _) => keep_pipes(state, Some(fd)),
         (Request::Point { name, key }, _) => {
             match state.arrive(caller.clone(), &name, key.as_deref()) {
                 Some(ticket) => return Some(ticket),

@@ -2,11 +2,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use misfire_fixtures::journal::Entry;
 use misfire_points::armed::{self, Held, Kind};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::task::coop;
 
 use super::gate::Gate;
 use super::{Caller, Director, Wish};
@@ -51,22 +52,40 @@ impl Director {
             .is_some_and(|(thread, _)| *thread == std::thread::current().id())
     }
 
-    /// Whether blocking here would stop every task of the spec's runtime.
+    /// Whether blocking here would stop every task of a current-thread runtime.
     pub fn would_block_all_tasks(&self) -> bool {
-        self.is_body_thread()
+        let is_in_own = self.is_body_thread()
             && self
                 .body
                 .get()
-                .is_some_and(|(_, runs_all_tasks)| *runs_all_tasks)
+                .is_some_and(|(_, runs_all_tasks)| *runs_all_tasks);
+        is_in_own || (runtime_is(RuntimeFlavor::CurrentThread) && is_async_code())
     }
+}
+
+fn runtime_is(flavor: RuntimeFlavor) -> bool {
+    Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == flavor)
+}
+
+/// tokio puts async code on a budget, and blocking tasks on none.
+fn is_async_code() -> bool {
+    let mut context = Context::from_waker(Waker::noop());
+    let mut units = Vec::new();
+    let runs_out = (0..=u8::MAX).any(|_| {
+        coop::poll_proceed(&mut context)
+            .map(|unit| units.push(unit))
+            .is_pending()
+    });
+    // Each unit gives back the budget that it found, so the first must go last.
+    units.into_iter().rev().for_each(drop);
+    runs_out
 }
 
 impl Waiting {
     pub fn block(self) {
         let is_on_a_worker = !self.director.is_body_thread()
             && tokio::task::try_id().is_some()
-            && Handle::try_current()
-                .is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
+            && runtime_is(RuntimeFlavor::MultiThread);
         if is_on_a_worker {
             // Otherwise a task that this one has just spawned would starve in the worker's slot.
             tokio::task::block_in_place(|| self.gate.block());

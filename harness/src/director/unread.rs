@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 
-use misfire_fixtures::journal::{Entry, event};
+use misfire_fixtures::journal::Entry;
 use misfire_process::Stream;
 
 use crate::sys;
@@ -20,19 +20,22 @@ pub(crate) struct Unread {
 }
 
 impl Unread {
-    pub fn keep_pipes_of(&mut self, actor: &str, pid: u32, entries: &[Entry]) {
+    /// Keeps the pipes of a fixture that is about to end, or only the one that it is `closing`.
+    pub fn keep_pipes_of(
+        &mut self,
+        actor: &str,
+        pid: u32,
+        closing: Option<i32>,
+        entries: &[Entry],
+    ) {
         let is_kin = |entry: &Entry| {
             entry.actor != actor && entry.actor.split('/').next() == actor.split('/').next()
         };
-        let Some(last) = entries
-            .iter()
-            .rfind(|entry| entry.actor == actor)
-            .filter(|_| !entries.iter().any(is_kin))
-        else {
+        if entries.iter().any(is_kin) {
             return;
-        };
-        for stream in [Stream::Stdout, Stream::Stderr] {
-            if last.event == event::END || (last.event == "close" && last.detail == name(stream)) {
+        }
+        for (fd, stream) in [(1, Stream::Stdout), (2, Stream::Stderr)] {
+            if closing.is_none_or(|closing| closing == fd) {
                 self.pipes.extend(
                     sys::open_pipe(pid, stream).map(|pipe| (actor.to_owned(), stream, pipe)),
                 );

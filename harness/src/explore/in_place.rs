@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use misfire_points::armed::{Kind, Site};
 use misfire_process::{Backoff, Look, Process, Watch};
 
-use super::{Player, Progress};
+use super::statics::Statics;
+use super::{Played, Player, Progress, Script};
 use crate::director::{Director, Turn};
 use crate::schedule::Schedule;
 use crate::spec::{BodyFuture, Ending, catch_failure, conclude};
@@ -24,7 +26,8 @@ const PULSE: Duration = Duration::from_millis(20);
 /// park hook in between.
 static BODY_IS_AWAKE: AtomicBool = AtomicBool::new(false);
 
-/// Runs orders until the search is over or one does not simply pass, and ends the process.
+/// Runs orders until the search is over, one does not simply pass, or one leaves a static changed.
+/// Then it ends the process.
 pub(crate) fn in_place(
     director: &'static Director,
     start: Progress,
@@ -36,48 +39,38 @@ pub(crate) fn in_place(
         solitude: Solitude::begin(),
         progress: start.into(),
     });
+    let mut statics = Statics::after_rehearsing(|| {
+        session.play(Script::default(), &|| Box::pin(rehearsal()));
+        session.pulse();
+    });
     let mut last_pulse = Instant::now();
     loop {
-        let Some(script) = session.progress().script() else {
-            session.end()
-        };
-        director.with(|state| state.schedule = Schedule::playing(Player::new(script)));
-        let failure = catch_failure(|| {
-            let idle = Arc::clone(&session);
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .on_thread_park(move || idle.at_rest())
-                .build();
-            runtime
-                .map_err(|error| error.to_string())?
-                .block_on(noting_wakes(body()))
-        });
-        let played = director.with(|state| {
-            let is_clean = state.failure.is_none() && state.waiters.is_empty() && !state.is_impure;
-            state
-                .schedule
-                .player
-                .as_mut()
-                .map(Player::record)
-                .filter(|played| is_clean && played.diverged.is_none())
-        });
-        // Any use of I/O or a timer panics here, and a task's panic can go unseen by the body.
-        match played
-            .filter(|_| failure.is_none() && !director.has_seen_panic.load(Ordering::Relaxed))
-        {
+        let script = session.progress().script();
+        match script.and_then(|script| session.play(script, body)) {
             Some(played) => session.progress().record(&played),
             None => session.end(),
         }
+        if !statics.are_unchanged() {
+            session.end();
+        }
         if last_pulse.elapsed() > PULSE {
-            if !session.is_pure() {
-                session.end();
-            }
-            let _ = std::fs::write(
-                director.folder.file("pulse"),
-                session.progress().runs.to_string(),
-            );
+            session.pulse();
             last_pulse = Instant::now();
         }
     }
+}
+
+/// Uses what std, tokio and misfire set up at first use, or keep counters for.
+async fn rehearsal() -> Result<(), String> {
+    static SITE: Site = Site::new(Kind::Point, "rehearsal", "");
+    let task = tokio::spawn(async {
+        if SITE.is_wanted() {
+            SITE.point_async(None).await;
+        }
+        tokio::task::yield_now().await;
+        let _ = std::hash::RandomState::new();
+    });
+    task.await.map_err(|error| error.to_string())
 }
 
 struct Session {
@@ -91,6 +84,43 @@ impl Session {
         self.progress
             .lock()
             .unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// Runs one order, and gives its record if it simply passed.
+    fn play(self: &Arc<Self>, script: Script, body: &dyn Fn() -> BodyFuture) -> Option<Played> {
+        let director = self.director;
+        director.with(|state| {
+            state.schedule = Schedule::playing(Player::new(script));
+            state.expected_leaks.clear();
+        });
+        let failure = catch_failure(|| {
+            let idle = Arc::clone(self);
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .on_thread_park(move || idle.at_rest())
+                .build();
+            runtime
+                .map_err(|error| error.to_string())?
+                .block_on(noting_wakes(body()))
+        });
+        // Any use of I/O or a timer panics here, and a task's panic can go unseen by the body.
+        if failure.is_some() || director.has_seen_panic.load(Ordering::Relaxed) {
+            return None;
+        }
+        director.with(|state| {
+            let is_clean = state.failure.is_none() && state.waiters.is_empty() && !state.is_impure;
+            let played = state.schedule.player.as_mut().map(Player::record);
+            played.filter(|played| is_clean && played.diverged.is_none())
+        })
+    }
+
+    fn pulse(&self) {
+        if !self.is_pure() {
+            self.end();
+        }
+        let _ = std::fs::write(
+            self.director.folder.file("pulse"),
+            self.progress().runs.to_string(),
+        );
     }
 
     fn at_rest(&self) {

@@ -3,6 +3,8 @@
 mod in_place;
 mod player;
 mod search;
+mod shrink;
+mod statics;
 mod token;
 
 pub(crate) use self::in_place::in_place;
@@ -13,7 +15,6 @@ use crate::failure::Failure;
 use crate::spec::{Host, Mode, Trial, Verdict};
 
 const REPLAY: &str = "MISFIRE_REPLAY";
-const MOST_SHRINKS: usize = 100;
 
 pub(crate) fn replay_token() -> Option<String> {
     std::env::var_os(REPLAY)
@@ -84,32 +85,13 @@ fn try_orders(host: &Host<'_>, search: Search) -> Verdict {
         if suits_one_process && progress.script().is_some() {
             let in_place = host.run(Mode::InPlace(progress.clone()));
             trial.guards.extend(in_place.guards);
-            if let Some(further) = in_place.ending.progress {
-                match follow_up(host, further) {
-                    Ok(Some(further)) => progress = further,
-                    Ok(None) => {}
-                    Err(verdict) => return *verdict,
-                }
-            }
+            // Those that are left, from the first that did not simply pass, each get a tree.
+            progress = in_place.ending.progress.unwrap_or(progress);
         }
         passed = Some(trial.after(passed));
     }
     println!("{}", progress.summary());
     Verdict::of(passed.unwrap_or_default())
-}
-
-/// Judges orders that ran in place. They stop at the first that does not simply pass, which then
-/// gets a tree of its own. If it passes there, sharing a process made a difference, and none count.
-fn follow_up(host: &Host<'_>, mut progress: Progress) -> Result<Option<Progress>, Box<Verdict>> {
-    let Some(suspect) = progress.script() else {
-        return Ok(Some(progress));
-    };
-    let trial = host.run(Mode::Play(suspect));
-    progress.record(&trial.ending.played);
-    match trial.ending.failure {
-        Some(_) => Err(Box::new(explain(host, trial, &progress))),
-        None => Ok(None),
-    }
 }
 
 /// Shrinks a failing order, replays it, and says how to run it again.
@@ -132,14 +114,7 @@ fn explain(host: &Host<'_>, found: Trial, progress: &Progress) -> Verdict {
         .failure
         .as_ref()
         .is_some_and(Failure::is_worth_shrinking);
-    let shrunk = is_quick.then(|| {
-        shrink(&found, |decisions| {
-            fails_alike(Script {
-                lenient: true,
-                ..progress.search.script(decisions)
-            })
-        })
-    });
+    let shrunk = is_quick.then(|| shrink::shrink(&found, progress.search, fails_alike));
     let mut trial = shrunk.flatten().unwrap_or_else(|| found.clone());
     let token = token::encode(&trial.ending.played.decisions);
     let again = token::decode(&token)
@@ -161,37 +136,6 @@ fn explain(host: &Host<'_>, found: Trial, progress: &Progress) -> Verdict {
     Verdict {
         trial,
         replay: vec![(REPLAY, token)],
-    }
-}
-
-/// Undoes one choice at a time, latest first, for as long as that gives a simpler failure.
-fn shrink(found: &Trial, mut fails: impl FnMut(Vec<Decision>) -> Option<Trial>) -> Option<Trial> {
-    let size = |trial: &Trial| {
-        let decisions = &trial.ending.played.decisions;
-        (
-            decisions
-                .iter()
-                .filter(|decision| !decision.is_default())
-                .count(),
-            decisions.len(),
-        )
-    };
-    let (mut best, mut tries) = (None, 0..MOST_SHRINKS);
-    loop {
-        let current: &Trial = best.as_ref().unwrap_or(found);
-        let decisions = &current.ending.played.decisions;
-        let choices = (0..decisions.len())
-            .rev()
-            .filter(|&at| !decisions[at].is_default());
-        let simpler = choices.zip(&mut tries).find_map(|(at, _)| {
-            let mut fewer = decisions.clone();
-            fewer[at] = fewer[at].to_default();
-            fails(fewer).filter(|trial| size(trial) < size(current))
-        });
-        match simpler {
-            Some(simpler) => best = Some(simpler),
-            None => return best,
-        }
     }
 }
 

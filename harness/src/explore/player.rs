@@ -23,8 +23,8 @@ pub(crate) struct Script {
     pub decisions: Vec<Decision>,
     /// Past the decisions, choose at random from this seed, and not the first option.
     pub seed: Option<u64>,
-    /// Follow the picks even where the options differ, as shrinking must.
-    pub lenient: bool,
+    /// For shrinking, in place of picks: of these steps, the earliest that is waiting goes on.
+    pub preferred: Vec<String>,
     pub most_faults: u64,
     pub most_timers: u64,
 }
@@ -80,17 +80,21 @@ impl Player {
             .iter()
             .fold(0, |mark, option| mix(mark, hash(option)));
         let (of, mark) = (options.len() as u32, (mark % u64::from(MARKS)) as u32);
-        let chosen = self.scripted(&options, mark).unwrap_or_else(|| {
-            // Partial order sampling: each arrival keeps one random priority while it is parked.
-            let priority = |seed, option: &str| {
-                mix(
-                    seed,
-                    hash(option) ^ if option == TIMER { timers as u64 } else { 0 },
-                )
-            };
-            let highest = |seed| (0..options.len()).max_by_key(|&at| priority(seed, &options[at]));
-            self.script.seed.and_then(highest).unwrap_or(0)
-        });
+        let chosen = self
+            .preferred(&options)
+            .or_else(|| self.scripted(&options, mark))
+            .unwrap_or_else(|| {
+                // Partial order sampling: each arrival keeps one random priority while it is parked.
+                let priority = |seed, option: &str| {
+                    mix(
+                        seed,
+                        hash(option) ^ if option == TIMER { timers as u64 } else { 0 },
+                    )
+                };
+                let highest =
+                    |seed| (0..options.len()).max_by_key(|&at| priority(seed, &options[at]));
+                self.script.seed.and_then(highest).unwrap_or(0)
+            });
         self.played.decisions.push(Decision::Pick {
             chosen: chosen as u32,
             of,
@@ -100,20 +104,28 @@ impl Player {
         chosen
     }
 
+    fn preferred(&mut self, options: &[String]) -> Option<usize> {
+        let at = self
+            .script
+            .preferred
+            .iter()
+            .position(|step| options.contains(step))?;
+        let step = self.script.preferred.remove(at);
+        options.iter().position(|option| *option == step)
+    }
+
     fn scripted(&mut self, options: &[String], found: u32) -> Option<usize> {
         let (chosen, of, mark) = self.next_pick()?;
         // A token does not carry `of`.
         let is_as_recorded = mark == found && (of == 0 || of as usize == options.len());
-        if chosen < options.len() && (is_as_recorded || self.script.lenient) {
+        if chosen < options.len() && is_as_recorded {
             return Some(chosen);
         }
-        if !self.script.lenient {
-            self.diverge(&format!(
-                "found {} waiting, which is not what was recorded",
-                options.join(", ")
-            ));
-            self.cursor = self.script.decisions.len();
-        }
+        self.diverge(&format!(
+            "found {} waiting, which is not what was recorded",
+            options.join(", ")
+        ));
+        self.cursor = self.script.decisions.len();
         None
     }
 
@@ -182,9 +194,7 @@ impl Player {
         let missed = |decision: &Decision| {
             decision.is_failing_fault() && !self.played.decisions.contains(decision)
         };
-        if self.script.lenient {
-            return;
-        }
+
         if self.script.decisions.iter().any(missed) {
             self.diverge("ended without reaching a recorded fault");
         } else if self.next_pick().is_some() {
@@ -213,18 +223,10 @@ impl Decision {
 
     /// Whether a run left to itself would have chosen the same.
     pub fn is_default(&self) -> bool {
-        *self == self.to_default()
-    }
-
-    pub fn to_default(self) -> Self {
-        match self {
-            Self::Pick { of, mark, .. } => Self::Pick {
-                chosen: 0,
-                of,
-                mark,
-            },
-            Self::Fault { id, .. } => Self::Fault { id, fails: false },
-        }
+        matches!(
+            self,
+            Self::Pick { chosen: 0, .. } | Self::Fault { fails: false, .. }
+        )
     }
 }
 

@@ -225,12 +225,12 @@ mod tests {
     #[test]
     fn samples_once_the_budget_is_spent() {
         let (progress, distinct) =
-            run_all(Search::DEFAULT.budget(5).samples(2000).seed(7), 3, 2, false);
+            run_all(Search::DEFAULT.budget(5).samples(8000).seed(7), 3, 2, false);
         assert_eq!(distinct, 90);
         assert!(
             progress
                 .summary()
-                .ends_with("5 in turn, then 2000 by partial order sampling (POS) from seed 7")
+                .ends_with("5 in turn, then 8000 by partial order sampling (POS) from seed 7")
         );
     }
 }

@@ -165,7 +165,7 @@ mod tests {
     /// Users store tokens, so this text must decode alike in every later release.
     #[test]
     fn version_1_is_stable() {
-        let token = "m1-0zzzz100225-02n9c-TODO";
+        let token = "m1-0zzzz100225-02n9c-6xgs";
         assert_eq!(encode(&DECISIONS), token);
         assert_eq!(
             decode(&format!(" {}\n", token.to_uppercase())).unwrap(),

@@ -83,7 +83,7 @@ wire_struct! {
     Job { mode, timeout, plan }
     Ending { failure, timeline, unmet, played, is_pure, progress }
     Failure { how, message, location, evidence }
-    Script { decisions, seed, lenient, most_faults, most_timers }
+    Script { decisions, seed, preferred, most_faults, most_timers }
     Played { decisions, order, faults, diverged, capped }
     Progress { search, next, runs, diverged, capped }
     Search { budget, samples, seed, faults, timers }

@@ -4,4 +4,13 @@
 
 mod support;
 
-mod basics;
+mod bugs;
+mod cancellation;
+mod claims;
+mod clean_up;
+mod clock;
+mod control;
+mod exploring;
+mod libtest;
+mod processes;
+mod verdicts;

@@ -1,12 +1,17 @@
 //! Runs one of this binary's own tests in a new process, to see how it ends.
 
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
 use misfire_process::{End, Launch, Limits, Outcome};
 
 pub fn launch(test: &str) -> Launch {
     let mut launch = Launch::new(std::env::current_exe().unwrap());
     launch
         .args([test, "--exact", "--include-ignored", "--test-threads=1"])
-        .env("RUST_BACKTRACE", "0");
+        .env("RUST_BACKTRACE", "0")
+        .env("MISFIRE_TRACE", "");
     launch
 }
 
@@ -78,4 +83,34 @@ impl Ran {
 #[track_caller]
 pub fn fails(test: &str, words: &[&str]) -> Ran {
     run(test, &[]).failed_saying(words)
+}
+
+/// An armed program called `name`, whose `main` is one of this binary's ignored tests.
+pub fn program(name: &str, test: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .arg0(name)
+        .args([
+            test,
+            "--exact",
+            "--ignored",
+            "--nocapture",
+            "--test-threads=1",
+        ])
+        .stdout(Stdio::null());
+    command
+}
+
+/// What actors did, in order.
+#[derive(Clone, Default)]
+pub struct Notes(Arc<Mutex<Vec<String>>>);
+
+impl Notes {
+    pub fn add(&self, note: impl ToString) {
+        self.0.lock().unwrap().push(note.to_string());
+    }
+
+    pub fn read(&self) -> String {
+        self.0.lock().unwrap().join(" ")
+    }
 }

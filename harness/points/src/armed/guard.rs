@@ -1,6 +1,9 @@
 //! Guards: decided once for each site, from `MISFIRE_REVERT`.
 
+use std::boxed::Box;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::vec::Vec;
 
 use super::trace;
 
@@ -27,7 +30,7 @@ impl Guard {
 
     /// Whether the fix is in force.
     #[inline]
-    pub fn holds(&self) -> bool {
+    pub fn holds(&'static self) -> bool {
         match self.state.load(Ordering::Relaxed) {
             UNDECIDED => self.decide(),
             state => state == HOLDS,
@@ -36,7 +39,8 @@ impl Guard {
 
     // Two threads may both get here. They decide alike, and a doubled trace line is harmless.
     #[cold]
-    fn decide(&self) -> bool {
+    fn decide(&'static self) -> bool {
+        decided_guards().push(self);
         let mut fields = std::vec!["reached"];
         fields.extend(self.marker.trim_end_matches('\0').splitn(4, '\t').skip(1));
         trace::append(&fields);
@@ -47,8 +51,15 @@ impl Guard {
     }
 }
 
+/// The guards reached so far. A search must tell their statics from those of the code under test.
+pub fn decided_guards() -> MutexGuard<'static, Vec<&'static Guard>> {
+    // Boxed, so that adding to it changes no static.
+    static DECIDED: LazyLock<Box<Mutex<Vec<&Guard>>>> = LazyLock::new(Box::default);
+    DECIDED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The guards that `MISFIRE_REVERT` names.
-pub fn reverted() -> std::vec::Vec<std::string::String> {
+pub fn reverted() -> Vec<std::string::String> {
     let names = std::env::var_os("MISFIRE_REVERT").unwrap_or_default();
     let names = names.to_string_lossy();
     names

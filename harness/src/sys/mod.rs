@@ -1,5 +1,7 @@
 //! Calls to the operating system.
 
+mod memory;
+
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
@@ -11,6 +13,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use misfire_process::Stream;
+
+pub use self::memory::Image;
 
 /// Runs before `main`, so that a fixture never starts the test suite that it is a link to.
 #[used]
