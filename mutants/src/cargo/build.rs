@@ -16,9 +16,10 @@ use crate::runner::{Runner, Tool};
 use crate::text;
 
 /// What cargo says when the flags, not the code, are at fault.
-const WRONG_FLAGS: [&str; 8] = [
+const WRONG_FLAGS: [&str; 9] = [
     "error: no test target ",
     "error: no bin target ",
+    "error: no example target ",
     "error: no library targets",
     "error: profile `",
     "error: none of the selected packages contains ",

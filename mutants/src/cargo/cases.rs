@@ -152,6 +152,8 @@ impl TestCase {
                     .binary_search_by(|case| case.id.name.as_str().cmp(spec))
                     .ok()
             }) {
+                // As one about a leak is, where leaks cannot be seen.
+                Some(spec) if listed.ignored && !cases[spec].ignored => {}
                 Some(spec) => cases[spec].claims.push(listed.name.clone()),
                 None => cases.push(case(listed)),
             }

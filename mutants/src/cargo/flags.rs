@@ -50,6 +50,8 @@ impl CargoArgs {
             .switch("--bins", self.bins)
             .values("--test", &self.test)
             .switch("--tests", self.tests)
+            .values("--example", &self.example)
+            .switch("--examples", self.examples)
             .switch("--all-targets", self.all_targets)
             .0
     }

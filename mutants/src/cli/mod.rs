@@ -62,8 +62,8 @@ impl Command {
 
 /// Runs the command line `args`, which come without the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let args = std::iter::once("misfire".into()).chain(args);
-    let exit = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = std::iter::once("misfire".into()).chain(args).collect();
+    let exit = match Cli::try_parse_from(&args) {
         Ok(cli) => cli
             .command
             .run()
@@ -71,6 +71,14 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Err(error) => {
             let _ = error.print();
             if error.use_stderr() {
+                if args
+                    .iter()
+                    .take_while(|arg| *arg != "--")
+                    .any(|arg| arg == "--json")
+                {
+                    let said = error.to_string();
+                    print_as_json(&Error::usage(said.trim_start_matches("error: ").trim_end()));
+                }
                 Exit::Usage
             } else {
                 Exit::Holds
@@ -84,11 +92,15 @@ fn give_up(error: &Error, json: bool) -> Exit {
     // With nowhere left to write, the exit code still tells.
     let _ = writeln!(std::io::stderr(), "{error}");
     if json {
-        let document = serde_json::json!({
-            "format": FORMAT,
-            "error": { "cause": error.cause, "evidence": error.evidence, "mend": error.mend },
-        });
-        let _ = writeln!(std::io::stdout(), "{document:#}");
+        print_as_json(error);
     }
     error.exit
+}
+
+fn print_as_json(error: &Error) {
+    let document = serde_json::json!({
+        "format": FORMAT,
+        "error": { "cause": error.cause, "evidence": error.evidence, "mend": error.mend },
+    });
+    let _ = writeln!(std::io::stdout(), "{document:#}");
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use super::any_language::ChangeArgs;
 use super::output::Output;
 use super::selection::{CargoArgs, TestFilter};
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::report::Shard;
 
 #[derive(Clone, Debug, Args)]
@@ -104,6 +104,17 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn run(args: &ProveArgs) -> Result<Exit> {
+    if let Some(flag) = args
+        .command
+        .first()
+        .and_then(|word| word.to_str())
+        .filter(|word| word.starts_with('-'))
+    {
+        return Err(Error::usage(format!(
+            "after `--` comes a test command, and {flag} is none"
+        ))
+        .mend("test names, --exact, --skip and --include-ignored need no `--` here"));
+    }
     args.output.check()?;
     let report = crate::prove::prove(args)?;
     args.output.deliver(&report)

@@ -26,14 +26,18 @@ pub struct TestFilter {
 
 impl TestFilter {
     pub fn admits(&self, test: &str) -> bool {
-        let matches = |name: &String| {
-            if self.exact {
-                test == name
-            } else {
-                test.contains(name)
-            }
-        };
-        (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
+        (self.names.is_empty() || self.matches(&self.names, test)) && !self.skips(test)
+    }
+
+    pub fn skips(&self, test: &str) -> bool {
+        self.matches(&self.skip, test)
+    }
+
+    fn matches(&self, names: &[String], test: &str) -> bool {
+        names.iter().any(|name| match self.exact {
+            true => test == name,
+            false => test.contains(name),
+        })
     }
 }
 
@@ -71,6 +75,14 @@ pub struct CargoArgs {
     /// Use all targets that have `test = true`
     #[arg(long)]
     pub tests: bool,
+
+    /// Use this example's tests (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub example: Vec<String>,
+
+    /// Use the tests of all examples
+    #[arg(long)]
+    pub examples: bool,
 
     /// Use the tests of all targets, examples and benchmarks included
     #[arg(long)]

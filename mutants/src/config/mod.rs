@@ -184,6 +184,10 @@ impl Config {
         })
     }
 
+    pub fn has_guards(&self) -> bool {
+        !self.guards.is_empty()
+    }
+
     /// Works out what each `[[guard]]` does to the files as they are now.
     pub fn guards(&self) -> Result<Vec<FileGuard>> {
         match &self.source {

@@ -17,7 +17,10 @@ pub fn prove(args: &ProveArgs) -> Result<Report> {
     // Each source of guards adds its own, and the tests that it ran.
     if args.command.is_empty() {
         code::prove(&session, &mut report)?;
-    } else {
+    } else if args.base.is_some()
+        || session.config.has_guards()
+        || !code::prove_by_command(&session, &mut report)?
+    {
         crate::command::prove(&session, &mut report)?;
     }
 

@@ -8,6 +8,7 @@ use crate::cli::prove::ProveArgs;
 use crate::config::Config;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
+use crate::git::Repo;
 use crate::report::Report;
 use crate::runner::{Runner, Runs, Tool, Trial};
 use crate::text;
@@ -119,11 +120,24 @@ impl<'a> Session<'a> {
                 command.is_empty()
             );
             report.work = Some(digest(offered.selected.iter().chain([&tests])));
+            report.uncommitted = self.uncommitted();
         }
         if report.commit.is_none() {
             report.commit = self.head();
         }
         Ok(())
+    }
+
+    /// New files do not count: one shard may have left its output beside the next.
+    fn uncommitted(&self) -> Option<String> {
+        let change = Repo::discover(&self.project).ok()?.change("HEAD").ok()?;
+        let edited = change.files.iter().filter(|file| file.old.is_some());
+        let parts = edited.flat_map(|file| {
+            let content = file.new.as_ref().map_or(&[][..], |new| &new.bytes);
+            [file.path().as_os_str().as_encoded_bytes(), content]
+        });
+        let parts: Vec<_> = parts.collect();
+        (!parts.is_empty()).then(|| digest(parts))
     }
 
     /// Not worth starting git for when only the table is wanted.

@@ -6,7 +6,7 @@ use super::Session;
 use crate::cargo::TestCase;
 use crate::error::Result;
 use crate::report::{Guard, GuardVerdict, Report, RunResult, Tally, Test, TestId};
-use crate::runner::{Ending, Run, Runs, Trial};
+use crate::runner::{Ending, Run, Runs, Series, Trial};
 
 /// With fewer runs, no two intact runs overlap, so nothing would show that a test bears it.
 const RUNS_TO_OVERLAP: u32 = 4;
@@ -60,7 +60,8 @@ impl Baseline {
         let subject = |trial: Trial| Subject {
             trial: Trial {
                 timeout: session.args.timeout.unwrap_or(trial.timeout),
-                memory_cap: session.args.memory,
+                // Only under a cap is the whole tree measured, and later caps follow from that.
+                memory_cap: Some(session.args.memory.unwrap_or(u64::MAX)),
                 overlaps: trial.overlaps && session.args.runs >= RUNS_TO_OVERLAP,
                 ..trial
             },
@@ -88,10 +89,13 @@ impl Baseline {
         let mut deadlocked = Vec::new();
         session
             .runner
-            .repeat_each("Running every test", &trials, |index, run| {
+            .repeat_each("Running every test", &trials, |index, mut run| {
                 let test = &mut self.tests[index];
                 test.skipped = run.skipped;
                 test.given_up = run.ending == Ending::TimedOut && session.args.timeout.is_none();
+                if test.given_up {
+                    remark(&mut run, "if it needs longer, raise --timeout");
+                }
                 match run.ending {
                     Ending::Deadlock(_) => deadlocked.push((index, run)),
                     _ => test.intact.record(run),
@@ -171,12 +175,10 @@ impl Baseline {
                     .iter()
                     .any(|name| by_name.contains_key(name))
         };
-        // One intact run is kept for the end. If a revert leaves something behind that fails every
-        // later run, that one fails too, and the test pins nothing.
-        self.run_intact(session, |_, test| if matters(test) { runs - 1 } else { 0 })?;
+        self.run_intact(session, |_, test| if matters(test) { runs } else { 0 })?;
 
-        let mut work = Vec::new();
-        for test in &self.tests {
+        let mut pairs = Vec::new();
+        for (index, test) in self.tests.iter().enumerate() {
             for &guard in test
                 .intact
                 .reached
@@ -187,28 +189,19 @@ impl Baseline {
                     guards[guard].verdict = GuardVerdict::Inconclusive;
                     guards[guard].reason.clone_from(&test.intact.tally.reason);
                 } else {
-                    let runs = if test.never_passes() { 0 } else { runs };
-                    work.push((
-                        guard,
-                        test.limited(session).reverting(&guards[guard].name),
-                        runs,
-                    ));
+                    pairs.push((index, guard));
                 }
             }
         }
-        let mut sums = vec![Tally::default(); work.len()];
-        let trials: Vec<_> = work.iter().map(|(_, trial, runs)| (trial, *runs)).collect();
-        session
-            .runner
-            .repeat_each("Reverting", &trials, |at, run| {
-                sums[at].leaked += u32::from(run.leaked);
-                sums[at].record(due_to_revert(run, &guards[work[at].0].name));
-            })?;
-        for ((guard, trial, _), tally) in work.into_iter().zip(sums) {
-            guards[guard].add_runs(trial.test, tally);
+        let named: Vec<_> = pairs
+            .iter()
+            .map(|&(test, guard)| (test, guards[guard].name.as_str()))
+            .collect();
+        let tallies = self.revert(session, &named)?;
+        for ((test, guard), tally) in pairs.into_iter().zip(tallies) {
+            guards[guard].add_runs(self.tests[test].id().clone(), tally);
         }
 
-        self.run_intact(session, |_, test| if matters(test) { runs } else { 0 })?;
         for test in self
             .tests
             .iter()
@@ -217,6 +210,44 @@ impl Baseline {
             report.add_test(test.id().clone(), test.intact.tally.clone(), test.added);
         }
         Ok(())
+    }
+
+    /// Runs each test of `pairs` without the guard beside it.
+    ///
+    /// A control follows each revert: one more intact run. Failures that come of what an earlier run
+    /// left behind, or of a machine in trouble, meet the control too, and then the test pins nothing.
+    fn revert(&mut self, session: &Session, pairs: &[(usize, &str)]) -> Result<Vec<Tally>> {
+        let trials: Vec<_> = self
+            .tests
+            .iter()
+            .map(|test| test.limited(session))
+            .collect();
+        let series = pairs.iter().flat_map(|&(test, guard)| {
+            let runs = if self.tests[test].never_passes() {
+                0
+            } else {
+                session.args.runs
+            };
+            [(Some(guard), runs), (None, u32::from(runs > 1))].map(|(revert, runs)| Series {
+                trial: &trials[test],
+                revert,
+                runs,
+            })
+        });
+        let series: Vec<_> = series.collect();
+        let mut tallies = vec![Tally::default(); pairs.len()];
+        session.runner.run_series("Reverting", &series, |at, mut run| {
+            let ((test, guard), tally) = (pairs[at / 2], &mut tallies[at / 2]);
+            if series[at].revert.is_some() {
+                tally.leaked += u32::from(run.leaked);
+                tally.record(due_to_revert(run, guard));
+            } else if run.result != RunResult::Passed {
+                let when = format!("that was just after the runs without {guard}, which may leave something behind");
+                remark(&mut run, &when);
+                self.tests[test].intact.record(run);
+            }
+        })?;
+        Ok(tallies)
     }
 
     /// Tells of the tests that were skipped, or that failed with nothing reverted.
@@ -251,6 +282,12 @@ fn disprove_deadlock(session: &Session, trial: &Trial) -> Result<Option<Run>> {
     let disproved = run.result == RunResult::Passed
         && matches!(session.runner.once(trial)?.ending, Ending::Deadlock(_));
     Ok(disproved.then_some(run))
+}
+
+fn remark(run: &mut Run, words: &str) {
+    if let RunResult::Failed(_, failure) = &mut run.result {
+        failure.message += &format!("\n{words}");
+    }
 }
 
 /// A run that failed before it ever asked the guard did not fail for want of it.

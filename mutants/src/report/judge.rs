@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use misfire_points::guard;
+
 use super::{
     Claim, ClaimVerdict, Guard, GuardVerdict, Report, Source, Tally, Test, TestId, TestVerdict,
 };
@@ -13,7 +15,7 @@ pub fn guard<'a>(tests: impl IntoIterator<Item = (&'a Tally, &'a Tally)>) -> Gua
     let evidence = || {
         tests
             .iter()
-            .filter(|(intact, _)| intact.always_passed())
+            .filter(|(intact, _)| intact.always_passed() || !guard!("flaky-is-no-evidence"))
             .map(|(_, reverted)| reverted)
     };
     if tests.is_empty() {
@@ -48,7 +50,8 @@ pub fn test(intact: &Tally, reverted: &[&Tally]) -> TestVerdict {
 #[derive(Clone, Copy, Debug)]
 pub enum Finding<'a> {
     Guard(&'a Guard),
-    FalseClaim(&'a Claim),
+    /// One that is false, or that its spec cannot vouch for.
+    Claim(&'a Claim),
     AddedTest(&'a Test),
 }
 
@@ -77,6 +80,17 @@ impl Report {
             guard.reason =
                 (verdict == GuardVerdict::Inconclusive).then(|| why_inconclusive(&pairs));
             guard.verdict = verdict;
+        }
+
+        for claim in &mut self.claims {
+            let is_steady = intact
+                .get(&claim.spec)
+                .is_some_and(|intact| intact.always_passed());
+            if claim.verdict == ClaimVerdict::Holds && !is_steady {
+                claim.verdict = ClaimVerdict::Inconclusive;
+                claim.reason =
+                    Some("the spec does not always pass with the guard in place either".into());
+            }
         }
 
         let mut reverted: HashMap<&TestId, Vec<(Source, &Tally)>> = HashMap::new();
@@ -134,7 +148,7 @@ impl Report {
         let claims = self
             .claims
             .iter()
-            .filter(|claim| claim.verdict == ClaimVerdict::False);
+            .filter(|claim| claim.verdict != ClaimVerdict::Holds);
         // Another shard may hold the change, or `--guard` may have left it out.
         let change_was_tried = self
             .guards
@@ -146,7 +160,7 @@ impl Report {
             .filter(|test| change_was_tried && test.added && test.verdict != TestVerdict::CanFail);
         guards
             .map(Finding::Guard)
-            .chain(claims.map(Finding::FalseClaim))
+            .chain(claims.map(Finding::Claim))
             .chain(tests.map(Finding::AddedTest))
             .collect()
     }

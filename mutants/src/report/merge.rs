@@ -80,7 +80,7 @@ pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
         whole.other_failures.extend(shard.other_failures);
         shard.notes.into_iter().for_each(|note| whole.note(note));
     }
-    (whole.shard, whole.work) = (None, None);
+    (whole.shard, whole.work, whole.uncommitted) = (None, None, None);
     whole.judge();
     Ok(whole)
 }
@@ -96,6 +96,10 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
         let or_none = |value: &Option<String>| value.clone().unwrap_or_else(|| "none".into());
         [
             ("are of different commits", or_none(&report.commit)),
+            (
+                "are of trees with different uncommitted changes",
+                or_none(&report.uncommitted),
+            ),
             ("have different bases", or_none(&report.base)),
             (
                 "split the work into different numbers of shards",

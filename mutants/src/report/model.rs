@@ -41,6 +41,9 @@ pub struct Report {
     /// split the same work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<String>,
+    /// In a shard: a digest of the edits to files that `commit` holds, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncommitted: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,6 +180,7 @@ impl Report {
             base: None,
             shard: None,
             work: None,
+            uncommitted: None,
         }
     }
 

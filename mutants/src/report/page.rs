@@ -263,7 +263,7 @@ fn claim_rows(report: &Report) -> Vec<Row> {
         let (verdict, status) = match claim.verdict {
             ClaimVerdict::Holds => ("holds", Status::Holds),
             ClaimVerdict::False => ("false", Status::Finding),
-            ClaimVerdict::Inconclusive => ("inconclusive", Status::Notice),
+            ClaimVerdict::Inconclusive => ("inconclusive", Status::Finding),
         };
         let why = claim
             .reason

@@ -266,17 +266,16 @@ impl<'a> View<'a> {
             .iter()
             .filter(|claim| claim.verdict != ClaimVerdict::Holds)
             .map(|claim| {
-                let (word, style) = if claim.verdict == ClaimVerdict::False {
-                    ("false", BAD)
-                } else {
-                    ("inconclusive", DOUBTFUL)
+                let word = match claim.verdict {
+                    ClaimVerdict::False => "false",
+                    _ => "inconclusive",
                 };
                 let title = format!(
                     "{}'s fails_without({:?}) is {word}",
                     self.name(&claim.spec),
                     claim.guard
                 );
-                paragraph(&title, style, claim.reason.as_slice())
+                paragraph(&title, BAD, claim.reason.as_slice())
             });
         doubted.collect::<Vec<_>>().join("\n\n")
     }

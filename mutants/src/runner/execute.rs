@@ -14,7 +14,25 @@ use super::{Progress, Protocol, Run, Runner, Trial};
 use crate::error::{Context, Error, Result};
 
 /// Settings of the user's shell that would make an intact run something else.
-const NOT_INHERITED: [&str; 3] = ["MISFIRE_REVERT", "MISFIRE_REPLAY", "MISFIRE_TRACE"];
+const NOT_INHERITED: [&str; 4] = [
+    "MISFIRE_REVERT",
+    "MISFIRE_REPLAY",
+    "MISFIRE_CASE",
+    "MISFIRE_TRACE",
+];
+
+/// A run must not write what later runs are judged by, least of all into the user's tree: neither a
+/// snapshot, nor the seed of a chance failure, which every later run would then replay.
+const KEEP_NO_RECORD: [(&str, Option<&str>); 8] = [
+    ("INSTA_UPDATE", Some("no")),
+    ("INSTA_FORCE_PASS", Some("0")),
+    ("PROPTEST_DISABLE_FAILURE_PERSISTENCE", Some("1")),
+    ("UPDATE_EXPECT", None),
+    ("UPDATE_GOLDENFILES", None),
+    ("SNAPSHOTS", None),
+    ("TRYBUILD", None),
+    ("TRYCMD", None),
+];
 
 /// A program whose output we need whole.
 #[derive(Clone, Debug)]
@@ -84,10 +102,12 @@ impl Runner {
         for name in &trial.env_remove {
             launch.env_remove(name);
         }
-        // A reverted run must not rewrite the snapshots that judge it.
-        launch
-            .env("INSTA_UPDATE", "no")
-            .env("INSTA_FORCE_PASS", "0");
+        for (name, value) in KEEP_NO_RECORD {
+            match value {
+                Some(value) => launch.env(name, value),
+                None => launch.env_remove(name),
+            };
+        }
         launch
             .env("MISFIRE_TRACE", &trace_path)
             .env("MISFIRE_TIMEOUT", backstop(trial.timeout));
@@ -133,6 +153,7 @@ impl Runner {
             stdout,
             stderr,
             skipped: trace.spec.is_some_and(|(verdict, _)| verdict == "skipped")
+                && outcome.end != End::Clean
                 && trial.protocol == Protocol::Libtest,
             reached: trace.reached,
             claim: trace.claim,

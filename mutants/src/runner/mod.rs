@@ -11,6 +11,7 @@ mod trial;
 pub use execute::{Captured, Tool};
 pub use progress::Progress;
 pub use reading::Ending;
+pub use repeat::Series;
 pub use trace::ClaimLine;
 pub use trial::{FIRST_RUN_TIMEOUT, Protocol, Run, Runs, Trial};
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use misfire_points::guard;
+
 use super::trace::Trace;
 use super::trial::{Protocol, Trial};
 use crate::report::{Failure, How, RunResult};
@@ -77,14 +79,15 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
         .as_ref()
         .filter(|_| trial.protocol == Protocol::Libtest);
     let how = match spec.map(|(verdict, message)| (verdict.as_str(), message)) {
+        // Before the spec's verdict, which `#[should_panic]` turns around, and which may be that of a
+        // spec that a plain test ran as its subject.
+        _ if code == 0 => return clean_exit(trial.protocol, stdout),
         Some((verdict @ ("inconclusive" | "skipped"), message)) => {
             return RunResult::Inconclusive(format!(
                 "the spec was {verdict}: {}",
                 first(message, KEPT_MESSAGE)
             ));
         }
-        // Before the spec's own verdict, since `#[should_panic]` turns that around.
-        _ if code == 0 => return clean_exit(trial.protocol, stdout),
         Some(("hang" | "deadlock", _)) => How::Hang,
         Some(("crash", _)) => How::Crash,
         Some(("leak", _)) => How::Leak,
@@ -130,7 +133,7 @@ fn clean_exit(protocol: Protocol, stdout: &str) -> RunResult {
                 .ok()
         });
     match passed {
-        Some(0) => RunResult::Inconclusive("no test ran".into()),
+        Some(0) if guard!("no-test-is-no-pass") => RunResult::Inconclusive("no test ran".into()),
         Some(_) => RunResult::Passed,
         None => RunResult::Inconclusive(
             "the test binary exited with status 0 before its test had ended".into(),
@@ -284,10 +287,10 @@ mod tests {
 
     #[test]
     fn an_inconclusive_or_skipped_spec_is_neither_pass_nor_catch() {
-        for (code, verdict) in [(101, "inconclusive"), (0, "skipped")] {
+        for verdict in ["inconclusive", "skipped"] {
             let result = read_test(
-                Ending::Exit(code),
-                ONE_PASSED,
+                Ending::Exit(101),
+                "",
                 "",
                 &format!("spec\t{verdict}\twhy\n"),
             );

@@ -12,6 +12,15 @@ use crate::report::{How, RunResult};
 /// How many runs that only wait may be under way beside the jobs.
 const MOST_WAITING: u32 = 64;
 
+/// Some runs of a trial. Many series can share one trial, which is large.
+#[derive(Clone, Copy)]
+pub struct Series<'a> {
+    pub trial: &'a Trial,
+    /// Instead of the trial's own.
+    pub revert: Option<&'a str>,
+    pub runs: u32,
+}
+
 impl Runner {
     /// Runs every trial `runs` times, and sums each one's runs.
     pub fn repeat(&self, label: &str, trials: &[Trial], runs: u32) -> Result<Vec<Runs>> {
@@ -28,11 +37,26 @@ impl Runner {
         trials: &[(&Trial, u32)],
         record: impl FnMut(usize, Run) + Send,
     ) -> Result<()> {
-        let total: u64 = trials.iter().map(|(_, runs)| u64::from(*runs)).sum();
-        let queue = Queue::new(trials.iter().copied());
+        let series = trials.iter().map(|&(trial, runs)| Series {
+            trial,
+            revert: trial.revert.as_deref(),
+            runs,
+        });
+        self.run_series(label, &series.collect::<Vec<_>>(), record)
+    }
+
+    /// Hands each run to `record` with the index of its series. Those of one test run in their order.
+    pub fn run_series(
+        &self,
+        label: &str,
+        series: &[Series<'_>],
+        record: impl FnMut(usize, Run) + Send,
+    ) -> Result<()> {
+        let total: u64 = series.iter().map(|series| u64::from(series.runs)).sum();
+        let queue = Queue::new(series.iter().map(|series| (series.trial, series.runs)));
         let batch = Batch {
             runner: self,
-            trials,
+            series,
             progress: Progress::counting(label, total),
             state: Mutex::new(State {
                 queue,
@@ -48,13 +72,15 @@ impl Runner {
             }
             batch.work(scope);
         });
-        batch.lock().error.take().map_or(Ok(()), Err)
+        // A signal meant for us may have reached a test too, and that is no failure of the test's.
+        let error = batch.lock().error.take();
+        error.map_or_else(|| self.check_interrupt(), Err)
     }
 }
 
 struct Batch<'a, F> {
     runner: &'a Runner,
-    trials: &'a [(&'a Trial, u32)],
+    series: &'a [Series<'a>],
     progress: Progress,
     state: Mutex<State<F>>,
     changed: Condvar,
@@ -75,12 +101,12 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
 
     fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
         while let Some(index) = self.next() {
-            let trial = self.trials[index].0;
-            self.progress.now_at(|| match &trial.revert {
+            let Series { trial, revert, .. } = self.series[index];
+            self.progress.now_at(|| match revert {
                 Some(guard) => format!("{} without {guard}", trial.test.name),
                 None => trial.test.name.clone(),
             });
-            let run = self.runner.once(trial);
+            let run = self.once(index);
             if let Ok(run) = &run
                 && run.failed_idly()
                 && !self.runner.jobs_are_a_limit
@@ -89,6 +115,14 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
             }
             self.end(index, run);
         }
+    }
+
+    fn once(&self, index: usize) -> Result<Run> {
+        let Series { trial, revert, .. } = self.series[index];
+        self.runner.once(&Trial {
+            revert: revert.map(Into::into),
+            ..trial.clone()
+        })
     }
 
     fn next(&self) -> Option<usize> {
@@ -119,7 +153,7 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
         drop(state);
         for _ in 0..started {
             scope.spawn(move || {
-                let run = self.runner.once(self.trials[index].0);
+                let run = self.once(index);
                 self.lock().waiting -= 1;
                 // An error may be the crowd's too, as when descriptors run out. A lasting one comes again.
                 if run.as_ref().is_ok_and(|run| first.admits(run)) {

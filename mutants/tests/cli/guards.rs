@@ -205,6 +205,7 @@ fn every_kind_of_test_can_pin() {
         );
     }
     assert_eq!(ran.guard("ignored")["verdict"], "unreached");
+    ran.says("--include-ignored would add 1 test");
     project
         .prove(&["--include-ignored", "--guard", "ignored"])
         .exits(0);
@@ -213,6 +214,7 @@ fn every_kind_of_test_can_pin() {
 #[test]
 fn a_test_sees_what_cargo_test_would_show_it() {
     let project = Project::empty();
+    project.seed_points(&project.root().join("target"));
     let dependency = Project::points_dependency();
     project.write(
         "Cargo.toml",
@@ -270,6 +272,7 @@ fn a_test_sees_what_cargo_test_would_show_it() {
 #[test]
 fn packages_targets_features_and_tests_are_chosen_as_for_cargo() {
     let project = Project::named("a folder é");
+    project.seed_points(&project.outside("target"));
     let dependency = Project::points_dependency();
     project.write(
         "Cargo.toml",
@@ -389,12 +392,9 @@ fn guards_that_are_not_armed_say_how_to_arm_them() {
     let project = Project::guarded(r#"#[test] fn t() { assert!(misfire_points::guard!("g")); }"#);
     project.append(
         "Cargo.toml",
-        "[profile.inert]\ninherits = \"dev\"\ndebug-assertions = false\n",
+        "[profile.dev.package.sample]\ndebug-assertions = false\n",
     );
-    project
-        .prove(&["--profile", "inert"])
-        .exits(1)
-        .says("arm-release");
+    project.prove(&[]).exits(1).says("arm-release");
     project.write(
         "Cargo.toml",
         project.read("Cargo.toml").replace("\"armed\"", ""),
@@ -403,4 +403,31 @@ fn guards_that_are_not_armed_say_how_to_arm_them() {
         .prove(&[])
         .exits(1)
         .says("add misfire to [dev-dependencies]");
+}
+
+#[test]
+fn a_guard_with_no_test_at_all_is_unreached() {
+    let project = Project::guarded(r#"pub fn f() -> bool { misfire_points::guard!("g") }"#);
+    assert_eq!(
+        project.prove(&[]).exits(1).verdicts("guards"),
+        ["g unreached"]
+    );
+}
+
+#[test]
+fn a_command_can_be_the_test() {
+    let project =
+        Project::guarded(r#"pub fn unused() -> bool { misfire_points::guard!("unused") }"#);
+    project.write(
+        "src/main.rs",
+        r#"fn main() { use misfire_points::guard; print!("{} {}", guard!("checked"), guard!("unchecked")); }"#,
+    );
+    let build = ["build", "--features", "misfire-points/armed"];
+    crate::support::Ran::of(project.command("cargo").args(build)).exits(0);
+    let script = r#""$CARGO_TARGET_DIR"/debug/sample | grep ^true"#;
+    let ran = project.prove(&["--", "sh", "-c", script]).exits(1);
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["checked pinned", "unchecked unpinned", "unused unreached"]
+    );
 }

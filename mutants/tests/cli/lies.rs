@@ -86,6 +86,45 @@ fn a_failure_that_the_revert_did_not_cause_pins_nothing() {
 }
 
 #[test]
+fn a_mess_that_a_later_revert_clears_away_pins_nothing() {
+    let project = with_counters(
+        r#"#[test] fn t() {
+            let mess = format!("{OUTSIDE}/mess");
+            let [tidy, _, keep] = [guard!("a-tidy"), guard!("b-innocent"), guard!("c-keep")];
+            if !keep { let _ = std::fs::remove_file(&mess); }
+            if !tidy { return std::fs::write(&mess, "").unwrap(); }
+            assert!(std::fs::metadata(mess).is_err());
+        }"#,
+    );
+    let ran = project
+        .prove(&[])
+        .exits(1)
+        .says("just after the runs without a-tidy");
+    assert_eq!(ran.guard("b-innocent")["verdict"], "inconclusive");
+}
+
+#[test]
+fn no_run_leaves_a_record_for_the_next_to_replay() {
+    // As proptest and the snapshot crates do, unless told not to.
+    let project = with_counters(
+        r#"#[test] fn t() {
+            assert!(std::env::var("UPDATE_EXPECT").is_err() && std::env::var("INSTA_UPDATE").unwrap() == "no");
+            let seed = format!("{OUTSIDE}/seed");
+            if guard!("g") || (turn("run") > 0 && std::fs::metadata(&seed).is_err()) { return; }
+            if std::env::var("PROPTEST_DISABLE_FAILURE_PERSISTENCE").is_err() { std::fs::write(seed, "").unwrap(); }
+            panic!();
+        }"#,
+    );
+    let mut command = project.misfire_command(&["prove", "--json", "--runs", "3"]);
+    let ran = Ran::of(
+        command
+            .env("UPDATE_EXPECT", "1")
+            .env("INSTA_UPDATE", "always"),
+    );
+    assert_eq!(ran.verdicts("guards"), ["g flaky"]);
+}
+
+#[test]
 fn a_run_in_which_no_test_ended_is_never_a_pass() {
     let project = Project::guarded(
         r#"#[test] fn leaves_early() { if !misfire_points::guard!("g") { std::process::exit(0) } }"#,

@@ -5,6 +5,7 @@ mod guards;
 mod lies;
 mod nothing_survives;
 mod shards;
+mod specs;
 mod support;
 mod usage;
 mod warm;

@@ -72,6 +72,11 @@ fn shards_merge_into_the_unsharded_result_and_into_nothing_else() {
     merge(&["1", "2", "filtered"])
         .exits(2)
         .says("different guards or tests");
+    project.append("src/lib.rs", "// edited\n");
+    shard("3/3", "edited", &[]);
+    merge(&["1", "2", "edited"])
+        .exits(2)
+        .says("different uncommitted changes");
     project.commit("second");
     shard("3/3", "later", &[]);
     merge(&["1", "2", "later"])

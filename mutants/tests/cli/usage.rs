@@ -18,11 +18,26 @@ fn bad_values_are_refused_before_any_work() {
         ("--report json", "FORMAT=PATH"),
         ("--report yaml=out", "the formats are json"),
         ("--report json=.", "it is a folder"),
+        ("-- --exact name", "need no `--`"),
         ("--report json=a --report json=a", "named twice"),
     ] {
         let args: Vec<_> = ["prove"].into_iter().chain(args.split(' ')).collect();
         project.misfire(&args).exits(2).says(says);
     }
+}
+
+#[test]
+fn wrong_usage_is_a_json_document_too() {
+    let ran = Project::empty()
+        .misfire(&["prove", "--runs", "0", "--json"])
+        .exits(2);
+    assert!(
+        ran.json()["error"]["cause"]
+            .as_str()
+            .unwrap()
+            .contains("--runs"),
+        "{ran}"
+    );
 }
 
 #[test]

@@ -6,8 +6,8 @@ use crate::cargo::TestCase;
 use crate::error::Result;
 use crate::prove::Session;
 use crate::prove::switched::Baseline;
-use crate::report::{Claim, ClaimVerdict, Guard, RunResult};
-use crate::runner::{Run, Trial};
+use crate::report::{Claim, ClaimVerdict, Guard, Report, RunResult};
+use crate::runner::{ClaimLine, Run, Trial};
 
 /// A generated test to run: its spec's index, and its own name.
 pub type Wanted<'a> = (usize, &'a str);
@@ -27,10 +27,11 @@ pub fn wanted<'a, 'g>(
         .iter()
         .enumerate()
         .flat_map(|(spec, test)| test.claims.iter().map(move |claim| (spec, claim.as_str())));
-    all.filter(|(_, claim)| {
-        guard_of(claim, &known).map_or(takes_strays, |guard| taken.contains(guard))
-    })
-    .collect()
+    all.filter(|(_, claim)| !session.args.filter.skips(claim))
+        .filter(|(_, claim)| {
+            guard_of(claim, &known).map_or(takes_strays, |guard| taken.contains(guard))
+        })
+        .collect()
 }
 
 fn as_identifier(guard: &str) -> String {
@@ -56,24 +57,21 @@ fn guard_of<'a>(claim: &'a str, known: &HashSet<String>) -> Option<&'a str> {
         .find(|guard| known.contains(*guard))
 }
 
-/// Runs each claim once, as `cargo test` would, and has its spec listed.
+/// Runs each claim once, as `cargo test` would.
 pub fn run(
     session: &Session,
-    baseline: &mut Baseline,
+    baseline: &Baseline,
     tests: &[TestCase],
     wanted: &[Wanted<'_>],
+    report: &mut Report,
 ) -> Result<Vec<Claim>> {
     let wanted: Vec<_> = wanted
         .iter()
         .filter(|(spec, _)| !baseline.tests[*spec].skipped)
         .collect();
-    let trial = |(spec, claim): &&Wanted<'_>| {
-        let subject = &mut baseline.tests[*spec];
-        subject.listed = true;
-        Trial {
-            args: tests[*spec].trial_named(claim).args,
-            ..subject.limited(session)
-        }
+    let trial = |(spec, claim): &&Wanted<'_>| Trial {
+        args: tests[*spec].trial_named(claim).args,
+        ..baseline.tests[*spec].limited(session)
     };
     let trials: Vec<_> = wanted.iter().map(trial).collect();
     let trials: Vec<_> = trials.iter().map(|trial| (trial, 1)).collect();
@@ -82,29 +80,42 @@ pub fn run(
         .runner
         .repeat_each("Checking claims", &trials, |index, run| {
             let (spec, test) = wanted[index];
-            let (guard, verdict, reason) = read(test, run);
-            let reason = (verdict != ClaimVerdict::Holds).then_some(reason);
+            let Some(ClaimLine {
+                guard,
+                verdict,
+                message,
+            }) = read(test, run)
+            else {
+                return report.note(format!(
+                    "{test} is left out: it is named like a claim, but is none"
+                ));
+            };
             claims.push(Claim {
                 spec: tests[*spec].id.clone(),
                 test: test.to_string(),
                 guard,
                 verdict,
-                reason,
+                reason: (verdict != ClaimVerdict::Holds).then_some(message),
             });
         })?;
     Ok(claims)
 }
 
-fn read(test: &str, run: Run) -> (String, ClaimVerdict, String) {
-    if let Some(line) = run.claim {
-        return (line.guard, line.verdict, line.message);
+/// `None` for a test that misfire did not generate.
+fn read(test: &str, run: Run) -> Option<ClaimLine> {
+    if run.claim.is_some() {
+        return run.claim;
     }
-    let reason = match run.result {
-        RunResult::Passed => "the test passed, but is not one that misfire generated".into(),
+    let message = match run.result {
+        RunResult::Passed => return None,
         RunResult::Failed(_, failure) => failure.message,
         RunResult::Inconclusive(reason) => reason,
     };
-    (suffix(test).to_owned(), ClaimVerdict::Inconclusive, reason)
+    Some(ClaimLine {
+        guard: suffix(test).to_owned(),
+        verdict: ClaimVerdict::Inconclusive,
+        message,
+    })
 }
 
 /// A claim is tried once, and its spec many times: one pass without the guard refutes it.

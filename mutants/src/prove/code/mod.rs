@@ -1,6 +1,7 @@
 //! Guards in code: every `guard!`, and the `fails_without` claims about them.
 
 mod claims;
+mod command;
 mod sites;
 mod source;
 mod suite;
@@ -8,6 +9,7 @@ mod suite;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+pub use self::command::prove as prove_by_command;
 use self::sites::Compiled;
 use self::source::Written;
 use self::suite::Suite;
@@ -15,19 +17,31 @@ use super::Session;
 use super::switched::Baseline;
 use crate::error::{Error, Result};
 use crate::report::{Guard, Report, Site, Source};
+use crate::text::count;
 
 pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     let Some(suite) = Suite::prepare(session)? else {
         return Ok(());
     };
     report.set_root(&suite.root);
-    let found = gather(&suite, source::scan(&suite.root, &suite.crate_roots()));
+    let filter = &session.args.filter;
+    let mut tests = suite.tests(session)?;
+    tests.retain(|test| filter.admits(&test.id.name));
+    let ignored = tests
+        .iter()
+        .filter(|test| !test.is_selected(filter))
+        .count();
+    tests.retain(|test| test.is_selected(filter));
+    let found = gather(
+        &suite,
+        source::scan(&suite.root, &suite.crate_roots()),
+        ignored,
+    );
     let names: Vec<_> = found.keys().cloned().collect();
     let taken: Vec<_> = found
         .into_values()
         .filter(|found| session.takes(&found.guard.name))
         .collect();
-    let tests = suite.tests(session)?;
     let wanted = claims::wanted(
         session,
         &tests,
@@ -37,8 +51,11 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     if taken.is_empty() && wanted.is_empty() {
         return Ok(());
     }
-    if tests.is_empty() {
-        return Err(no_tests(session));
+    if tests.is_empty() && !filter.names.is_empty() {
+        return Err(Error::could_not_judge("there is nothing to judge: no test is selected").mend(
+            "`cargo test -- --list` shows the names; --exact needs a whole one, with its modules, \
+             and an ignored test needs --include-ignored",
+        ));
     }
 
     let mut baseline = Baseline::measure(session, &tests)?;
@@ -49,25 +66,17 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     });
     let mut guards: Vec<_> = taken.map(|found| found.guard).collect();
 
-    let mut made = claims::run(session, &mut baseline, &tests, &wanted)?;
+    for (spec, _) in &wanted {
+        baseline.tests[*spec].listed = true;
+    }
     baseline.revert_each(session, &mut guards, report)?;
+    let mut made = claims::run(session, &baseline, &tests, &wanted, report)?;
     baseline.report_others(report);
     claims::check_against_runs(&mut made, &guards);
     suite.check_unchanged()?;
     report.guards.extend(guards);
     report.claims.extend(made);
     Ok(())
-}
-
-fn no_tests(session: &Session) -> Error {
-    let error = Error::could_not_judge("there is nothing to judge: no test is selected");
-    if session.args.filter.names.is_empty() {
-        error.mend("write a test that reaches a guard, or choose more with -p, --workspace or --include-ignored")
-    } else {
-        error.mend(
-            "`cargo test -- --list` shows the names; --exact needs a whole one, with its modules",
-        )
-    }
 }
 
 struct Found {
@@ -77,16 +86,17 @@ struct Found {
 }
 
 /// Every guard by name, with the reason to give should no test reach it.
-fn gather(suite: &Suite, written: Vec<Written>) -> BTreeMap<String, Found> {
-    let mut in_source = BTreeMap::<String, Vec<Written>>::new();
-    for site in written {
-        in_source.entry(site.name.clone()).or_default().push(site);
-    }
+fn gather(suite: &Suite, written: Vec<Written>, ignored: usize) -> BTreeMap<String, Found> {
+    let in_source = by_name(written);
     let mut in_binaries = BTreeMap::<&str, Vec<&Compiled>>::new();
     for site in &suite.sites {
         in_binaries.entry(&site.name).or_default().push(site);
     }
 
+    let mut not_run = "it is compiled, but no selected test runs it".to_owned();
+    if let ignored @ 1.. = ignored {
+        not_run += &format!("; --include-ignored would add {}", count(ignored, "test"));
+    }
     let names: BTreeSet<&str> = in_source
         .keys()
         .map(String::as_str)
@@ -118,22 +128,33 @@ fn gather(suite: &Suite, written: Vec<Written>) -> BTreeMap<String, Found> {
         });
 
         let own = !written.is_empty() || suite.is_selected(Path::new(&sites[0].file));
-        let first = sites.remove(0);
-        let mut guard = Guard::new(name, Source::Code, first.file, first.lines);
-        guard.other_sites = sites;
-        guard.diff = Some(
-            written
-                .iter()
-                .map(|known| known.diff.as_str())
-                .collect::<String>(),
-        )
-        .filter(|diff| !diff.is_empty());
-        guard.reason = Some(match &suite.unarmed {
-            _ if !compiled.is_empty() => "it is compiled, but no selected test runs it".into(),
+        let reason = match &suite.unarmed {
+            _ if !compiled.is_empty() => not_run.clone(),
             Some(why) => format!("it is not compiled here as a switch: {why}"),
             None => "it is not compiled here: it is for another platform, feature or target".into(),
-        });
+        };
+        let guard = guard_of(name, sites, written, reason);
         (name.to_owned(), Found { guard, own })
     });
     found.collect()
+}
+
+fn by_name(written: Vec<Written>) -> BTreeMap<String, Vec<Written>> {
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for site in written {
+        by_name.entry(site.name.clone()).or_default().push(site);
+    }
+    by_name
+}
+
+/// `sites` is not empty. `reason` stands unless some test reaches the guard.
+fn guard_of(name: &str, mut sites: Vec<Site>, written: &[Written], reason: String) -> Guard {
+    let first = sites.remove(0);
+    let diff: String = written.iter().map(|known| known.diff.as_str()).collect();
+    Guard {
+        other_sites: sites,
+        diff: Some(diff).filter(|diff| !diff.is_empty()),
+        reason: Some(reason),
+        ..Guard::new(name, Source::Code, first.file, first.lines)
+    }
 }

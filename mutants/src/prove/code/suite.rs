@@ -88,12 +88,7 @@ impl Suite {
             selected: workspace
                 .selected()
                 .any(|selected| selected.id == package.id),
-            crate_roots: package
-                .targets
-                .iter()
-                .filter(|target| !target.is_custom_build())
-                .map(|target| target.src_path.clone().into())
-                .collect(),
+            crate_roots: crate_roots(package),
         };
         Ok(Self {
             root: workspace.root.clone(),
@@ -126,7 +121,6 @@ impl Suite {
             .is_some_and(|member| member.selected)
     }
 
-    /// The tests that the user selected.
     pub fn tests(&self, session: &Session) -> Result<Vec<TestCase>> {
         let mut tests = Vec::new();
         for (binary, list) in &self.binaries {
@@ -135,13 +129,22 @@ impl Suite {
                 None => TestCase::all(binary, &binary.list(&session.runner)?),
             });
         }
-        tests.retain(|test| test.is_selected(&session.args.filter));
         Ok(tests)
     }
 
     pub fn check_unchanged(&self) -> Result<()> {
         self.products.check_unchanged()
     }
+}
+
+pub fn crate_roots(package: &cargo_metadata::Package) -> Vec<PathBuf> {
+    let targets = package
+        .targets
+        .iter()
+        .filter(|target| !target.is_custom_build());
+    targets
+        .map(|target| target.src_path.clone().into())
+        .collect()
 }
 
 fn why_unarmed(artifacts: &Artifacts) -> Option<&'static str> {

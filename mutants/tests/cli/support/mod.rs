@@ -4,6 +4,7 @@
 
 mod project;
 mod ran;
+mod seed;
 
 pub use project::Project;
 pub use ran::Ran;

@@ -3,7 +3,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Ran;
+use super::{Ran, seed};
 
 /// A folder of files, removed on drop, with a temporary folder and a target folder beside it.
 pub struct Project {
@@ -46,7 +46,28 @@ impl Project {
             "Cargo.toml",
             Self::manifest("sample", &Self::points_dependency()),
         );
+        project.seed_points(&project.outside("target"));
         project
+    }
+
+    /// As [`Project::cargo`], with `misfire` and tokio.
+    pub fn with_specs(lib: &str) -> Self {
+        let project = Self::cargo(lib);
+        let [points, misfire] =
+            ["harness/points", "harness"].map(|path| Self::checkout().join(path));
+        let dependencies = format!(
+            "[dependencies]\nmisfire-points = {{ path = {points:?} }}\n\
+             tokio = {{ version = \"1\", features = [\"io-util\", \"macros\", \"process\", \"rt\"] }}\n\n\
+             [dev-dependencies]\nmisfire = {{ path = {misfire:?} }}\n"
+        );
+        project.write("Cargo.toml", Self::manifest("sample", &dependencies));
+        seed::plant("specs", &dependencies, &project, &project.outside("target"));
+        project
+    }
+
+    /// Makes the folder `target`, with [`Project::points_dependency`] already built in it.
+    pub fn seed_points(&self, target: &Path) {
+        seed::plant("points", &Self::points_dependency(), self, target);
     }
 
     pub fn manifest(name: &str, rest: &str) -> String {
