@@ -2,10 +2,21 @@
 
 mod fixture;
 mod proof;
+mod schedule;
 
 use crate::task::Task;
 
 pub const ALL: &[Task] = &[
+    Task {
+        name: "clock",
+        about: "a 5 s grace period on the virtual clock, beside the real one",
+        run: schedule::clock,
+    },
+    Task {
+        name: "explore",
+        about: "schedules a second beside loom and shuttle, and memory",
+        run: schedule::explore,
+    },
     Task {
         name: "guard",
         about: "[SIZE…] prove guard!, beside cargo-gamma and cargo-mutants",

@@ -1,7 +1,7 @@
 //! How fast `misfire prove` is, beside cargo-mutants and cargo-gamma.
 
-mod sample;
-mod tools;
+pub mod sample;
+pub mod tools;
 
 use std::io::Read;
 use std::process::{Command, Stdio};

@@ -111,7 +111,7 @@ async fn finishes() {{
     }
 
     /// Its target folder stays from one size to the next, so that tokio is built once.
-    fn new(name: &str, tables: &str) -> Result<Self> {
+    pub fn new(name: &str, tables: &str) -> Result<Self> {
         let sample = Self {
             dir: tools::home().join(name),
         };
@@ -122,7 +122,7 @@ async fn finishes() {{
         Ok(sample)
     }
 
-    fn write(&self, path: &str, content: &str) -> Result {
+    pub fn write(&self, path: &str, content: &str) -> Result {
         let path = self.dir.join(path);
         fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
         Ok(fs::write(path, content)?)
