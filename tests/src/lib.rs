@@ -2,4 +2,8 @@
 //!
 //! Their specs are in `tests/cases`, and `docs/cookbook.md` walks through them.
 
+pub mod indexer;
 pub mod last_words;
+pub mod session;
+pub mod shutdown;
+pub mod watchdog;

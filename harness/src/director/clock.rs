@@ -59,7 +59,7 @@ impl Clock {
             start,
         });
         // Round deadlines now miss the wheel's own stops, so a stop tells whether a timer fired.
-        self.advance(Duration::from_millis(1));
+        self.move_time(Duration::from_millis(1));
     }
 
     pub fn detach(&mut self) {
@@ -75,6 +75,14 @@ impl Clock {
     }
 
     pub fn advance(&mut self, step: Duration) {
+        self.move_time(step);
+        if let Some(Runtime { handle, .. }) = &self.runtime {
+            // Wakes the runtime to see the new time.
+            handle.spawn(async {});
+        }
+    }
+
+    fn move_time(&mut self, step: Duration) {
         let Some(Runtime { handle, .. }) = &self.runtime else {
             self.kept = self.kept.saturating_add(step);
             return;
@@ -83,8 +91,6 @@ impl Clock {
         // Time moves at the first poll, so the runtime need not be free to run anything.
         let _ = std::pin::pin!(tokio::time::advance(step))
             .poll(&mut Context::from_waker(Waker::noop()));
-        // Wakes the runtime to see the new time.
-        handle.spawn(async {});
     }
 
     /// Whether the last skip may have ended at one of the wheel's stops, short of the timer.

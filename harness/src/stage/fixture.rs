@@ -7,7 +7,7 @@ use misfire_fixtures::journal::{self, Entry, event};
 use misfire_process::{Process, State, Stream};
 
 use super::{Stage, Wait};
-use crate::director::{Wish, is_meant};
+use crate::director::is_meant;
 
 /// A child program that follows a plan. Hand its [`path`](Self::path) to the code under test.
 #[derive(Clone, Debug)]
@@ -116,13 +116,7 @@ impl Spawn {
     ///
     /// An event is recorded just before its effect. To see the effect, [settle](Stage::settle).
     pub fn event(&self, event: &str) -> Wait {
-        Wait::new(
-            self.stage.clone(),
-            Wish::Event {
-                actor: self.actor.clone(),
-                words: event.to_owned(),
-            },
-        )
+        self.stage.event(&self.actor, event)
     }
 
     /// Whether this event, written as for [`event`](Self::event), has happened.

@@ -182,6 +182,15 @@ impl Stage {
         Wait::new(self.clone(), Wish::Settle)
     }
 
+    /// Returns once `actor` has this event on the timeline, both written as there.
+    ///
+    /// It is [`Spawn::event`] for an armed program that is no fixture, such as one started with
+    /// `MISFIRE_HANG_ON`: `stage.event("worker#1", "hang")`.
+    pub fn event(&self, actor: impl AsRef<str>, event: &str) -> Wait {
+        let (actor, words) = (actor.as_ref().to_owned(), event.to_owned());
+        Wait::new(self.clone(), Wish::Event { actor, words })
+    }
+
     /// Drives `future` until all is at rest, and panics if it finishes instead.
     ///
     /// Pass `&mut future` or `future.as_mut()` to go on with it afterwards.
