@@ -1,6 +1,7 @@
 //! Benchmarks, a module each.
 
 mod fixture;
+mod process;
 mod proof;
 mod schedule;
 
@@ -16,6 +17,9 @@ pub const ALL: &[Task] = &[
         name: "explore",
         about: "schedules a second beside loom and shuttle, and memory",
         run: schedule::explore,
+        name: "process",
+        about: "a spawn below a warden and a look at rest, each beside its floor",
+        run: process::run,
     },
     Task {
         name: "guard",

@@ -27,8 +27,8 @@ macro_rules! routes {
 }
 
 pub const ROUTES: &[Route] = routes![
-    tasks 160,
-    blocking_threads 140,
+    tasks 120,
+    blocking_threads 120,
     child 140,
     grandchildren 100,
     exits 25,
@@ -38,7 +38,8 @@ pub const ROUTES: &[Route] = routes![
     tcp 120,
     tcp_connects 25,
     tcp_held_back 10,
-    udp 100,
+    udp 80,
+    terminal 80,
 ];
 
 pub struct Tokens {
@@ -213,6 +214,26 @@ async fn udp(mut tokens: Tokens) -> io::Result<()> {
     while tokens.next().await {
         client.send(b"?").await?;
         client.recv(&mut [0]).await?;
+    }
+    Ok(())
+}
+
+/// The kernel carries each write across a terminal in a thread of its own.
+async fn terminal(mut tokens: Tokens) -> io::Result<()> {
+    let (master, slave) = super::sys::terminal()?;
+    let _cat = Command::new("cat")
+        .stdin(slave.try_clone()?)
+        .stdout(slave)
+        .spawn()?;
+    let master = std::sync::Arc::new(master);
+    while tokens.next().await {
+        let master = master.clone();
+        tokio::task::spawn_blocking(move || {
+            io::Write::write_all(&mut &*master, b"\n")?;
+            // The echo and the answer, each with a carriage return.
+            io::Read::read_exact(&mut &*master, &mut [0; 4])
+        })
+        .await??;
     }
     Ok(())
 }
