@@ -3,6 +3,7 @@
 mod bench;
 mod clients;
 mod soak;
+mod sys;
 mod task;
 
 use std::process::{Command, ExitCode};

@@ -120,16 +120,21 @@ fn test_attributes(function: &Function, needs_rest: bool) -> TokenStream {
     let mut output = code("#[::core::prelude::v1::test]");
     output.extend(attributes(function, |name| FOR_EVERY_TEST.contains(&name)));
     if (needs_rest || function.needs_rest) && function.attribute("ignore").is_none() {
-        let portable = std::env::var("MISFIRE_BACKEND").is_ok_and(|name| name == "portable");
-        let condition = if portable {
-            "all()"
-        } else {
-            "not(target_os = \"linux\")"
-        };
-        let why = "needs to see rest, which the portable back end cannot";
-        output.extend(code(&format!("#[cfg_attr({condition}, ignore = {why:?})]")));
+        output.extend(ignore_without_rest());
     }
     output
+}
+
+/// The attribute that ignores a test on the portable back end.
+pub fn ignore_without_rest() -> TokenStream {
+    let portable = std::env::var("MISFIRE_BACKEND").is_ok_and(|name| name == "portable");
+    let condition = if portable {
+        "all()"
+    } else {
+        "not(target_os = \"linux\")"
+    };
+    let why = "needs to see rest, which the portable back end cannot";
+    code(&format!("#[cfg_attr({condition}, ignore = {why:?})]"))
 }
 
 fn attributes(function: &Function, wanted: impl Fn(&str) -> bool) -> TokenStream {

@@ -28,3 +28,14 @@ pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
         output
     })
 }
+
+/// For misfire's own plain tests, above `#[test]`: ignores the test where rest cannot be seen.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn needs_rest(_: TokenStream, item: TokenStream) -> TokenStream {
+    // Naming the variable makes cargo expand this again when the back end is switched.
+    let mut output = tokens::code("const _: Option<&str> = option_env!(\"MISFIRE_BACKEND\");");
+    output.extend(expand::ignore_without_rest());
+    output.extend(item);
+    output
+}

@@ -96,10 +96,11 @@ pub(crate) fn descendants(top: u32) -> Vec<Process> {
             .filter_map(|tid| procfs::status(pid, tid))
             .collect();
         let first = threads.first()?;
+        let cmdline = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         Some(Process {
             pid,
             parent: first.parent,
-            command: procfs::command(pid, &first.name),
+            command: procfs::arguments(&cmdline, &first.name),
             state: State::of_threads(threads.iter().map(|thread| thread.state)),
         })
     };

@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
+use crate::sys;
+
 /// The fields of a thread's `status` that matter here.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ThreadStatus {
@@ -21,21 +23,24 @@ pub(crate) struct ThreadStatus {
 }
 
 impl ThreadStatus {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(bytes);
-        // Each key is searched for from the nearer end: this runs twice a thread in every look.
-        let value = |at: usize, key: &str| text[at + key.len()..].lines().next();
-        let early = |key| value(text.find(key)?, key);
-        let late = |key| value(text.rfind(key)?, key);
-        let switches = |key| late(key)?.parse::<u64>().ok();
+    /// This runs twice a thread in every look, so it goes through the file once, in its order.
+    pub fn parse(mut bytes: &[u8]) -> Option<Self> {
+        let mut next = |key: &str| {
+            bytes = &bytes[sys::find(bytes, key.as_bytes())? + key.len()..];
+            let value;
+            (value, bytes) = bytes.split_at(sys::find(bytes, b"\n")?);
+            Some(value)
+        };
+        let number =
+            |value: &[u8], radix| u64::from_str_radix(str::from_utf8(value).ok()?, radix).ok();
         Some(Self {
-            name: early("Name:\t")?.to_owned(),
-            state: early("\nState:\t")?.bytes().next()?,
-            parent: early("\nPPid:\t")?.parse().ok()?,
-            threads: early("\nThreads:\t")?.parse().ok()?,
-            switches: switches("\nvoluntary_ctxt_switches:\t")?
-                + switches("\nnonvoluntary_ctxt_switches:\t")?,
-            caught: u64::from_str_radix(early("\nSigCgt:\t")?, 16).unwrap_or(u64::MAX),
+            name: String::from_utf8_lossy(next("Name:\t")?).into_owned(),
+            state: *next("\nState:\t")?.first()?,
+            parent: number(next("\nPPid:\t")?, 10)? as u32,
+            threads: number(next("\nThreads:\t")?, 10)? as usize,
+            caught: number(next("\nSigCgt:\t")?, 16).unwrap_or(u64::MAX),
+            switches: number(next("\nvoluntary_ctxt_switches:\t")?, 10)?
+                + number(next("\nnonvoluntary_ctxt_switches:\t")?, 10)?,
         })
     }
 
@@ -86,6 +91,9 @@ pub(crate) fn numbered(dir: &str) -> io::Result<Vec<u32>> {
 }
 
 pub(crate) fn pids_in(bytes: &[u8]) -> Vec<u32> {
+    if bytes.is_empty() {
+        return Vec::new();
+    }
     String::from_utf8_lossy(bytes)
         .split_ascii_whitespace()
         .filter_map(|word| word.parse().ok())
@@ -100,21 +108,22 @@ pub(crate) fn status(pid: u32, tid: u32) -> Option<ThreadStatus> {
     ThreadStatus::parse(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?)
 }
 
-/// A process's arguments, or `name` if it has none.
-pub(crate) fn command(pid: u32, name: &str) -> Vec<String> {
-    match text(&format!("/proc/{pid}/cmdline")) {
-        Some(line) if !line.is_empty() => line.split_terminator('\0').map(str::to_owned).collect(),
-        _ => vec![name.to_owned()],
+/// The arguments in a `cmdline` file, or `name` if it has none.
+pub(crate) fn arguments(cmdline: &[u8], name: &str) -> Vec<String> {
+    if cmdline.is_empty() {
+        return vec![name.to_owned()];
     }
+    let line = String::from_utf8_lossy(cmdline);
+    line.split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// Whether `MISFIRE_WITHOUT` names a kernel feature, so that its fallback can be tested anywhere.
 pub(crate) fn is_withheld(feature: &str) -> bool {
-    static WITHHELD: OnceLock<String> = OnceLock::new();
+    static WITHHELD: OnceLock<Option<String>> = OnceLock::new();
     WITHHELD
-        .get_or_init(|| std::env::var("MISFIRE_WITHOUT").unwrap_or_default())
-        .split(',')
-        .any(|name| name == feature)
+        .get_or_init(|| std::env::var("MISFIRE_WITHOUT").ok())
+        .as_ref()
+        .is_some_and(|names| names.split(',').any(|name| name == feature))
 }
 
 /// Whether the kernel lists each thread's children.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use misfire_process::{Backend, Backoff, Launch, Limits, Look, Tree};
 
+use crate::sys;
 use crate::task::{Result, usage};
 
 const ROUNDS: usize = 400;
@@ -23,7 +24,10 @@ pub fn run(args: &[String]) -> Result {
         "optimised"
     };
     println!("median of {ROUNDS} rounds, {profile}");
-    println!("{:<32} {:>10} {:>10} {:>6}", "", "misfire", "floor", "ratio");
+    println!(
+        "{:<32} {:>10} {:>10} {:>6} {:>10}",
+        "", "misfire", "floor", "ratio", "CPU ratio"
+    );
     spawn()?;
     Backend::current().require_rest()?;
     look()
@@ -35,7 +39,12 @@ fn spawn() -> Result {
     compare(
         "run `true` to its end",
         &mut || Ok(misfire_process::run(&launch, &Limits::default()).map(drop)?),
-        &mut || Ok(Command::new("true").stdin(Stdio::null()).output().map(drop)?),
+        &mut || {
+            Ok(Command::new("true")
+                .stdin(Stdio::null())
+                .output()
+                .map(drop)?)
+        },
     )
 }
 
@@ -88,14 +97,17 @@ fn compare(
     floor: &mut dyn FnMut() -> Result,
 ) -> Result {
     let time = |work: &mut dyn FnMut() -> Result| {
-        let started = Instant::now();
-        work().map(|()| started.elapsed())
+        let (cpu, started) = (sys::cpu_time(), Instant::now());
+        work().map(|()| [started.elapsed(), sys::cpu_time() - cpu])
     };
     let rounds = (0..ROUNDS).map(|_| Ok((time(ours)?, time(floor)?)));
     let (ours, floor) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    let (ours, floor) = (median(ours), median(floor));
-    let ratio = ours.as_secs_f64() / floor.as_secs_f64();
-    println!("{name:<32} {ours:>10.1?} {floor:>10.1?} {ratio:>6.2}");
+    let [wall, cpu] = [0, 1].map(|kind| {
+        [&ours, &floor].map(|times| median(times.iter().map(|time| time[kind]).collect()))
+    });
+    let [ratio, cpu_ratio] = [wall, cpu].map(|[ours, floor]| ours.div_duration_f64(floor));
+    let [ours, floor] = wall;
+    println!("{name:<32} {ours:>10.1?} {floor:>10.1?} {ratio:>6.2} {cpu_ratio:>10.2}");
     Ok(())
 }
 

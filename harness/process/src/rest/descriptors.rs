@@ -70,7 +70,13 @@ impl Descriptor {
 
 /// All that a process has open.
 pub(super) fn held_by(owner: Id) -> Vec<(Descriptor, Target)> {
-    let fds = procfs::numbered(&format!("/proc/{}/fd", owner.1)).unwrap_or_default();
+    held_except(owner, &[])
+}
+
+/// All that a process has open but `skipped`, which is sorted.
+pub(super) fn held_except(owner: Id, skipped: &[u32]) -> Vec<(Descriptor, Target)> {
+    let mut fds = procfs::numbered(&format!("/proc/{}/fd", owner.1)).unwrap_or_default();
+    fds.retain(|fd| skipped.binary_search(fd).is_err());
     let descriptors = fds.into_iter().map(|fd| Descriptor { owner, fd });
     descriptors
         .filter_map(|descriptor| Some((descriptor, descriptor.target()?)))

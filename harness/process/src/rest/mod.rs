@@ -4,6 +4,7 @@ mod descriptors;
 mod files;
 mod net;
 mod snapshot;
+mod terminal;
 mod wait;
 mod watch;
 

@@ -4,7 +4,7 @@
 //! run queue, and then its count unchanged. So none ran at any moment between the passes, and that
 //! is when everything else that could wake one is checked.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::OnceLock;
@@ -26,7 +26,7 @@ pub struct Watch {
     files: Files,
     network: Network,
     /// How often each thread has spoilt a look by waking during it.
-    restless: HashMap<Id, u32>,
+    restless: BTreeMap<Id, u32>,
 }
 
 /// Why a look stopped early.
@@ -84,7 +84,7 @@ impl Watch {
             },
             files: Files::default(),
             network: Network::default(),
-            restless: HashMap::new(),
+            restless: BTreeMap::new(),
         })
     }
 
@@ -132,7 +132,7 @@ impl Watch {
     /// A tree that is gone is at rest, with no processes.
     pub fn look(&mut self) -> io::Result<Look> {
         match self.both_passes() {
-            Ok(snapshot) => Ok(Look::Rest(rest(snapshot))),
+            Ok(snapshot) => Ok(Look::Rest(self.rest(snapshot))),
             Err(Stop::Busy(busy)) => Ok(Look::Busy(busy)),
             Err(Stop::Failed(error)) => Err(io::Error::new(
                 error.kind(),
@@ -179,10 +179,20 @@ impl Watch {
     ) -> Result<Vec<Thread>, Stop> {
         let looker = sys::thread_id();
         let mut threads = Vec::new();
-        let mut seen = HashSet::new();
+        let mut seen = BTreeSet::new();
         let mut queue = VecDeque::from([self.scope.top]);
         while let Some(pid) = queue.pop_front() {
-            let tids = match procfs::numbered(&format!("/proc/{pid}/task")) {
+            // Most processes have one thread, and then there is no need to list them.
+            let mut only = self
+                .files
+                .status((pid, pid))
+                .ok()
+                .filter(|main| main.threads == 1);
+            let tids = match only {
+                Some(_) => Ok(vec![pid]),
+                None => procfs::numbered(&format!("/proc/{pid}/task")),
+            };
+            let tids = match tids {
                 Err(error) if is_gone(&error) && pid == self.scope.top => break,
                 Err(error) if !is_gone(&error) => return Err(Stop::Failed(error)),
                 tids => tids.unwrap_or_default(),
@@ -195,7 +205,9 @@ impl Watch {
                 let ignored = tid == looker
                     || self.scope.ignored_threads.contains(&tid)
                     || self.scope.ignored_processes.contains(&pid);
-                let status = self.read(id, Files::status)?;
+                let status = only
+                    .take()
+                    .map_or_else(|| self.read(id, Files::status), Ok)?;
                 let mut thread = Thread {
                     id,
                     status,
@@ -218,9 +230,11 @@ impl Watch {
                     .flatten(),
             );
         }
-        let ids = threads.iter().map(|thread| thread.id).collect();
-        self.files.keep(&ids);
-        self.restless.retain(|id, _| ids.contains(id));
+        if self.files.threads().max(self.restless.len()) > threads.len() {
+            let ids: HashSet<_> = threads.iter().map(|thread| thread.id).collect();
+            self.files.keep(|id| ids.contains(&id));
+            self.restless.retain(|id, _| ids.contains(id));
+        }
         Ok(threads)
     }
 
@@ -233,7 +247,7 @@ impl Watch {
             ))
         });
         self.network
-            .settled(processes)
+            .settled(processes, &self.files)
             .ok_or_else(|| busy((0, 0), "", "a packet is on its way over loopback"))
     }
 
@@ -278,7 +292,7 @@ impl Watch {
         if thread.ignored {
             return Ok(());
         }
-        thread.place = self.files.place(thread.id);
+        thread.place = self.files.place(thread.id, thread.status.switches);
         let status = self.read(thread.id, Files::status)?;
         // A zombie has no place to show, and can wake nobody once it has told its parent.
         if status != thread.status || (thread.place == Place::Running && !status.is_zombie()) {
@@ -303,6 +317,25 @@ impl Watch {
         Ok(())
     }
 
+    fn rest(&mut self, snapshot: Snapshot) -> Rest {
+        let describe = |threads: &[Thread]| {
+            let Thread { id, status, .. } = &threads[0];
+            Process {
+                pid: id.0,
+                parent: status.parent,
+                command: self
+                    .files
+                    .command(live(threads).unwrap_or(*id), &status.name),
+                state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
+            }
+        };
+        Rest {
+            processes: snapshot.processes().map(describe).collect(),
+            snapshot,
+            waits: OnceLock::new(),
+        }
+    }
+
     fn read<T>(&mut self, id: Id, read: fn(&mut Files, Id) -> io::Result<T>) -> Result<T, Stop> {
         read(&mut self.files, id).map_err(|error| {
             self.files.forget(id);
@@ -312,27 +345,6 @@ impl Watch {
                 Stop::Failed(error)
             }
         })
-    }
-}
-
-fn rest(snapshot: Snapshot) -> Rest {
-    let describe = |threads: &[Thread]| {
-        let Thread {
-            id: (pid, _),
-            status,
-            ..
-        } = &threads[0];
-        Process {
-            pid: *pid,
-            parent: status.parent,
-            command: procfs::command(*pid, &status.name),
-            state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
-        }
-    };
-    Rest {
-        processes: snapshot.processes().map(describe).collect(),
-        snapshot,
-        waits: OnceLock::new(),
     }
 }
 

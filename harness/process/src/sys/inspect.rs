@@ -75,7 +75,31 @@ pub(crate) fn socket_has_timeout(pid: u32, socket: u32, sending: bool) -> Option
     (result == 0).then_some(time.tv_sec != 0 || time.tv_usec != 0)
 }
 
+/// Returns once a process's terminal has taken in all that was written to its other side.
+///
+/// Where the descriptor may not be copied, `link` is opened instead.
+pub(crate) fn await_terminal_input(pid: u32, terminal: u32, link: Option<&str>) {
+    let reopen = || {
+        let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
+        fd::open_at(libc::AT_FDCWD, &CString::new(link?).ok()?, flags)
+    };
+    let copy;
+    let terminal = if pid == std::process::id() {
+        terminal as RawFd
+    } else {
+        copy = copy_descriptor(pid, terminal).or_else(reopen);
+        copy.as_ref().map_or(-1, AsRawFd::as_raw_fd)
+    };
+    // A poll that finds no input waits for the queued work. If it finds some, that work may be
+    // about to wake the reader, under a lock that counting the input takes too.
+    fd::is_readable(terminal);
+    fd::unread_bytes(terminal);
+}
+
 fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
+    if crate::procfs::is_withheld("pidfd_getfd") {
+        return None;
+    }
     let process = os::pidfd(pid.cast_signed())?;
     // SAFETY: it takes numbers, and the descriptor is new.
     unsafe {

@@ -19,3 +19,5 @@ pub(crate) fn own_alarm_is_set() -> bool {
 }
 
 pub(crate) fn await_due_timers() {}
+
+pub(crate) fn await_terminal_input(_: u32, _: u32, _: Option<&str>) {}

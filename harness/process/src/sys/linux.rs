@@ -42,6 +42,17 @@ pub(super) fn become_subreaper() -> bool {
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) == 0 }
 }
 
+/// Yama shows a thread's system call only to its ancestors, and a tree may watch itself from within.
+pub(super) fn allow_descendants_to_inspect() {
+    // SAFETY: it takes numbers. Without Yama it fails, and is not needed.
+    unsafe {
+        libc::prctl(
+            libc::PR_SET_PTRACER,
+            libc::c_ulong::from(std::process::id()),
+        )
+    };
+}
+
 pub(super) fn die_with_parent() {
     // SAFETY: it takes numbers.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };

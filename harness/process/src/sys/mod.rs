@@ -2,6 +2,7 @@
 
 mod call;
 mod fd;
+mod search;
 mod signal;
 mod spawn;
 mod warden;
@@ -16,9 +17,11 @@ mod inspect;
 pub(crate) use call::{Call, Timeout, decode};
 pub(crate) use fd::{inode, is_readable, poll, readable, set_nonblocking, unread_bytes, writable};
 pub(crate) use inspect::{
-    await_due_timers, diag_socket, own_alarm_is_set, socket_has_timeout, socket_protocol,
+    await_due_timers, await_terminal_input, diag_socket, own_alarm_is_set, socket_has_timeout,
+    socket_protocol,
 };
 pub(crate) use os::{await_exit_notices, thread_id};
+pub(crate) use search::find;
 pub(crate) use signal::{forward_interrupts, last_interrupt};
 pub(crate) use spawn::Warden;
 pub(crate) use warden::Report;

@@ -38,6 +38,8 @@ pub(super) fn become_subreaper() -> bool {
     false
 }
 
+pub(super) fn allow_descendants_to_inspect() {}
+
 pub(super) fn die_with_parent() {}
 
 pub(super) fn pidfd(_: libc::pid_t) -> Option<OwnedFd> {

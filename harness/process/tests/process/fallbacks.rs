@@ -8,13 +8,14 @@ use misfire_process::{End, Hang, Limits, Watch, run};
 
 use crate::support::*;
 
+/// Once is enough for these.
+const SLOW: [&str; 4] = ["--skip", "cpu_time", "--skip", "ignores_term"];
+
 /// Runs the tests that `filters` select.
 #[track_caller]
 fn assert_suite_passes(filters: &[&str], prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut command = Command::new(this_binary());
-    let output = prepare(command.args(filters).args(["--skip", "cpu_time"]))
-        .output()
-        .unwrap();
+    let output = prepare(command.args(filters).args(SLOW)).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout);
     assert!(
         output.status.success() && !said.contains(" 0 passed"),
@@ -22,28 +23,51 @@ fn assert_suite_passes(filters: &[&str], prepare: impl FnOnce(&mut Command) -> &
     );
 }
 
+#[needs_rest]
 #[test]
 fn without_the_syscall_file() {
-    assert_suite_passes(&["rest::", "waits::a_sleep"], |command| {
+    let filters = [
+        "rest::",
+        "waits::a_sleep",
+        "waits::a_full_pipe",
+        "waits::a_shell",
+        "waits::stdin",
+    ];
+    assert_suite_passes(&filters, |command| {
         command.env("MISFIRE_WITHOUT", "syscall")
     });
 }
 
+#[needs_rest]
 #[test]
 fn without_the_children_file() {
     // A scan of every process is too slow to see between the ticks of a short timer.
     let filters = [
         "rest::",
         "ending::",
+        "descendants::",
         "waits::a_tokio",
         "--skip",
         "a_short_timer",
+        "--skip",
+        "cross_a_terminal",
+        "--skip",
+        "wake_each_other",
     ];
     assert_suite_passes(&filters, |command| {
         command.env("MISFIRE_WITHOUT", "children")
     });
 }
 
+#[needs_rest]
+#[test]
+fn without_copies_of_descriptors() {
+    assert_suite_passes(&["terminal"], |command| {
+        command.env("MISFIRE_WITHOUT", "pidfd_getfd")
+    });
+}
+
+#[needs_rest]
 #[test]
 fn without_sock_diag() {
     assert_suite_passes(&["tcp"], |command| {

@@ -1,5 +1,7 @@
 //! Known-bad programs, and what must be said of each.
 
+#[cfg(target_os = "linux")]
+mod descendants;
 mod ending;
 #[cfg(target_os = "linux")]
 mod fallbacks;

@@ -35,9 +35,9 @@ fn assert_passes(launch: &Launch) {
     );
 }
 
+#[needs_rest]
 #[test]
 fn an_orphan_that_spins_keeps_the_tree_busy() {
-    needs_linux!();
     let tree = spawn_ready(&sh(
         "(setsid sh -c 'echo pid $$; echo ready >&2; while :; do :; done' &); exec sleep 1000",
     ));
@@ -58,16 +58,16 @@ fn an_orphan_that_spins_keeps_the_tree_busy() {
     );
 }
 
+#[needs_rest]
 #[test]
 fn the_children_of_an_ignored_process_count() {
-    needs_linux!();
     let tree = spawn_ready(&sh("(echo ready >&2; while :; do :; done); exit"));
     assert_stays_busy(tree.watch().unwrap().ignore_process(tree.root()));
 }
 
+#[needs_rest]
 #[test]
 fn two_threads_that_wake_each_other_are_busy() {
-    needs_linux!();
     let launch = program(|| {
         let ((ping, pinged), (pong, ponged)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || pinged.iter().try_for_each(|()| pong.send(())));
@@ -79,9 +79,9 @@ fn two_threads_that_wake_each_other_are_busy() {
     (0..20).for_each(|_| assert_stays_busy(&mut watch));
 }
 
+#[needs_rest]
 #[test]
 fn unread_output_is_not_rest() {
-    needs_linux!();
     let mut tree = misfire_process::Tree::spawn(&sh("echo words; exec sleep 1000")).unwrap();
     await_rest(&mut Watch::below(tree.warden()).unwrap(), thread::sleep);
     assert_stays_busy(&mut tree.watch().unwrap());
@@ -89,9 +89,9 @@ fn unread_output_is_not_rest() {
     assert_eq!(tree.stdout().text(), "words\n");
 }
 
+#[needs_rest]
 #[test]
 fn zombies_and_stopped_processes_are_at_rest() {
-    needs_linux!();
     let launch = program(|| {
         sys::fork(|| ());
         kill(libc::SIGSTOP, sys::fork(sys::pause).into());
@@ -110,9 +110,9 @@ fn zombies_and_stopped_processes_are_at_rest() {
     );
 }
 
+#[needs_rest]
 #[test]
 fn a_process_outlives_its_main_thread() {
-    needs_linux!();
     let launch = program(|| {
         // This program has one busy thread, and glibc keeps `fork` safe for starting another.
         sys::fork(|| {
@@ -127,9 +127,9 @@ fn a_process_outlives_its_main_thread() {
     assert_eq!(tree.survivors().unwrap().len(), 2);
 }
 
+#[needs_rest]
 #[test]
 fn a_short_timer_does_not_starve_a_look_at_many_threads() {
-    needs_linux!();
     let launch = program(|| {
         for _ in 0..100 {
             thread::spawn(|| block());
@@ -142,9 +142,9 @@ fn a_short_timer_does_not_starve_a_look_at_many_threads() {
     assert!(rest_of(&mut spawn_ready(&launch)).has(Kind::Timer));
 }
 
+#[needs_rest]
 #[test]
 fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
-    needs_linux!();
     assert_passes(&program(|| {
         static DONE: AtomicBool = AtomicBool::new(false);
         let (sender, spinner) = mpsc::channel();
@@ -170,9 +170,9 @@ fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
 }
 
 /// Nagle's rule holds the second byte until the first is acknowledged, which is put off for 40 ms.
+#[needs_rest]
 #[test]
 fn bytes_that_tcp_holds_back_are_not_rest() {
-    needs_linux!();
     assert_passes(&program(|| {
         static ANSWERED: AtomicU32 = AtomicU32::new(0);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -196,9 +196,36 @@ fn bytes_that_tcp_holds_back_are_not_rest() {
     }));
 }
 
+/// A kernel thread carries each write across a terminal, and may be slow to get a core.
+#[needs_rest]
+#[test]
+fn bytes_that_cross_a_terminal_are_not_rest() {
+    assert_passes(&program(|| {
+        static ANSWERED: AtomicU32 = AtomicU32::new(0);
+        let (mut master, slave) = sys::terminal();
+        let mut screen = master.try_clone().unwrap();
+        thread::spawn(move || {
+            // The echo and the answer, each with a carriage return.
+            while screen.read_exact(&mut [0; 4]).is_ok() {
+                ANSWERED.fetch_add(1, Ordering::SeqCst);
+            }
+        });
+        let mut cat = Command::new("cat");
+        cat.stdin(slave.try_clone().unwrap()).stdout(slave);
+        let mut cat = cat.spawn().unwrap();
+        let mut watch = Watch::from(std::process::id()).unwrap();
+        for round in 1..=300 {
+            master.write_all(b"\n").unwrap();
+            await_rest(&mut watch, thread::sleep);
+            assert_eq!(ANSWERED.load(Ordering::SeqCst), round);
+        }
+        cat.kill().and_then(|()| cat.wait()).unwrap();
+    }));
+}
+
+#[needs_rest]
 #[test]
 fn a_process_that_cannot_be_inspected_is_never_at_rest() {
-    needs_linux!();
     if sys::is_root() {
         return eprintln!("skipped: root may inspect anything");
     }

@@ -299,42 +299,6 @@ fn a_misspelt_switch_is_refused() {
     );
 }
 
-const MIB: u64 = 1 << 20;
-
-#[test]
-fn the_memory_cap_holds_for_the_sum_of_a_tree() {
-    needs_linux!();
-    // Each `tail` holds its one endless line: under the cap alone, over it together.
-    let hog = "{ head -c 24000000 /dev/zero; sleep 1000; } | tail -n 1";
-    let outcome = finish(sh(&format!("{hog} & {hog} & {hog}")).memory_cap(48 * MIB));
-    assert_eq!(
-        (outcome.end, outcome.memory_cap_hit),
-        (End::Killed(libc::SIGKILL), true)
-    );
-    assert!(outcome.peak_memory > Some(48 * MIB));
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn memory_shared_by_forks_counts_once() {
-    needs_linux!();
-    let mut launch = program(|| {
-        std::hint::black_box(vec![1u8; 32 << 20].leak());
-        for _ in 0..4 {
-            crate::sys::fork(crate::sys::pause);
-        }
-        // Time for many samples. A slow machine makes the test weaker, never wrong.
-        thread::sleep(Duration::from_millis(100));
-    });
-    let outcome = finish(launch.memory_cap(80 * MIB));
-    assert_eq!(
-        (outcome.end, outcome.memory_cap_hit),
-        (End::Clean, false),
-        "{:?}",
-        outcome.peak_memory
-    );
-}
-
 #[test]
 fn cpu_time_covers_descendants() {
     let outcome = finish(&sh(

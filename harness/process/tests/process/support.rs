@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use misfire_macros::needs_rest;
 use misfire_process::{
     Backend, Backoff, Event, Launch, Limits, Look, Outcome, Rest, Tree, Watch, run,
 };
@@ -17,16 +18,6 @@ pub const LIMITS: Limits = Limits {
     deadlock: true,
 };
 pub const IS_PROGRAM: &str = "MISFIRE_TEST_IS_PROGRAM";
-
-/// Ends a test that needs the Linux back end, saying why.
-macro_rules! needs_linux {
-    () => {
-        if let Err(reason) = misfire_process::Backend::current().require_rest() {
-            return eprintln!("skipped: {reason}");
-        }
-    };
-}
-pub(crate) use needs_linux;
 
 pub fn sh(script: &str) -> Launch {
     let mut launch = Launch::new("sh");

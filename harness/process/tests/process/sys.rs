@@ -178,6 +178,11 @@ pub fn alarm(seconds: u32, handled: bool) {
     }
 }
 
+pub fn eventfd() -> File {
+    // SAFETY: it takes numbers.
+    own(unsafe { libc::eventfd(0, 0) })
+}
+
 pub fn pidfd(pid: u32) -> File {
     // SAFETY: it takes numbers.
     own(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) } as i32)

@@ -39,10 +39,10 @@ fn assert_waits(tree: &mut Tree, kind: Kind, words: &str) {
 /// Each program sets up, then calls `ready` and at once makes the wait under test.
 macro_rules! waits {
     ($($name:ident: $kind:ident, $words:literal, { $($setup:stmt;)* } $wait:expr;)*) => {$(
+        #[needs_rest]
         #[test]
         #[allow(redundant_semicolons)]
         fn $name() {
-            needs_linux!();
             let launch = program(|| {
                 $($setup;)*
                 ready();
@@ -98,6 +98,7 @@ waits! {
         drop(dir);
     } sys::poll(&listener, -1);
 
+    an_eventfd: Stuck, "eventfd", {} read(sys::eventfd());
     a_join_of_a_parked_thread: Stuck, "lock", {} thread::spawn(|| block()).join();
     a_pipe_of_its_own: Stuck, "reading a pipe (fd 3)", { let ends = pipe().unwrap(); } read(&ends.0);
     a_watch_on_its_own_pipe: Stuck, "watch", { let _ends = pipe().unwrap(); } read(sys::inotify(c"/proc/self/fd/3"));
@@ -109,9 +110,9 @@ waits! {
     its_own_tcp6_connection: Stuck, "TCP", { let ends = tcp_pair("[::1]:0"); } read(&ends.1);
 }
 
+#[needs_rest]
 #[test]
 fn an_io_uring() {
-    needs_linux!();
     let Some(ring) = sys::io_uring() else {
         return eprintln!("skipped: this machine allows no io_uring");
     };
@@ -122,9 +123,22 @@ fn an_io_uring() {
     assert_waits(&mut spawn_ready(&launch), Kind::Unknown, "io_uring");
 }
 
+#[needs_rest]
+#[test]
+fn an_eventfd_beside_an_io_uring() {
+    let Some(_ring) = sys::io_uring() else {
+        return eprintln!("skipped: this machine allows no io_uring");
+    };
+    let launch = program(|| {
+        ready();
+        read(sys::eventfd());
+    });
+    assert_waits(&mut spawn_ready(&launch), Kind::Unknown, "io_uring");
+}
+
+#[needs_rest]
 #[test]
 fn stdin_that_is_still_being_fed() {
-    needs_linux!();
     let mut tree =
         Tree::spawn(sh("exec cat >/dev/null").stdin(Stdin::Bytes(vec![0; 1 << 21]))).unwrap();
     // With no pump, the rest of the input never comes.
@@ -133,9 +147,9 @@ fn stdin_that_is_still_being_fed() {
     tree.end().unwrap();
 }
 
+#[needs_rest]
 #[test]
 fn a_database_over_tcp() {
-    needs_linux!();
     let mut launch = program(|| {
         let stream = TcpStream::connect(env::var("ADDRESS").unwrap()).unwrap();
         ready();
@@ -148,9 +162,9 @@ fn a_database_over_tcp() {
     assert_waits(&mut tree, Kind::Peer, "TCP");
 }
 
+#[needs_rest]
 #[test]
 fn a_unix_peer_is_outside_unless_it_is_the_watcher() {
-    needs_linux!();
     let mut launch = program(|| {
         let mut stream = UnixStream::connect(env::var("SOCKET").unwrap()).unwrap();
         stream.write_all(b"?").unwrap();
@@ -173,9 +187,9 @@ fn a_unix_peer_is_outside_unless_it_is_the_watcher() {
     assert!(await_rest(&mut watch, thread::sleep).is_deadlock());
 }
 
+#[needs_rest]
 #[test]
 fn a_polled_pipe_whose_writer_is_a_stranger() {
-    needs_linux!();
     let launch = program(|| {
         let (reader, writer) = pipe().unwrap();
         // The pause lets the test take a copy of the writing end first.
@@ -259,9 +273,9 @@ fn assert_deadlocks(launch: &Launch) -> String {
     outcome.hang.unwrap().to_string()
 }
 
+#[needs_rest]
 #[test]
 fn a_tokio_deadlock_is_reported_with_each_wait() {
-    needs_linux!();
     let report = assert_deadlocks(&tokio_program(true, std::future::pending()));
     for words in [
         "deadlocked\n  thread '",
@@ -273,15 +287,15 @@ fn a_tokio_deadlock_is_reported_with_each_wait() {
     }
 }
 
+#[needs_rest]
 #[test]
 fn a_tokio_deadlock_on_one_thread_is_reported() {
-    needs_linux!();
     assert_deadlocks(&tokio_program(false, std::future::pending()));
 }
 
+#[needs_rest]
 #[test]
 fn a_tokio_sleep_is_a_timer() {
-    needs_linux!();
     let launch = tokio_program(true, async { tokio::time::sleep(HOUR).await });
     let mut tree = spawn_ready(&launch);
     assert_waits(&mut tree, Kind::Timer, "timeout");
@@ -304,9 +318,9 @@ fn a_tokio_sleep_is_a_timer() {
     );
 }
 
+#[needs_rest]
 #[test]
 fn a_shell_that_waits_for_a_stopped_child_is_deadlocked() {
-    needs_linux!();
     assert!(assert_deadlocks(&sh("sh -c 'kill -STOP $$' | cat & wait")).contains(": stopped"));
 }
 
@@ -331,9 +345,9 @@ fn a_switch_leaves_deadlocks_to_the_timeout() {
 }
 
 /// Each timer is about to fire as it is examined, when it looks most like one that is not set.
+#[needs_rest]
 #[test]
 fn timers_that_keep_firing_are_never_a_deadlock() {
-    needs_linux!();
     let launch = program(|| {
         ready();
         for round in 0.. {

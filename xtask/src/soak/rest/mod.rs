@@ -4,7 +4,6 @@
 //! If the token has not arrived by then, that rest was false.
 
 mod routes;
-mod sys;
 
 use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -220,7 +220,7 @@ async fn udp(mut tokens: Tokens) -> io::Result<()> {
 
 /// The kernel carries each write across a terminal in a thread of its own.
 async fn terminal(mut tokens: Tokens) -> io::Result<()> {
-    let (master, slave) = super::sys::terminal()?;
+    let (master, slave) = crate::sys::terminal()?;
     let _cat = Command::new("cat")
         .stdin(slave.try_clone()?)
         .stdout(slave)

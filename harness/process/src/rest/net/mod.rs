@@ -1,12 +1,12 @@
-//! Packets in flight.
+//! Bytes in flight.
 //!
-//! A write to a pipe or a Unix socket wakes its reader before it returns. A write over loopback
-//! need not: the kernel may deliver it later, while every thread of the tree sleeps.
+//! A write to a pipe or a Unix socket wakes its reader before it returns. A write over loopback or
+//! to a terminal need not: the kernel may deliver it later, while every thread of the tree sleeps.
 
 mod diag;
 mod tcp;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use std::{fs, mem};
@@ -14,8 +14,9 @@ use std::{fs, mem};
 pub(crate) use diag::Diag;
 pub(super) use tcp::{Connection, Traffic};
 
-use super::descriptors::{self, Target};
-use super::files::Id;
+use super::descriptors::{self, Descriptor, Target};
+use super::files::{Files, Id};
+use super::terminal::{self, Side};
 use crate::{procfs, sys};
 use tcp::Tcp;
 
@@ -32,7 +33,7 @@ pub(super) enum Protocol {
 }
 
 impl Protocol {
-    pub fn of(socket: descriptors::Descriptor) -> Self {
+    pub fn of(socket: Descriptor) -> Self {
         match sys::socket_protocol(&socket.link()).as_deref() {
             Some("TCP" | "TCPv6") => Self::Tcp,
             Some("UDP" | "UDPv6") => Self::Udp,
@@ -42,18 +43,19 @@ impl Protocol {
     }
 }
 
-/// A process's sockets, by inode. They hold for as long as none of its threads runs.
+/// A process's sockets, by inode, and terminals. They hold for as long as none of its threads runs.
 #[derive(Debug, Default)]
-struct Sockets {
+struct Lines {
     switches: Vec<u64>,
-    protocols: HashMap<u64, Protocol>,
-    addresses: HashMap<u64, (SocketAddr, SocketAddr)>,
+    protocols: BTreeMap<u64, Protocol>,
+    addresses: BTreeMap<u64, (SocketAddr, SocketAddr)>,
+    terminals: Vec<(Side, Descriptor)>,
 }
 
-/// What a watch remembers of its tree's sockets.
+/// What a watch remembers of its tree's sockets and terminals.
 #[derive(Debug, Default)]
 pub(super) struct Network {
-    sockets: HashMap<u32, Sockets>,
+    lines: BTreeMap<u32, Lines>,
     diag: Option<Diag>,
     in_flight: Vec<(Connection, Instant)>,
 }
@@ -65,29 +67,33 @@ impl Network {
     pub fn settled(
         &mut self,
         processes: impl Iterator<Item = (Id, Vec<u64>)>,
+        own_files: &Files,
     ) -> Option<Vec<Connection>> {
-        let mut before = mem::take(&mut self.sockets);
+        let mut before = mem::take(&mut self.lines);
         let mut connections = Vec::new();
         let mut sends_packets = false;
+        let mut terminals = Vec::new();
         for (owner, switches) in processes {
-            let mut sockets = before.remove(&owner.0).unwrap_or_default();
-            if sockets.switches != switches {
-                sockets.switches = switches;
-                sockets.list(owner);
+            let mut lines = before.remove(&owner.0).unwrap_or_default();
+            if lines.switches != switches {
+                lines.switches = switches;
+                lines.list(owner, own_files);
             }
-            sends_packets |= sockets
+            sends_packets |= lines
                 .protocols
                 .values()
                 .any(|protocol| matches!(protocol, Protocol::Tcp | Protocol::Udp));
-            if sockets
+            if lines
                 .protocols
                 .values()
                 .any(|&protocol| protocol == Protocol::Tcp)
             {
-                connections.extend(self.connections(owner, &mut sockets));
+                connections.extend(self.connections(owner, &mut lines));
             }
-            self.sockets.insert(owner.0, sockets);
+            terminals.extend(&lines.terminals);
+            self.lines.insert(owner.0, lines);
         }
+        terminal::await_delivery(terminals);
 
         let now = Instant::now();
         let since = |connection| {
@@ -109,8 +115,8 @@ impl Network {
         (!(moving || (sends_packets && has_backlog()))).then_some(connections)
     }
 
-    fn connections(&mut self, owner: Id, sockets: &mut Sockets) -> Vec<Connection> {
-        self.ask_kernel(owner, sockets).unwrap_or_else(|| {
+    fn connections(&mut self, owner: Id, lines: &mut Lines) -> Vec<Connection> {
+        self.ask_kernel(owner, lines).unwrap_or_else(|| {
             let tables = ["tcp", "tcp6"].map(|name| {
                 procfs::text(&format!("/proc/{}/net/{name}", owner.1)).unwrap_or_default()
             });
@@ -126,7 +132,7 @@ impl Network {
             };
             let held = all
                 .iter()
-                .filter(|socket| sockets.protocols.contains_key(&socket.inode));
+                .filter(|socket| lines.protocols.contains_key(&socket.inode));
             held.map(|&near| Connection {
                 near,
                 far: find(near.remote, near.local),
@@ -136,7 +142,7 @@ impl Network {
     }
 
     /// The fast way: once a socket's addresses are known, it is looked up directly.
-    fn ask_kernel(&mut self, owner: Id, sockets: &mut Sockets) -> Option<Vec<Connection>> {
+    fn ask_kernel(&mut self, owner: Id, lines: &mut Lines) -> Option<Vec<Connection>> {
         let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).ok();
         if namespace(&owner.1.to_string()) != namespace("thread-self") {
             return None;
@@ -147,12 +153,12 @@ impl Network {
         let diag = self.diag.as_ref()?;
         let mut all = None;
         let mut connections = Vec::new();
-        for (&inode, _) in sockets
+        for (&inode, _) in lines
             .protocols
             .iter()
             .filter(|&(_, &protocol)| protocol == Protocol::Tcp)
         {
-            let known = sockets
+            let known = lines
                 .addresses
                 .get(&inode)
                 .and_then(|&(local, remote)| diag.tcp(local, remote));
@@ -170,7 +176,7 @@ impl Network {
                     near
                 }
             };
-            sockets.addresses.insert(inode, (near.local, near.remote));
+            lines.addresses.insert(inode, (near.local, near.remote));
             let far = near
                 .stays_on_this_machine()
                 .then(|| diag.tcp(near.remote, near.local))
@@ -181,10 +187,20 @@ impl Network {
     }
 }
 
-impl Sockets {
-    fn list(&mut self, owner: Id) {
+impl Lines {
+    fn list(&mut self, owner: Id, own_files: &Files) {
         let known = mem::take(&mut self.protocols);
-        for (descriptor, target) in descriptors::held_by(owner) {
+        self.terminals.clear();
+        // Most descriptors of a process that watches itself are the watch's own.
+        let skipped = match owner.0 == std::process::id() {
+            true => own_files.descriptors(),
+            false => Vec::new(),
+        };
+        for (descriptor, target) in descriptors::held_except(owner, &skipped) {
+            if let Target::Path(path) = &target {
+                self.terminals
+                    .extend(Side::of(path).map(|side| (side, descriptor)));
+            }
             if let Target::Socket(inode) = target {
                 let protocol = known
                     .get(&inode)

@@ -10,6 +10,7 @@ use crate::rest::descriptors::{Descriptor, Target, held_by};
 use crate::rest::files::Id;
 use crate::rest::net::{Diag, Protocol, Traffic};
 use crate::rest::snapshot::live;
+use crate::rest::terminal::Side;
 
 /// The kernel allows no deeper nesting of epoll sets.
 const DEEPEST_SET: u8 = 5;
@@ -82,12 +83,7 @@ impl Inquiry<'_> {
             Some(Target::Path(path)) => {
                 match fs::metadata(descriptor.link()).map(|file| file.file_type()) {
                     Ok(file) if file.is_fifo() => (Kind::Peer, "a named pipe"),
-                    _ if ["/dev/tty", "/dev/pt", "/dev/console"]
-                        .iter()
-                        .any(|start| path.starts_with(start)) =>
-                    {
-                        (Kind::Peer, "a terminal")
-                    }
+                    _ if Side::of(&path).is_some() => (Kind::Peer, "a terminal"),
                     _ => (Kind::Unknown, "a device or a file"),
                 }
             }
@@ -97,6 +93,9 @@ impl Inquiry<'_> {
     fn object(&self, descriptor: Descriptor, name: &str, depth: u8) -> Source {
         let field = |key| Some(procfs::field(&descriptor.info()?, key)?.to_owned());
         match name {
+            "eventfd" if self.holds_io_uring(descriptor.owner) => {
+                (Kind::Unknown, "an eventfd that an io_uring may signal")
+            }
             "eventfd" => (Kind::Stuck, "an eventfd"),
             "inotify" if self.watches_only_pipes(descriptor) => (Kind::Stuck, "a watch on a pipe"),
             "inotify" | "fanotify" => (Kind::Peer, "a watch on files"),
@@ -144,6 +143,37 @@ impl Inquiry<'_> {
             "io_uring" => (Kind::Unknown, "an io_uring"),
             _ => (Kind::Unknown, "a kernel object"),
         }
+    }
+
+    fn holds_io_uring(&self, owner: Id) -> bool {
+        self.held_inside().iter().any(|(descriptor, target)| {
+            descriptor.owner.0 == owner.0
+                && matches!(target, Target::Object(name) if name == "io_uring")
+        })
+    }
+
+    /// A blocking call on some pipe of this process: all that is known where `syscall` is withheld.
+    pub(super) fn any_pipe(&self, owner: Id, writing: bool) -> Kind {
+        let interest = Interest {
+            writing,
+            polled: false,
+        };
+        let kind = |(descriptor, target): &(Descriptor, Target)| {
+            let is_pipe = || match target {
+                Target::Pipe(_) => true,
+                Target::Path(_) => {
+                    fs::metadata(descriptor.link()).is_ok_and(|file| file.file_type().is_fifo())
+                }
+                _ => false,
+            };
+            (descriptor.owner.0 == owner.0 && is_pipe() && descriptor.allows(writing))
+                .then(|| self.channel(*descriptor, interest, 0).0)
+        };
+        self.held_inside()
+            .iter()
+            .filter_map(kind)
+            .min()
+            .unwrap_or(Kind::Unknown)
     }
 
     /// Whether all that an inotify descriptor watches is pipes that only the tree or the watcher reads.

@@ -136,7 +136,7 @@ pub(super) fn examine(snapshot: &Snapshot) -> Vec<Wait> {
 }
 
 fn has_moved(thread: &Thread, files: &mut Files) -> bool {
-    let moved = files.place(thread.id) == Place::Running
+    let moved = files.place(thread.id, thread.status.switches) == Place::Running
         || files.status(thread.id).ok().as_ref() != Some(&thread.status);
     files.forget(thread.id);
     moved

@@ -31,7 +31,7 @@ impl Inquiry<'_> {
             (b'T', _) => (Kind::Stuck, "stopped".into()),
             (b't', _) => (Kind::Unknown, "stopped by a debugger".into()),
             (_, &Place::Call { number, args }) => self.call(thread, number, args),
-            (_, Place::Function(name)) => function(name),
+            (_, Place::Function(name)) => self.function(thread, name),
             _ => (Kind::Unknown, "blocked in the kernel".into()),
         }
     }
@@ -69,6 +69,22 @@ impl Inquiry<'_> {
             }
             Call::Opaque(what) => (Kind::Unknown, what),
             Call::Unrecognised => return (Kind::Unknown, format!("in system call {number}")),
+        };
+        (kind, what.into())
+    }
+
+    /// All that the name of a kernel function proves. It shows no descriptor and no timeout.
+    fn function(&self, thread: &Thread, name: &str) -> Finding {
+        // The compiler adds endings such as `.constprop.0`.
+        let (kind, what) = match name.split('.').next().unwrap_or(name) {
+            "do_wait" => self.child(thread),
+            "sigsuspend" | "__do_sys_rt_sigsuspend" => self.signal(thread),
+            "pipe_read" | "anon_pipe_read" => (self.any_pipe(thread.id, false), "reading a pipe"),
+            "pipe_write" | "anon_pipe_write" => {
+                (self.any_pipe(thread.id, true), "writing to a pipe")
+            }
+            name if name.contains("nanosleep") => (Kind::Timer, "sleeping"),
+            _ => return (Kind::Unknown, format!("blocked in the kernel's {name}")),
         };
         (kind, what.into())
     }
@@ -121,15 +137,6 @@ impl Inquiry<'_> {
             }
             _ => (kind, what),
         }
-    }
-}
-
-/// All that the name of a kernel function proves. It shows no descriptor and no timeout.
-fn function(name: &str) -> Finding {
-    if name.contains("nanosleep") {
-        (Kind::Timer, "sleeping".into())
-    } else {
-        (Kind::Unknown, format!("blocked in the kernel's {name}"))
     }
 }
 

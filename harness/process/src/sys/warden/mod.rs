@@ -100,6 +100,7 @@ fn begin<'a>(orders: &'a Orders<'a>) -> Result<Duty<'a>, Start> {
     if orders.adopts && !os::become_subreaper() {
         return Err(Start::last_error());
     }
+    os::allow_descendants_to_inspect();
     signal::reset_actions();
     let [signals, handler_end] = pipe()?;
     let _ = (
@@ -158,16 +159,17 @@ impl Duty<'_> {
         let parent_fd = parent.as_ref().map_or(-1, std::os::fd::AsRawFd::as_raw_fd);
         // SAFETY: getppid takes nothing. While it is unchanged, the pidfd is of the right process.
         while unsafe { libc::getppid() } == self.orders.parent {
+            // Before the first wait too: BSD drops a SIGCHLD that comes before its handler is set.
+            self.reap();
+            if self.empty && self.orders.leave_when_empty {
+                return;
+            }
             let mut fds = [LIFELINE, parent_fd, self.signals].map(fd::readable);
             if fd::poll(&mut fds, None).is_err()
                 || fds[0].revents != 0
                 || fds[1].revents != 0
                 || self.take_signals()
             {
-                return;
-            }
-            self.reap();
-            if self.empty && self.orders.leave_when_empty {
                 return;
             }
         }

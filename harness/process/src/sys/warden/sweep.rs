@@ -12,8 +12,10 @@ use super::{BATCH, Duty, NAME};
 use crate::procfs::parent_in_stat;
 use crate::sys::{fd, os};
 
+/// What ends a process. It cannot be caught or ignored, and it ends a stopped process too.
+const FATAL: i32 = libc::SIGKILL;
 /// How long a warden within the tree gets to end its own tree and remove its scratch folder.
-const INNER_WARDEN_GRACE: Duration = Duration::from_secs(10);
+const INNER_WARDEN_GRACE: Duration = Duration::from_secs(5);
 /// How long to go on while no process dies.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// An orphan comes to us without a signal, so no wait may be longer than this.
@@ -89,9 +91,9 @@ impl Duty<'_> {
             let in_new_session =
                 session > 0 && session != libc::getsid(0) && libc::getpgid(child) == group;
             if group > 1 && (group == child || group == self.root || in_new_session) {
-                libc::kill(-group, libc::SIGKILL);
+                libc::kill(-group, FATAL);
             }
-            libc::kill(child, libc::SIGKILL) == 0
+            libc::kill(child, FATAL) == 0
         }
     }
 
@@ -113,9 +115,9 @@ impl Duty<'_> {
         // root or by our own membership.
         unsafe {
             libc::setpgid(0, 0);
-            libc::kill(-self.root, libc::SIGKILL);
+            libc::kill(-self.root, FATAL);
             if !self.root_reaped {
-                libc::kill(self.root, libc::SIGKILL);
+                libc::kill(self.root, FATAL);
             }
         }
         let started = Instant::now();
