@@ -21,6 +21,9 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+#[cfg(not(unix))]
+compile_error!("misfire runs on Unix: list it under [target.'cfg(unix)'.dev-dependencies]");
+
 mod backend;
 mod backoff;
 mod cancel;

@@ -17,6 +17,8 @@ pub const ALL: &[Task] = &[
         name: "explore",
         about: "schedules a second beside loom and shuttle, and memory",
         run: schedule::explore,
+    },
+    Task {
         name: "process",
         about: "a spawn below a warden and a look at rest, each beside its floor",
         run: process::run,

@@ -68,15 +68,12 @@ impl Descriptor {
     }
 }
 
-/// All that a process has open.
-pub(super) fn held_by(owner: Id) -> Vec<(Descriptor, Target)> {
-    held_except(owner, &[])
-}
-
-/// All that a process has open but `skipped`, which is sorted.
-pub(super) fn held_except(owner: Id, skipped: &[u32]) -> Vec<(Descriptor, Target)> {
+/// All that a process has open. In our own, most are the watch's files, which are passed over.
+pub(super) fn held_by(owner: Id, own_files: &[u32]) -> Vec<(Descriptor, Target)> {
     let mut fds = procfs::numbered(&format!("/proc/{}/fd", owner.1)).unwrap_or_default();
-    fds.retain(|fd| skipped.binary_search(fd).is_err());
+    if owner.0 == std::process::id() {
+        fds.retain(|fd| own_files.binary_search(fd).is_err());
+    }
     let descriptors = fds.into_iter().map(|fd| Descriptor { owner, fd });
     descriptors
         .filter_map(|descriptor| Some((descriptor, descriptor.target()?)))

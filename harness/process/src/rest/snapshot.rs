@@ -41,6 +41,8 @@ pub(super) struct Snapshot {
     pub scope: Scope,
     pub threads: Vec<Thread>,
     pub connections: Vec<Connection>,
+    /// The descriptors that the watch itself keeps open, sorted.
+    pub own_files: Vec<u32>,
 }
 
 impl Snapshot {

@@ -170,6 +170,7 @@ impl Watch {
             scope: self.scope.clone(),
             threads,
             connections,
+            own_files: self.files.descriptors(),
         })
     }
 

@@ -26,13 +26,7 @@ fn assert_suite_passes(filters: &[&str], prepare: impl FnOnce(&mut Command) -> &
 #[needs_rest]
 #[test]
 fn without_the_syscall_file() {
-    let filters = [
-        "rest::",
-        "waits::a_sleep",
-        "waits::a_full_pipe",
-        "waits::a_shell",
-        "waits::stdin",
-    ];
+    let filters = ["rest::", "waits::a_sleep", "waits::a_shell", "waits::stdin"];
     assert_suite_passes(&filters, |command| {
         command.env("MISFIRE_WITHOUT", "syscall")
     });

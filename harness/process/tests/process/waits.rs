@@ -324,6 +324,13 @@ fn a_shell_that_waits_for_a_stopped_child_is_deadlocked() {
     assert!(assert_deadlocks(&sh("sh -c 'kill -STOP $$' | cat & wait")).contains(": stopped"));
 }
 
+#[needs_rest]
+#[test]
+fn a_shell_whose_child_fills_a_pipe_is_deadlocked() {
+    let report = assert_deadlocks(&sh("yes 2>/dev/null | sh -c 'kill -STOP $$'"));
+    assert!(report.contains("writing to a pipe"), "{report}");
+}
+
 #[test]
 fn a_switch_leaves_deadlocks_to_the_timeout() {
     let mut launch = program(|| {

@@ -191,12 +191,7 @@ impl Lines {
     fn list(&mut self, owner: Id, own_files: &Files) {
         let known = mem::take(&mut self.protocols);
         self.terminals.clear();
-        // Most descriptors of a process that watches itself are the watch's own.
-        let skipped = match owner.0 == std::process::id() {
-            true => own_files.descriptors(),
-            false => Vec::new(),
-        };
-        for (descriptor, target) in descriptors::held_except(owner, &skipped) {
+        for (descriptor, target) in descriptors::held_by(owner, &own_files.descriptors()) {
             if let Target::Path(path) = &target {
                 self.terminals
                     .extend(Side::of(path).map(|side| (side, descriptor)));

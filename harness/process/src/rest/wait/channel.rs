@@ -6,10 +6,9 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use super::sets::{self, Member};
 use super::{Finding, Inquiry, Kind};
 use crate::procfs;
-use crate::rest::descriptors::{Descriptor, Target, held_by};
+use crate::rest::descriptors::{Descriptor, Target};
 use crate::rest::files::Id;
 use crate::rest::net::{Diag, Protocol, Traffic};
-use crate::rest::snapshot::live;
 use crate::rest::terminal::Side;
 
 /// The kernel allows no deeper nesting of epoll sets.
@@ -290,49 +289,4 @@ impl Inquiry<'_> {
     fn diag(&self) -> Option<&Diag> {
         self.diag.get_or_init(|| Diag::open().ok()).as_ref()
     }
-
-    fn held_inside(&self) -> &[(Descriptor, Target)] {
-        self.held_inside.get_or_init(|| {
-            self.snapshot
-                .processes()
-                .filter_map(live)
-                .flat_map(held_by)
-                .collect()
-        })
-    }
-
-    /// What the tree's parent, from which it inherits, and the ignored processes have open.
-    fn held_nearby(&self) -> &[Target] {
-        self.held_nearby.get_or_init(|| {
-            let parent = self.snapshot.threads.first().map(|top| top.status.parent);
-            targets(
-                parent
-                    .into_iter()
-                    .chain(self.snapshot.scope.ignored_processes.iter().copied()),
-            )
-        })
-    }
-
-    /// What any process outside the tree has open, as far as we may know. This is slow.
-    fn held_anywhere(&self) -> &[Target] {
-        self.held_anywhere.get_or_init(|| {
-            let is_outside = |pid: &u32| {
-                self.snapshot
-                    .processes()
-                    .all(|threads| threads[0].id.0 != *pid)
-            };
-            targets(
-                procfs::numbered("/proc")
-                    .unwrap_or_default()
-                    .into_iter()
-                    .filter(is_outside),
-            )
-        })
-    }
-}
-
-fn targets(pids: impl Iterator<Item = u32>) -> Vec<Target> {
-    pids.flat_map(|pid| held_by((pid, pid)))
-        .map(|(_, target)| target)
-        .collect()
 }

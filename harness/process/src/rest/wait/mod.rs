@@ -1,6 +1,7 @@
 //! What a thread at rest waits on.
 
 mod channel;
+mod holders;
 mod sets;
 mod thread;
 
