@@ -4,6 +4,7 @@ mod any_language;
 mod guards;
 mod lies;
 mod nothing_survives;
+mod proof_page;
 mod run;
 mod shards;
 mod specs;

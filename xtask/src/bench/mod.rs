@@ -24,34 +24,9 @@ pub const ALL: &[Task] = &[
         run: process::run,
     },
     Task {
-        name: "guard",
-        about: "[SIZE…] prove guard!, beside cargo-gamma and cargo-mutants",
-        run: proof::guard,
-    },
-    Task {
-        name: "base",
-        about: "[SIZE…] prove --base, beside the same two",
-        run: proof::base,
-    },
-    Task {
-        name: "rerun",
-        about: "one more run of a test, beside running its binary directly",
-        run: proof::rerun,
-    },
-    Task {
-        name: "deadlock",
-        about: "a revert that deadlocks, beside cargo-gamma and cargo-mutants",
-        run: proof::deadlock,
-    },
-    Task {
-        name: "point",
-        about: "an armed point that nobody asked for, beside the fail crate",
-        run: proof::point,
-    },
-    Task {
-        name: "scale",
-        about: "1,000 guards against 100, and the runner's memory",
-        run: proof::scale,
+        name: "proof",
+        about: "[PART…] misfire prove, beside cargo-gamma and cargo-mutants",
+        run: proof::run,
     },
     Task {
         name: "fixture",

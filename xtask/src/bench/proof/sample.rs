@@ -77,8 +77,16 @@ async fn finishes() {{
         };
         // Without doctests, for which cargo-mutants would run rustdoc for every mutant.
         let sample = Self::new(name, &format!("[lib]\ndoctest = false\n{dependencies}"))?;
-        sample.write("src/lib.rs", committed)?;
-        tools::time(sample.command("cargo").arg("generate-lockfile"))?;
+        if shape == Shape::Changed {
+            sample.write("src/lib.rs", committed)?;
+            sample.commit()?;
+        }
+        sample.write("src/lib.rs", lib)?;
+        Ok(sample)
+    }
+
+    fn commit(&self) -> Result {
+        tools::time(self.command("cargo").arg("generate-lockfile"))?;
         let identity = [
             "-c",
             "user.name=bench",
@@ -92,10 +100,9 @@ async fn finishes() {{
             &["add", "--all"],
             &["commit", "--allow-empty", "--message=Before the fix"],
         ] {
-            tools::time(sample.command("git").args(identity).args(git))?;
+            tools::time(self.command("git").args(identity).args(git))?;
         }
-        sample.write("src/lib.rs", lib)?;
-        Ok(sample)
+        Ok(())
     }
 
     /// A program that times an armed point and a fail point, neither of which anybody asked for.
@@ -112,18 +119,26 @@ async fn finishes() {{
 
     /// Its target folder stays from one size to the next, so that tokio is built once.
     pub fn new(name: &str, tables: &str) -> Result<Self> {
-        let sample = Self {
-            dir: tools::home().join(name),
-        };
+        let sample = Self::at(name);
         let package =
             "[package]\nname = \"sample\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[workspace]\n";
-        sample.write("Cargo.toml", &format!("{package}{tables}"))?;
+        sample.write("Cargo.toml", format!("{package}{tables}"))?;
         sample.write(".gitignore", "/target\n/mutants.out*\n")?;
         Ok(sample)
     }
 
-    pub fn write(&self, path: &str, content: &str) -> Result {
+    pub fn at(name: &str) -> Self {
+        Self {
+            dir: tools::home().join(name),
+        }
+    }
+
+    /// Leaves a file that is already right alone, so that what was built from it stays fresh.
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result {
         let path = self.dir.join(path);
+        if fs::read(&path).is_ok_and(|old| old == content.as_ref()) {
+            return Ok(());
+        }
         fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
         Ok(fs::write(path, content)?)
     }
@@ -134,7 +149,7 @@ async fn finishes() {{
         for name in ["RUST_BACKTRACE", "LD_LIBRARY_PATH", "CARGO_TARGET_DIR"] {
             command.env_remove(name);
         }
-        command.current_dir(&self.dir);
+        command.env("INSTA_UPDATE", "no").current_dir(&self.dir);
         command
     }
 

@@ -1,8 +1,8 @@
 //! Each tool's command line, timed, with a check that it really judged its mutants.
 
-use std::fmt;
+use std::io::Read;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -10,8 +10,20 @@ use serde_json::Value;
 use super::sample::Sample;
 use crate::task::{self, Result};
 
-const ROUNDS: usize = 5;
+/// Which part of a sample the peers mutate and test.
+pub struct Scope {
+    pub flags: &'static [&'static str],
+    pub test_args: &'static [&'static str],
+}
 
+impl Scope {
+    pub const WHOLE: Self = Self {
+        flags: &[],
+        test_args: &[],
+    };
+}
+
+#[derive(Clone, Copy)]
 pub struct Timed {
     pub whole: Duration,
     pub mutants: usize,
@@ -37,12 +49,6 @@ impl Timed {
     }
 }
 
-impl fmt::Display for Timed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", millis(self.each()), self.mutants)
-    }
-}
-
 pub struct Misfire(PathBuf);
 
 impl Misfire {
@@ -58,8 +64,34 @@ impl Misfire {
         command
     }
 
-    pub fn prove(&self, sample: &Sample, args: &[&str]) -> Result<Timed> {
-        let (whole, report) = warm(ROUNDS, &mut self.command(sample, 1, args))?;
+    /// The report is more than a pipe holds, so its first byte finds the runner done, yet alive.
+    pub fn peak_mib(&self, sample: &Sample) -> Result<f64> {
+        let mut child = self
+            .command(sample, 1, &[])
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let mut report = child.stdout.take().ok_or("no stdout")?;
+        report.read_exact(&mut [0])?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id()));
+        drop(report);
+        child.wait()?;
+        let status = status?;
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix(" kB"));
+        Ok(peak
+            .ok_or("/proc does not tell the peak")?
+            .trim()
+            .parse::<f64>()?
+            / 1024.0)
+    }
+
+    pub fn prove(&self, sample: &Sample, args: &[&str], rounds: usize) -> Result<Timed> {
+        let mut command = self.command(sample, 1, args);
+        // A build is remembered only if its files were written a moment before it began.
+        time(&mut command)?;
+        time(&mut command)?;
+        let (whole, report) = median_of(rounds, &mut command)?;
         let report: Value = serde_json::from_str(&report)?;
         Timed::of(whole, &items(&report["guards"]), |guard| {
             guard["verdict"] == "pinned"
@@ -74,27 +106,24 @@ impl Gamma {
         install("cargo-gamma", "0.4").map(Self)
     }
 
-    pub fn run(&self, sample: &Sample) -> Result<Timed> {
-        self.run_rounds(sample, 3)
-    }
-
-    pub fn run_once_warm(&self, sample: &Sample) -> Result<Timed> {
-        self.run_rounds(sample, 1)
-    }
-
-    fn run_rounds(&self, sample: &Sample, rounds: usize) -> Result<Timed> {
+    pub fn run(&self, sample: &Sample, scope: &Scope, rounds: usize) -> Result<Timed> {
         let artifacts = sample.dir.join("target/gamma-artifacts");
-        let mut command = sample.command(&self.0);
-        command.args([
-            "gamma",
-            "run",
-            "--memory",
-            "off",
-            "--no-relaunch",
-            "--mutators",
-            "relational.eq_to_ne",
-        ]);
-        let (whole, _) = warm(rounds, command.arg("--artifact-dir").arg(&artifacts))?;
+        let command = |more: &[&str]| {
+            let mut command = sample.command(&self.0);
+            command.args(["gamma", "run", "--memory", "off", "--no-relaunch"]);
+            command
+                .args(["--mutators", "relational.eq_to_ne", "--artifact-dir"])
+                .arg(&artifacts);
+            command
+                .args(more)
+                .args(scope.flags)
+                .arg("--")
+                .args(scope.test_args);
+            command
+        };
+        // This run builds, and learns which test kills which mutant. It need not wait out a hang.
+        time(&mut command(&["--minimum-test-timeout", "2"]))?;
+        let (whole, _) = median_of(rounds, &mut command(&[]))?;
         let report: Value =
             serde_json::from_slice(&std::fs::read(artifacts.join("gamma-report.json"))?)?;
         let files = report["files"]
@@ -118,18 +147,43 @@ impl Mutants {
         install("cargo-mutants", "27.1").map(Self)
     }
 
-    /// Tries one in `stride` of the mutants, in place, which is its way to a warm target folder.
-    pub fn run(&self, sample: &Sample, stride: usize) -> Result<Timed> {
-        time(sample.command("cargo").args(["test", "--no-run"]))?;
+    /// Tries `wanted` of the `total` mutants: each takes about as long as any other. Its baseline is
+    /// left out, since so few mutants would have to bear it.
+    pub fn some(
+        &self,
+        sample: &Sample,
+        scope: &Scope,
+        total: usize,
+        wanted: usize,
+    ) -> Result<Timed> {
+        let shard = format!("0/{}", total.div_ceil(wanted));
+        self.run(sample, scope, &["--shard", &shard, "--baseline", "skip"])
+    }
+
+    pub fn all(&self, sample: &Sample) -> Result<Timed> {
+        self.run(sample, &Scope::WHOLE, &[])
+    }
+
+    /// In place, which is its way to a warm target folder.
+    fn run(&self, sample: &Sample, scope: &Scope, more: &[&str]) -> Result<Timed> {
+        let package = scope
+            .flags
+            .chunks(2)
+            .filter(|flag| flag[0] == "--package")
+            .flatten();
+        time(
+            sample
+                .command("cargo")
+                .args(["test", "--no-run"])
+                .args(package),
+        )?;
         let mut command = sample.command(&self.0);
-        command.args([
-            "mutants",
-            "--in-place",
-            "--re",
-            "replace == with !=",
-            "--shard",
-            &format!("0/{stride}"),
-        ]);
+        command.args(["mutants", "--in-place", "--re", "replace == with !="]);
+        command
+            .args(more)
+            .args(scope.flags)
+            .args(["--", "--"])
+            .args(scope.test_args);
         let started = Instant::now();
         // A timeout makes its exit code 3, so the outcomes decide.
         let output = command.output()?;
@@ -148,9 +202,13 @@ impl Mutants {
     }
 }
 
-/// Where the benchmarks keep their crates and the peers.
+/// Where the peers and the generated crates are kept: outside the checkout, as a user's crate is.
 pub fn home() -> PathBuf {
-    task::root().join("target/bench")
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    cache
+        .unwrap_or_else(std::env::temp_dir)
+        .join("misfire-bench")
 }
 
 /// The peer on the path if it has this version, or else one from the registry.
@@ -176,11 +234,8 @@ fn install(name: &str, version: &str) -> Result<PathBuf> {
     Ok(ours)
 }
 
-/// The median time and the last output of `rounds` runs, after those that warm every cache.
-fn warm(rounds: usize, command: &mut Command) -> Result<(Duration, String)> {
-    for _ in 0..rounds.min(2) {
-        time(command)?;
-    }
+/// The median time and the last output of `rounds` runs.
+fn median_of(rounds: usize, command: &mut Command) -> Result<(Duration, String)> {
     let (times, mut outputs): (Vec<_>, Vec<_>) =
         (0..rounds).map(|_| time(command)).collect::<Result<_>>()?;
     Ok((median(times), outputs.pop().unwrap_or_default()))
@@ -210,16 +265,4 @@ fn items(list: &Value) -> Vec<&Value> {
 pub fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
-}
-
-pub fn millis(time: Duration) -> String {
-    let millis = time.as_secs_f64() * 1e3;
-    format!(
-        "{millis:.*} ms",
-        if millis < 10.0 {
-            2
-        } else {
-            usize::from(millis < 100.0)
-        }
-    )
 }

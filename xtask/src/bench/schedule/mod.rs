@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use misfire_process::{End, Launch, Limits, Outcome};
 
+use super::proof::figures::millis;
 use super::proof::sample::Sample;
-use super::proof::tools::{median, millis, time};
+use super::proof::tools::{median, time};
 use crate::task::{self, Result};
 
 pub fn clock(_: &[String]) -> Result {
