@@ -167,6 +167,9 @@ impl<'a> Vigil<'a> {
             if state.generation != generation || state.is_over != was_over {
                 return Ok(Turn::Acted);
             }
+            if state.unread.release_shared() {
+                return Ok(Turn::Acted);
+            }
             state.is_impure |= rest.processes().len() > 1;
             match state.take_turn(Some(&rest)) {
                 Turn::NothingToDo if state.is_over => {

@@ -2,6 +2,8 @@
 //!
 //! Generating and shrinking happen in the host, so a hang or a leak shrinks like an assertion.
 
+use std::collections::HashMap;
+
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
@@ -92,6 +94,7 @@ fn shrink(
             .map(|failure| failure.how)
     };
     let (mut best, mut plan) = (found, plans.current());
+    let mut tried = HashMap::from([(plan.to_string(), true)]);
     let mut has_next = best
         .trial
         .ending
@@ -103,12 +106,19 @@ fn shrink(
         if !has_next {
             break;
         }
-        let verdict = run(host, &plans.current(), false);
-        has_next = if how(&verdict) == how(&best) {
-            (best, plan) = (verdict, plans.current());
-            plans.simplify()
-        } else {
-            plans.complicate()
+        let candidate = plans.current();
+        // Many steps change only what no plan shows, such as an action after `exit`.
+        let fails_alike = *tried.entry(candidate.to_string()).or_insert_with(|| {
+            let verdict = run(host, &candidate, false);
+            let fails_alike = how(&verdict) == how(&best);
+            if fails_alike {
+                (best, plan) = (verdict, candidate);
+            }
+            fails_alike
+        });
+        has_next = match fails_alike {
+            true => plans.simplify(),
+            false => plans.complicate(),
         };
     }
     if let Some(failure) = &mut best.trial.ending.failure {

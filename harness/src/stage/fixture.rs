@@ -8,6 +8,7 @@ use misfire_process::{Process, State, Stream};
 
 use super::{Stage, Wait};
 use crate::director::is_meant;
+use crate::{sites, sys};
 
 /// A child program that follows a plan. Hand its [`path`](Self::path) to the code under test.
 #[derive(Clone, Debug)]
@@ -105,23 +106,32 @@ impl Spawn {
     }
 
     /// The Nth process that it left with `orphan`, counted from 1.
+    #[track_caller]
     pub fn orphan(&self, number: usize) -> Self {
+        if number == 0 {
+            self.stage.refuse("orphans are counted from 1");
+        }
         Self {
             stage: self.stage.clone(),
             actor: format!("{}/orphan#{number}", self.actor),
         }
     }
 
-    /// Returns once this event is on the timeline, written as there: `"eof"`, `"mark flushed"`.
+    /// Returns once this event is on the timeline, written as there: `"eof"`, `"mark flushed"`,
+    /// `"end: exit 1"`. The first word alone matches any detail. One that is no event ends the spec.
     ///
     /// An event is recorded just before its effect. To see the effect, [settle](Stage::settle).
+    #[track_caller]
     pub fn event(&self, event: &str) -> Wait {
-        self.stage.event(&self.actor, event)
+        self.stage
+            .event(&self.actor, self.stage.accept(spelt_out(event)))
     }
 
     /// Whether this event, written as for [`event`](Self::event), has happened.
+    #[track_caller]
     pub fn has(&self, event: &str) -> bool {
-        self.entries().iter().any(|entry| is_meant(entry, event))
+        let words = self.stage.accept(spelt_out(event));
+        self.entries().iter().any(|entry| is_meant(entry, &words))
     }
 
     /// Ends one `wait released` of its plan: the one it is in, or else its next.
@@ -148,6 +158,8 @@ impl Spawn {
     }
 
     /// How many bytes it has written to a stream.
+    ///
+    /// A [wrapped](Stage::wrap) program writes straight to the parent, and that is not counted.
     #[track_caller]
     pub fn bytes_written(&self, stream: Stream) -> u64 {
         let written = self.stage.accept(journal::written(
@@ -163,8 +175,9 @@ impl Spawn {
 
     /// How many of those bytes its parent has read. [Settle](Stage::settle) first for an exact count.
     ///
-    /// It is `None` where that cannot be told: for a stream that is no pipe, after SIGKILL, or once
-    /// a spawn that left an orphan has ended.
+    /// The stream must be the spawn's own pipe or Unix socket. It is `None` where that cannot be told:
+    /// after SIGKILL, once a spawn that left an orphan has ended, or once the parent has closed a
+    /// socket that it had not emptied by the spawn's end.
     #[track_caller]
     pub fn bytes_read(&self, stream: Stream) -> Option<u64> {
         let written = self.bytes_written(stream);
@@ -219,5 +232,32 @@ impl Spawn {
             "{} has not started: wait for `.event(\"start\")` first",
             self.actor
         )))
+    }
+}
+
+/// An event as the timeline writes it. One that can never be there would make `!has(…)` always true.
+fn spelt_out(words: &str) -> Result<String, String> {
+    let words = words.trim();
+    let (name, detail) = words.split_once([':', ' ']).unwrap_or((words, ""));
+    let (name, detail) = (name.to_ascii_lowercase(), detail.trim());
+    let refuse = |hint: String| Err(format!("a spawn has no event {words:?}: {hint}"));
+    match name.as_str() {
+        "exit" | "crash" | "killed" => refuse(format!("write \"end: {words}\"")),
+        event::SIGNAL if !detail.is_empty() => {
+            match sys::signal_number(detail).and_then(misfire_process::signal_name) {
+                Some("KILL" | "STOP") => {
+                    refuse("no process sees that signal; ask its `state`".into())
+                }
+                Some(signal) => Ok(format!("{name} {signal}")),
+                None => refuse("name a signal such as TERM".into()),
+            }
+        }
+        known if event::SHOWN.contains(&known) => {
+            Ok(format!("{name} {detail}").trim_end().to_owned())
+        }
+        _ => refuse(match sites::nearest(&name, event::SHOWN.iter().copied()) {
+            Some(near) => format!("did you mean {near:?}?"),
+            None => format!("the events are {}", event::SHOWN.join(", ")),
+        }),
     }
 }

@@ -92,6 +92,11 @@ pub fn open_pipe(pid: u32, stream: Stream) -> Option<File> {
         .ok()
 }
 
+/// Whether the write end of a pipe is open anywhere.
+pub fn has_writer(pipe: &File) -> bool {
+    is_quiet(pipe, 0)
+}
+
 pub fn unread_bytes(pipe: &File) -> Option<u64> {
     let mut bytes: libc::c_int = 0;
     // SAFETY: FIONREAD writes one int, and the descriptor is open.
@@ -151,9 +156,14 @@ pub fn has_ended(pid: u32) -> bool {
 
 /// Whether the other end of a socket that has nothing more to say is still open.
 pub fn is_connected(socket: &impl AsRawFd) -> bool {
+    is_quiet(socket, libc::POLLIN)
+}
+
+/// Whether a descriptor has none of these events, and no hang-up.
+fn is_quiet(descriptor: &impl AsRawFd, events: libc::c_short) -> bool {
     let mut polled = libc::pollfd {
-        fd: socket.as_raw_fd(),
-        events: libc::POLLIN,
+        fd: descriptor.as_raw_fd(),
+        events,
         revents: 0,
     };
     // SAFETY: one entry is passed, and the call does not wait.

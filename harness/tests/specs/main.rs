@@ -11,6 +11,10 @@ mod clean_up;
 mod clock;
 mod control;
 mod exploring;
+mod fixtures;
+mod injectors;
 mod libtest;
+#[cfg(feature = "proptest")]
+mod plans;
 mod processes;
 mod verdicts;

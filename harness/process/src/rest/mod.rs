@@ -11,6 +11,7 @@ mod watch;
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use net::SocketPeer;
 pub use wait::{Kind, Wait};
 pub use watch::Watch;
 

@@ -259,3 +259,23 @@ s = socket.socket(socket.AF_UNIX); s.connect('alive'); time.sleep(600)";
     assert_eq!(BufReader::new(alive).fill_buf().unwrap(), b"");
     assert!(project.temporary_files().is_empty());
 }
+
+#[test]
+fn unread_bytes_are_noted_on_pipes_and_a_later_writer_still_sees_the_pipe_break() {
+    let plan = r#"on start: write stdout "a\nb\n", wait consumed stdout, write stdout "lost""#;
+    let ran = sh(
+        plan,
+        "{} | { read a; read b; until grep -q '\"end\"' \"$MISFIRE_JOURNAL\"; do :; done; }",
+    );
+    assert_eq!(
+        ran.json()["notes"],
+        json!(["child#1 wrote 4 bytes to stdout that nobody read"])
+    );
+
+    let ran = sh(
+        r#"on start: write stdout "a\n""#,
+        "{ {}; yes; } | head -n 2",
+    )
+    .exits(0);
+    assert_eq!(ran.json()["notes"], json!([]));
+}

@@ -30,6 +30,8 @@ pub(crate) struct Unix {
     pub peer: Option<u64>,
     /// Whether both directions are shut, as after the other end was closed.
     pub shut: bool,
+    /// The bytes that wait to be read from it.
+    pub unread: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -44,9 +46,10 @@ impl Diag {
     }
 
     pub fn unix(&self, inode: u64) -> io::Result<Unix> {
-        const SHOW_NAME_AND_PEER: u32 = 0b101;
+        const SHOW_NAME_PEER_AND_QUEUES: u32 = 0b1_0101;
         const NAME: u16 = 0;
         const PEER: u16 = 2;
+        const QUEUES: u16 = 4;
         const SHUTDOWN: u16 = 6;
         const DATAGRAM: u8 = 2;
 
@@ -54,7 +57,7 @@ impl Diag {
             &[UNIX, 0, 0, 0][..],
             &u32::MAX.to_ne_bytes(),
             &(inode as u32).to_ne_bytes(),
-            &SHOW_NAME_AND_PEER.to_ne_bytes(),
+            &SHOW_NAME_PEER_AND_QUEUES.to_ne_bytes(),
             &NO_COOKIE,
         ];
         let answer = self
@@ -71,6 +74,7 @@ impl Diag {
             match name {
                 NAME => socket.reachable |= kind == DATAGRAM,
                 PEER => socket.peer = number(value, 0).filter(|&peer| peer != 0).map(u64::from),
+                QUEUES => socket.unread = number(value, 0).map(u64::from),
                 SHUTDOWN => socket.shut = value == [3],
                 _ => {}
             }

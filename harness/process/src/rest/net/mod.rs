@@ -4,6 +4,7 @@
 //! to a terminal need not: the kernel may deliver it later, while every thread of the tree sleeps.
 
 mod diag;
+mod peer;
 mod tcp;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use std::{fs, mem};
 
 pub(crate) use diag::Diag;
+pub use peer::SocketPeer;
 pub(super) use tcp::{Connection, Traffic};
 
 use super::descriptors::{self, Descriptor, Target};
