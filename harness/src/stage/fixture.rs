@@ -124,7 +124,7 @@ impl Spawn {
     #[track_caller]
     pub fn event(&self, event: &str) -> Wait {
         self.stage
-            .event(&self.actor, self.stage.accept(spelt_out(event)))
+            .event(&self.actor, &self.stage.accept(spelt_out(event)))
     }
 
     /// Whether this event, written as for [`event`](Self::event), has happened.
