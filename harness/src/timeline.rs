@@ -1,6 +1,6 @@
 //! What happened, in order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -13,6 +13,10 @@ pub(crate) mod word {
     pub const CLOCK: &str = "clock";
     /// The stage acted at a rest. Never shown.
     pub const REST: &str = "rest";
+    /// The detail of a rest at which `settle` returned.
+    pub const SETTLED: &str = "settled";
+    /// What a spec does to others.
+    pub const CUES: [&str; 3] = ["released", "signalled", "cancellation"];
     /// The spec made the fixture named in the detail. Never shown.
     pub const FIXTURE: &str = "fixture";
     pub const HELD: &str = "held";
@@ -25,11 +29,14 @@ pub(crate) mod word {
 ///
 /// Its `Display` is the same from run to run, for snapshots. Between two rests the kernel decides
 /// how actors interleave, so there each actor's events are kept together: fixtures in the order
-/// they were made, other programs, then the spec. [`events`](Self::events) has the true order.
+/// they were made, other programs, then the spec. After a `settle`, whoever the spec released,
+/// signalled or cancelled comes first. [`events`](Self::events) has the true order.
 #[derive(Clone, Default)]
 pub struct Timeline {
     events: Vec<Event>,
     fixtures: Vec<String>,
+    /// The epochs that began with `settle` returning, so that the spec caused all that is in them.
+    settled: Vec<usize>,
 }
 
 /// One line of a [`Timeline`].
@@ -70,7 +77,12 @@ impl Timeline {
         for entry in entries {
             let mut entry = entry.clone();
             match (entry.actor.as_str(), entry.event.as_str()) {
-                (word::SPEC, word::REST) => epoch += 1,
+                (word::SPEC, word::REST) => {
+                    epoch += 1;
+                    timeline
+                        .settled
+                        .extend((entry.detail == word::SETTLED).then_some(epoch));
+                }
                 (word::SPEC, word::FIXTURE) => timeline.fixtures.push(entry.detail),
                 (word::CLOCK, word::SKIPS) => timeline.skip(Event { entry, epoch }),
                 _ if entry.is_shown() => {
@@ -106,7 +118,19 @@ impl Timeline {
     /// The lines of the `Display`.
     pub(crate) fn lines(&self) -> Vec<String> {
         let mut events: Vec<&Event> = self.events.iter().collect();
-        events.sort_by_cached_key(|event| (event.epoch, self.place(event)));
+        let is_cue = |event: &&Event| {
+            word::CUES.contains(&event.event()) && self.settled.contains(&event.epoch)
+        };
+        let cued: HashSet<_> = self
+            .events
+            .iter()
+            .filter(is_cue)
+            .map(|event| (event.epoch, event.actor()))
+            .collect();
+        events.sort_by_cached_key(|event| {
+            let is_effect = !cued.contains(&(event.epoch, event.actor()));
+            (event.epoch, is_effect, self.place(event))
+        });
         // Tasks and threads reach their points in any order.
         let is_arrival = |event: &Event| [word::HELD, word::DROPPED].contains(&event.event());
         let alike = |a: &&Event, b: &&Event| {
@@ -221,6 +245,17 @@ mod tests {
             .map(|(actor, event, detail)| Entry::new(actor, event, detail))
             .collect();
         Timeline::of(&entries).to_string()
+    }
+
+    #[test]
+    fn after_a_settle_the_specs_cue_comes_before_its_effects() {
+        let entries = [
+            ("spec", "fixture", "a"),
+            ("spec", "rest", "settled"),
+            ("spec", "released", "from x"),
+            ("a#1", "start", ""),
+        ];
+        assert_eq!(shown(&entries), "spec  released from x\na#1   start\n");
     }
 
     #[test]

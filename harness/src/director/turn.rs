@@ -81,7 +81,8 @@ impl State {
         } else if let Some(next) = self.schedule.at_rest(timer_can_fire) {
             self.make(next);
         } else if let Some(ticket) = self.first(|wish| *wish == Wish::Settle) {
-            self.log.mark_rest();
+            self.log
+                .write(|| Entry::new(word::SPEC, word::REST, word::SETTLED));
             self.answer(ticket);
         } else {
             return false;

@@ -48,6 +48,8 @@ pub(crate) struct Player {
     /// How much of the script the picks have used.
     cursor: usize,
     played: Played,
+    /// Arrivals that were dropped before their turn.
+    dropped: Vec<String>,
     /// The record as it stood at the verdict.
     frozen: Option<Played>,
 }
@@ -58,6 +60,7 @@ impl Player {
             script,
             cursor: 0,
             played: Played::default(),
+            dropped: Vec::new(),
             frozen: None,
         }
     }
@@ -172,12 +175,18 @@ impl Player {
         fails
     }
 
-    /// Ends the record at a failure. `parked` closes the order, so that pasted it holds them too.
+    pub fn note_dropped(&mut self, arrival: &Arrival) {
+        self.dropped.push(arrival.exactly());
+    }
+
+    /// Ends the record at a failure. Those that never had their turn, `parked` or dropped, close the
+    /// order, so that pasted it holds them too.
     pub fn freeze(&mut self, parked: impl Iterator<Item = String>) {
         if self.frozen.is_none() {
             self.check_script_is_spent();
             let mut played = self.played.clone();
-            played.order.extend(parked);
+            self.dropped.sort();
+            played.order.extend(parked.chain(self.dropped.drain(..)));
             self.frozen = Some(played);
         }
     }

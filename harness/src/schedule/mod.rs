@@ -180,7 +180,11 @@ impl Schedule {
         self.orders
             .iter_mut()
             .for_each(|order| order.withdraw(ticket));
-        self.unpark(ticket)
+        let parked = self.unpark(ticket)?;
+        if let (Some(player), HeldBy::Explore) = (&mut self.player, parked.by) {
+            player.note_dropped(&parked.arrival);
+        }
+        Some(parked)
     }
 
     pub fn parked(&self) -> &[Parked] {

@@ -1,6 +1,7 @@
 //! One run of a spec's body, in a process tree of its own.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use misfire_fixtures::journal;
@@ -17,6 +18,7 @@ use crate::folder::Folder;
 const GRACE: Duration = Duration::from_secs(10);
 /// How long the children of a crashed body may stay busy before the timeline is read anyway.
 const PATIENCE: Duration = Duration::from_secs(2);
+const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
 
 /// What came of one run.
 #[derive(Clone, Default)]
@@ -123,6 +125,8 @@ impl Host<'_> {
         ]);
         launch.env(BODY_VARIABLE, folder.path());
         folder.equip(&mut launch);
+        // Unless told, insta asks `cargo metadata` once in each process, which is once in each run.
+        launch.envs(workspace_root(self.spec.file).map(|root| (INSTA_ROOT, root)));
         if let Some(guard) = self.revert {
             // What a reverted run produces must never be stored as, or taken for, the truth.
             launch
@@ -146,6 +150,20 @@ impl Host<'_> {
         }
         Ok(launch)
     }
+}
+
+/// The folder that `file!()` starts from, unless the user has named it. Tests run in their package's.
+fn workspace_root(file: &str) -> Option<PathBuf> {
+    if std::env::var_os(INSTA_ROOT).is_some() || Path::new(file).is_absolute() {
+        return None;
+    }
+    let package = std::env::current_dir().ok()?;
+    let mut roots = package.ancestors().filter(|root| root.join(file).is_file());
+    // Where two folders hold such a file, only cargo knows.
+    roots
+        .next()
+        .filter(|_| roots.next().is_none())
+        .map(Path::to_owned)
 }
 
 fn backtrace() -> std::ffi::OsString {
