@@ -1,6 +1,7 @@
 //! Tasks for working on misfire. Run `cargo xtask` for the list.
 
 mod bench;
+mod cases;
 mod clients;
 mod soak;
 mod sys;
@@ -14,7 +15,7 @@ const TASKS: &[Task] = &[
     Task {
         name: "prove",
         about: "prove the guards of the reference cases; arguments go to `misfire prove`",
-        run: prove,
+        run: cases::prove,
     },
     Task {
         name: "ci",
@@ -39,24 +40,6 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => task::report(error),
     }
-}
-
-fn prove(args: &[String]) -> Result {
-    let misfire = [
-        "run",
-        "--quiet",
-        "--package",
-        "cargo-misfire",
-        "--bin",
-        "misfire",
-        "--",
-    ];
-    task::execute(
-        task::cargo()
-            .args(misfire)
-            .args(["prove", "--package", "misfire-tests"])
-            .args(args),
-    )
 }
 
 fn ci(args: &[String]) -> Result {

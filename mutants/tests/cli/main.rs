@@ -6,6 +6,7 @@ mod lies;
 mod nothing_survives;
 mod proof_page;
 mod run;
+mod sample;
 mod shards;
 mod specs;
 mod support;

@@ -113,9 +113,10 @@ impl Job {
             io::Result::Ok(())
         };
         thread::scope(|scope| {
-            let others: Vec<_> = (1..self.threads).map(|_| scope.spawn(work)).collect();
-            let join = |other: thread::ScopedJoinHandle<'_, _>| other.join().expect("it panicked");
-            work().and(others.into_iter().try_for_each(join))
+            let threads: Vec<_> = (0..self.threads).map(|_| scope.spawn(work)).collect();
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().expect("it panicked"))
         })?;
         say(Message::At(None));
         Ok(())

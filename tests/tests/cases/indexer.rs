@@ -122,10 +122,10 @@ async fn no_later_pass_reads_a_quarantined_file() {
 
 #[misfire::test(fails_without("partial-result", saying = "nothing was indexed"))]
 async fn at_the_bound_what_is_known_good_is_returned() {
-    let two_bad = ("MISFIRE_PLAN", r#"on point parse "d.txt": crash"#);
+    let late_crash = ("MISFIRE_PLAN", r#"on point parse "d.txt" #2: crash"#);
     assert_escapes(CRASH, End::Crash).await;
-    assert_escapes(two_bad, End::Crash).await;
-    let mut supervisor = Supervisor::new(|| indexer(&[CRASH, two_bad]));
+    assert_escapes(late_crash, End::Crash).await;
+    let mut supervisor = Supervisor::new(|| indexer(&[CRASH, late_crash]));
     supervisor.restarts = 1;
 
     let index = supervisor
@@ -133,7 +133,7 @@ async fn at_the_bound_what_is_known_good_is_returned() {
         .await
         .expect("nothing was indexed");
 
-    let skipped = "skipped bad.txt (crash in extract); skipped d.txt (crash in extract)";
+    let skipped = "skipped bad.txt (crash in extract); skipped d.txt (crash in resolve)";
     assert_eq!(
         index.to_string(),
         format!("partial: indexed a.txt c.txt; {skipped}")

@@ -94,6 +94,21 @@ async fn a_sound_server_answers_and_exits_by_itself(stage: Stage) {
     assert!(transport.close(PATIENCE).await.unwrap().status.success());
 }
 
+/// The line that the search below prints with its guard reverted, pasted as it asks.
+#[misfire::test(
+    clock = "virtual",
+    fails_without("drain-before-reap", saying = "lost the line")
+)]
+async fn the_order_that_explore_found_keeps_last_words(stage: Stage) {
+    stage.order(["close#1", "reap#1", "drain#1"]);
+    let server = stage.fixture("server", r#"on start: write stderr "bad token\n", exit 1"#);
+
+    let error = Transport::connect(server.path()).await.unwrap_err();
+
+    let error = error.to_string();
+    assert!(error.contains("bad token"), "lost the line: {error}");
+}
+
 /// With `timers = 0` the search never lets `DRAIN_CAP` run out first, which may lose the line.
 #[misfire::test(
     clock = "virtual",

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
 use misfire::{Fixture, SpawnState, Stage};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 pub struct Server(Child);
 
@@ -17,6 +19,10 @@ impl Server {
 
     pub fn call(&mut self, request: &str) {
         writeln!(self.0.stdin.as_ref().unwrap(), "{request}").unwrap();
+    }
+
+    pub fn terminate(&self) {
+        kill(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGTERM).unwrap();
     }
 
     fn end_stdin(&mut self) {

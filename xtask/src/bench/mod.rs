@@ -1,5 +1,6 @@
 //! Benchmarks, a module each.
 
+mod cases;
 mod fixture;
 mod process;
 mod proof;
@@ -8,6 +9,11 @@ mod schedule;
 use crate::task::Task;
 
 pub const ALL: &[Task] = &[
+    Task {
+        name: "cases",
+        about: "each reference case beside the same test left to chance, on the real clock",
+        run: cases::run,
+    },
     Task {
         name: "clock",
         about: "a 5 s grace period on the virtual clock, beside the real one",

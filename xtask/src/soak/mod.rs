@@ -1,11 +1,17 @@
 //! Long runs under load, a module each.
 
+mod cases;
 mod pairs;
 mod rest;
 
 use crate::task::Task;
 
 pub const ALL: &[Task] = &[
+    Task {
+        name: "cases",
+        about: "[--help] each guard of the reference cases, reverted and intact, idle and loaded",
+        run: cases::run,
+    },
     Task {
         name: "rest",
         about: "[--tries N] try to make the rest detector speak too early",
