@@ -24,6 +24,8 @@ pub mod report;
 #[doc(hidden)]
 pub mod runner;
 #[doc(hidden)]
+pub mod rust;
+#[doc(hidden)]
 pub mod scratch;
 #[doc(hidden)]
 pub mod text;

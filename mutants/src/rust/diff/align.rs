@@ -1,0 +1,102 @@
+//! Lining up two lists of statements, arms or fields.
+
+use std::ops::Range;
+
+use similar::{Algorithm, DiffOp, capture_diff_slices};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// One node was edited into the other.
+    Edited(usize, usize),
+    /// The old nodes gave way to the new ones. Either side may be empty.
+    Replaced(Range<usize>, Range<usize>),
+}
+
+/// Below this share of common tokens, two nodes are strangers.
+const ALIKE: f64 = 0.5;
+
+/// Finding the best pairs takes the product of both lengths. A larger rewrite is one step.
+const MOST_PAIRS: usize = 40_000;
+
+/// The steps from `old` to `new`, given each node's tokens. Equal nodes yield none.
+pub fn align(old: &[Vec<&str>], new: &[Vec<&str>], may_pair: impl Fn(usize, usize) -> bool) -> Vec<Step> {
+    let mut runs: Vec<(Range<usize>, Range<usize>)> = Vec::new();
+    // The diff's own offsets for the empty side of a step are not reliable, so they are counted here.
+    let (mut old_at, mut new_at) = (0, 0);
+    for op in capture_diff_slices(Algorithm::Myers, old, new) {
+        let (olds, news) = (old_at..old_at + op.old_range().len(), new_at..new_at + op.new_range().len());
+        (old_at, new_at) = (olds.end, news.end);
+        match runs.last_mut() {
+            _ if matches!(op, DiffOp::Equal { .. }) => {}
+            Some(last) if (last.0.end, last.1.end) == (olds.start, news.start) => (last.0.end, last.1.end) = (old_at, new_at),
+            _ => runs.push((olds, news)),
+        }
+    }
+    let mut steps = Vec::new();
+    for (olds, news) in runs {
+        let score = |i: usize, j: usize| match may_pair(i, j) {
+            true => likeness(&old[i], &new[j]),
+            false => 0.0,
+        };
+        let (mut i, mut j) = (olds.start, news.start);
+        let end = (olds.end, news.end);
+        for pair in best_pairs(olds, news, score).into_iter().chain([end]) {
+            if (i, j) != pair {
+                steps.push(Step::Replaced(i..pair.0, j..pair.1));
+            }
+            if pair != end {
+                steps.push(Step::Edited(pair.0, pair.1));
+            }
+            (i, j) = (pair.0 + 1, pair.1 + 1);
+        }
+    }
+    steps
+}
+
+/// The pairs, in order on both sides, whose likeness has the greatest sum.
+fn best_pairs(olds: Range<usize>, news: Range<usize>, score: impl Fn(usize, usize) -> f64) -> Vec<(usize, usize)> {
+    if olds.len() * news.len() > MOST_PAIRS {
+        return Vec::new();
+    }
+    let mut best = vec![vec![0.0_f64; news.len() + 1]; olds.len() + 1];
+    for i in (0..olds.len()).rev() {
+        for j in (0..news.len()).rev() {
+            let score = score(olds.start + i, news.start + j);
+            let paired = if score >= ALIKE { score + best[i + 1][j + 1] } else { 0.0 };
+            best[i][j] = paired.max(best[i + 1][j]).max(best[i][j + 1]);
+        }
+    }
+    let (mut pairs, mut i, mut j) = (Vec::new(), 0, 0);
+    while best[i][j] > 0.0 {
+        if best[i][j] == best[i + 1][j] {
+            i += 1;
+        } else if best[i][j] == best[i][j + 1] {
+            j += 1;
+        } else {
+            pairs.push((olds.start + i, news.start + j));
+            (i, j) = (i + 1, j + 1);
+        }
+    }
+    pairs
+}
+
+/// From 0 to 1. Brackets and dots are everywhere, so only words and literals count.
+pub fn likeness(a: &[&str], b: &[&str]) -> f64 {
+    fn sorted_words<'a>(tokens: &[&'a str]) -> Vec<&'a str> {
+        let is_word = |token: &&str| token.len() > 1 || token.starts_with(char::is_alphanumeric);
+        let mut words: Vec<_> = tokens.iter().copied().filter(is_word).collect();
+        words.sort_unstable();
+        words
+    }
+    // `if ready {` is the same statement however much of its body was rewritten.
+    let same_head = a.iter().position(|token| matches!(*token, "{" | "=" | ":"));
+    let same_head = same_head.is_some_and(|end| end > 0 && b.get(..=end) == Some(&a[..=end]));
+    let (a, b) = (sorted_words(a), sorted_words(b));
+    let (mut i, mut j, mut common) = (0, 0, 0);
+    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
+        common += usize::from(x == y);
+        (i, j) = (i + usize::from(x <= y), j + usize::from(y <= x));
+    }
+    let share = 2.0 * common as f64 / (a.len() + b.len()).max(1) as f64;
+    if same_head { ALIKE + share / 2.0 } else { share }
+}

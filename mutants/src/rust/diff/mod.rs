@@ -1,0 +1,102 @@
+//! The difference between two versions of a file, cut into pieces that can be taken back one by one.
+//!
+//! Test code yields no piece, so it stays whatever is reverted.
+
+mod align;
+mod bodies;
+mod imports;
+mod items;
+mod moves;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub use moves::pieces_of_moved_functions;
+
+use super::edit::Edit;
+use super::syntax::{self, Node, Source};
+
+/// The smallest thing that can be taken back.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub role: Role,
+    pub edits: Vec<Edit>,
+    /// The item that it lies in, as `Type.method` or `function`.
+    pub place: String,
+    /// The names whose meaning it changes. A piece inside a function's body has none.
+    pub defines: BTreeSet<String>,
+    /// The innermost function around it, in the new file.
+    pub function: Option<Range<usize>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It changes behaviour, so it is judged.
+    Fix,
+    /// Something new that does nothing until it is used. It stays unless the compiler objects.
+    Added,
+    /// A deleted item or import. It comes back when reverted code needs it, and is harmless then.
+    Deleted,
+    /// A deleted field, variant or derive. It comes back when needed, and other code must follow.
+    Reshaped,
+}
+
+impl Piece {
+    pub fn is_in_body(&self) -> bool {
+        self.function.is_some() && self.defines.is_empty()
+    }
+}
+
+/// The pieces that take `new` back to `old`, in the order of `new`.
+pub fn pieces(old: &Source, new: &Source) -> Vec<Piece> {
+    let mut differ = Differ::new(old, new);
+    if !new.root.attributes.test_only {
+        differ.node(&old.root, &new.root);
+    }
+    differ.pieces.sort_by_key(|piece| piece.edits[0].range.start);
+    differ.pieces
+}
+
+struct Differ<'a> {
+    old: &'a Source,
+    new: &'a Source,
+    /// The nodes of the new file that are being compared, outermost first.
+    path: Vec<&'a Node>,
+    pieces: Vec<Piece>,
+}
+
+impl<'a> Differ<'a> {
+    fn new(old: &'a Source, new: &'a Source) -> Self {
+        Self {
+            old,
+            new,
+            path: Vec::new(),
+            pieces: Vec::new(),
+        }
+    }
+
+    /// Records a piece at the current path. `about` is the item that it adds or deletes, if any.
+    fn push(&mut self, role: Role, mut edits: Vec<Edit>, about: Option<&Node>, defines: BTreeSet<String>) {
+        for edit in &mut edits {
+            edit.cfgs.extend(self.path.iter().flat_map(|node| node.attributes.cfgs.clone()));
+        }
+        let item = self.path.iter().rev().find(|node| node.item.is_some());
+        self.pieces.push(Piece {
+            role,
+            edits,
+            place: syntax::place(self.path.iter().copied().chain(about)),
+            defines,
+            function: item.filter(|item| item.is_function()).map(|item| item.range.clone()),
+        });
+    }
+}
+
+/// The `cfg` predicates that all of `nodes` carry.
+fn shared_cfgs<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
+    let mut nodes = nodes.into_iter();
+    let mut shared = nodes.next().map(|node| node.attributes.cfgs.clone()).unwrap_or_default();
+    for node in nodes {
+        shared.retain(|cfg| node.attributes.cfgs.contains(cfg));
+    }
+    shared
+}

@@ -1,0 +1,95 @@
+//! Changes to a file's text, by byte range.
+
+use std::ops::Range;
+
+/// Replaces `range` of the intact file with `text`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edit {
+    pub range: Range<usize>,
+    pub text: String,
+    /// The whole nodes that it changes, or the point between two nodes where it inserts.
+    pub anchor: Range<usize>,
+    /// `text` may bring names into scope for the statements that follow.
+    pub binds: bool,
+    /// The `cfg` predicates without which neither the old nor the new text is compiled.
+    pub cfgs: Vec<String>,
+}
+
+impl Edit {
+    pub fn new(range: Range<usize>, text: impl Into<String>) -> Self {
+        Self {
+            anchor: range.clone(),
+            range,
+            text: text.into(),
+            binds: false,
+            cfgs: Vec::new(),
+        }
+    }
+
+    pub fn at(self, anchor: &Range<usize>) -> Self {
+        Self {
+            anchor: anchor.clone(),
+            ..self
+        }
+    }
+}
+
+/// Text with edits applied, and the way back from its offsets to those of the intact file.
+#[derive(Clone, Debug, Default)]
+pub struct Edited {
+    pub text: String,
+    start: usize,
+    /// For each edit that was applied: its index, its range, and where its text is now.
+    placed: Vec<(usize, Range<usize>, Range<usize>)>,
+}
+
+/// Where a byte of edited text came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// In the intact file. For new text, the start of what it replaced.
+    pub offset: usize,
+    /// The index of the edit that wrote it, and how far into that edit's text it lies.
+    pub edit: Option<(usize, usize)>,
+}
+
+/// Applies `edits` to the stretch `within` of `text`.
+///
+/// Insertions at one point keep their order. An edit inside another's range is void: there is
+/// nothing to revert in a function that is removed.
+pub fn apply<'a>(text: &str, within: Range<usize>, edits: impl IntoIterator<Item = &'a Edit>) -> Edited {
+    let mut edits: Vec<_> = edits.into_iter().enumerate().collect();
+    edits.sort_by_key(|(_, edit)| (edit.range.start, !edit.range.is_empty(), usize::MAX - edit.range.end));
+    let mut edited = Edited {
+        start: within.start,
+        ..Edited::default()
+    };
+    let mut read = within.start;
+    for (index, edit) in edits {
+        // A deletion also takes the blanks around it, which a neighbour's edit may touch.
+        let is_void = edit.anchor.start.max(edit.range.start) < read
+            && edited.placed.last().is_some_and(|(_, last, _)| !text[edit.range.start.max(last.start)..read].trim().is_empty());
+        if is_void {
+            continue;
+        }
+        let start = edit.range.start.clamp(read, within.end);
+        edited.text.push_str(&text[read..start]);
+        read = edit.range.end.clamp(start, within.end);
+        let now = edited.text.len()..edited.text.len() + edit.text.len();
+        edited.text.push_str(&edit.text);
+        edited.placed.push((index, start..read, now));
+    }
+    edited.text.push_str(&text[read..within.end]);
+    edited
+}
+
+impl Edited {
+    pub fn origin(&self, at: usize) -> Origin {
+        let before = self.placed.partition_point(|(_, _, now)| now.start <= at);
+        let (offset, edit) = match self.placed[..before].last() {
+            None => (self.start + at, None),
+            Some((index, was, now)) if at < now.end => (was.start, Some((*index, at - now.start))),
+            Some((_, was, now)) => (was.end + at - now.end, None),
+        };
+        Origin { offset, edit }
+    }
+}

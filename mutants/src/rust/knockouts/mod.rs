@@ -1,0 +1,274 @@
+//! Safeguards that can be taken out one at a time, whether or not the code has an older form.
+
+mod conditions;
+mod locks;
+mod statements;
+mod swaps;
+mod timeouts;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use syn::visit::{self, Visit};
+
+use super::diff::{Piece, Role};
+use super::edit::Edit;
+use super::syntax::{self, ItemKind, Node, Source, holds};
+
+#[derive(Clone, Debug)]
+pub struct Knockout {
+    pub kind: Kind,
+    /// The code that is the safeguard.
+    pub focus: Range<usize>,
+    pub edits: Vec<Edit>,
+    /// The function that it lies in, as `Type.method` or `function`.
+    pub place: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Statement,
+    EarlyReturn,
+    Condition,
+    Await,
+    Timeout,
+    Lock,
+    Drop,
+    Swap,
+}
+
+impl Kind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Statement => "statement",
+            Self::EarlyReturn => "early-return",
+            Self::Condition => "condition",
+            Self::Await => "await",
+            Self::Timeout => "timeout",
+            Self::Lock => "lock",
+            Self::Drop => "drop",
+            Self::Swap => "swap",
+        }
+    }
+}
+
+/// Every safeguard in the functions of `source` that `wanted` accepts. Test code has none.
+pub fn all(source: &Source, wanted: impl Fn(&[&Node]) -> bool) -> Vec<Knockout> {
+    let functions = functions(source).into_iter().filter(|path| wanted(path));
+    functions.flat_map(|path| in_function(source, &path)).collect()
+}
+
+/// The safeguards that `new` has and `old` had not, and the statements that changed places.
+///
+/// `moved` says whether a function that is new to this file only came from another.
+pub fn added(old: &Source, new: &Source, pieces: &[Piece], moved: impl Fn(&Node) -> bool) -> Vec<Knockout> {
+    let mut before = HashMap::<_, Vec<_>>::new();
+    for path in functions(old) {
+        before.entry(syntax::place(path.iter().copied())).or_default().push(path);
+    }
+    let mut found = Vec::new();
+    for path in functions(new) {
+        let function = path[path.len() - 1];
+        let earlier = before.get(&syntax::place(path.iter().copied())).map_or(&[][..], Vec::as_slice);
+        let meaning = new.meaning(&function.range);
+        if earlier.iter().any(|path| old.meaning(&path[path.len() - 1].range) == meaning) {
+            continue;
+        }
+        let is_moved = earlier.is_empty() && moved(function);
+        let edits = pieces.iter().filter(|piece| !is_moved || piece.role == Role::Fix).flat_map(|piece| &piece.edits);
+        let written: Vec<_> = edits
+            .map(|edit| &edit.range)
+            .filter(|range| range.start <= function.range.end && function.range.start <= range.end)
+            .collect();
+
+        let mut known = HashMap::<_, usize>::new();
+        for knockout in earlier.iter().flat_map(|path| in_function(old, path)) {
+            *known.entry(knockout.identity(old)).or_default() += 1;
+        }
+        // Those outside what was written go first: of two equal statements, the new one is left.
+        let is_written = |knockout: &Knockout| match knockout.kind {
+            Kind::Statement | Kind::EarlyReturn | Kind::Await => written.iter().any(|range| holds(range, &knockout.focus)),
+            _ => written.iter().any(|range| range.start < knockout.focus.end && knockout.focus.start < range.end),
+        };
+        let mut candidates = in_function(new, &path);
+        candidates.sort_by_key(is_written);
+        candidates.retain(|knockout| match known.get_mut(&knockout.identity(new)) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                false
+            }
+            _ => is_written(knockout),
+        });
+        if let [earlier] = earlier {
+            candidates.extend(swaps::between(old, earlier[earlier.len() - 1], new, &path));
+        }
+        candidates.sort_by_key(|knockout| knockout.focus.start);
+        found.extend(candidates);
+    }
+    found
+}
+
+impl Knockout {
+    fn identity<'a>(&self, source: &'a Source) -> (Kind, Vec<&'a str>, bool) {
+        let forces_true = self.edits.iter().any(|edit| edit.text == "true");
+        (self.kind, source.meaning(&self.focus), forces_true)
+    }
+}
+
+fn functions(source: &Source) -> Vec<Vec<&Node>> {
+    let mut functions = Vec::new();
+    source.root.walk(&mut |path| {
+        let node = path[path.len() - 1];
+        if node.is_function() && !node.attributes.test_only && !node.lists.is_empty() {
+            functions.push(path.to_vec());
+        }
+        !node.attributes.test_only
+    });
+    functions
+}
+
+fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
+    let function = path[path.len() - 1];
+    let inside = &function.lists[0].range;
+    let body = inside.start - 1..inside.end + 1;
+    let Ok(block) = syntax::lex(source.slice(&body)).and_then(syntax::parse::<syn::Block>) else {
+        return Vec::new();
+    };
+    let mut finder = Finder {
+        source,
+        start: body.start,
+        place: syntax::place(path.iter().copied()),
+        found: Vec::new(),
+        value_is_unit: !source.meaning(&(function.range.start..body.start)).windows(2).any(|pair| pair == ["-", ">"]),
+    };
+    finder.visit_block(&block);
+
+    let owner = path.iter().rev().nth(1).and_then(|owner| owner.kind());
+    let is_drop = matches!(owner, Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop");
+    if is_drop && !block.stmts.iter().all(statements::only_logs) {
+        let nodes = &function.lists[0].nodes;
+        let all = nodes[0].range.start..nodes[nodes.len() - 1].range.end;
+        finder.found.retain(|knockout| knockout.edits[0].anchor != all || !knockout.edits[0].text.is_empty());
+        finder.remove(Kind::Drop, all);
+    }
+
+    let mut found = finder.found;
+    found.retain_mut(|knockout| settle(source, knockout));
+    found.sort_by_key(|knockout| knockout.focus.start);
+    found
+}
+
+/// Notes the `cfg`s that a knockout lies under. False if it lies in test code.
+fn settle(source: &Source, knockout: &mut Knockout) -> bool {
+    let mut around = Vec::new();
+    source.root.walk(&mut |path| {
+        let node = path[path.len() - 1];
+        let is_around = holds(&node.range, &knockout.focus);
+        around.extend(is_around.then_some(&node.attributes));
+        is_around
+    });
+    for edit in &mut knockout.edits {
+        edit.cfgs = around.iter().flat_map(|attributes| attributes.cfgs.clone()).collect();
+    }
+    !around.iter().any(|attributes| attributes.test_only)
+}
+
+/// Walks one function's body, which was parsed on its own.
+struct Finder<'a> {
+    source: &'a Source,
+    /// Where the body starts in the file.
+    start: usize,
+    place: String,
+    found: Vec<Knockout>,
+    /// The next block that is visited is known to give `()`, so its last expression can go too.
+    value_is_unit: bool,
+}
+
+impl Finder<'_> {
+    fn range(&self, syntax: &impl syn::spanned::Spanned) -> Range<usize> {
+        let range = syntax::range_of(syntax);
+        self.start + range.start..self.start + range.end
+    }
+
+    fn text(&self, syntax: &impl syn::spanned::Spanned) -> &str {
+        self.source.slice(&self.range(syntax))
+    }
+
+    fn push(&mut self, kind: Kind, focus: Range<usize>, edits: Vec<Edit>) {
+        let place = self.place.clone();
+        self.found.push(Knockout { kind, focus, edits, place });
+    }
+
+    fn replace(&mut self, kind: Kind, focus: Range<usize>, text: impl Into<String>) {
+        self.push(kind, focus.clone(), vec![Edit::new(focus, text)]);
+    }
+
+    fn remove(&mut self, kind: Kind, focus: Range<usize>) {
+        let edit = Edit::new(self.source.with_its_lines(&focus), "").at(&focus);
+        self.push(kind, focus, vec![edit]);
+    }
+}
+
+impl<'ast> Visit<'ast> for Finder<'_> {
+    fn visit_block(&mut self, block: &'ast syn::Block) {
+        self.block(block, false);
+    }
+
+    fn visit_expr_if(&mut self, test: &'ast syn::ExprIf) {
+        self.branch(test, false);
+    }
+
+    fn visit_expr_while(&mut self, repeat: &'ast syn::ExprWhile) {
+        self.visit_expr(&repeat.cond);
+        self.unit_block(&repeat.body);
+    }
+
+    fn visit_expr_for_loop(&mut self, repeat: &'ast syn::ExprForLoop) {
+        self.visit_expr(&repeat.expr);
+        self.unit_block(&repeat.body);
+    }
+
+    fn visit_expr_loop(&mut self, repeat: &'ast syn::ExprLoop) {
+        self.unit_block(&repeat.body);
+    }
+
+    fn visit_local_init(&mut self, init: &'ast syn::LocalInit) {
+        self.visit_expr(&init.expr);
+        if let Some((_, otherwise)) = &init.diverge
+            && let syn::Expr::Block(otherwise) = &**otherwise
+        {
+            self.block(&otherwise.block, false);
+        }
+    }
+
+    fn visit_arm(&mut self, arm: &'ast syn::Arm) {
+        if let Some((_, guard)) = &arm.guard {
+            self.force(guard, false);
+        }
+        visit::visit_arm(self, arm);
+    }
+
+    fn visit_expr_binary(&mut self, binary: &'ast syn::ExprBinary) {
+        self.operands(binary);
+    }
+
+    fn visit_expr_call(&mut self, call: &'ast syn::ExprCall) {
+        if let Some(name) = statements::callee(&call.func) {
+            self.timeout(&name, &Vec::from_iter(&call.args));
+        }
+        visit::visit_expr_call(self, call);
+    }
+
+    fn visit_expr_method_call(&mut self, call: &'ast syn::ExprMethodCall) {
+        self.timeout(&call.method.to_string(), &Vec::from_iter(&call.args));
+        visit::visit_expr_method_call(self, call);
+    }
+
+    fn visit_macro(&mut self, call: &'ast syn::Macro) {
+        self.timeouts_of_select(call);
+    }
+
+    // A nested function is walked on its own.
+    fn visit_item(&mut self, _: &'ast syn::Item) {}
+    fn visit_expr_const(&mut self, _: &'ast syn::ExprConst) {}
+}

@@ -1,0 +1,122 @@
+//! The pieces of a change to `Cargo.toml`.
+
+use std::collections::BTreeSet;
+
+use toml_edit::{DocumentMut, Item, TomlError};
+
+use super::diff::{Piece, Role};
+use super::edit::Edit;
+
+/// Added dependencies stay, deleted ones come back when needed, and a changed one is a fix. So is
+/// a changed feature, profile or patch. What only tests use, and what describes the package, stays.
+pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
+    let (before, after): (DocumentMut, DocumentMut) = (old.parse()?, new.parse()?);
+    let keys: BTreeSet<_> = settings(&before).into_iter().chain(settings(&after)).collect();
+    let mut pieces = Vec::new();
+    for key in keys {
+        let (was, is) = (get(&before, &key), get(&after, &key));
+        let acts_unnamed = matches!(&*key[0], "patch" | "profile") || key == ["features", "default"];
+        let role = match (was, is) {
+            _ if was.map(value) == is.map(value) => continue,
+            (Some(_), Some(_)) => Role::Fix,
+            _ if acts_unnamed => Role::Fix,
+            (None, _) => Role::Added,
+            (_, None) => Role::Deleted,
+        };
+        let mut reverted = after.clone();
+        set(&mut reverted, &key, was);
+        let name = &key[key.len() - 1];
+        pieces.push(Piece {
+            role,
+            edits: line_edits(new, &reverted.to_string()),
+            place: format!("Cargo.toml.{name}"),
+            defines: BTreeSet::from([name.replace('-', "_")]),
+            function: None,
+        });
+    }
+    pieces.retain(|piece| !piece.edits.is_empty());
+    Ok(pieces)
+}
+
+/// The keys of everything that may be part of a fix.
+fn settings(manifest: &DocumentMut) -> Vec<Vec<String>> {
+    const TABLES: [&[&str]; 9] = [
+        &["dependencies"],
+        &["build-dependencies"],
+        &["features"],
+        &["workspace", "dependencies"],
+        &["target", "*", "dependencies"],
+        &["target", "*", "build-dependencies"],
+        &["patch", "*"],
+        &["profile", "dev"],
+        &["profile", "release"],
+    ];
+    let mut all = Vec::new();
+    for table in TABLES {
+        let mut keys = vec![Vec::<String>::new()];
+        for step in table.iter().chain(&["*"]) {
+            let longer = |key: Vec<String>| {
+                let entries = get(manifest, &key).and_then(Item::as_table_like).into_iter().flat_map(|table| table.iter());
+                let names = entries.map(|(name, _)| name).filter(|name| *step == "*" || name == step);
+                names.map(|name| [&key[..], &[name.to_owned()]].concat()).collect::<Vec<_>>()
+            };
+            keys = keys.into_iter().flat_map(longer).collect();
+        }
+        all.extend(keys);
+    }
+    all
+}
+
+fn get<'a>(manifest: &'a DocumentMut, key: &[String]) -> Option<&'a Item> {
+    key.iter().try_fold(manifest.as_item(), |item, step| item.get(step))
+}
+
+fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
+    let Some((name, tables)) = key.split_last() else { return };
+    let mut item = manifest.as_item_mut();
+    for step in tables {
+        let mut table = toml_edit::Table::new();
+        table.set_implicit(true);
+        let Some(parent) = item.as_table_like_mut() else { return };
+        item = parent.entry(step).or_insert(Item::Table(table));
+    }
+    match (item.as_table_like_mut(), value.cloned().map(Item::into_value)) {
+        (Some(table), Some(Ok(value))) => drop(table.insert(name, Item::Value(value))),
+        (Some(table), None) => drop(table.remove(name)),
+        _ => {}
+    }
+}
+
+/// What a setting says, however it is written. The version of a path dependency says nothing.
+fn value(item: &Item) -> Option<toml::Value> {
+    let mut value = item.clone().into_value().ok()?;
+    value.decor_mut().clear();
+    let mut value = format!("value = {value}").parse::<toml::Table>().ok()?.remove("value")?;
+    if let Some(table) = value.as_table_mut() {
+        if table.contains_key("path") {
+            table.remove("version");
+        } else if table.len() == 1 && table.contains_key("version") {
+            return table.remove("version");
+        }
+    }
+    Some(value)
+}
+
+/// The edits from `text` to `wanted`, by whole lines. Line endings are no difference.
+fn line_edits(text: &str, wanted: &str) -> Vec<Edit> {
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let (have, want) = (Vec::from_iter(text.lines()), Vec::from_iter(wanted.lines()));
+    let offset = |line: usize| lines[..line].iter().map(|line| line.len()).sum::<usize>();
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let (mut edits, mut at) = (Vec::new(), 0);
+    for op in similar::capture_diff_slices(similar::Algorithm::Myers, &have, &want) {
+        let range = offset(at)..offset(at + op.old_range().len());
+        at += op.old_range().len();
+        if op.tag() != similar::DiffTag::Equal {
+            let unfinished = range.start == text.len() && !text.ends_with('\n');
+            let lines = want[op.new_range()].iter().flat_map(|line| [line, newline]);
+            edits.push(Edit::new(range, unfinished.then_some(newline).into_iter().chain(lines).collect::<String>()));
+        }
+    }
+    edits
+}

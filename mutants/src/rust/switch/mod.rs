@@ -1,0 +1,228 @@
+//! Compiling the intact and the reverted form of many mutants into one file.
+//!
+//! A region becomes `if reverted(N) { its reverted form } else { itself }`. Nothing is deleted and
+//! no line is added before the end of the file, so every line keeps its number.
+
+mod region;
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::edit::{self, Edit, Edited};
+use super::syntax::{Source, one_line};
+use region::Region;
+
+const RUNTIME: &str = include_str!("runtime.rs.in");
+
+/// Set, to anything, for every process whose switches are to be read from its environment.
+pub const SWITCHED: &str = "MISFIRE_SWITCHED";
+
+/// One mutant's edits to one file.
+#[derive(Clone, Debug)]
+pub struct Wanted<'a> {
+    /// What `MISFIRE_REVERT` and the trace call it.
+    pub name: &'a str,
+    pub edits: Vec<&'a Edit>,
+    pub form: Form,
+}
+
+/// How much of a mutant goes into the shared build. Each form includes the later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    /// Its reverted code.
+    Switch,
+    /// A call that tells which tests reach it.
+    Probe,
+    /// Bytes that tell whether it is compiled.
+    Marker,
+}
+
+/// The most that the syntax allows for these edits.
+pub fn best_form<'a>(source: &Source, edits: impl IntoIterator<Item = &'a Edit>) -> Form {
+    let form = |edit| match region::around(source, edit) {
+        None => Form::Marker,
+        Some(region) if region.holds_item => Form::Probe,
+        Some(_) => Form::Switch,
+    };
+    edits.into_iter().map(form).max().unwrap_or(Form::Switch)
+}
+
+#[derive(Debug)]
+pub struct Switched {
+    pub text: String,
+    edited: Edited,
+    /// What each edit of `edited` is.
+    inserts: Vec<Insert>,
+    sites: Vec<Site>,
+}
+
+#[derive(Debug)]
+struct Site {
+    wanted: usize,
+    region: Region,
+    edits: Vec<Edit>,
+}
+
+#[derive(Debug)]
+enum Insert {
+    /// The start of a site: where its reverted form begins in the inserted text, and that form.
+    Opening(usize, usize, Edited),
+    Closing(usize),
+    Restored(usize),
+}
+
+/// Whose fault an error at some byte of the switched text is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// It is in this mutant's reverted code, near this offset of the intact file.
+    Reverted { wanted: usize, offset: usize },
+    /// It is in this one of the restored items.
+    Restored(usize),
+    /// It is in intact code. These are the nearest mutants that may have upset it.
+    Near(Vec<usize>),
+}
+
+/// `restored` are deleted items that reverted code needs. `id` must differ from file to file.
+pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) -> Switched {
+    let module = format!("misfire_switches_{id}");
+    let sites = sites(source, wanted);
+    let mut inserts = Vec::new();
+    for (index, site) in sites.iter().enumerate() {
+        let Range { start, end } = site.region.range;
+        let path = format!("self::{}{module}", "super::".repeat(site.region.depth));
+        let call = format!("cfg!({}) && {path}::reverted({})", compiled_if(&site.edits), site.wanted);
+        let reverted = edit::apply(&source.text, start..end, &site.edits);
+        let (opening, closing) = match wanted[site.wanted].form {
+            Form::Switch => {
+                let broken = || "compile_error!(\"the reverted code does not parse\")".into();
+                let code = one_line(&reverted.text).unwrap_or_else(broken);
+                (format!("if {call} {{ {code} }} else {{ "), " }")
+            }
+            _ if site.region.is_expression => (format!("{{ let _ = {call}; "), " }"),
+            _ => (format!("let _ = {call}; "), ""),
+        };
+        let code_starts = "if  { ".len() + call.len();
+        let opens = Insert::Opening(index, code_starts, reverted);
+        // At one point: ends come first, then empty regions, then starts from the outermost in.
+        if start == end {
+            inserts.push(((start, 1, 0), opening + closing + " ", opens));
+        } else {
+            inserts.push(((start, 2, usize::MAX - end), opening, opens));
+            inserts.push(((end, 0, usize::MAX - start), closing.into(), Insert::Closing(index)));
+        }
+    }
+    for (index, item) in restored.iter().enumerate() {
+        let text = one_line(&item.text).unwrap_or_else(|| item.text.clone());
+        inserts.push(((item.range.start, 1, 0), format!(" {text} "), Insert::Restored(index)));
+    }
+    inserts.sort_by_key(|(order, ..)| *order);
+
+    let edits: Vec<_> = inserts.iter().map(|((at, ..), text, _)| Edit::new(*at..*at, text)).collect();
+    let edited = edit::apply(&source.text, 0..source.text.len(), &edits);
+    Switched {
+        text: format!("{}\n{}", edited.text, runtime(&module, wanted, !sites.is_empty())),
+        edited,
+        inserts: inserts.into_iter().map(|(.., insert)| insert).collect(),
+        sites,
+    }
+}
+
+/// The regions of all mutants, made so that any two nest or lie apart.
+fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
+    let mut sites = Vec::new();
+    for (index, mutant) in wanted.iter().enumerate().filter(|(_, mutant)| mutant.form != Form::Marker) {
+        sites.extend(mutant.edits.iter().filter_map(|edit| {
+            Some(Site {
+                wanted: index,
+                region: region::around(source, edit)?,
+                edits: vec![(*edit).clone()],
+            })
+        }));
+    }
+    let is_switch = |site: &Site| wanted[site.wanted].form == Form::Switch;
+    let mut settled = false;
+    while !std::mem::replace(&mut settled, true) {
+        sites.sort_by_key(|site| (site.region.range.start, usize::MAX - site.region.range.end));
+        let mut at = 0;
+        while at < sites.len() {
+            let mut next = at + 1;
+            while next < sites.len() && sites[next].region.range.start <= sites[at].region.range.end {
+                let (site, other) = (&sites[at], &sites[next]);
+                if site.wanted == other.wanted && site.region.meets(&other.region) {
+                    let other = sites.remove(next);
+                    sites[at].region.absorb(&other.region);
+                    sites[at].edits.extend(other.edits);
+                    settled = false;
+                    continue;
+                }
+                if is_switch(site) && is_switch(other) && site.region.crosses(&other.region) {
+                    let other = other.region.clone();
+                    sites[at].region.absorb(&other);
+                    settled = false;
+                }
+                next += 1;
+            }
+            at += 1;
+        }
+    }
+    sites
+}
+
+/// The `cfg` predicate under which at least one of `edits` is compiled.
+fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> String {
+    let mut each: Vec<_> = edits.into_iter().map(|edit| format!("all({})", edit.cfgs.join(", "))).collect();
+    each.sort();
+    each.dedup();
+    format!("any({})", each.join(", ")).replace('\n', " ")
+}
+
+/// The bytes that an executable holds if the mutant `name` is compiled into it.
+pub fn marker(name: &str) -> String {
+    format!("{MARKER}{name}\0")
+}
+
+pub const MARKER: &str = "misfire-switch:";
+
+fn runtime(module: &str, wanted: &[Wanted], is_called: bool) -> String {
+    let mut markers = String::new();
+    for (index, mutant) in wanted.iter().enumerate() {
+        let (bytes, cfg) = (marker(mutant.name), compiled_if(mutant.edits.iter().copied()));
+        let (length, bytes) = (bytes.len(), bytes.as_bytes().escape_ascii());
+        let _ = writeln!(markers, "    #[cfg({cfg})] #[used] static MARKER_{index}: [u8; {length}] = *b\"{bytes}\";");
+    }
+    if !is_called {
+        return format!("#[allow(warnings)]\nmod {module} {{\n{markers}}}\n");
+    }
+    let names: Vec<_> = wanted.iter().map(|mutant| format!("{:?}", mutant.name)).collect();
+    let (before, after) = RUNTIME.split_once("NAME_LIST").expect("the runtime lists names");
+    let fill = |text: &str| text.replace("MODULE", module).replace("COUNT", &names.len().to_string());
+    fill(before) + &names.join(", ") + &fill(after).replace("MARKERS", &markers)
+}
+
+impl Switched {
+    pub fn blame(&self, at: usize) -> Blame {
+        if at >= self.edited.text.len() {
+            return Blame::Near(self.sites.iter().map(|site| site.wanted).collect());
+        }
+        let origin = self.edited.origin(at);
+        match origin.edit.map(|(index, within)| (&self.inserts[index], within)) {
+            Some((Insert::Restored(index), _)) => Blame::Restored(*index),
+            // The braces count: a block of the wrong type is reported at them.
+            Some((Insert::Opening(site, start, reverted), within)) if within + 2 >= *start => Blame::Reverted {
+                wanted: self.sites[*site].wanted,
+                offset: reverted.origin(within.saturating_sub(*start).min(reverted.text.len())).offset,
+            },
+            Some((Insert::Opening(site, ..) | Insert::Closing(site), _)) => Blame::Near(vec![self.sites[*site].wanted]),
+            None => {
+                let those = |range: fn(&Site) -> &Range<usize>| {
+                    let near = self.sites.iter().filter(|site| range(site).contains(&origin.offset));
+                    near.map(|site| site.wanted).collect::<Vec<_>>()
+                };
+                Blame::Near(match those(|site| &site.region.range).last() {
+                    Some(innermost) => vec![*innermost],
+                    None => those(|site| &site.region.function),
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Reading Rust 2015, which `syn` does not know.
+
+use proc_macro2::{Delimiter, Group, Ident, Punct, Spacing, TokenStream, TokenTree};
+use syn::parse::Parse;
+
+use super::tokens::{is_punct, trees_of};
+
+/// Parses `stream` as today's Rust, else as Rust 2015. An error is that of the first attempt.
+pub fn parse<T: Parse>(stream: TokenStream) -> syn::Result<T> {
+    syn::parse2(stream.clone()).or_else(|error| syn::parse2(modernize(stream)).map_err(|_| error))
+}
+
+/// Escapes words that became keywords, and names the parameters that traits could leave unnamed.
+fn modernize(stream: TokenStream) -> TokenStream {
+    let mut trees: Vec<TokenTree> = stream.into_iter().collect();
+    let mut awaits_parameters = false;
+    let mut angles = 0;
+    for at in 0..trees.len() {
+        let before_word = matches!(trees.get(at + 1), Some(TokenTree::Ident(_)));
+        match &trees[at] {
+            TokenTree::Ident(word) if word == "fn" => (awaits_parameters, angles) = (before_word, 0),
+            TokenTree::Ident(word) => {
+                let name = word.to_string();
+                if matches!(&*name, "async" | "await" | "try") || name == "dyn" && !before_word {
+                    trees[at] = Ident::new_raw(&name, word.span()).into();
+                }
+            }
+            TokenTree::Group(group) => {
+                let mut inner = modernize(group.stream());
+                if awaits_parameters && angles == 0 && group.delimiter() == Delimiter::Parenthesis {
+                    awaits_parameters = false;
+                    inner = name_parameters(&Group::new(Delimiter::None, inner));
+                }
+                let mut modern = Group::new(group.delimiter(), inner);
+                modern.set_span(group.span());
+                trees[at] = modern.into();
+            }
+            _ => angles += angle_step(&trees, at),
+        }
+    }
+    trees.into_iter().collect()
+}
+
+fn angle_step(trees: &[TokenTree], at: usize) -> i32 {
+    let is_arrow = trees[..at].last().is_some_and(|tree| is_punct(tree, '-'));
+    i32::from(is_punct(&trees[at], '<')) - i32::from(is_punct(&trees[at], '>') && !is_arrow)
+}
+
+fn name_parameters(list: &Group) -> TokenStream {
+    let trees = trees_of(list);
+    let mut named = TokenStream::new();
+    let (mut start, mut angles) = (0, 0);
+    for at in 0..trees.len() {
+        angles += angle_step(&trees, at);
+        if at + 1 < trees.len() && !(angles == 0 && is_punct(&trees[at], ',')) {
+            continue;
+        }
+        let parameter: TokenStream = trees[start..=at].iter().cloned().collect();
+        let text = parameter.to_string();
+        if !text.replace("::", "").contains(':') && !text.trim_end_matches([',', ' ']).ends_with("self") {
+            named.extend([
+                TokenTree::from(Ident::new("_", trees[start].span())),
+                Punct::new(':', Spacing::Alone).into(),
+            ]);
+        }
+        named.extend(parameter);
+        start = at + 1;
+    }
+    named
+}

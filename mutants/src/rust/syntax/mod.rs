@@ -1,0 +1,139 @@
+//! A Rust file as text, tokens and an outline, all addressed by byte offsets.
+
+mod attributes;
+mod bodies;
+mod editions;
+mod items;
+mod tokens;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub use attributes::Attributes;
+pub use bodies::macro_name;
+pub use editions::parse;
+pub use tokens::{Token, is_punct, lex, one_line};
+pub use tree::{Import, ItemKind, List, ListKind, Node, holds, place};
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub text: String,
+    /// The whole file, with one list of items.
+    pub root: Node,
+    tokens: Vec<Token>,
+    line_starts: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Source {
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
+        let explain = |error: syn::Error| SyntaxError {
+            line: error.span().start().line,
+            message: error.to_string(),
+        };
+        let stream = lex(text).map_err(explain)?;
+        let mut tokens = tokens::flatten(stream.clone());
+        let mut outliner = items::Outliner {
+            text,
+            cosmetic: BTreeSet::new(),
+        };
+        let root = outliner.file(&parse(stream).map_err(explain)?);
+        for token in &mut tokens {
+            token.cosmetic |= outliner.cosmetic.contains(&token.range.start);
+        }
+        let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        Ok(Self {
+            text: text.into(),
+            root,
+            tokens,
+            line_starts: std::iter::once(0).chain(breaks).collect(),
+        })
+    }
+
+    pub fn empty() -> Self {
+        Self::parse("").expect("an empty file is valid")
+    }
+
+    pub fn slice(&self, range: &Range<usize>) -> &str {
+        &self.text[range.clone()]
+    }
+
+    pub fn tokens(&self, range: &Range<usize>) -> &[Token] {
+        let from = |at| self.tokens.partition_point(|token| token.range.start < at);
+        &self.tokens[from(range.start)..from(range.end)]
+    }
+
+    /// Equal for two stretches of code that differ only in comments, docs or formatting.
+    pub fn meaning(&self, range: &Range<usize>) -> Vec<&str> {
+        let tokens = self.tokens(range).iter().filter(|token| !token.cosmetic);
+        tokens.map(|token| self.slice(&token.range)).collect()
+    }
+
+    /// The identifiers and keywords in `range`.
+    pub fn words(&self, range: &Range<usize>) -> impl Iterator<Item = &str> {
+        let words = self.tokens(range).iter().filter(|token| token.is_word);
+        words.map(|token| self.slice(&token.range))
+    }
+
+    /// The end of the comma that follows `at`, if one does.
+    pub fn comma_after(&self, at: usize) -> Option<usize> {
+        let next = self.tokens(&(at..self.text.len())).first()?;
+        (self.slice(&next.range) == ",").then_some(next.range.end)
+    }
+
+    /// Counts from 1.
+    pub fn line_of(&self, at: usize) -> u32 {
+        self.line_starts.partition_point(|start| *start <= at) as u32
+    }
+
+    /// The first and the last line on which `range` has code, or for none, the line where it starts.
+    pub fn lines(&self, range: &Range<usize>) -> [u32; 2] {
+        match self.tokens(range) {
+            [] => [self.line_of(range.start); 2],
+            tokens => [
+                self.line_of(tokens[0].range.start),
+                self.line_of(tokens[tokens.len() - 1].range.end - 1),
+            ],
+        }
+    }
+
+    /// The blanks before `at`, if nothing else precedes it on its line.
+    pub fn indent_before(&self, at: usize) -> Option<&str> {
+        let before = &self.text[self.line_starts[self.line_of(at) as usize - 1]..at];
+        before.trim().is_empty().then_some(before)
+    }
+
+    /// What separates a neighbour from the node that starts at `at`: a new line, or a space.
+    pub fn gap_before(&self, at: usize) -> String {
+        let first_line = &self.text[..self.line_starts.get(1).copied().unwrap_or(0)];
+        let newline = if first_line.ends_with("\r\n") { "\r\n" } else { "\n" };
+        self.indent_before(at)
+            .map_or(" ".into(), |indent| format!("{newline}{indent}"))
+    }
+
+    /// `range` and, where it fills its lines, the rest of them, so that deleting it leaves no blank.
+    pub fn with_its_lines(&self, range: &Range<usize>) -> Range<usize> {
+        let rest = self.text[range.end..].split_inclusive('\n').next().unwrap_or("");
+        match self.indent_before(range.start) {
+            Some(indent) if rest.trim().is_empty() => range.start - indent.len()..range.end + rest.len(),
+            _ => range.clone(),
+        }
+    }
+}
+
+/// The identifiers in any text, be it code or a compiler's message.
+pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with(|c: char| !c.is_numeric()))
+}
+
+/// Where `syn` found a piece of syntax.
+pub fn range_of(syntax: &impl syn::spanned::Spanned) -> Range<usize> {
+    syntax.span().byte_range()
+}
