@@ -4,6 +4,8 @@
 //! binaries share their code.
 
 #[doc(hidden)]
+pub mod base;
+#[doc(hidden)]
 pub mod cargo;
 #[doc(hidden)]
 pub mod cli;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
+use serde::{Deserialize, Serialize};
 
 use super::cases::TestBinary;
 use super::workspace::{Workspace, cargo_program, folder};
@@ -54,7 +55,7 @@ pub struct Artifacts {
 /// One run of the compiler, now or in an earlier build.
 pub type Unit = Artifact;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildFailure {
     /// Empty when the compiler was not what failed.
     pub errors: Vec<CompileError>,
@@ -62,7 +63,7 @@ pub struct BuildFailure {
     pub output: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CompileError {
     /// Such as `E0425`, or a lint's name.
     pub code: Option<String>,
@@ -72,7 +73,7 @@ pub struct CompileError {
     pub spans: Vec<Span>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     /// From the workspace's root, or absolute when outside it.
     pub file: PathBuf,

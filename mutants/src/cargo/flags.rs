@@ -56,6 +56,12 @@ impl CargoArgs {
             .0
     }
 
+    /// Whether `cargo test` would run doctests, which it does only when no target is named.
+    pub fn runs_doctests(&self) -> bool {
+        let of_packages = self.packages.len() + self.exclude.len() + usize::from(self.workspace);
+        self.selection_flags().len() == of_packages
+    }
+
     /// Flags that say how to build them.
     pub fn build_flags(&self) -> Vec<OsString> {
         Flags::default()

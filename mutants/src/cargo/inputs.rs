@@ -14,6 +14,12 @@ pub(super) struct Inputs {
     /// What the compiler wrote. Cargo may report a link to it instead.
     pub output: PathBuf,
     pub sources: Vec<PathBuf>,
+    variables: Vec<String>,
+}
+
+/// The variables that `env!` and `option_env!` read in `unit`, if that can be told.
+pub fn variables_read(workspace: &Workspace, unit: &Unit) -> Option<Vec<String>> {
+    Some(Inputs::of(workspace, unit)?.variables)
 }
 
 impl Inputs {
@@ -21,10 +27,16 @@ impl Inputs {
     pub fn of(workspace: &Workspace, unit: &Unit) -> Option<Self> {
         let reported = unit.filenames.first()?.as_std_path();
         let (output, list) = with_list(reported).or_else(|| original(workspace, unit, reported))?;
-        let sources = parse(&fs::read_to_string(list).ok()?)
-            .map(|path| workspace.root.join(path))
-            .collect();
-        Some(Self { output, sources })
+        let list = fs::read_to_string(list).ok()?;
+        let sources = parse(&list).map(|path| workspace.root.join(path)).collect();
+        let read = list
+            .lines()
+            .filter_map(|line| line.strip_prefix("# env-dep:")?.split('=').next());
+        Some(Self {
+            output,
+            sources,
+            variables: read.map(Into::into).collect(),
+        })
     }
 }
 

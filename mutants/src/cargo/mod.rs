@@ -12,6 +12,6 @@ mod workspace;
 pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Span, Unit};
 pub use cases::{Listed, TestBinary, TestCase, list_tests};
 pub use in_place::{Products, build_in_place};
-pub use inputs::is_local;
-pub use stamp::Stamp;
+pub use inputs::{is_local, variables_read};
+pub use stamp::{Outside, Stamp};
 pub use workspace::{Workspace, find_manifest, folder};

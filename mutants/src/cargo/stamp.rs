@@ -39,6 +39,18 @@ struct Stored<T> {
     value: T,
 }
 
+/// Files as they were when a build read them.
+#[derive(Serialize, Deserialize)]
+pub struct Outside(Vec<(PathBuf, Option<Identity>)>);
+
+impl Outside {
+    pub fn is_unchanged(&self) -> bool {
+        self.0
+            .iter()
+            .all(|(path, then)| Identity::of(path) == *then)
+    }
+}
+
 /// Any write, rename or replacement of a file changes this.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Identity {
@@ -170,6 +182,48 @@ impl<'a> Stamp<'a> {
         let draft = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
         fs::write(&draft, serde_json::to_vec(&stored).ok()?).ok()?;
         draft.persist(path).ok().map(drop)
+    }
+
+    /// Differs whenever the flags, the environment or this program do.
+    pub fn surroundings(&self) -> &str {
+        &self.surroundings
+    }
+
+    /// What a build depends on outside `folder`, which its caller watches. `None` if that is unknown.
+    pub fn outside(
+        &self,
+        workspace: &Workspace,
+        artifacts: &Artifacts,
+        folder: &Path,
+    ) -> Option<Outside> {
+        let mut paths = self.settings_files(workspace)?;
+        for unit in artifacts.units.iter().filter(|unit| is_local(unit)) {
+            paths.extend(Inputs::of(workspace, unit)?.sources);
+        }
+        for script in &artifacts.scripts {
+            let said = fs::read_to_string(script.out_dir.with_file_name("output")).ok()?;
+            let watched = said
+                .lines()
+                .filter_map(|line| line.split_once("rerun-if-changed="));
+            paths.extend(
+                watched
+                    .map(|(_, path)| PathBuf::from(path))
+                    .filter(|path| path.is_absolute()),
+            );
+        }
+        paths.retain(|path| !path.starts_with(folder));
+        let identify = |path: PathBuf| {
+            let identity = Identity::of(&path);
+            let is_settled = identity
+                .as_ref()
+                .is_none_or(|file| file.is_surely_before(self.began));
+            (is_settled && !path.is_dir()).then_some((path, identity))
+        };
+        paths
+            .into_iter()
+            .map(identify)
+            .collect::<Option<_>>()
+            .map(Outside)
     }
 
     /// Cargo's configuration and the choice of toolchain, present or not.

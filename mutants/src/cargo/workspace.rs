@@ -43,14 +43,19 @@ pub(super) fn cargo_program() -> OsString {
 }
 
 impl Workspace {
-    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
-        if !find_manifest(dir, args).is_some_and(|path| path.is_file()) {
+    /// As [`find_manifest`], with an error that says what to do where there is none.
+    pub fn manifest(dir: &Path, args: &CargoArgs) -> Result<PathBuf> {
+        find_manifest(dir, args).filter(|path| path.is_file()).ok_or_else(|| {
             let cause = match &args.manifest_path {
                 Some(path) => format!("--manifest-path {} is not a file", path.display()),
                 None => format!("there is no Cargo.toml in {} or above it", dir.display()),
             };
-            return Err(Error::usage(cause).mend("run this in a cargo project, name its Cargo.toml with --manifest-path, or give a test command after `--`"));
-        }
+            Error::usage(cause).mend("run this in a cargo project, name its Cargo.toml with --manifest-path, or give a test command after `--`")
+        })
+    }
+
+    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
+        Self::manifest(dir, args)?;
         let mut tool = Tool::new(cargo_program(), dir)
             .args([
                 "metadata",

@@ -6,6 +6,7 @@ pub mod merge;
 pub mod output;
 pub mod prove;
 pub mod run;
+pub mod rust;
 pub mod selection;
 
 use std::ffi::OsString;

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::any_language::ChangeArgs;
 use super::output::Output;
+use super::rust::RustArgs;
 use super::selection::{CargoArgs, TestFilter};
 use crate::error::{Error, Exit, Result};
 use crate::report::Shard;
@@ -53,6 +54,9 @@ pub struct ProveArgs {
     pub change: ChangeArgs,
 
     #[command(flatten)]
+    pub rust: RustArgs,
+
+    #[command(flatten)]
     pub filter: TestFilter,
 
     #[command(flatten)]
@@ -68,7 +72,8 @@ Examples:
   misfire prove                              every guard! of this package
   misfire prove --guard drain-cap --runs 100
   misfire prove --base main                  which new tests fail without this branch's fix
-  misfire prove --base main -- pytest -x     the same, in any language";
+  misfire prove --base main -- pytest -x     the same, in any language
+  misfire prove --function Pool::close       which of its safeguards no test needs";
 
 fn at_least_one(text: &str) -> Result<u32, String> {
     text.parse()

@@ -1,7 +1,7 @@
 //! `misfire prove -- COMMAND`: proof for any language, with a command's exit status as the test.
 
 mod changed_tests;
-mod hunks;
+pub mod hunks;
 mod junit;
 mod lab;
 pub mod names;

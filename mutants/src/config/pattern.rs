@@ -9,6 +9,7 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pattern {
+    written: String,
     glob: glob::Pattern,
     /// How many `../` it starts with.
     climbs: usize,
@@ -17,6 +18,10 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    pub fn as_str(&self) -> &str {
+        &self.written
+    }
+
     /// Whether the pattern, written in `folder`, names `file` or a folder that holds it.
     pub fn matches(&self, folder: &Path, file: &Path) -> bool {
         let options = MatchOptions {
@@ -52,6 +57,7 @@ impl FromStr for Pattern {
             ));
         }
         Ok(Pattern {
+            written: text.into(),
             glob: glob::Pattern::new(rest).map_err(|error| format!("{text:?}: {}", error.msg))?,
             climbs: text[..text.len() - rest.len()].matches("../").count(),
             anchored: text.contains('/'),

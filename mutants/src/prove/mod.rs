@@ -16,7 +16,10 @@ pub fn prove(args: &ProveArgs) -> Result<Report> {
 
     // Each source of guards adds its own, and the tests that it ran.
     if args.command.is_empty() {
-        code::prove(&session, &mut report)?;
+        let may_hold_guards = crate::base::prove(&session, &mut report)?;
+        if may_hold_guards {
+            code::prove(&session, &mut report)?;
+        }
     } else if args.base.is_some()
         || session.config.has_guards()
         || !code::prove_by_command(&session, &mut report)?

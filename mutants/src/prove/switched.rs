@@ -195,9 +195,9 @@ impl Baseline {
         }
         let named: Vec<_> = pairs
             .iter()
-            .map(|&(test, guard)| (test, guards[guard].name.as_str()))
+            .map(|&(test, guard)| (test, guards[guard].name.as_str(), runs))
             .collect();
-        let tallies = self.revert(session, &named)?;
+        let tallies = self.revert(session, &named, str::to_owned)?;
         for ((test, guard), tally) in pairs.into_iter().zip(tallies) {
             guards[guard].add_runs(self.tests[test].id().clone(), tally);
         }
@@ -212,21 +212,27 @@ impl Baseline {
         Ok(())
     }
 
-    /// Runs each test of `pairs` without the guard beside it.
+    /// Runs each test of `pairs` without the guard beside it, as often as it says. `shown` gives a
+    /// guard's name for people.
     ///
     /// A control follows each revert: one more intact run. Failures that come of what an earlier run
     /// left behind, or of a machine in trouble, meet the control too, and then the test pins nothing.
-    fn revert(&mut self, session: &Session, pairs: &[(usize, &str)]) -> Result<Vec<Tally>> {
+    pub fn revert(
+        &mut self,
+        session: &Session,
+        pairs: &[(usize, &str, u32)],
+        shown: impl Fn(&str) -> String + Sync,
+    ) -> Result<Vec<Tally>> {
         let trials: Vec<_> = self
             .tests
             .iter()
             .map(|test| test.limited(session))
             .collect();
-        let series = pairs.iter().flat_map(|&(test, guard)| {
+        let series = pairs.iter().flat_map(|&(test, guard, runs)| {
             let runs = if self.tests[test].never_passes() {
                 0
             } else {
-                session.args.runs
+                runs
             };
             [(Some(guard), runs), (None, u32::from(runs > 1))].map(|(revert, runs)| Series {
                 trial: &trials[test],
@@ -236,17 +242,22 @@ impl Baseline {
         });
         let series: Vec<_> = series.collect();
         let mut tallies = vec![Tally::default(); pairs.len()];
-        session.runner.run_series("Reverting", &series, |at, mut run| {
-            let ((test, guard), tally) = (pairs[at / 2], &mut tallies[at / 2]);
-            if series[at].revert.is_some() {
-                tally.leaked += u32::from(run.leaked);
-                tally.record(due_to_revert(run, guard));
-            } else if run.result != RunResult::Passed {
-                let when = format!("that was just after the runs without {guard}, which may leave something behind");
-                remark(&mut run, &when);
-                self.tests[test].intact.record(run);
-            }
-        })?;
+        session
+            .runner
+            .run_series("Reverting", &series, |at, mut run| {
+                let ((test, guard, _), tally) = (pairs[at / 2], &mut tallies[at / 2]);
+                if series[at].revert.is_some() {
+                    tally.leaked += u32::from(run.leaked);
+                    tally.record(due_to_revert(run, guard));
+                } else if run.result != RunResult::Passed {
+                    let when = format!(
+                        "that was just after the runs without {}, which may leave something behind",
+                        shown(guard)
+                    );
+                    remark(&mut run, &when);
+                    self.tests[test].intact.record(run);
+                }
+            })?;
         Ok(tallies)
     }
 

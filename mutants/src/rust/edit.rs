@@ -26,6 +26,14 @@ impl Edit {
         }
     }
 
+    /// Where its text is, once it is applied.
+    pub fn place(&self) -> Place {
+        Place {
+            is_reverted: true,
+            ..self.range.clone().into()
+        }
+    }
+
     pub fn at(self, anchor: &Range<usize>) -> Self {
         Self {
             anchor: anchor.clone(),
@@ -56,9 +64,19 @@ pub struct Origin {
 ///
 /// Insertions at one point keep their order. An edit inside another's range is void: there is
 /// nothing to revert in a function that is removed.
-pub fn apply<'a>(text: &str, within: Range<usize>, edits: impl IntoIterator<Item = &'a Edit>) -> Edited {
+pub fn apply<'a>(
+    text: &str,
+    within: Range<usize>,
+    edits: impl IntoIterator<Item = &'a Edit>,
+) -> Edited {
     let mut edits: Vec<_> = edits.into_iter().enumerate().collect();
-    edits.sort_by_key(|(_, edit)| (edit.range.start, !edit.range.is_empty(), usize::MAX - edit.range.end));
+    edits.sort_by_key(|(_, edit)| {
+        (
+            edit.range.start,
+            !edit.range.is_empty(),
+            usize::MAX - edit.range.end,
+        )
+    });
     let mut edited = Edited {
         start: within.start,
         ..Edited::default()
@@ -67,7 +85,11 @@ pub fn apply<'a>(text: &str, within: Range<usize>, edits: impl IntoIterator<Item
     for (index, edit) in edits {
         // A deletion also takes the blanks around it, which a neighbour's edit may touch.
         let is_void = edit.anchor.start.max(edit.range.start) < read
-            && edited.placed.last().is_some_and(|(_, last, _)| !text[edit.range.start.max(last.start)..read].trim().is_empty());
+            && edited.placed.last().is_some_and(|(_, last, _)| {
+                !text[edit.range.start.max(last.start)..read]
+                    .trim()
+                    .is_empty()
+            });
         if is_void {
             continue;
         }
@@ -82,7 +104,35 @@ pub fn apply<'a>(text: &str, within: Range<usize>, edits: impl IntoIterator<Item
     edited
 }
 
+/// A stretch of edited text, in terms of the intact file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub start: usize,
+    pub end: usize,
+    /// It starts in text that an edit wrote.
+    pub is_reverted: bool,
+}
+
+impl From<Range<usize>> for Place {
+    fn from(Range { start, end }: Range<usize>) -> Self {
+        Self {
+            start,
+            end,
+            is_reverted: false,
+        }
+    }
+}
+
 impl Edited {
+    pub fn place(&self, bytes: &Range<usize>) -> Place {
+        let [start, end] = [bytes.start, bytes.end].map(|at| self.origin(at.min(self.text.len())));
+        Place {
+            start: start.offset,
+            end: end.offset.max(start.offset),
+            is_reverted: start.edit.is_some(),
+        }
+    }
+
     pub fn origin(&self, at: usize) -> Origin {
         let before = self.placed.partition_point(|(_, _, now)| now.start <= at);
         let (offset, edit) = match self.placed[..before].last() {

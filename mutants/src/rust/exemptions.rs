@@ -17,19 +17,35 @@ pub struct Exemption {
 pub fn exemptions(source: &Source) -> Result<Vec<Exemption>, SyntaxError> {
     let mut found = Vec::new();
     for (at, _) in source.text.match_indices("misfire:") {
-        let Some(before) = source.text[..at].trim_end_matches([' ', '\t']).strip_suffix("//") else {
+        let Some(before) = source.text[..at]
+            .trim_end_matches([' ', '\t'])
+            .strip_suffix("//")
+        else {
             continue;
         };
         let start = before.len();
-        let earlier = source.tokens(&(0..start)).last().map_or(0, |token| token.range.end);
-        let on_its_line = source.text[earlier.min(start)..start].rsplit('\n').next().unwrap_or("");
+        let earlier = source
+            .tokens(&(0..start))
+            .last()
+            .map_or(0, |token| token.range.end);
+        let on_its_line = source.text[earlier.min(start)..start]
+            .rsplit('\n')
+            .next()
+            .unwrap_or("");
         // Inside a string, a doc comment or another comment, it is only text.
         if earlier > start || on_its_line.contains("//") || before.ends_with('/') {
             continue;
         }
         let line = source.line_of(at);
-        let comment = source.text[at + "misfire:".len()..].lines().next().unwrap_or("").trim();
-        let Some(reason) = comment.strip_prefix("skip").filter(|rest| !rest.starts_with(char::is_alphanumeric)) else {
+        let comment = source.text[at + "misfire:".len()..]
+            .lines()
+            .next()
+            .unwrap_or("")
+            .trim();
+        let Some(reason) = comment
+            .strip_prefix("skip")
+            .filter(|rest| !rest.starts_with(char::is_alphanumeric))
+        else {
             continue;
         };
         let reason = reason.trim_start_matches([' ', '\t', ':', ',', '-']);

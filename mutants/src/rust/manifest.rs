@@ -11,28 +11,31 @@ use super::edit::Edit;
 /// a changed feature, profile or patch. What only tests use, and what describes the package, stays.
 pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
     let (before, after): (DocumentMut, DocumentMut) = (old.parse()?, new.parse()?);
-    let keys: BTreeSet<_> = settings(&before).into_iter().chain(settings(&after)).collect();
+    let keys: BTreeSet<_> = settings(&before)
+        .into_iter()
+        .chain(settings(&after))
+        .collect();
     let mut pieces = Vec::new();
     for key in keys {
         let (was, is) = (get(&before, &key), get(&after, &key));
-        let acts_unnamed = matches!(&*key[0], "patch" | "profile") || key == ["features", "default"];
+        let acts_unnamed =
+            matches!(&*key[0], "patch" | "profile") || key == ["features", "default"];
         let role = match (was, is) {
             _ if was.map(value) == is.map(value) => continue,
-            (Some(_), Some(_)) => Role::Fix,
             _ if acts_unnamed => Role::Fix,
+            (Some(was), Some(is)) if only_gained_features(was, is) => Role::Added,
+            (Some(_), Some(_)) => Role::Fix,
             (None, _) => Role::Added,
             (_, None) => Role::Deleted,
         };
         let mut reverted = after.clone();
         set(&mut reverted, &key, was);
         let name = &key[key.len() - 1];
-        pieces.push(Piece {
+        pieces.push(Piece::new(
             role,
-            edits: line_edits(new, &reverted.to_string()),
-            place: format!("Cargo.toml.{name}"),
-            defines: BTreeSet::from([name.replace('-', "_")]),
-            function: None,
-        });
+            line_edits(new, &reverted.to_string()),
+            [name.replace('-', "_")],
+        ));
     }
     pieces.retain(|piece| !piece.edits.is_empty());
     Ok(pieces)
@@ -56,9 +59,16 @@ fn settings(manifest: &DocumentMut) -> Vec<Vec<String>> {
         let mut keys = vec![Vec::<String>::new()];
         for step in table.iter().chain(&["*"]) {
             let longer = |key: Vec<String>| {
-                let entries = get(manifest, &key).and_then(Item::as_table_like).into_iter().flat_map(|table| table.iter());
-                let names = entries.map(|(name, _)| name).filter(|name| *step == "*" || name == step);
-                names.map(|name| [&key[..], &[name.to_owned()]].concat()).collect::<Vec<_>>()
+                let entries = get(manifest, &key)
+                    .and_then(Item::as_table_like)
+                    .into_iter()
+                    .flat_map(|table| table.iter());
+                let names = entries
+                    .map(|(name, _)| name)
+                    .filter(|name| *step == "*" || name == step);
+                names
+                    .map(|name| [&key[..], &[name.to_owned()]].concat())
+                    .collect::<Vec<_>>()
             };
             keys = keys.into_iter().flat_map(longer).collect();
         }
@@ -68,19 +78,27 @@ fn settings(manifest: &DocumentMut) -> Vec<Vec<String>> {
 }
 
 fn get<'a>(manifest: &'a DocumentMut, key: &[String]) -> Option<&'a Item> {
-    key.iter().try_fold(manifest.as_item(), |item, step| item.get(step))
+    key.iter()
+        .try_fold(manifest.as_item(), |item, step| item.get(step))
 }
 
 fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
-    let Some((name, tables)) = key.split_last() else { return };
+    let Some((name, tables)) = key.split_last() else {
+        return;
+    };
     let mut item = manifest.as_item_mut();
     for step in tables {
         let mut table = toml_edit::Table::new();
         table.set_implicit(true);
-        let Some(parent) = item.as_table_like_mut() else { return };
+        let Some(parent) = item.as_table_like_mut() else {
+            return;
+        };
         item = parent.entry(step).or_insert(Item::Table(table));
     }
-    match (item.as_table_like_mut(), value.cloned().map(Item::into_value)) {
+    match (
+        item.as_table_like_mut(),
+        value.cloned().map(Item::into_value),
+    ) {
         (Some(table), Some(Ok(value))) => drop(table.insert(name, Item::Value(value))),
         (Some(table), None) => drop(table.remove(name)),
         _ => {}
@@ -91,7 +109,10 @@ fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
 fn value(item: &Item) -> Option<toml::Value> {
     let mut value = item.clone().into_value().ok()?;
     value.decor_mut().clear();
-    let mut value = format!("value = {value}").parse::<toml::Table>().ok()?.remove("value")?;
+    let mut value = format!("value = {value}")
+        .parse::<toml::Table>()
+        .ok()?
+        .remove("value")?;
     if let Some(table) = value.as_table_mut() {
         if table.contains_key("path") {
             table.remove("version");
@@ -100,6 +121,26 @@ fn value(item: &Item) -> Option<toml::Value> {
         }
     }
     Some(value)
+}
+
+/// Features add to what a dependency offers, and a new test may need them.
+fn only_gained_features(was: &Item, is: &Item) -> bool {
+    let split = |item| match value(item)? {
+        toml::Value::Array(features) => Some((toml::Table::new(), features)),
+        toml::Value::Table(mut table) => {
+            let features = table
+                .remove("features")
+                .and_then(|list| list.as_array().cloned());
+            Some((table, features.unwrap_or_default()))
+        }
+        version => Some((
+            toml::Table::from_iter([("version".to_owned(), version)]),
+            Vec::new(),
+        )),
+    };
+    split(was).zip(split(is)).is_some_and(|(was, is)| {
+        was.0 == is.0 && was.1.iter().all(|feature| is.1.contains(feature))
+    })
 }
 
 /// The edits from `text` to `wanted`, by whole lines. Line endings are no difference.
@@ -115,7 +156,14 @@ fn line_edits(text: &str, wanted: &str) -> Vec<Edit> {
         if op.tag() != similar::DiffTag::Equal {
             let unfinished = range.start == text.len() && !text.ends_with('\n');
             let lines = want[op.new_range()].iter().flat_map(|line| [line, newline]);
-            edits.push(Edit::new(range, unfinished.then_some(newline).into_iter().chain(lines).collect::<String>()));
+            edits.push(Edit::new(
+                range,
+                unfinished
+                    .then_some(newline)
+                    .into_iter()
+                    .chain(lines)
+                    .collect::<String>(),
+            ));
         }
     }
     edits

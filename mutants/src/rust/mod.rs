@@ -2,6 +2,7 @@
 
 pub mod changed_tests;
 pub mod diff;
+pub mod doctests;
 pub mod edit;
 pub mod exemptions;
 pub mod knockouts;

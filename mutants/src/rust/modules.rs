@@ -37,9 +37,15 @@ pub fn locate(
         for (root, file) in roots.iter().enumerate() {
             let file = tidy(file);
             let folder = file.parent().unwrap_or(&file);
-            let is_near = |path: &PathBuf| *path == file || path.starts_with(folder) && !roots.contains(&&**path);
+            let is_near = |path: &PathBuf| {
+                *path == file || path.starts_with(folder) && !roots.contains(&&**path)
+            };
             if thorough || wanted.iter().any(is_near) {
-                let membership = Membership { root, module: Vec::new(), test_only: false };
+                let membership = Membership {
+                    root,
+                    module: Vec::new(),
+                    test_only: false,
+                };
                 search.file(&file, folder, membership);
             }
         }
@@ -62,18 +68,32 @@ struct Search<'a> {
 impl Search<'_> {
     /// `folder` is where the file's own modules are.
     fn file(&mut self, file: &Path, folder: &Path, mut membership: Membership) {
-        let leads_on = self.thorough || self.wanted.iter().any(|path| path == file || path.starts_with(folder));
+        let leads_on = self.thorough
+            || self
+                .wanted
+                .iter()
+                .any(|path| path == file || path.starts_with(folder));
         if !leads_on || self.open.iter().any(|open| open == file) {
             return;
         }
         let source = (self.read)(file);
-        membership.test_only |= source.as_ref().is_some_and(|source| source.root.attributes.test_only);
+        membership.test_only |= source
+            .as_ref()
+            .is_some_and(|source| source.root.attributes.test_only);
         if self.wanted.contains(file) {
-            self.found.entry(file.into()).or_default().push(membership.clone());
+            self.found
+                .entry(file.into())
+                .or_default()
+                .push(membership.clone());
         }
         if let Some(source) = source {
             self.open.push(file.into());
-            self.items(&source.root, file.parent().unwrap_or(folder), folder, &membership);
+            self.items(
+                &source.root,
+                file.parent().unwrap_or(folder),
+                folder,
+                &membership,
+            );
             self.open.pop();
         }
     }
@@ -84,7 +104,11 @@ impl Search<'_> {
             let mut membership = outer.clone();
             membership.test_only |= node.attributes.test_only;
             let name = node.name().trim_start_matches("r#");
-            let paths = node.attributes.paths.iter().map(|path| tidy(&base.join(path)));
+            let paths = node
+                .attributes
+                .paths
+                .iter()
+                .map(|path| tidy(&base.join(path)));
             match node.kind() {
                 Some(ItemKind::MacroCall) => self.items(node, base, folder, &membership),
                 Some(ItemKind::Module { inline }) => {

@@ -13,6 +13,7 @@ mod survey;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod version;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -46,6 +47,7 @@ pub struct Scratch {
     options: Options,
     original: PathBuf,
     root: PathBuf,
+    version: u64,
     /// For each edited path in the copy, what was there before.
     intact: BTreeMap<PathBuf, Option<files::Content>>,
 }
@@ -59,13 +61,14 @@ impl Scratch {
             .filter(|repo| looks_after(repo, &dir));
         let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
         let slot = Slot::claim(options.home.as_deref(), &original)?;
-        let mirror = refresh(&original, repo.as_ref(), options, &slot)?;
+        let (mirror, version) = refresh(&original, repo.as_ref(), options, &slot)?;
         Ok(Scratch {
             root: mirror.path(&original),
             options: options.clone(),
             intact: BTreeMap::new(),
             slot,
             mirror,
+            version,
             original,
             repo,
         })
@@ -74,13 +77,23 @@ impl Scratch {
     /// Undoes all edits, and also whatever builds and tests have done to the copy.
     pub fn reset(&mut self) -> Result<(), ScratchError> {
         self.restore()?;
-        self.mirror = refresh(
+        (self.mirror, self.version) = refresh(
             &self.original,
             self.repo.as_ref(),
             &self.options,
             &self.slot,
         )?;
         Ok(())
+    }
+
+    /// Differs whenever any of the user's files that have a copy does.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The commit that the user has checked out, if any.
+    pub fn head(&self) -> Option<String> {
+        self.repo.as_ref()?.head()
     }
 
     /// The top of the user's tree.
@@ -157,11 +170,12 @@ fn refresh(
     repo: Option<&Repo>,
     options: &Options,
     slot: &Slot,
-) -> Result<Mirror, ScratchError> {
+) -> Result<(Mirror, u64), ScratchError> {
     let survey = survey::take(original, repo, options, slot)?;
     let mirror = Mirror::new(slot.tree(), survey.roots.clone());
+    let version = version::of(&survey);
     sync::sync(&survey, &mirror, slot)?;
-    Ok(mirror)
+    Ok((mirror, version))
 }
 
 /// The folder that [`Scratch::open`] copies for `dir`.

@@ -19,16 +19,25 @@ const ALIKE: f64 = 0.5;
 const MOST_PAIRS: usize = 40_000;
 
 /// The steps from `old` to `new`, given each node's tokens. Equal nodes yield none.
-pub fn align(old: &[Vec<&str>], new: &[Vec<&str>], may_pair: impl Fn(usize, usize) -> bool) -> Vec<Step> {
+pub fn align(
+    old: &[Vec<&str>],
+    new: &[Vec<&str>],
+    may_pair: impl Fn(usize, usize) -> bool,
+) -> Vec<Step> {
     let mut runs: Vec<(Range<usize>, Range<usize>)> = Vec::new();
     // The diff's own offsets for the empty side of a step are not reliable, so they are counted here.
     let (mut old_at, mut new_at) = (0, 0);
     for op in capture_diff_slices(Algorithm::Myers, old, new) {
-        let (olds, news) = (old_at..old_at + op.old_range().len(), new_at..new_at + op.new_range().len());
+        let (olds, news) = (
+            old_at..old_at + op.old_range().len(),
+            new_at..new_at + op.new_range().len(),
+        );
         (old_at, new_at) = (olds.end, news.end);
         match runs.last_mut() {
             _ if matches!(op, DiffOp::Equal { .. }) => {}
-            Some(last) if (last.0.end, last.1.end) == (olds.start, news.start) => (last.0.end, last.1.end) = (old_at, new_at),
+            Some(last) if (last.0.end, last.1.end) == (olds.start, news.start) => {
+                (last.0.end, last.1.end) = (old_at, new_at)
+            }
             _ => runs.push((olds, news)),
         }
     }
@@ -54,7 +63,11 @@ pub fn align(old: &[Vec<&str>], new: &[Vec<&str>], may_pair: impl Fn(usize, usiz
 }
 
 /// The pairs, in order on both sides, whose likeness has the greatest sum.
-fn best_pairs(olds: Range<usize>, news: Range<usize>, score: impl Fn(usize, usize) -> f64) -> Vec<(usize, usize)> {
+fn best_pairs(
+    olds: Range<usize>,
+    news: Range<usize>,
+    score: impl Fn(usize, usize) -> f64,
+) -> Vec<(usize, usize)> {
     if olds.len() * news.len() > MOST_PAIRS {
         return Vec::new();
     }
@@ -62,7 +75,11 @@ fn best_pairs(olds: Range<usize>, news: Range<usize>, score: impl Fn(usize, usiz
     for i in (0..olds.len()).rev() {
         for j in (0..news.len()).rev() {
             let score = score(olds.start + i, news.start + j);
-            let paired = if score >= ALIKE { score + best[i + 1][j + 1] } else { 0.0 };
+            let paired = if score >= ALIKE {
+                score + best[i + 1][j + 1]
+            } else {
+                0.0
+            };
             best[i][j] = paired.max(best[i + 1][j]).max(best[i][j + 1]);
         }
     }
@@ -98,5 +115,9 @@ pub fn likeness(a: &[&str], b: &[&str]) -> f64 {
         (i, j) = (i + usize::from(x <= y), j + usize::from(y <= x));
     }
     let share = 2.0 * common as f64 / (a.len() + b.len()).max(1) as f64;
-    if same_head { ALIKE + share / 2.0 } else { share }
+    if same_head {
+        ALIKE + share / 2.0
+    } else {
+        share
+    }
 }

@@ -23,7 +23,10 @@ impl<'a> Differ<'a> {
         let (old_frame, new_frame) = (frame(old), frame(new));
         let mut edits: Vec<_> = (old_frame.iter().zip(&new_frame))
             .filter_map(|(old, new)| self.smallest_edit(old, new))
-            .map(|edit| Edit { binds: old.binds, ..edit.at(&new.range) })
+            .map(|edit| Edit {
+                binds: old.binds,
+                ..edit.at(&new.range)
+            })
             .collect();
         // An arm that loses its braces needs a comma.
         let has_comma = |source: &Source, node: &Node| source.comma_after(node.range.end).is_some();
@@ -37,10 +40,17 @@ impl<'a> Differ<'a> {
                 Some(_) => self.role_of_heading(&old_frame, &new_frame),
                 None => Role::Fix,
             };
-            self.push(role, edits, None, self.defined_here());
+            self.push(role, edits, self.defined_here());
             // Where the `cfg` itself changed, one of the two versions may be compiled without the other.
-            for edit in self.pieces.last_mut().into_iter().flat_map(|piece| &mut piece.edits) {
-                edit.cfgs.retain(|cfg| old.attributes.cfgs.contains(cfg) || !new.attributes.cfgs.contains(cfg));
+            for edit in self
+                .pieces
+                .last_mut()
+                .into_iter()
+                .flat_map(|piece| &mut piece.edits)
+            {
+                edit.cfgs.retain(|cfg| {
+                    old.attributes.cfgs.contains(cfg) || !new.attributes.cfgs.contains(cfg)
+                });
             }
         }
         if same_shape {
@@ -74,11 +84,14 @@ impl<'a> Differ<'a> {
             return None;
         }
         let (olds, news) = (self.old.tokens(old), self.new.tokens(new));
-        let same = |i: usize, j: usize| self.old.slice(&olds[i].range) == self.new.slice(&news[j].range);
+        let same =
+            |i: usize, j: usize| self.old.slice(&olds[i].range) == self.new.slice(&news[j].range);
         // One token stays on each side, to carry the spacing.
         let most = olds.len().min(news.len()).saturating_sub(1);
         let front = (0..most).take_while(|&i| same(i, i)).count();
-        let back = (1..=most - front).take_while(|&i| same(olds.len() - i, news.len() - i)).count();
+        let back = (1..=most - front)
+            .take_while(|&i| same(olds.len() - i, news.len() - i))
+            .count();
         let span = |tokens: &[crate::rust::syntax::Token], all: &Range<usize>| match most {
             0 if tokens.is_empty() => all.end..all.end,
             _ => tokens[front].range.start..tokens[tokens.len() - back - 1].range.end,
@@ -99,11 +112,19 @@ impl<'a> Differ<'a> {
     fn sequence(&mut self, old: &'a List, new: &'a List) {
         let ordered = |list: &'a List| -> Vec<&'a Node> {
             let nodes = list.nodes.iter();
-            nodes.filter(|node| node.item.is_none() && !node.attributes.test_only).collect()
+            nodes
+                .filter(|node| node.item.is_none() && !node.attributes.test_only)
+                .collect()
         };
         let (olds, news) = (ordered(old), ordered(new));
-        let old_tokens: Vec<_> = olds.iter().map(|node| self.old.meaning(&node.range)).collect();
-        let new_tokens: Vec<_> = news.iter().map(|node| self.new.meaning(&node.range)).collect();
+        let old_tokens: Vec<_> = olds
+            .iter()
+            .map(|node| self.old.meaning(&node.range))
+            .collect();
+        let new_tokens: Vec<_> = news
+            .iter()
+            .map(|node| self.new.meaning(&node.range))
+            .collect();
         let moved = |tokens| old_tokens.contains(tokens) && new_tokens.contains(tokens);
         let may_pair = |i: usize, j: usize| {
             let same_member = || member_name(self.old, olds[i]) == member_name(self.new, news[j]);
@@ -124,10 +145,14 @@ impl<'a> Differ<'a> {
                 Step::Edited(i, j) => self.node(olds[i], news[j]),
                 Step::Replaced(gone, came) => {
                     let shares = |a: &Range<usize>, b: &Range<usize>| {
-                        old_tokens[a.clone()].iter().any(|tokens| new_tokens[b.clone()].contains(tokens))
+                        old_tokens[a.clone()]
+                            .iter()
+                            .any(|tokens| new_tokens[b.clone()].contains(tokens))
                     };
                     let linked = groups.extract_if(.., |group| {
-                        group.iter().any(|(a, b)| shares(a, &came) || shares(&gone, b))
+                        group
+                            .iter()
+                            .any(|(a, b)| shares(a, &came) || shares(&gone, b))
                     });
                     let mut group: Vec<_> = linked.flatten().collect();
                     group.push((gone, came));
@@ -136,11 +161,20 @@ impl<'a> Differ<'a> {
             }
         }
         for group in groups {
-            let edits = group.iter().flat_map(|(gone, came)| self.replacement(&olds[gone.clone()], new, &news, came)).collect();
-            let gone: Vec<_> = group.iter().flat_map(|(gone, _)| &olds[gone.clone()]).collect();
-            let came: Vec<_> = group.iter().flat_map(|(_, came)| &news[came.clone()]).collect();
+            let edits = group
+                .iter()
+                .flat_map(|(gone, came)| self.replacement(&olds[gone.clone()], new, &news, came))
+                .collect();
+            let gone: Vec<_> = group
+                .iter()
+                .flat_map(|(gone, _)| &olds[gone.clone()])
+                .collect();
+            let came: Vec<_> = group
+                .iter()
+                .flat_map(|(_, came)| &news[came.clone()])
+                .collect();
             if new.kind != ListKind::Members {
-                self.push(Role::Fix, edits, None, BTreeSet::new());
+                self.push(Role::Fix, edits, BTreeSet::new());
                 continue;
             }
             let gone = BTreeSet::from_iter(gone.iter().map(|node| member_name(self.old, node)));
@@ -152,33 +186,57 @@ impl<'a> Differ<'a> {
                 _ => Role::Fix,
             };
             let owner = self.path.last().map(|node| node.name().to_owned());
-            self.push(role, edits, None, gone.into_iter().chain(came).chain(owner).collect());
+            self.push(role, edits, gone.into_iter().chain(came).collect());
+            if let Some(piece) = self.pieces.last_mut() {
+                piece.owner = owner;
+            }
         }
     }
 
     /// The edits that put `gone` in the place of `news[came]`. Items and test code among them stay.
-    fn replacement(&self, gone: &[&Node], list: &List, news: &[&Node], came: &Range<usize>) -> Vec<Edit> {
+    fn replacement(
+        &self,
+        gone: &[&Node],
+        list: &List,
+        news: &[&Node],
+        came: &Range<usize>,
+    ) -> Vec<Edit> {
         let commas = list.kind != ListKind::Statements;
         let comma = if commas { "," } else { "" };
         let (before, after) = (news[..came.start].last(), news.get(came.end));
         let came = &news[came.clone()];
         let neighbour = came.first().or(after).or(before);
         let gap = neighbour.map_or(" ".into(), |node| self.new.gap_before(node.range.start));
-        let text = Vec::from_iter(gone.iter().map(|node| self.old.slice(&node.range))).join(&format!("{comma}{gap}"));
+        let text = Vec::from_iter(gone.iter().map(|node| self.old.slice(&node.range)))
+            .join(&format!("{comma}{gap}"));
 
         let with_comma = |node: &Node| {
             let end = self.new.comma_after(node.range.end).filter(|_| commas);
             node.range.start..end.unwrap_or(node.range.end)
         };
-        let delete = |node: &&Node| Edit::new(self.new.with_its_lines(&with_comma(node)), "").at(&node.range);
+        let delete = |node: &&Node| {
+            Edit::new(self.new.with_its_lines(&with_comma(node)), "").at(&node.range)
+        };
         let mut edits: Vec<_> = came.iter().map(delete).collect();
         match (came.first(), before, after) {
             _ if gone.is_empty() => {}
-            (Some(first), ..) => edits[0] = Edit::new(with_comma(first), text + comma).at(&first.range),
-            (None, _, Some(next)) => edits.push(Edit::new(next.range.start..next.range.start, text + comma + &gap)),
-            (None, Some(last), None) => edits.push(Edit::new(last.range.end..last.range.end, format!("{comma}{gap}{text}"))),
+            (Some(first), ..) => {
+                edits[0] = Edit::new(with_comma(first), text + comma).at(&first.range)
+            }
+            (None, _, Some(next)) => edits.push(Edit::new(
+                next.range.start..next.range.start,
+                text + comma + &gap,
+            )),
+            (None, Some(last), None) => edits.push(Edit::new(
+                last.range.end..last.range.end,
+                format!("{comma}{gap}{text}"),
+            )),
             (None, None, None) => {
-                let end = list.nodes.last().filter(|_| !commas).map_or(list.range.start, |last| last.range.end);
+                let end = list
+                    .nodes
+                    .last()
+                    .filter(|_| !commas)
+                    .map_or(list.range.start, |last| last.range.end);
                 edits.push(Edit::new(end..end, format!(" {text}{comma} ")));
             }
         }
@@ -196,8 +254,13 @@ impl<'a> Differ<'a> {
 
 /// The stretches of a node that lie before, between and after its lists.
 fn frame(node: &Node) -> Vec<Range<usize>> {
-    let starts = std::iter::once(node.range.start).chain(node.lists.iter().map(|list| list.range.end));
-    let ends = node.lists.iter().map(|list| list.range.start).chain([node.range.end]);
+    let starts =
+        std::iter::once(node.range.start).chain(node.lists.iter().map(|list| list.range.end));
+    let ends = node
+        .lists
+        .iter()
+        .map(|list| list.range.start)
+        .chain([node.range.end]);
     starts.zip(ends).map(|(start, end)| start..end).collect()
 }
 

@@ -22,23 +22,35 @@ impl<'a> Differ<'a> {
         let (olds, news) = (leaves(old), leaves(new));
         let only_in = |these: &[Leaf<'a>], those: &[Leaf<'a>]| -> Vec<Leaf<'a>> {
             let same = |a: &Leaf, b: &Leaf| {
-                a.1.path == b.1.path && (b.0.attributes.test_only || a.0.attributes.cfgs == b.0.attributes.cfgs)
+                a.1.path == b.1.path
+                    && (b.0.attributes.test_only || a.0.attributes.cfgs == b.0.attributes.cfgs)
             };
-            let missing = these.iter().filter(|leaf| !leaf.0.attributes.test_only && !those.iter().any(|other| same(leaf, other)));
+            let missing = these.iter().filter(|leaf| {
+                !leaf.0.attributes.test_only && !those.iter().any(|other| same(leaf, other))
+            });
             missing.copied().collect()
         };
         let (gone, mut came) = (only_in(&olds, &news), only_in(&news, &olds));
         let is_called = |item: &Node, import: &Import| {
-            import.binds.as_deref() == Some(item.name()) && !matches!(item.kind(), Some(ItemKind::Impl { .. }))
+            import.binds.as_deref() == Some(item.name())
+                && !matches!(item.kind(), Some(ItemKind::Impl { .. }))
         };
 
         for (item, import) in gone {
-            let cfgs: String = item.attributes.cfgs.iter().map(|cfg| format!("#[cfg({cfg})] ")).collect();
+            let cfgs: String = item
+                .attributes
+                .cfgs
+                .iter()
+                .map(|cfg| format!("#[cfg({cfg})] "))
+                .collect();
             let text = format!("{cfgs}{}use {};", import.visibility, import.path);
             let mut edits = vec![self.insertion(new, None, &text)];
             edits[0].cfgs = item.attributes.cfgs.clone();
             let mut role = Role::Fix;
-            if let Some(at) = came.iter().position(|(_, other)| import.binds.is_some() && other.binds == import.binds) {
+            if let Some(at) = came
+                .iter()
+                .position(|(_, other)| import.binds.is_some() && other.binds == import.binds)
+            {
                 let successor = came.remove(at);
                 if same_thing(import, successor.1) {
                     continue;
@@ -56,14 +68,21 @@ impl<'a> Differ<'a> {
             let mut edits = vec![self.deletion(leaf)];
             let replaced = deleted.iter().position(|(item, _)| is_called(item, leaf.1));
             edits.extend(replaced.map(|at| deleted.remove(at).1));
-            let role = if replaced.is_some() { Role::Fix } else { Role::Added };
+            let role = if replaced.is_some() {
+                Role::Fix
+            } else {
+                Role::Added
+            };
             self.push_import(role, edits, leaf.1);
         }
         (deleted, added)
     }
 
     fn deletion(&self, (item, import): Leaf) -> Edit {
-        let end = self.new.comma_after(import.range.end).unwrap_or(import.range.end);
+        let end = self
+            .new
+            .comma_after(import.range.end)
+            .unwrap_or(import.range.end);
         Edit {
             cfgs: item.attributes.cfgs.clone(),
             ..Edit::new(self.new.with_its_lines(&(import.range.start..end)), "").at(&item.range)
@@ -72,9 +91,9 @@ impl<'a> Differ<'a> {
 
     fn push_import(&mut self, role: Role, edits: Vec<Edit>, import: &Import) {
         let name = import.binds.as_ref().unwrap_or(&import.target);
-        self.push(role, edits, None, BTreeSet::from([name.clone()]));
+        self.push(role, edits, BTreeSet::from([name.clone()]));
         if let Some(piece) = self.pieces.last_mut() {
-            piece.place = format!("use.{name}");
+            piece.is_import = true;
         }
     }
 }

@@ -12,12 +12,17 @@ impl<'a> Differ<'a> {
     pub(super) fn items(&mut self, old: &'a List, new: &'a List) {
         let product = |list: &'a List| -> Vec<&'a Node> {
             let items = list.nodes.iter().filter(|node| !node.attributes.test_only);
-            items.filter(|node| !matches!(node.kind(), None | Some(ItemKind::Imports(_)))).collect()
+            items
+                .filter(|node| !matches!(node.kind(), None | Some(ItemKind::Imports(_))))
+                .collect()
         };
         let (olds, news) = (product(old), product(new));
         let partners = self.partners(&olds, &news);
         let taken: BTreeSet<_> = partners.iter().flatten().collect();
-        let added: Vec<_> = (0..news.len()).filter(|j| !taken.contains(j)).map(|j| news[j]).collect();
+        let added: Vec<_> = (0..news.len())
+            .filter(|j| !taken.contains(j))
+            .map(|j| news[j])
+            .collect();
 
         // A deleted item goes back after its old neighbour, because macros are scoped by order.
         let mut deleted = Vec::new();
@@ -29,26 +34,51 @@ impl<'a> Differ<'a> {
                     neighbour = Some(news[*j]);
                 }
                 // An item that became test-only, or a test's helper, is still there.
-                None if new.nodes.iter().any(|node| node.attributes.test_only && same_name(item, node)) => {}
-                None => deleted.push((*item, self.insertion(new, neighbour, self.old.slice(&item.range)))),
+                None if new
+                    .nodes
+                    .iter()
+                    .any(|node| node.attributes.test_only && same_name(item, node)) => {}
+                None => deleted.push((
+                    *item,
+                    self.insertion(new, neighbour, self.old.slice(&item.range)),
+                )),
             }
         }
         let (deleted, added) = self.imports(old, new, deleted, added);
 
         let type_is_in = |items: &[&Node], of: &Node| {
-            items.iter().any(|item| item.kind() == Some(&ItemKind::Data) && item.name() == of.name())
+            items
+                .iter()
+                .any(|item| item.kind() == Some(&ItemKind::Data) && item.name() == of.name())
         };
-        let in_trait_impl = matches!(self.path.last().and_then(|node| node.kind()), Some(ItemKind::Impl { of_trait: Some(_) }));
+        let in_trait_impl = matches!(
+            self.path.last().and_then(|node| node.kind()),
+            Some(ItemKind::Impl { of_trait: Some(_) })
+        );
         let gone: Vec<_> = deleted.iter().map(|(item, _)| *item).collect();
         // These act without being named: a method that overrides a default, or a `Drop`.
         for (item, edit) in deleted {
-            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(_) })) && !type_is_in(&gone, item);
-            let role = if acts || in_trait_impl { Role::Fix } else { Role::Deleted };
+            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(_) }))
+                && !type_is_in(&gone, item);
+            let role = if acts || in_trait_impl {
+                Role::Fix
+            } else {
+                Role::Deleted
+            };
             self.push_item(role, edit, self.old, item);
         }
-        for item in &added {
-            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop") && !type_is_in(&added, item);
-            let role = if acts || in_trait_impl { Role::Fix } else { Role::Added };
+        // The items of a module in a file of its own are pieces of that file, and its tests stay.
+        for item in added
+            .iter()
+            .filter(|item| item.kind() != Some(&ItemKind::Module { inline: false }))
+        {
+            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop")
+                && !type_is_in(&added, item);
+            let role = if acts || in_trait_impl {
+                Role::Fix
+            } else {
+                Role::Added
+            };
             let edit = Edit::new(self.new.with_its_lines(&item.range), "").at(&item.range);
             self.push_item(role, edit, self.new, item);
         }
@@ -56,14 +86,20 @@ impl<'a> Differ<'a> {
 
     fn push_item(&mut self, role: Role, mut edit: Edit, source: &Source, item: &Node) {
         edit.cfgs = item.attributes.cfgs.clone();
-        self.push(role, vec![edit], Some(item), names(source, item, true));
+        self.push(role, vec![edit], names(source, item, true));
     }
 
     /// Puts an item into `list`: after `neighbour`, or first.
     pub(super) fn insertion(&self, list: &List, neighbour: Option<&Node>, text: &str) -> Edit {
         let (at, text) = match (neighbour, list.nodes.first()) {
-            (Some(before), _) => (before.range.end, self.new.gap_before(before.range.start) + text),
-            (None, Some(after)) => (after.range.start, text.to_owned() + &self.new.gap_before(after.range.start)),
+            (Some(before), _) => (
+                before.range.end,
+                self.new.gap_before(before.range.start) + text,
+            ),
+            (None, Some(after)) => (
+                after.range.start,
+                text.to_owned() + &self.new.gap_before(after.range.start),
+            ),
             (None, None) => (list.range.end, format!("\n{text}\n")),
         };
         Edit {
@@ -94,7 +130,10 @@ impl<'a> Differ<'a> {
             for j in (0..news.len()).filter(|j| !taken[*j]) {
                 groups.entry(key(news[j])).or_default().1.push(j);
             }
-            for (i, j) in groups.into_values().flat_map(|(is, js)| self.likeliest(olds, is, news, js)) {
+            for (i, j) in groups
+                .into_values()
+                .flat_map(|(is, js)| self.likeliest(olds, is, news, js))
+            {
                 (partners[i], taken[j]) = (Some(j), true);
             }
         }
@@ -102,12 +141,24 @@ impl<'a> Differ<'a> {
     }
 
     /// Pairs items that share a name, such as two `impl` blocks of one type, most alike first.
-    fn likeliest(&self, olds: &[&Node], is: Vec<usize>, news: &[&Node], js: Vec<usize>) -> Vec<(usize, usize)> {
+    fn likeliest(
+        &self,
+        olds: &[&Node],
+        is: Vec<usize>,
+        news: &[&Node],
+        js: Vec<usize>,
+    ) -> Vec<(usize, usize)> {
         if let ([i], [j]) = (&is[..], &js[..]) {
             return vec![(*i, *j)];
         }
-        let mut is: Vec<_> = is.into_iter().map(|i| (i, self.old.meaning(&olds[i].range))).collect();
-        let mut js: Vec<_> = js.into_iter().map(|j| (j, self.new.meaning(&news[j].range))).collect();
+        let mut is: Vec<_> = is
+            .into_iter()
+            .map(|i| (i, self.old.meaning(&olds[i].range)))
+            .collect();
+        let mut js: Vec<_> = js
+            .into_iter()
+            .map(|j| (j, self.new.meaning(&news[j].range)))
+            .collect();
         let mut pairs = Vec::new();
         is.retain(|(i, old)| {
             let equal = js.iter().position(|(_, new)| old == new);
@@ -138,20 +189,34 @@ impl<'a> Differ<'a> {
 }
 
 fn same_name(a: &Node, b: &Node) -> bool {
-    !a.name().is_empty() && a.name() == b.name() && a.kind() == b.kind() && a.kind() != Some(&ItemKind::MacroCall)
+    !a.name().is_empty()
+        && a.name() == b.name()
+        && a.kind() == b.kind()
+        && a.kind() != Some(&ItemKind::MacroCall)
 }
 
 /// An item's tokens outside its lists, without what only permits things, and its derives.
 fn heading<'a>(source: &'a Source, frame: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
-    let all: Vec<_> = frame.iter().flat_map(|range| source.meaning(range)).collect();
+    let all: Vec<_> = frame
+        .iter()
+        .flat_map(|range| source.meaning(range))
+        .collect();
     let (mut tokens, mut derives) = (Vec::new(), BTreeSet::new());
     let mut rest = &all[..];
     loop {
-        let through = |end| rest.iter().position(|token| *token == end).map_or(rest.len(), |at| at + 1);
+        let through = |end| {
+            rest.iter()
+                .position(|token| *token == end)
+                .map_or(rest.len(), |at| at + 1)
+        };
         let skip = match rest {
             [] => return (tokens, derives),
             ["#", "[", "derive", ..] => {
-                derives.extend(rest[3..through("]")].iter().filter(|token| token.starts_with(char::is_alphabetic)));
+                derives.extend(
+                    rest[3..through("]")]
+                        .iter()
+                        .filter(|token| token.starts_with(char::is_alphabetic)),
+                );
                 through("]")
             }
             ["#", "[", "non_exhaustive", "]", ..] => 4,
@@ -174,8 +239,18 @@ pub(super) fn names(source: &Source, item: &Node, members: bool) -> BTreeSet<Str
         // What a macro defines is unknown, so take whatever follows a keyword that defines.
         Some(ItemKind::MacroCall | ItemKind::Other) => {
             let words: Vec<_> = source.words(&item.range).collect();
-            let defines = |word| matches!(word, "fn" | "struct" | "enum" | "static" | "const" | "ref" | "type");
-            names.extend(words.windows(2).filter(|pair| defines(pair[0])).map(|pair| pair[1].to_owned()));
+            let defines = |word| {
+                matches!(
+                    word,
+                    "fn" | "struct" | "enum" | "static" | "const" | "ref" | "type"
+                )
+            };
+            names.extend(
+                words
+                    .windows(2)
+                    .filter(|pair| defines(pair[0]))
+                    .map(|pair| pair[1].to_owned()),
+            );
         }
         _ => {}
     }

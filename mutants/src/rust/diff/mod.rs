@@ -14,17 +14,18 @@ use std::ops::Range;
 pub use moves::pieces_of_moved_functions;
 
 use super::edit::Edit;
-use super::syntax::{self, Node, Source};
+use super::syntax::{Node, Source};
 
 /// The smallest thing that can be taken back.
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub role: Role,
     pub edits: Vec<Edit>,
-    /// The item that it lies in, as `Type.method` or `function`.
-    pub place: String,
     /// The names whose meaning it changes. A piece inside a function's body has none.
     pub defines: BTreeSet<String>,
+    /// For fields and variants, the name of their type.
+    pub owner: Option<String>,
+    pub is_import: bool,
     /// The innermost function around it, in the new file.
     pub function: Option<Range<usize>>,
 }
@@ -42,6 +43,17 @@ pub enum Role {
 }
 
 impl Piece {
+    pub fn new(role: Role, edits: Vec<Edit>, defines: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            role,
+            edits,
+            defines: defines.into_iter().collect(),
+            owner: None,
+            is_import: false,
+            function: None,
+        }
+    }
+
     pub fn is_in_body(&self) -> bool {
         self.function.is_some() && self.defines.is_empty()
     }
@@ -53,7 +65,9 @@ pub fn pieces(old: &Source, new: &Source) -> Vec<Piece> {
     if !new.root.attributes.test_only {
         differ.node(&old.root, &new.root);
     }
-    differ.pieces.sort_by_key(|piece| piece.edits[0].range.start);
+    differ
+        .pieces
+        .sort_by_key(|piece| piece.edits[0].range.start);
     differ.pieces
 }
 
@@ -75,18 +89,25 @@ impl<'a> Differ<'a> {
         }
     }
 
-    /// Records a piece at the current path. `about` is the item that it adds or deletes, if any.
-    fn push(&mut self, role: Role, mut edits: Vec<Edit>, about: Option<&Node>, defines: BTreeSet<String>) {
+    /// Records a piece at the current path.
+    fn push(&mut self, role: Role, mut edits: Vec<Edit>, defines: BTreeSet<String>) {
         for edit in &mut edits {
-            edit.cfgs.extend(self.path.iter().flat_map(|node| node.attributes.cfgs.clone()));
+            edit.cfgs.extend(
+                self.path
+                    .iter()
+                    .flat_map(|node| node.attributes.cfgs.clone()),
+            );
         }
         let item = self.path.iter().rev().find(|node| node.item.is_some());
         self.pieces.push(Piece {
             role,
             edits,
-            place: syntax::place(self.path.iter().copied().chain(about)),
             defines,
-            function: item.filter(|item| item.is_function()).map(|item| item.range.clone()),
+            owner: None,
+            is_import: false,
+            function: item
+                .filter(|item| item.is_function())
+                .map(|item| item.range.clone()),
         });
     }
 }
@@ -94,7 +115,10 @@ impl<'a> Differ<'a> {
 /// The `cfg` predicates that all of `nodes` carry.
 fn shared_cfgs<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
     let mut nodes = nodes.into_iter();
-    let mut shared = nodes.next().map(|node| node.attributes.cfgs.clone()).unwrap_or_default();
+    let mut shared = nodes
+        .next()
+        .map(|node| node.attributes.cfgs.clone())
+        .unwrap_or_default();
     for node in nodes {
         shared.retain(|cfg| node.attributes.cfgs.contains(cfg));
     }

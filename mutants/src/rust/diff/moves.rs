@@ -10,13 +10,23 @@ type Found<'a> = (usize, Vec<&'a Node>);
 
 /// The pieces inside functions that left one place and came to another, each with the index of the
 /// file that holds it now. `files` are pairs of old and new, `pieces` what was found in each.
-pub fn pieces_of_moved_functions(files: &[(&Source, &Source)], pieces: &[&[Piece]]) -> Vec<(usize, Piece)> {
+pub fn pieces_of_moved_functions(
+    files: &[(&Source, &Source)],
+    pieces: &[&[Piece]],
+) -> Vec<(usize, Piece)> {
     let mut by_name = BTreeMap::<String, (Vec<Found>, Vec<Found>)>::new();
     for (index, (old, new)) in files.iter().enumerate() {
-        let edits = || pieces[index].iter().filter(|piece| !piece.is_in_body()).flat_map(|piece| &piece.edits);
+        let edits = || {
+            pieces[index]
+                .iter()
+                .filter(|piece| !piece.is_in_body())
+                .flat_map(|piece| &piece.edits)
+        };
         for (name, path) in functions(old) {
             let text = old.slice(&path[path.len() - 1].range);
-            if edits().any(|edit| edit.range.is_empty() && edit.text.contains(text)) || new.text.is_empty() {
+            if edits().any(|edit| edit.range.is_empty() && edit.text.contains(text))
+                || new.text.is_empty()
+            {
                 by_name.entry(name).or_default().0.push((index, path));
             }
         }
@@ -46,10 +56,14 @@ fn functions(source: &Source) -> Vec<(String, Vec<&Node>)> {
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];
         if node.is_function() && !node.attributes.test_only {
-            let of_trait = path.iter().rev().nth(1).and_then(|owner| match owner.kind() {
-                Some(ItemKind::Impl { of_trait }) => of_trait.as_deref(),
-                _ => None,
-            });
+            let of_trait = path
+                .iter()
+                .rev()
+                .nth(1)
+                .and_then(|owner| match owner.kind() {
+                    Some(ItemKind::Impl { of_trait }) => of_trait.as_deref(),
+                    _ => None,
+                });
             let name = format!("{} {of_trait:?}", syntax::place(path.iter().copied()));
             functions.push((name, path.to_vec()));
         }

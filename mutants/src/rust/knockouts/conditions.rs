@@ -58,7 +58,11 @@ impl Finder<'_> {
                     0 => ranges[0].start..ranges[1].start,
                     _ => ranges[at - 1].end..ranges[at].end,
                 };
-                self.push(Kind::Condition, ranges[at].clone(), vec![Edit::new(with_operator, "")]);
+                self.push(
+                    Kind::Condition,
+                    ranges[at].clone(),
+                    vec![Edit::new(with_operator, "")],
+                );
             }
             self.visit_expr(operand);
         }
@@ -69,10 +73,13 @@ impl Finder<'_> {
 fn is_fixed(condition: &Expr) -> bool {
     match condition {
         Expr::Let(_) | Expr::Lit(_) => true,
-        Expr::Macro(call) => matches!(&*crate::rust::syntax::macro_name(&call.mac), "cfg" | "guard" | "fault"),
-        Expr::Binary(chain) if matches!(chain.op, BinOp::And(_)) => {
-            [&chain.left, &chain.right].into_iter().any(|side| matches!(**side, Expr::Let(_) | Expr::Binary(_)) && is_fixed(side))
-        }
+        Expr::Macro(call) => matches!(
+            &*crate::rust::syntax::macro_name(&call.mac),
+            "cfg" | "guard" | "fault"
+        ),
+        Expr::Binary(chain) if matches!(chain.op, BinOp::And(_)) => [&chain.left, &chain.right]
+            .into_iter()
+            .any(|side| matches!(**side, Expr::Let(_) | Expr::Binary(_)) && is_fixed(side)),
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ mod statements;
 mod swaps;
 mod timeouts;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use syn::visit::{self, Visit};
@@ -21,8 +21,6 @@ pub struct Knockout {
     /// The code that is the safeguard.
     pub focus: Range<usize>,
     pub edits: Vec<Edit>,
-    /// The function that it lies in, as `Type.method` or `function`.
-    pub place: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,30 +50,49 @@ impl Kind {
     }
 }
 
-/// Every safeguard in the functions of `source` that `wanted` accepts. Test code has none.
-pub fn all(source: &Source, wanted: impl Fn(&[&Node]) -> bool) -> Vec<Knockout> {
-    let functions = functions(source).into_iter().filter(|path| wanted(path));
-    functions.flat_map(|path| in_function(source, &path)).collect()
+/// Every safeguard in the functions whose names `wanted` accepts. Test code has none.
+pub fn all(source: &Source, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockout> {
+    let functions = functions(source)
+        .into_iter()
+        .filter(|path| wanted(&syntax::place(path.iter().copied())));
+    functions
+        .flat_map(|path| in_function(source, &path))
+        .collect()
 }
 
 /// The safeguards that `new` has and `old` had not, and the statements that changed places.
 ///
 /// `moved` says whether a function that is new to this file only came from another.
-pub fn added(old: &Source, new: &Source, pieces: &[Piece], moved: impl Fn(&Node) -> bool) -> Vec<Knockout> {
+pub fn added(
+    old: &Source,
+    new: &Source,
+    pieces: &[Piece],
+    moved: impl Fn(&str) -> bool,
+) -> Vec<Knockout> {
     let mut before = HashMap::<_, Vec<_>>::new();
     for path in functions(old) {
-        before.entry(syntax::place(path.iter().copied())).or_default().push(path);
+        before
+            .entry(syntax::place(path.iter().copied()))
+            .or_default()
+            .push(path);
     }
     let mut found = Vec::new();
     for path in functions(new) {
         let function = path[path.len() - 1];
-        let earlier = before.get(&syntax::place(path.iter().copied())).map_or(&[][..], Vec::as_slice);
+        let name = syntax::place(path.iter().copied());
+        let earlier = before.get(&name).map_or(&[][..], Vec::as_slice);
         let meaning = new.meaning(&function.range);
-        if earlier.iter().any(|path| old.meaning(&path[path.len() - 1].range) == meaning) {
+        if earlier
+            .iter()
+            .any(|path| old.meaning(&path[path.len() - 1].range) == meaning)
+        {
             continue;
         }
-        let is_moved = earlier.is_empty() && moved(function);
-        let edits = pieces.iter().filter(|piece| !is_moved || piece.role == Role::Fix).flat_map(|piece| &piece.edits);
+        let is_moved = earlier.is_empty() && moved(&name);
+        let edits = pieces
+            .iter()
+            .filter(|piece| !is_moved || piece.role == Role::Fix)
+            .flat_map(|piece| &piece.edits);
         let written: Vec<_> = edits
             .map(|edit| &edit.range)
             .filter(|range| range.start <= function.range.end && function.range.start <= range.end)
@@ -87,8 +104,12 @@ pub fn added(old: &Source, new: &Source, pieces: &[Piece], moved: impl Fn(&Node)
         }
         // Those outside what was written go first: of two equal statements, the new one is left.
         let is_written = |knockout: &Knockout| match knockout.kind {
-            Kind::Statement | Kind::EarlyReturn | Kind::Await => written.iter().any(|range| holds(range, &knockout.focus)),
-            _ => written.iter().any(|range| range.start < knockout.focus.end && knockout.focus.start < range.end),
+            Kind::Statement | Kind::EarlyReturn | Kind::Await => {
+                written.iter().any(|range| holds(range, &knockout.focus))
+            }
+            _ => written
+                .iter()
+                .any(|range| range.start < knockout.focus.end && knockout.focus.start < range.end),
         };
         let mut candidates = in_function(new, &path);
         candidates.sort_by_key(is_written);
@@ -106,6 +127,13 @@ pub fn added(old: &Source, new: &Source, pieces: &[Piece], moved: impl Fn(&Node)
         found.extend(candidates);
     }
     found
+}
+
+/// The names of the functions that `old` has and `new` has not.
+pub fn departed(old: &Source, new: &Source) -> Vec<String> {
+    let names = |source| functions(source).into_iter().map(syntax::place);
+    let kept: HashSet<_> = names(new).collect();
+    names(old).filter(|name| !kept.contains(name)).collect()
 }
 
 impl Knockout {
@@ -137,9 +165,11 @@ fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
     let mut finder = Finder {
         source,
         start: body.start,
-        place: syntax::place(path.iter().copied()),
         found: Vec::new(),
-        value_is_unit: !source.meaning(&(function.range.start..body.start)).windows(2).any(|pair| pair == ["-", ">"]),
+        value_is_unit: !source
+            .meaning(&(function.range.start..body.start))
+            .windows(2)
+            .any(|pair| pair == ["-", ">"]),
     };
     finder.visit_block(&block);
 
@@ -148,7 +178,9 @@ fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
     if is_drop && !block.stmts.iter().all(statements::only_logs) {
         let nodes = &function.lists[0].nodes;
         let all = nodes[0].range.start..nodes[nodes.len() - 1].range.end;
-        finder.found.retain(|knockout| knockout.edits[0].anchor != all || !knockout.edits[0].text.is_empty());
+        finder.found.retain(|knockout| {
+            knockout.edits[0].anchor != all || !knockout.edits[0].text.is_empty()
+        });
         finder.remove(Kind::Drop, all);
     }
 
@@ -168,7 +200,10 @@ fn settle(source: &Source, knockout: &mut Knockout) -> bool {
         is_around
     });
     for edit in &mut knockout.edits {
-        edit.cfgs = around.iter().flat_map(|attributes| attributes.cfgs.clone()).collect();
+        edit.cfgs = around
+            .iter()
+            .flat_map(|attributes| attributes.cfgs.clone())
+            .collect();
     }
     !around.iter().any(|attributes| attributes.test_only)
 }
@@ -178,7 +213,6 @@ struct Finder<'a> {
     source: &'a Source,
     /// Where the body starts in the file.
     start: usize,
-    place: String,
     found: Vec<Knockout>,
     /// The next block that is visited is known to give `()`, so its last expression can go too.
     value_is_unit: bool,
@@ -195,8 +229,7 @@ impl Finder<'_> {
     }
 
     fn push(&mut self, kind: Kind, focus: Range<usize>, edits: Vec<Edit>) {
-        let place = self.place.clone();
-        self.found.push(Knockout { kind, focus, edits, place });
+        self.found.push(Knockout { kind, focus, edits });
     }
 
     fn replace(&mut self, kind: Kind, focus: Range<usize>, text: impl Into<String>) {

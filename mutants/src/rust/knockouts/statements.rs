@@ -8,7 +8,8 @@ use crate::rust::edit::Edit;
 use crate::rust::syntax::macro_name;
 
 const LOGGING: [&str; 12] = [
-    "dbg", "debug", "eprint", "eprintln", "error", "event", "info", "log", "print", "println", "trace", "warn",
+    "dbg", "debug", "eprint", "eprintln", "error", "event", "info", "log", "print", "println",
+    "trace", "warn",
 ];
 
 impl Finder<'_> {
@@ -21,7 +22,13 @@ impl Finder<'_> {
     /// statement would be a duplicate.
     pub(super) fn block(&mut self, block: &syn::Block, goes_whole: bool) {
         let is_unit = std::mem::take(&mut self.value_is_unit);
-        let is_covered = goes_whole && block.stmts.iter().filter(|statement| !only_logs(statement)).count() == 1;
+        let is_covered = goes_whole
+            && block
+                .stmts
+                .iter()
+                .filter(|statement| !only_logs(statement))
+                .count()
+                == 1;
         for (at, statement) in block.stmts.iter().enumerate() {
             if only_logs(statement) {
                 continue;
@@ -43,7 +50,11 @@ impl Finder<'_> {
         let range = self.range(statement);
         let value = match statement {
             Stmt::Expr(value, _) => Some(value),
-            Stmt::Local(syn::Local { pat, init: Some(init), .. }) if is_unused(pat) => Some(&*init.expr),
+            Stmt::Local(syn::Local {
+                pat,
+                init: Some(init),
+                ..
+            }) if is_unused(pat) => Some(&*init.expr),
             Stmt::Macro(call) if !is_scaffolding(&macro_name(&call.mac)) => None,
             _ => return,
         };
@@ -51,19 +62,41 @@ impl Finder<'_> {
             return match handle {
                 Expr::Path(_) | Expr::Field(_) if is_covered => {}
                 Expr::Path(_) | Expr::Field(_) => self.remove(Kind::Await, range),
-                _ => self.replace(Kind::Await, range, format!("let _ = {};", self.text(handle))),
+                _ => self.replace(
+                    Kind::Await,
+                    range,
+                    format!("let _ = {};", self.text(handle)),
+                ),
             };
         }
         if let Stmt::Expr(Expr::Try(attempt), Some(_)) = statement {
-            let edit = Edit::new(range.clone(), format!("let _ = {};", self.text(&attempt.expr)));
-            self.push(Kind::EarlyReturn, self.range(&attempt.question_token), vec![edit]);
+            let edit = Edit::new(
+                range.clone(),
+                format!("let _ = {};", self.text(&attempt.expr)),
+            );
+            self.push(
+                Kind::EarlyReturn,
+                self.range(&attempt.question_token),
+                vec![edit],
+            );
         }
         let kind = match value {
-            Some(Expr::If(test)) if test.else_branch.is_none() && leaves(&test.then_branch) => Kind::EarlyReturn,
+            Some(Expr::If(test)) if test.else_branch.is_none() && leaves(&test.then_branch) => {
+                Kind::EarlyReturn
+            }
             // What these hold is taken out on its own.
-            Some(Expr::If(syn::ExprIf { else_branch: Some(_), .. }) | Expr::Block(_) | Expr::Loop(_)) => return,
+            Some(
+                Expr::If(syn::ExprIf {
+                    else_branch: Some(_),
+                    ..
+                })
+                | Expr::Block(_)
+                | Expr::Loop(_),
+            ) => return,
             _ if is_exit(statement) => Kind::EarlyReturn,
-            None if matches!(statement, Stmt::Macro(call) if macro_name(&call.mac) == "ensure") => Kind::EarlyReturn,
+            None if matches!(statement, Stmt::Macro(call) if macro_name(&call.mac) == "ensure") => {
+                Kind::EarlyReturn
+            }
             _ => Kind::Statement,
         };
         if !is_covered {
@@ -77,14 +110,21 @@ fn may_give_value(statement: &Stmt) -> bool {
     match statement {
         Stmt::Expr(Expr::If(test), None) => test.else_branch.is_some(),
         Stmt::Expr(Expr::ForLoop(_) | Expr::While(_) | Expr::Assign(_), _) => false,
-        Stmt::Expr(_, None) | Stmt::Macro(syn::StmtMacro { semi_token: None, .. }) => true,
+        Stmt::Expr(_, None)
+        | Stmt::Macro(syn::StmtMacro {
+            semi_token: None, ..
+        }) => true,
         _ => is_exit(statement),
     }
 }
 
 /// Macros whose removal cannot compile, or could be noticed by no test.
 fn is_scaffolding(name: &str) -> bool {
-    name.starts_with("debug_assert") || matches!(name, "pin" | "pin_mut" | "point" | "point_async" | "thread_local")
+    name.starts_with("debug_assert")
+        || matches!(
+            name,
+            "pin" | "pin_mut" | "point" | "point_async" | "thread_local"
+        )
 }
 
 /// `_` or `_guard`: the statement is there for its effect.
@@ -101,7 +141,10 @@ pub(super) fn only_logs(statement: &Stmt) -> bool {
     match statement {
         Stmt::Macro(call) => LOGGING.contains(&&*macro_name(&call.mac)),
         Stmt::Expr(value, _) => value_only_logs(value),
-        Stmt::Local(local) if is_unused(&local.pat) => local.init.as_ref().is_some_and(|init| value_only_logs(&init.expr)),
+        Stmt::Local(local) if is_unused(&local.pat) => local
+            .init
+            .as_ref()
+            .is_some_and(|init| value_only_logs(&init.expr)),
         _ => false,
     }
 }
@@ -119,14 +162,22 @@ fn value_only_logs(value: &Expr) -> bool {
         Expr::If(test) => {
             !matches!(&*test.cond, Expr::Let(binding) if !matches!(&*binding.expr, Expr::Path(_) | Expr::Field(_) | Expr::Reference(_)))
                 && all_log(&test.then_branch)
-                && test.else_branch.as_ref().is_none_or(|(_, otherwise)| value_only_logs(otherwise))
+                && test
+                    .else_branch
+                    .as_ref()
+                    .is_none_or(|(_, otherwise)| value_only_logs(otherwise))
         }
         _ => false,
     }
 }
 
 fn is_exit(statement: &Stmt) -> bool {
-    let exits = |call| matches!(&*macro_name(call), "bail" | "panic" | "unreachable" | "todo" | "unimplemented");
+    let exits = |call| {
+        matches!(
+            &*macro_name(call),
+            "bail" | "panic" | "unreachable" | "todo" | "unimplemented"
+        )
+    };
     match statement {
         Stmt::Expr(Expr::Return(_) | Expr::Break(_) | Expr::Continue(_), _) => true,
         Stmt::Expr(Expr::Macro(call), _) => exits(&call.mac),
@@ -154,7 +205,11 @@ pub(super) fn without_error_handling(value: &Expr) -> &Expr {
         Expr::Paren(inner) => without_error_handling(&inner.expr),
         Expr::MethodCall(call) => {
             let name = call.method.to_string();
-            match name.starts_with("unwrap") || matches!(&*name, "expect" | "ok" | "map_err" | "context" | "with_context") {
+            match name.starts_with("unwrap")
+                || matches!(
+                    &*name,
+                    "expect" | "ok" | "map_err" | "context" | "with_context"
+                ) {
                 true => without_error_handling(&call.receiver),
                 false => value,
             }

@@ -23,13 +23,21 @@ impl Finder<'_> {
             [_, bound, ..] if name.starts_with("wait_timeout") => bound,
             [bound, _] if matches!(name, "timeout" | "timeout_at") => bound,
             [bound] => bound,
-            _ => match arguments.iter().find(|argument| self.text(**argument).contains("Duration")) {
+            _ => match arguments
+                .iter()
+                .find(|argument| self.text(**argument).contains("Duration"))
+            {
                 Some(bound) => bound,
                 None => return,
             },
         };
         let bound = match bound {
-            Expr::Call(some) if some.args.len() == 1 && callee(&some.func).is_some_and(|name| name == "Some") => &some.args[0],
+            Expr::Call(some)
+                if some.args.len() == 1
+                    && callee(&some.func).is_some_and(|name| name == "Some") =>
+            {
+                &some.args[0]
+            }
             Expr::Lit(_) | Expr::Closure(_) => return,
             _ if self.text(*bound) == "None" => return,
             _ => bound,

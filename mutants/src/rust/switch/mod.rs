@@ -8,7 +8,7 @@ mod region;
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::edit::{self, Edit, Edited};
+use super::edit::{self, Edit, Edited, Place};
 use super::syntax::{Source, one_line};
 use region::Region;
 
@@ -20,8 +20,8 @@ pub const SWITCHED: &str = "MISFIRE_SWITCHED";
 /// One mutant's edits to one file.
 #[derive(Clone, Debug)]
 pub struct Wanted<'a> {
-    /// What `MISFIRE_REVERT` and the trace call it.
-    pub name: &'a str,
+    /// The same in every file of the mutant.
+    pub id: usize,
     pub edits: Vec<&'a Edit>,
     pub form: Form,
 }
@@ -33,7 +33,7 @@ pub enum Form {
     Switch,
     /// A call that tells which tests reach it.
     Probe,
-    /// Bytes that tell whether it is compiled.
+    /// A sign of whether it is compiled.
     Marker,
 }
 
@@ -59,6 +59,7 @@ pub struct Switched {
 #[derive(Debug)]
 struct Site {
     wanted: usize,
+    id: usize,
     region: Region,
     edits: Vec<Edit>,
 }
@@ -71,13 +72,15 @@ enum Insert {
     Restored(usize),
 }
 
-/// Whose fault an error at some byte of the switched text is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Whose fault an error at some byte of the switched text is, surest first. Mutants go by their ids.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blame {
-    /// It is in this mutant's reverted code, near this offset of the intact file.
-    Reverted { wanted: usize, offset: usize },
+    /// It is in this mutant's reverted form.
+    Reverted(usize, Place),
     /// It is in this one of the restored items.
     Restored(usize),
+    /// It is at the `if` of this mutant.
+    Switch(usize),
     /// It is in intact code. These are the nearest mutants that may have upset it.
     Near(Vec<usize>),
 }
@@ -90,7 +93,11 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
     for (index, site) in sites.iter().enumerate() {
         let Range { start, end } = site.region.range;
         let path = format!("self::{}{module}", "super::".repeat(site.region.depth));
-        let call = format!("cfg!({}) && {path}::reverted({})", compiled_if(&site.edits), site.wanted);
+        let call = format!(
+            "cfg!({}) && {path}::reverted({})",
+            compiled_if(&site.edits),
+            site.wanted
+        );
         let reverted = edit::apply(&source.text, start..end, &site.edits);
         let (opening, closing) = match wanted[site.wanted].form {
             Form::Switch => {
@@ -108,19 +115,34 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
             inserts.push(((start, 1, 0), opening + closing + " ", opens));
         } else {
             inserts.push(((start, 2, usize::MAX - end), opening, opens));
-            inserts.push(((end, 0, usize::MAX - start), closing.into(), Insert::Closing(index)));
+            inserts.push((
+                (end, 0, usize::MAX - start),
+                closing.into(),
+                Insert::Closing(index),
+            ));
         }
     }
     for (index, item) in restored.iter().enumerate() {
         let text = one_line(&item.text).unwrap_or_else(|| item.text.clone());
-        inserts.push(((item.range.start, 1, 0), format!(" {text} "), Insert::Restored(index)));
+        inserts.push((
+            (item.range.start, 1, 0),
+            format!(" {text} "),
+            Insert::Restored(index),
+        ));
     }
     inserts.sort_by_key(|(order, ..)| *order);
 
-    let edits: Vec<_> = inserts.iter().map(|((at, ..), text, _)| Edit::new(*at..*at, text)).collect();
+    let edits: Vec<_> = inserts
+        .iter()
+        .map(|((at, ..), text, _)| Edit::new(*at..*at, text))
+        .collect();
     let edited = edit::apply(&source.text, 0..source.text.len(), &edits);
     Switched {
-        text: format!("{}\n{}", edited.text, runtime(&module, wanted, !sites.is_empty())),
+        text: format!(
+            "{}\n{}",
+            edited.text,
+            runtime(&module, wanted, !sites.is_empty())
+        ),
         edited,
         inserts: inserts.into_iter().map(|(.., insert)| insert).collect(),
         sites,
@@ -130,10 +152,15 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
 /// The regions of all mutants, made so that any two nest or lie apart.
 fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
     let mut sites = Vec::new();
-    for (index, mutant) in wanted.iter().enumerate().filter(|(_, mutant)| mutant.form != Form::Marker) {
+    for (index, mutant) in wanted
+        .iter()
+        .enumerate()
+        .filter(|(_, mutant)| mutant.form != Form::Marker)
+    {
         sites.extend(mutant.edits.iter().filter_map(|edit| {
             Some(Site {
                 wanted: index,
+                id: mutant.id,
                 region: region::around(source, edit)?,
                 edits: vec![(*edit).clone()],
             })
@@ -146,7 +173,8 @@ fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
         let mut at = 0;
         while at < sites.len() {
             let mut next = at + 1;
-            while next < sites.len() && sites[next].region.range.start <= sites[at].region.range.end {
+            while next < sites.len() && sites[next].region.range.start <= sites[at].region.range.end
+            {
                 let (site, other) = (&sites[at], &sites[next]);
                 if site.wanted == other.wanted && site.region.meets(&other.region) {
                     let other = sites.remove(next);
@@ -170,53 +198,80 @@ fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
 
 /// The `cfg` predicate under which at least one of `edits` is compiled.
 fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> String {
-    let mut each: Vec<_> = edits.into_iter().map(|edit| format!("all({})", edit.cfgs.join(", "))).collect();
+    let mut each: Vec<_> = edits
+        .into_iter()
+        .map(|edit| format!("all({})", edit.cfgs.join(", ")))
+        .collect();
     each.sort();
     each.dedup();
     format!("any({})", each.join(", ")).replace('\n', " ")
 }
 
-/// The bytes that an executable holds if the mutant `name` is compiled into it.
-pub fn marker(name: &str) -> String {
-    format!("{MARKER}{name}\0")
+/// What `MISFIRE_REVERT` and the trace call a mutant.
+pub fn name(id: usize) -> String {
+    format!("misfire-switch-{id}")
 }
 
-pub const MARKER: &str = "misfire-switch:";
+/// A variable that the compiler reads, and so lists among a crate's inputs, if it compiles the mutant.
+pub fn marker(id: usize) -> String {
+    format!("MISFIRE_COMPILED_{id}")
+}
 
 fn runtime(module: &str, wanted: &[Wanted], is_called: bool) -> String {
     let mut markers = String::new();
-    for (index, mutant) in wanted.iter().enumerate() {
-        let (bytes, cfg) = (marker(mutant.name), compiled_if(mutant.edits.iter().copied()));
-        let (length, bytes) = (bytes.len(), bytes.as_bytes().escape_ascii());
-        let _ = writeln!(markers, "    #[cfg({cfg})] #[used] static MARKER_{index}: [u8; {length}] = *b\"{bytes}\";");
+    for mutant in wanted {
+        let (marker, cfg) = (marker(mutant.id), compiled_if(mutant.edits.iter().copied()));
+        let _ = writeln!(
+            markers,
+            "    #[cfg({cfg})] const {marker}: bool = option_env!({marker:?}).is_some();"
+        );
     }
     if !is_called {
         return format!("#[allow(warnings)]\nmod {module} {{\n{markers}}}\n");
     }
-    let names: Vec<_> = wanted.iter().map(|mutant| format!("{:?}", mutant.name)).collect();
-    let (before, after) = RUNTIME.split_once("NAME_LIST").expect("the runtime lists names");
-    let fill = |text: &str| text.replace("MODULE", module).replace("COUNT", &names.len().to_string());
+    let names: Vec<_> = wanted
+        .iter()
+        .map(|mutant| format!("{:?}", name(mutant.id)))
+        .collect();
+    let (before, after) = RUNTIME
+        .split_once("NAME_LIST")
+        .expect("the runtime lists names");
+    let fill = |text: &str| {
+        text.replace("MODULE", module)
+            .replace("COUNT", &names.len().to_string())
+    };
     fill(before) + &names.join(", ") + &fill(after).replace("MARKERS", &markers)
 }
 
 impl Switched {
-    pub fn blame(&self, at: usize) -> Blame {
-        if at >= self.edited.text.len() {
-            return Blame::Near(self.sites.iter().map(|site| site.wanted).collect());
+    pub fn blame(&self, bytes: &Range<usize>) -> Blame {
+        if bytes.start >= self.edited.text.len() {
+            return Blame::Near(self.sites.iter().map(|site| site.id).collect());
         }
-        let origin = self.edited.origin(at);
-        match origin.edit.map(|(index, within)| (&self.inserts[index], within)) {
+        let origin = self.edited.origin(bytes.start);
+        match origin
+            .edit
+            .map(|(index, within)| (&self.inserts[index], within))
+        {
             Some((Insert::Restored(index), _)) => Blame::Restored(*index),
             // The braces count: a block of the wrong type is reported at them.
-            Some((Insert::Opening(site, start, reverted), within)) if within + 2 >= *start => Blame::Reverted {
-                wanted: self.sites[*site].wanted,
-                offset: reverted.origin(within.saturating_sub(*start).min(reverted.text.len())).offset,
-            },
-            Some((Insert::Opening(site, ..) | Insert::Closing(site), _)) => Blame::Near(vec![self.sites[*site].wanted]),
+            Some((Insert::Opening(site, start, reverted), within)) if within + 2 >= *start => {
+                let start = within.saturating_sub(*start);
+                Blame::Reverted(
+                    self.sites[*site].id,
+                    reverted.place(&(start..start + bytes.len())),
+                )
+            }
+            Some((Insert::Opening(site, ..) | Insert::Closing(site), _)) => {
+                Blame::Switch(self.sites[*site].id)
+            }
             None => {
                 let those = |range: fn(&Site) -> &Range<usize>| {
-                    let near = self.sites.iter().filter(|site| range(site).contains(&origin.offset));
-                    near.map(|site| site.wanted).collect::<Vec<_>>()
+                    let near = self
+                        .sites
+                        .iter()
+                        .filter(|site| range(site).contains(&origin.offset));
+                    near.map(|site| site.id).collect::<Vec<_>>()
                 };
                 Blame::Near(match those(|site| &site.region.range).last() {
                     Some(innermost) => vec![*innermost],

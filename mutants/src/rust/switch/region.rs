@@ -29,7 +29,9 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
     }
     // Taking a variable out of a closure frees it earlier. With both forms in one closure it would
     // stay captured, so the closure as a whole has to exist twice.
-    let recaptures = |(_, list): &(&Node, &List)| list.captures && changes_captures(source, function, list, edit);
+    let recaptures = |(_, list): &(&Node, &List)| {
+        list.captures && changes_captures(source, function, list, edit)
+    };
     let inner = &lists[body..];
     let inner = &inner[..inner.iter().position(recaptures).unwrap_or(inner.len())];
     let is_code = |list: &&List| matches!(list.kind, ListKind::Statements | ListKind::Expression);
@@ -37,7 +39,9 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
 
     let nodes = &list.nodes;
     let mut first = nodes.partition_point(|node| node.range.end <= edit.anchor.start);
-    let mut end = nodes.partition_point(|node| node.range.start < edit.anchor.end).max(first);
+    let mut end = nodes
+        .partition_point(|node| node.range.start < edit.anchor.end)
+        .max(first);
     let is_direct = std::ptr::eq(list, lists[lists.len() - 1].1);
     if first == nodes.len() {
         first = first.saturating_sub(1);
@@ -46,9 +50,13 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
     }
     let range = match &nodes[first..end] {
         [] => edit.anchor.clone(),
-        nodes => nodes[0].range.start.min(edit.anchor.start)..nodes[nodes.len() - 1].range.end.max(edit.anchor.end),
+        nodes => {
+            nodes[0].range.start.min(edit.anchor.start)
+                ..nodes[nodes.len() - 1].range.end.max(edit.anchor.end)
+        }
     };
-    let is_module = |(owner, _): &&(&Node, &List)| matches!(owner.kind(), Some(ItemKind::Module { .. }));
+    let is_module =
+        |(owner, _): &&(&Node, &List)| matches!(owner.kind(), Some(ItemKind::Module { .. }));
     Some(Region {
         range,
         function: function.range.clone(),
@@ -62,10 +70,15 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
 fn changes_captures(source: &Source, function: &Node, body: &List, edit: &Edit) -> bool {
     let earlier = source.meaning(&(function.range.start..body.range.start));
     let is_variable = |around: &&[&str]| {
-        around[0] != "." && !matches!(around[2], "(" | "!") && around[1].starts_with(|c: char| c.is_lowercase() || c == '_')
+        around[0] != "."
+            && !matches!(around[2], "(" | "!")
+            && around[1].starts_with(|c: char| c.is_lowercase() || c == '_')
             && (around[1] == "self" || syn::parse_str::<syn::Ident>(around[1]).is_ok())
     };
-    let touched: BTreeSet<_> = source.words(&edit.range).chain(words_in(&edit.text)).collect();
+    let touched: BTreeSet<_> = source
+        .words(&edit.range)
+        .chain(words_in(&edit.text))
+        .collect();
     let mut variables: BTreeSet<_> = (earlier.windows(3))
         .filter(|around| touched.contains(around[1]))
         .filter(is_variable)
@@ -80,7 +93,10 @@ fn changes_captures(source: &Source, function: &Node, body: &List, edit: &Edit) 
     }
     let after = edit::apply(&source.text, body.range.clone(), [edit]).text;
     let after = crate::rust::syntax::one_line(&after).unwrap_or(after);
-    variables.iter().any(|name| source.words(&body.range).any(|word| word == *name) != words_in(&after).any(|word| word == *name))
+    variables.iter().any(|name| {
+        source.words(&body.range).any(|word| word == *name)
+            != words_in(&after).any(|word| word == *name)
+    })
 }
 
 impl Region {

@@ -68,7 +68,13 @@ impl Attributes {
                 let makes_tests = name.ends_with("_test")
                     || matches!(
                         &*name,
-                        "test" | "rstest" | "proptest" | "quickcheck" | "test_case" | "test_matrix" | "bench"
+                        "test"
+                            | "rstest"
+                            | "proptest"
+                            | "quickcheck"
+                            | "test_case"
+                            | "test_matrix"
+                            | "bench"
                     );
                 self.makes_tests |= makes_tests;
                 self.test_only |= makes_tests;

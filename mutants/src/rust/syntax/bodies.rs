@@ -14,15 +14,31 @@ pub fn macro_name(call: &syn::Macro) -> String {
 /// Any other macro may expand to a `let`, as `pin!(future);` does.
 fn binds_nothing(name: &str) -> bool {
     const KNOWN: [&str; 14] = [
-        "bail", "debug", "ensure", "error", "info", "log", "panic", "select", "todo", "trace",
-        "unreachable", "warn", "write", "writeln",
+        "bail",
+        "debug",
+        "ensure",
+        "error",
+        "info",
+        "log",
+        "panic",
+        "select",
+        "todo",
+        "trace",
+        "unreachable",
+        "warn",
+        "write",
+        "writeln",
     ];
     KNOWN.contains(&name) || name.contains("assert") || name.contains("print")
 }
 
 impl Outliner<'_> {
     pub fn block(&mut self, block: &syn::Block) -> List {
-        let mut nodes: Vec<_> = block.stmts.iter().map(|statement| self.statement(statement)).collect();
+        let mut nodes: Vec<_> = block
+            .stmts
+            .iter()
+            .map(|statement| self.statement(statement))
+            .collect();
         if let (Some(node), Some(last)) = (nodes.last_mut(), block.stmts.last()) {
             node.is_tail = match last {
                 syn::Stmt::Expr(syn::Expr::If(test), None) => test.else_branch.is_some(),
@@ -56,7 +72,9 @@ impl Outliner<'_> {
             syn::Expr::Block(body) if body.label.is_none() && body.attrs.is_empty() => {
                 if let [syn::Stmt::Expr(_, None)] = &body.block.stmts[..] {
                     let braces = body.block.brace_token.span;
-                    self.cosmetic.extend([braces.open(), braces.close()].map(|brace| brace.byte_range().start));
+                    self.cosmetic.extend(
+                        [braces.open(), braces.close()].map(|brace| brace.byte_range().start),
+                    );
                 }
                 self.block(&body.block)
             }
@@ -79,7 +97,8 @@ impl Outliner<'_> {
     fn arm(&mut self, arm: &syn::Arm) -> Node {
         let mut node = node(arm);
         node.range.end = range_of(&arm.body).end;
-        self.cosmetic.extend(arm.comma.map(|comma| comma.span.byte_range().start));
+        self.cosmetic
+            .extend(arm.comma.map(|comma| comma.span.byte_range().start));
         node.lists.push(self.body(&arm.body));
         node
     }
@@ -108,18 +127,29 @@ impl<'ast> Visit<'ast> for Finder<'_, '_> {
 
     fn visit_expr_async(&mut self, future: &'ast syn::ExprAsync) {
         let body = self.outliner.block(&future.block);
-        self.lists.push(List { captures: true, ..body });
+        self.lists.push(List {
+            captures: true,
+            ..body
+        });
     }
 
     fn visit_expr_closure(&mut self, closure: &'ast syn::ExprClosure) {
         let body = self.outliner.body(&closure.body);
-        self.lists.push(List { captures: true, ..body });
+        self.lists.push(List {
+            captures: true,
+            ..body
+        });
     }
 
     fn visit_expr_match(&mut self, choice: &'ast syn::ExprMatch) {
         visit::visit_expr(self, &choice.expr);
-        let arms = choice.arms.iter().map(|arm| self.outliner.arm(arm)).collect();
-        self.lists.push(list(ListKind::Entries, &choice.brace_token.span, arms));
+        let arms = choice
+            .arms
+            .iter()
+            .map(|arm| self.outliner.arm(arm))
+            .collect();
+        self.lists
+            .push(list(ListKind::Entries, &choice.brace_token.span, arms));
     }
 
     fn visit_expr_struct(&mut self, value: &'ast syn::ExprStruct) {

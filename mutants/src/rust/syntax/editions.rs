@@ -18,7 +18,9 @@ fn modernize(stream: TokenStream) -> TokenStream {
     for at in 0..trees.len() {
         let before_word = matches!(trees.get(at + 1), Some(TokenTree::Ident(_)));
         match &trees[at] {
-            TokenTree::Ident(word) if word == "fn" => (awaits_parameters, angles) = (before_word, 0),
+            TokenTree::Ident(word) if word == "fn" => {
+                (awaits_parameters, angles) = (before_word, 0)
+            }
             TokenTree::Ident(word) => {
                 let name = word.to_string();
                 if matches!(&*name, "async" | "await" | "try") || name == "dyn" && !before_word {
@@ -57,7 +59,9 @@ fn name_parameters(list: &Group) -> TokenStream {
         }
         let parameter: TokenStream = trees[start..=at].iter().cloned().collect();
         let text = parameter.to_string();
-        if !text.replace("::", "").contains(':') && !text.trim_end_matches([',', ' ']).ends_with("self") {
+        if !text.replace("::", "").contains(':')
+            && !text.trim_end_matches([',', ' ']).ends_with("self")
+        {
             named.extend([
                 TokenTree::from(Ident::new("_", trees[start].span())),
                 Punct::new(':', Spacing::Alone).into(),

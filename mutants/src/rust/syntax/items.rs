@@ -44,7 +44,11 @@ pub fn list(kind: ListKind, delimiters: &DelimSpan, nodes: Vec<Node>) -> List {
 fn named(mut node: Node, kind: ItemKind, space: &str, name: impl ToString) -> Node {
     let name = name.to_string();
     let identity = format!("{space} {name} {}", node.attributes.cfgs.join(" "));
-    node.item = Some(Box::new(Item { kind, name, identity }));
+    node.item = Some(Box::new(Item {
+        kind,
+        name,
+        identity,
+    }));
     node
 }
 
@@ -74,14 +78,20 @@ impl Outliner<'_> {
             Fn(function) => self.function(node, &function.sig, Some(&function.block)),
             Impl(block) => self.implementation(node, block),
             Trait(definition) => {
-                let members = definition.items.iter().map(|member| self.trait_member(member)).collect();
-                node.lists.push(list(ListKind::Items, &definition.brace_token.span, members));
+                let members = definition
+                    .items
+                    .iter()
+                    .map(|member| self.trait_member(member))
+                    .collect();
+                node.lists
+                    .push(list(ListKind::Items, &definition.brace_token.span, members));
                 named(node, ItemKind::Trait, "type", &definition.ident)
             }
             Mod(module) => {
                 node.attributes.read_inner(&module.attrs);
                 if let Some((braces, items)) = &module.content {
-                    node.lists.push(list(ListKind::Items, &braces.span, self.items(items)));
+                    node.lists
+                        .push(list(ListKind::Items, &braces.span, self.items(items)));
                 }
                 let inline = module.content.is_some();
                 named(node, ItemKind::Module { inline }, "mod", &module.ident)
@@ -89,13 +99,15 @@ impl Outliner<'_> {
             Struct(data) => {
                 if let syn::Fields::Named(fields) = &data.fields {
                     let members = fields.named.iter().map(self::node).collect();
-                    node.lists.push(list(ListKind::Members, &fields.brace_token.span, members));
+                    node.lists
+                        .push(list(ListKind::Members, &fields.brace_token.span, members));
                 }
                 named(node, ItemKind::Data, "type", &data.ident)
             }
             Enum(data) => {
                 let members = data.variants.iter().map(self::node).collect();
-                node.lists.push(list(ListKind::Members, &data.brace_token.span, members));
+                node.lists
+                    .push(list(ListKind::Members, &data.brace_token.span, members));
                 named(node, ItemKind::Data, "type", &data.ident)
             }
             Union(data) => named(node, ItemKind::Data, "type", &data.ident),
@@ -104,7 +116,11 @@ impl Outliner<'_> {
                     syn::Visibility::Inherited => String::new(),
                     _ => format!("{} ", &self.text[range_of(&item.vis)]),
                 };
-                let root = if item.leading_colon.is_some() { "::" } else { "" };
+                let root = if item.leading_colon.is_some() {
+                    "::"
+                } else {
+                    ""
+                };
                 let mut imports = Vec::new();
                 leaves(&item.tree, root, &node.range, &visibility, &mut imports);
                 named(node, ItemKind::Imports(imports), "use", "")
@@ -121,25 +137,54 @@ impl Outliner<'_> {
         }
     }
 
-    fn function(&mut self, mut node: Node, signature: &syn::Signature, body: Option<&syn::Block>) -> Node {
+    fn function(
+        &mut self,
+        mut node: Node,
+        signature: &syn::Signature,
+        body: Option<&syn::Block>,
+    ) -> Node {
         node.lists.extend(body.map(|body| self.block(body)));
         let constant = signature.constness.is_some();
-        named(node, ItemKind::Function { constant }, "value", &signature.ident)
+        named(
+            node,
+            ItemKind::Function { constant },
+            "value",
+            &signature.ident,
+        )
     }
 
     fn implementation(&mut self, mut node: Node, block: &syn::ItemImpl) -> Node {
-        let members = block.items.iter().map(|member| self.impl_member(member)).collect();
-        node.lists.push(list(ListKind::Items, &block.brace_token.span, members));
-        let of = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
-        let space = format!("impl {} for {}", of.to_token_stream(), block.self_ty.to_token_stream());
+        let members = block
+            .items
+            .iter()
+            .map(|member| self.impl_member(member))
+            .collect();
+        node.lists
+            .push(list(ListKind::Items, &block.brace_token.span, members));
+        let of = block
+            .trait_
+            .as_ref()
+            .and_then(|(_, path, _)| path.segments.last());
+        let space = format!(
+            "impl {} for {}",
+            of.to_token_stream(),
+            block.self_ty.to_token_stream()
+        );
         let of_trait = of.map(|segment| segment.ident.to_string());
-        named(node, ItemKind::Impl { of_trait }, &space, type_name(&block.self_ty))
+        named(
+            node,
+            ItemKind::Impl { of_trait },
+            &space,
+            type_name(&block.self_ty),
+        )
     }
 
     fn impl_member(&mut self, member: &syn::ImplItem) -> Node {
         let node = node(member);
         match member {
-            syn::ImplItem::Fn(function) => self.function(node, &function.sig, Some(&function.block)),
+            syn::ImplItem::Fn(function) => {
+                self.function(node, &function.sig, Some(&function.block))
+            }
             syn::ImplItem::Const(item) => named(node, ItemKind::Other, "value", &item.ident),
             syn::ImplItem::Type(item) => named(node, ItemKind::Other, "type", &item.ident),
             syn::ImplItem::Macro(item) => self.macro_call(node, &item.mac),
@@ -150,7 +195,9 @@ impl Outliner<'_> {
     fn trait_member(&mut self, member: &syn::TraitItem) -> Node {
         let node = node(member);
         match member {
-            syn::TraitItem::Fn(function) => self.function(node, &function.sig, function.default.as_ref()),
+            syn::TraitItem::Fn(function) => {
+                self.function(node, &function.sig, function.default.as_ref())
+            }
             syn::TraitItem::Const(item) => named(node, ItemKind::Other, "value", &item.ident),
             syn::TraitItem::Type(item) => named(node, ItemKind::Other, "type", &item.ident),
             syn::TraitItem::Macro(item) => self.macro_call(node, &item.mac),
@@ -164,7 +211,11 @@ impl Outliner<'_> {
         if name == "cfg_if" {
             node.lists = self.cfg_if(call.tokens.clone());
         } else if let Ok(file) = syn::parse2::<syn::File>(call.tokens.clone()) {
-            node.lists.push(list(ListKind::Items, call.delimiter.span(), self.items(&file.items)));
+            node.lists.push(list(
+                ListKind::Items,
+                call.delimiter.span(),
+                self.items(&file.items),
+            ));
         }
         let holds_tests = call.tokens.to_string().contains("# [test]");
         node.attributes.test_only |= holds_tests && node.lists.is_empty();
@@ -176,7 +227,9 @@ impl Outliner<'_> {
         let mut passed_over = Vec::new();
         let mut condition = Attributes::default();
         for tree in branches {
-            let TokenTree::Group(group) = tree else { continue };
+            let TokenTree::Group(group) = tree else {
+                continue;
+            };
             if group.delimiter() == Delimiter::Bracket {
                 condition.read(&trees_of(&group));
                 continue;
@@ -185,7 +238,9 @@ impl Outliner<'_> {
             if let Ok(file) = syn::parse2::<syn::File>(group.stream()) {
                 let mut nodes = self.items(&file.items);
                 for node in &mut nodes {
-                    node.attributes.cfgs.extend(passed_over.iter().chain(&condition.cfgs).cloned());
+                    node.attributes
+                        .cfgs
+                        .extend(passed_over.iter().chain(&condition.cfgs).cloned());
                     node.attributes.test_only |= condition.test_only;
                 }
                 lists.push(list(ListKind::Items, &group.delim_span(), nodes));
@@ -205,7 +260,13 @@ fn type_name(of: &syn::Type) -> String {
     .unwrap_or_else(|| "impl".into())
 }
 
-fn leaves(tree: &syn::UseTree, prefix: &str, range: &Range<usize>, visibility: &str, imports: &mut Vec<Import>) {
+fn leaves(
+    tree: &syn::UseTree,
+    prefix: &str,
+    range: &Range<usize>,
+    visibility: &str,
+    imports: &mut Vec<Import>,
+) {
     let full = |name: &syn::Ident| match prefix.strip_suffix("::") {
         Some(parent) if name == "self" => parent.to_owned(),
         _ => format!("{prefix}{name}"),
@@ -213,7 +274,13 @@ fn leaves(tree: &syn::UseTree, prefix: &str, range: &Range<usize>, visibility: &
     let last = |path: &str| path.rsplit("::").next().unwrap_or(path).to_owned();
     let (path, target, binds) = match tree {
         syn::UseTree::Path(step) => {
-            return leaves(&step.tree, &format!("{prefix}{}::", step.ident), range, visibility, imports);
+            return leaves(
+                &step.tree,
+                &format!("{prefix}{}::", step.ident),
+                range,
+                visibility,
+                imports,
+            );
         }
         syn::UseTree::Group(group) => {
             for branch in &group.items {

@@ -112,16 +112,25 @@ impl Source {
     /// What separates a neighbour from the node that starts at `at`: a new line, or a space.
     pub fn gap_before(&self, at: usize) -> String {
         let first_line = &self.text[..self.line_starts.get(1).copied().unwrap_or(0)];
-        let newline = if first_line.ends_with("\r\n") { "\r\n" } else { "\n" };
+        let newline = if first_line.ends_with("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        };
         self.indent_before(at)
             .map_or(" ".into(), |indent| format!("{newline}{indent}"))
     }
 
     /// `range` and, where it fills its lines, the rest of them, so that deleting it leaves no blank.
     pub fn with_its_lines(&self, range: &Range<usize>) -> Range<usize> {
-        let rest = self.text[range.end..].split_inclusive('\n').next().unwrap_or("");
+        let rest = self.text[range.end..]
+            .split_inclusive('\n')
+            .next()
+            .unwrap_or("");
         match self.indent_before(range.start) {
-            Some(indent) if rest.trim().is_empty() => range.start - indent.len()..range.end + rest.len(),
+            Some(indent) if rest.trim().is_empty() => {
+                range.start - indent.len()..range.end + rest.len()
+            }
             _ => range.clone(),
         }
     }

@@ -51,10 +51,16 @@ pub struct Item {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ItemKind {
-    Function { constant: bool },
-    Impl { of_trait: Option<String> },
+    Function {
+        constant: bool,
+    },
+    Impl {
+        of_trait: Option<String>,
+    },
     Trait,
-    Module { inline: bool },
+    Module {
+        inline: bool,
+    },
     Imports(Vec<Import>),
     /// A struct, enum or union.
     Data,
@@ -97,7 +103,11 @@ impl Node {
     /// Visits this node and, wherever `visit` says true, those inside. It is given each node's
     /// ancestors, outermost first, followed by the node.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&[&'a Node]) -> bool) {
-        fn go<'a>(node: &'a Node, path: &mut Vec<&'a Node>, visit: &mut impl FnMut(&[&'a Node]) -> bool) {
+        fn go<'a>(
+            node: &'a Node,
+            path: &mut Vec<&'a Node>,
+            visit: &mut impl FnMut(&[&'a Node]) -> bool,
+        ) {
             path.push(node);
             if visit(path) {
                 node.children().for_each(|child| go(child, path, visit));
@@ -116,7 +126,9 @@ impl Node {
                 break;
             };
             found.push((node, list));
-            let at = list.nodes.partition_point(|node| node.range.end <= range.start);
+            let at = list
+                .nodes
+                .partition_point(|node| node.range.end <= range.start);
             next = list.nodes.get(at).filter(|node| holds(&node.range, range));
         }
         found
@@ -127,7 +139,7 @@ pub fn holds(outer: &Range<usize>, inner: &Range<usize>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }
 
-/// `Type.method` or `function`, for the innermost named item of `path`.
+/// `Type::method` or `function`, for the innermost named item of `path`.
 pub fn place<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
     let mut place = String::new();
     let mut owner = None;
@@ -138,10 +150,11 @@ pub fn place<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
             _ => {}
         }
         place = match owner {
-            Some(owner) => format!("{owner}.{}", node.name()),
+            Some(owner) => format!("{owner}::{}", node.name()),
             None => node.name().into(),
         };
-        owner = matches!(node.kind(), Some(ItemKind::Impl { .. } | ItemKind::Trait)).then(|| node.name());
+        owner = matches!(node.kind(), Some(ItemKind::Impl { .. } | ItemKind::Trait))
+            .then(|| node.name());
     }
     place
 }

@@ -1,0 +1,294 @@
+//! The selected tests: which of them the change brought, and how each behaves with nothing reverted.
+
+use std::collections::HashSet;
+
+use super::doctests;
+use super::lab::{Lab, Suite};
+use super::plan::Plan;
+use super::shared::Shared;
+use crate::cargo::TestCase;
+use crate::error::{Error, Result};
+use crate::prove::Session;
+use crate::prove::switched::{Baseline, Subject};
+use crate::report::{Guard, Report, RunResult, Tally, TestId};
+use crate::runner::Trial;
+use crate::rust::changed_tests::ChangedTest;
+
+pub struct Roster {
+    /// A test is `listed` if the change added or edited it.
+    pub baseline: Baseline,
+    /// In the baseline's order.
+    cases: Vec<TestCase>,
+}
+
+impl Roster {
+    pub fn measure(
+        session: &Session,
+        lab: &mut Lab,
+        plan: &mut Plan,
+        shared: &Shared,
+    ) -> Result<Self> {
+        lab.build_again(&shared.edits)?;
+        let lists = lab.list(&shared.suite)?;
+        let all = shared
+            .suite
+            .binaries
+            .iter()
+            .zip(&lists)
+            .flat_map(|(binary, list)| TestCase::all(binary, list));
+        let filter = &session.args.filter;
+        let (cases, ignored): (Vec<_>, Vec<_>) = all
+            .filter(|case| filter.admits(&id(plan, case).name))
+            .partition(|case| filter.include_ignored || !case.ignored);
+        for case in &ignored {
+            if novelty(lab, plan, case).is_some() {
+                plan.notes.push(format!(
+                    "{} is ignored, so it is not judged; --include-ignored runs it",
+                    case.id.name
+                ));
+            }
+        }
+        if cases.is_empty() {
+            return Err(Error::could_not_judge("there is nothing to judge: no test is selected").mend(match filter.names.is_empty() {
+                true => "add a test that fails without the fix, or choose more with -p, --workspace or --include-ignored",
+                false => "`cargo test -- --list` shows the names; --exact needs a whole one, with its modules",
+            }));
+        }
+
+        let trials = cases.iter().map(|case| Trial {
+            test: id(plan, case),
+            ..lab.adapt(case.trial())
+        });
+        let mut baseline = Baseline::measure_trials(session, trials)?;
+        for (test, case) in baseline.tests.iter_mut().zip(&cases) {
+            let novelty = novelty(lab, plan, case);
+            (test.listed, test.added) = (novelty.is_some(), novelty == Some(Novelty::Added));
+            if is_doctest(case) {
+                test.trial.rerun = None;
+            }
+        }
+        // An example that fails here may only need something that rustdoc gives it.
+        let is_usable = |(test, case): &(Subject, TestCase)| {
+            !is_doctest(case) || test.intact.tally.passed() > 0
+        };
+        let (tests, cases): (Vec<_>, Vec<_>) = baseline
+            .tests
+            .into_iter()
+            .zip(cases)
+            .filter(is_usable)
+            .unzip();
+        for doctest in plan
+            .doctests
+            .iter()
+            .filter(|doctest| filter.admits(&doctest.name))
+        {
+            if !tests.iter().any(|test| test.id().name == doctest.name) {
+                plan.notes.push(format!(
+                    "{} is not judged: it does not build and pass as an ordinary test here",
+                    doctest.name
+                ));
+            }
+        }
+        let mut roster = Self {
+            baseline: Baseline { tests },
+            cases,
+        };
+        roster.baseline.run_intact(
+            session,
+            |_, test| if test.listed { session.args.runs } else { 0 },
+        )?;
+        Ok(roster)
+    }
+
+    /// The name of a test that never passes in the shared build, yet does in the user's own code.
+    pub fn upset_by_switches(
+        &self,
+        session: &Session,
+        lab: &mut Lab,
+        plan: &mut Plan,
+        shared: &Shared,
+    ) -> Result<Option<String>> {
+        let tests = self.baseline.tests.iter().enumerate();
+        let broken: Vec<_> = tests
+            .filter(|(_, test)| !test.skipped && test.intact.tally.passed() == 0)
+            .collect();
+        if broken.is_empty() || shared.is_plain() {
+            return Ok(None);
+        }
+        let plain = Shared::plain(lab, plan)?;
+        let trials: Vec<_> = broken
+            .iter()
+            .filter_map(|(index, _)| self.trial_in(session, lab, &plain.suite, *index))
+            .collect();
+        let passed = session.runner.map("Running intact", &trials, |trial| {
+            Ok(session.runner.once(trial)?.result == RunResult::Passed)
+        })?;
+        Ok(trials
+            .into_iter()
+            .zip(passed)
+            .find(|(_, passed)| *passed)
+            .map(|(trial, _)| trial.test.name))
+    }
+
+    /// The trial of a test in another build, within the limits that its intact runs call for.
+    pub fn trial_in(
+        &self,
+        session: &Session,
+        lab: &Lab,
+        suite: &Suite,
+        test: usize,
+    ) -> Option<Trial> {
+        let case = &self.cases[test];
+        let binary = suite
+            .binaries
+            .iter()
+            .find(|it| (&it.package, &it.target) == (&case.id.package, &case.id.target))?;
+        let Trial {
+            program, args, env, ..
+        } = lab.adapt(
+            TestCase {
+                binary: binary.clone(),
+                ..case.clone()
+            }
+            .trial(),
+        );
+        Some(Trial {
+            program,
+            args,
+            env,
+            ..self.baseline.tests[test].limited(session)
+        })
+    }
+
+    /// The last word of a test's name in its source.
+    pub fn function(&self, test: usize) -> &str {
+        self.cases[test]
+            .id
+            .name
+            .rsplit("::")
+            .next()
+            .unwrap_or_default()
+    }
+
+    pub fn any_changed(&self) -> bool {
+        self.baseline.tests.iter().any(|test| test.listed)
+    }
+
+    pub fn all_pass(&self) -> bool {
+        self.baseline
+            .tests
+            .iter()
+            .all(|test| test.skipped || test.intact.tally.passed() > 0)
+    }
+
+    /// Lists the tests that the change brought, and those that ran under one of `guards`.
+    pub fn report(&mut self, lab: &Lab, guards: &[Guard], report: &mut Report) {
+        let tried: HashSet<_> = guards
+            .iter()
+            .flat_map(|guard| &guard.tests)
+            .map(|test| &test.id)
+            .collect();
+        // With the change untried, a test that ran under nothing would seem unable to fail.
+        let has_change = guards
+            .iter()
+            .any(|guard| guard.source == crate::report::Source::Change);
+        for test in &mut self.baseline.tests {
+            in_original_terms(lab, &mut test.intact.tally);
+            if !test.skipped && (test.listed && has_change || tried.contains(test.id())) {
+                report.add_test(
+                    test.id().clone(),
+                    test.intact.tally.clone(),
+                    test.added && has_change,
+                );
+            }
+        }
+        self.baseline.report_others(report);
+    }
+}
+
+pub fn in_original_terms(lab: &Lab, tally: &mut Tally) {
+    if let Some(failure) = &mut tally.failure {
+        for text in [&mut failure.message, &mut failure.output]
+            .into_iter()
+            .chain(&mut failure.rerun)
+        {
+            *text = lab.in_original_terms(text);
+        }
+    }
+}
+
+fn is_doctest(case: &TestCase) -> bool {
+    case.id.target == doctests::TARGET
+}
+
+fn id(plan: &Plan, case: &TestCase) -> TestId {
+    match plan
+        .doctests
+        .iter()
+        .find(|doctest| is_doctest(case) && doctest.test == case.id.name)
+    {
+        Some(doctest) => TestId {
+            name: doctest.name.clone(),
+            package: case.id.package.clone(),
+            target: doctest.target.clone(),
+        },
+        None => case.id.clone(),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Novelty {
+    Edited,
+    Added,
+}
+
+fn novelty(lab: &Lab, plan: &Plan, case: &TestCase) -> Option<Novelty> {
+    // A new example is there to be read, so one that passes without the fix is no finding.
+    if is_doctest(case) {
+        return Some(Novelty::Edited);
+    }
+    let root = lab.original(&case.binary.source);
+    if case.whole_binary {
+        return plan
+            .files
+            .iter()
+            .any(|file| file.is_test && file.path == root)
+            .then_some(Novelty::Edited);
+    }
+    let name: Vec<_> = case.id.name.split("::").map(bare).collect();
+    let is_it = |(file, test): &&(usize, ChangedTest)| {
+        let file = &plan.files[*file];
+        // A macro or a symlink hides which module the file is.
+        if file.memberships.is_empty() {
+            let path: Vec<_> = test.path.iter().map(|word| bare(word)).collect();
+            return !test.is_guess
+                && name.ends_with(&path)
+                && plan
+                    .layout
+                    .owner(&file.path)
+                    .is_none_or(|it| it.name == case.id.package);
+        }
+        file.memberships
+            .iter()
+            .filter(|it| plan.layout.targets[it.root].root == root)
+            .any(|membership| {
+                let module: Vec<_> = membership.module.iter().map(|word| bare(word)).collect();
+                name.strip_prefix(&module[..])
+                    .is_some_and(|rest| test.is_named(rest))
+            })
+    };
+    let found = plan.changed_tests.iter().filter(is_it);
+    found
+        .map(|(_, test)| {
+            if test.added {
+                Novelty::Added
+            } else {
+                Novelty::Edited
+            }
+        })
+        .max()
+}
+
+fn bare(word: &str) -> &str {
+    word.trim_start_matches("r#")
+}

@@ -1,0 +1,223 @@
+//! A build of its own for one mutant, joined with whatever the compiler demands.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::join::Complaint;
+use super::lab::Lab;
+use super::plan::Plan;
+use crate::cargo::{BuildFailure, CompileError};
+use crate::error::Result;
+use crate::report::Source;
+use crate::rust::changed_tests::item_around;
+use crate::rust::diff::Role;
+use crate::rust::edit::Edited;
+use crate::scratch::Edit;
+
+const MOST_ROUNDS: usize = 24;
+
+pub enum Settled {
+    /// With these edits. If some tests had to be left out, also why.
+    Builds(Vec<Edit>, Option<String>),
+    /// Why it does not build.
+    Fails(String),
+}
+
+pub fn settle(lab: &mut Lab, plan: &mut Plan, id: usize) -> Result<Settled> {
+    let begun_with = plan.mutants[id].cuts.clone();
+    let mut first_failure = None;
+    for _ in 0..MOST_ROUNDS {
+        let mutant = &plan.mutants[id];
+        let edited = plan.edit(mutant.cuts.union(&mutant.without));
+        let edits = edits(plan, id, &edited);
+        let Err(failure) = lab.build(&edits)? else {
+            return Ok(Settled::Builds(
+                edits,
+                first_failure.filter(|_| !mutant.without.is_empty()),
+            ));
+        };
+        let complaints: Vec<_> = failure
+            .errors
+            .iter()
+            .map(|error| complaint(lab, plan, &edited, error))
+            .collect();
+        // That a test needs the fix says more than an error that joining went on to mend.
+        if first_failure.is_none()
+            || complaints.iter().all(|it| is_in_test(plan, it)) && mutant.without.is_empty()
+        {
+            first_failure = Some(why(lab, plan, &failure, &complaints));
+        }
+        let is_mended = match plan.mutants[id].source {
+            Source::Change => {
+                join(plan, id, &complaints)
+                    || keep_manifests(plan, id)
+                    || leave_out_tests(plan, id, &complaints)
+            }
+            Source::Part => join(plan, id, &complaints),
+            _ => false,
+        };
+        if !is_mended {
+            break;
+        }
+    }
+    plan.mutants[id].cuts = begun_with;
+    Ok(Settled::Fails(first_failure.unwrap_or_default()))
+}
+
+fn edits(plan: &Plan, id: usize, edited: &BTreeMap<usize, Edited>) -> Vec<Edit> {
+    let mutant = &plan.mutants[id];
+    if let Some(given) = &mutant.given {
+        return [plan.writes([]), given.edits.clone()].concat();
+    }
+    let mut edits = plan.writes(
+        edited
+            .iter()
+            .map(|(file, edited)| (*file, edited.text.as_str())),
+    );
+    let wholes = mutant
+        .cuts
+        .iter()
+        .filter_map(|cut| plan.cuts[*cut].whole.as_ref());
+    edits.extend(wholes.flat_map(|whole| whole.edits.clone()));
+    edits
+}
+
+fn complaint<'a>(
+    lab: &Lab,
+    plan: &Plan,
+    edited: &BTreeMap<usize, Edited>,
+    error: &'a CompileError,
+) -> Complaint<'a> {
+    let places = |primary: bool| {
+        let spans = error.spans.iter().filter(|span| span.primary == primary);
+        let places = spans.filter_map(|span| {
+            let file = plan.find_file(&lab.original(&span.file))?;
+            Some((
+                file,
+                edited.get(&file).map_or_else(
+                    || span.bytes.clone().into(),
+                    |edited| edited.place(&span.bytes),
+                ),
+            ))
+        });
+        places.collect()
+    };
+    Complaint {
+        error,
+        at: places(true),
+        also: places(false),
+    }
+}
+
+fn is_in_test(plan: &Plan, complaint: &Complaint) -> bool {
+    complaint.at.iter().any(|(file, place)| {
+        let file = &plan.files[*file];
+        !place.is_reverted
+            && file
+                .source
+                .as_ref()
+                .is_some_and(|source| item_around(source, file.is_test, place.start).is_some())
+    })
+}
+
+/// Reverting more never helps a test that needs the fix, so only errors in the product count.
+fn join(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
+    let reverted = &plan.mutants[id].cuts;
+    let in_product: Vec<_> = complaints
+        .iter()
+        .filter(|it| !is_in_test(plan, it))
+        .collect();
+    let mut more: BTreeSet<_> = in_product
+        .iter()
+        .filter_map(|it| it.asks_for(plan, reverted))
+        .flatten()
+        .collect();
+    if more.is_empty() {
+        more.extend(
+            in_product
+                .iter()
+                .filter_map(|it| it.guess(plan, reverted))
+                .flatten(),
+        );
+    }
+    // Where even that fails, or cargo itself objects, the rest of the fix goes, then the rest of the change.
+    if !in_product.is_empty() || complaints.is_empty() {
+        for roles in [&[Role::Fix][..], &[Role::Deleted, Role::Reshaped]] {
+            let open = (0..plan.cuts.len())
+                .filter(|cut| plan.cuts[*cut].of_change && !reverted.contains(cut));
+            if more.is_empty() {
+                more.extend(open.filter(|cut| roles.contains(&plan.cuts[*cut].piece.role)));
+            }
+        }
+    }
+    more.retain(|cut| !plan.mutants[id].kept.contains(cut));
+    plan.mutants[id].cuts.extend(&more);
+    !more.is_empty()
+}
+
+/// A test may need the new version of a dependency. That stays then, if the fix has more to it.
+fn keep_manifests(plan: &mut Plan, id: usize) -> bool {
+    let cuts = plan.mutants[id]
+        .cuts
+        .iter()
+        .filter(|cut| plan.cuts[**cut].piece.role == Role::Fix);
+    let (manifests, rest): (Vec<usize>, Vec<usize>) = cuts.partition(|cut| {
+        plan.files[plan.cuts[**cut].file]
+            .path
+            .ends_with("Cargo.toml")
+    });
+    if manifests.is_empty() || rest.is_empty() {
+        return false;
+    }
+    let mutant = &mut plan.mutants[id];
+    mutant.cuts.retain(|cut| !manifests.contains(cut));
+    mutant.kept.extend(manifests);
+    true
+}
+
+/// One test that cannot compile without the fix need not keep the others from being judged.
+fn leave_out_tests(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
+    let places = complaints.iter().flat_map(|complaint| &complaint.at);
+    let cuts: Vec<_> = places
+        .filter_map(|(file, place)| plan.cut_test_code(*file, place.start))
+        .collect();
+    let before = plan.mutants[id].without.len();
+    plan.mutants[id].without.extend(cuts);
+    let left_out: BTreeSet<_> = plan.left_out(id).collect();
+    let tests = plan
+        .changed_tests
+        .iter()
+        .filter(|(_, test)| !test.is_guess)
+        .filter_map(|(_, test)| test.path.last());
+    let some_remain = tests
+        .chain(plan.doctests.iter().map(|doctest| &doctest.test))
+        .any(|test| !left_out.contains(test.as_str()));
+    some_remain && plan.mutants[id].without.len() > before
+}
+
+fn why(lab: &Lab, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint]) -> String {
+    let Some(first) = complaints.first() else {
+        let lines: Vec<_> = failure.output.lines().take(12).collect();
+        return format!(
+            "with it reverted, the build fails: {}",
+            lab.in_original_terms(&lines.join("\n"))
+        );
+    };
+    let place = first.at.first().and_then(|(file, place)| {
+        let file = &plan.files[*file];
+        let line = file
+            .source
+            .as_ref()
+            .filter(|_| !file.is_generated)?
+            .line_of(place.start);
+        Some(format!(" ({}:{line})", file.name))
+    });
+    let what = match is_in_test(plan, first) {
+        true => "a test does not compile, which says nothing of behaviour",
+        false => "the code does not compile",
+    };
+    format!(
+        "with it reverted, {what}: {}{}",
+        lab.in_original_terms(&first.error.message),
+        place.unwrap_or_default()
+    )
+}

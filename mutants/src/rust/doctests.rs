@@ -1,0 +1,143 @@
+//! Examples in doc comments, rewritten as ordinary tests so that each run needs no rustdoc.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+
+use super::syntax::{self, ItemKind, Source};
+
+/// An example that rustdoc would run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Example {
+    /// Where its fence opens.
+    pub line: u32,
+    /// The path, within its file, of the item that it documents.
+    pub item: Vec<String>,
+    cfgs: Vec<String>,
+    should_panic: bool,
+    /// Its lines, hidden ones included.
+    code: Vec<String>,
+}
+
+/// The examples of `new` whose code `old` does not have.
+pub fn changed(old: &Source, new: &Source) -> Vec<Example> {
+    let before: HashSet<_> = examples(old).iter().map(Example::meaning).collect();
+    let mut changed = examples(new);
+    changed.retain(|example| !before.contains(&example.meaning()));
+    changed
+}
+
+fn examples(source: &Source) -> Vec<Example> {
+    let mut examples = Vec::new();
+    // The fence that is open, and its example unless rustdoc would not run it.
+    let mut open: Option<(&str, Option<Example>)> = None;
+    let mut end = 0;
+    for line in source.text.split_inclusive('\n') {
+        end += line.len();
+        let line = line.trim_start();
+        let Some(doc) = line.strip_prefix("///").or(line.strip_prefix("//!")) else {
+            open = None;
+            continue;
+        };
+        let doc = doc.strip_prefix(' ').unwrap_or(doc).trim_end();
+        let tags = doc.trim_start().trim_start_matches(['`', '~']);
+        let fence = &doc.trim_start()[..doc.trim_start().len() - tags.len()];
+        match &mut open {
+            None if fence.len() >= 3 => open = Some((fence, begin(source, end - line.len(), tags))),
+            Some((opened, example)) if fence.starts_with(*opened) && tags.is_empty() => {
+                examples.extend(example.take());
+                open = None;
+            }
+            Some((_, Some(example))) => example.code.push(unhidden(doc)),
+            _ => {}
+        }
+    }
+    examples
+}
+
+fn begin(source: &Source, at: usize, tags: &str) -> Option<Example> {
+    let tags: Vec<_> = tags
+        .split([',', ' '])
+        .filter(|tag| !tag.is_empty())
+        .collect();
+    let runs = |tag: &&str| matches!(*tag, "rust" | "should_panic") || tag.starts_with("edition");
+    if !tags.iter().all(runs) {
+        return None;
+    }
+    let mut around = Vec::new();
+    source.root.walk(&mut |path| {
+        let holds = path[path.len() - 1].range.contains(&at);
+        if holds {
+            around = path.to_vec();
+        }
+        holds
+    });
+    let named = around
+        .iter()
+        .filter(|node| !matches!(node.kind(), None | Some(ItemKind::MacroCall)));
+    Some(Example {
+        line: source.line_of(at),
+        item: named.map(|node| node.name().into()).collect(),
+        cfgs: around
+            .iter()
+            .flat_map(|node| node.attributes.cfgs.clone())
+            .collect(),
+        should_panic: tags.contains(&"should_panic"),
+        code: Vec::new(),
+    })
+}
+
+fn unhidden(line: &str) -> String {
+    match line.trim_start() {
+        "#" => String::new(),
+        escaped if escaped.starts_with("##") => escaped[1..].into(),
+        trimmed => trimmed.strip_prefix("# ").unwrap_or(line).into(),
+    }
+}
+
+impl Example {
+    fn meaning(&self) -> String {
+        let code = self.code.join("\n");
+        syntax::one_line(&code)
+            .unwrap_or(code)
+            .split_whitespace()
+            .collect()
+    }
+
+    /// A test called `name` that does what the example does. `None` if that would not parse.
+    pub fn as_test(&self, name: &str) -> Option<String> {
+        let is_for_a_crate =
+            |line: &str| line.starts_with("#![") || line.starts_with("#[macro_use]");
+        let lines = self
+            .code
+            .iter()
+            .filter(|line| !is_for_a_crate(line.trim_start()));
+        let code = Vec::from_iter(lines.map(String::as_str)).join("\n");
+        let block = syntax::lex(&format!("{{{code}\n}}"))
+            .and_then(syntax::parse::<syn::Block>)
+            .ok()?;
+        let main = block.stmts.iter().find_map(|statement| match statement {
+            syn::Stmt::Item(syn::Item::Fn(function)) if function.sig.ident == "main" => {
+                Some(&function.sig.output)
+            }
+            _ => None,
+        });
+        let body = match main {
+            Some(syn::ReturnType::Default) => format!("{code}\nmain();"),
+            Some(_) => format!("{code}\nmain().unwrap();"),
+            None if self.meaning().ends_with("(())") => {
+                format!(
+                    "fn main() -> ::std::result::Result<(), impl ::std::fmt::Debug> {{\n{code}\n}}\nmain().unwrap();"
+                )
+            }
+            None => code,
+        };
+        let mut test = String::from("#[test]\n");
+        for cfg in &self.cfgs {
+            let _ = writeln!(test, "#[cfg({cfg})]");
+        }
+        if self.should_panic {
+            test += "#[should_panic]\n";
+        }
+        Some(format!("{test}fn {name}() {{\n{body}\n}}\n"))
+    }
+}
