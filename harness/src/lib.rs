@@ -25,6 +25,7 @@
 //! | make a child misbehave | [`Stage::fixture`], [`Stage::wrap`] |
 //! | build one side of a race | [`Stage::last`], [`Stage::order`], [`Stage::hold`] |
 //! | search for the race | the option `explore`, [`Stage::each_cancellation`] |
+//! | try every built-in hazard on a client | `Gauntlet`, with the feature `gauntlet` |
 //! | mark points and guards in product code | the crate `misfire-points` |
 //! | show that the spec can fail | the option `fails_without`, or `cargo misfire prove` |
 
@@ -34,6 +35,8 @@ mod failure;
 mod folder;
 mod report;
 mod run;
+#[cfg(feature = "scenarios")]
+mod scenario;
 mod schedule;
 mod sites;
 mod spec;
@@ -71,6 +74,8 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// ```
 pub use misfire_macros::test;
 pub use misfire_process::Stream;
+#[cfg(feature = "gauntlet")]
+pub use scenario::{Gauntlet, Protocol};
 pub use stage::{Cancellation, Fixture, Hold, Spawn, SpawnState, Stage, Wait};
 pub use timeline::{Event, Timeline};
 
@@ -95,6 +100,15 @@ macro_rules! __with_plans {
 /// For the attribute's expansion and for `cargo-misfire`. It changes in step with them.
 #[doc(hidden)]
 pub mod __private {
+    /// For `misfire gauntlet`.
+    #[cfg(feature = "scenarios")]
+    pub mod scenario {
+        pub use crate::scenario::{
+            CONTROL, Catalog, Control, Course, Evidence, Policy, Protocol, Refusal, Ruling,
+            Scenario, Source, Verdict, decode,
+        };
+    }
+
     pub use crate::explore::Search;
     pub use crate::report::shell_word;
     pub use crate::run::{Hang, Leak, Outcome, Run};

@@ -17,6 +17,9 @@ use crate::folder::Folder;
 use crate::sys;
 use crate::timeline::{Timeline, word};
 
+/// A command may restart its child without end, and each count reads a file.
+const SPAWNS_COUNTED: usize = 16;
+
 /// A stage for a command. Make fixtures on it, then [`execute`](Self::execute) the command.
 pub struct Run {
     director: Director,
@@ -48,6 +51,8 @@ pub struct Outcome {
     pub memory_cap_hit: bool,
     /// See [`Tree::peak_memory`].
     pub peak_memory: Option<u64>,
+    /// The most bytes that one of the first spawns wrote, to stdout and stderr together.
+    pub most_written: u64,
 }
 
 /// Why a command was given up.
@@ -112,12 +117,24 @@ impl Run {
     /// The fixtures are first on its `PATH`. It fails if the command cannot be started, or with
     /// [`io::ErrorKind::Interrupted`] if it was [cancelled](Launch::cancel).
     pub fn execute(self, launch: &mut Launch, timeout: Duration) -> io::Result<Outcome> {
+        self.execute_minded(launch, timeout, None)
+    }
+
+    /// The same, with a minder who is called between looks, and may end a `wait idle` without rest.
+    pub(crate) fn execute_minded(
+        self,
+        launch: &mut Launch,
+        timeout: Duration,
+        minder: Option<Minder<'_>>,
+    ) -> io::Result<Outcome> {
         let director = &self.director;
+        director.with(|state| state.is_minded = minder.is_some());
         director.folder.equip(launch);
         let mut vigil = Vigil::new(director)?;
         let mut command = Command {
             director,
             tree: Tree::spawn(launch)?,
+            minder,
         };
         let (hang, leaks) = match vigil.keep(&mut command, timeout)? {
             Halt::Over { leaks } => (None, leaks),
@@ -144,7 +161,12 @@ impl Run {
             let rules = entries.iter().filter(|entry| entry.event == event::RULE);
             let fired: std::collections::BTreeSet<_> =
                 rules.map(|entry| entry.fixture().to_owned()).collect();
+            let starts = entries.iter().filter(|entry| entry.event == event::START);
+            let written = starts.take(SPAWNS_COUNTED).filter_map(|start| {
+                misfire_fixtures::journal::written(&director.folder.journal(), &start.actor).ok()
+            });
             Outcome {
+                most_written: written.map(|by| by.stdout + by.stderr).max().unwrap_or(0),
                 end: end.unwrap_or(End::Hang),
                 hang: hang.filter(|_| end.is_none()),
                 stdout: Tail::new(0),
@@ -175,17 +197,23 @@ impl Drop for Run {
     }
 }
 
-struct Command<'a> {
+type Minder<'a> = &'a mut dyn FnMut(&Director, &Tree);
+
+struct Command<'a, 'b> {
     director: &'a Director,
     tree: Tree,
+    minder: Option<Minder<'b>>,
 }
 
-impl Surroundings for Command<'_> {
+impl Surroundings for Command<'_, '_> {
     fn watch(&mut self) -> io::Result<Watch> {
         self.tree.watch()
     }
 
     fn pause(&mut self, descriptors: &[BorrowedFd<'_>], longest: Duration) -> io::Result<()> {
+        if let Some(minder) = &mut self.minder {
+            minder(self.director, &self.tree);
+        }
         let started = Instant::now();
         loop {
             match self

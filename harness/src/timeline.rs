@@ -48,6 +48,11 @@ pub struct Event {
 }
 
 impl Event {
+    #[cfg(feature = "scenarios")]
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
     /// Who it happened to, such as `server#1`, `server#1/orphan#1`, `spec` or `clock`.
     pub fn actor(&self) -> &str {
         &self.entry.actor

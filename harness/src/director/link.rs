@@ -122,14 +122,14 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
     let reply = match (request, without_rest) {
         (Request::WaitPushBack, Some(why)) => Reply::Refused(why),
         (Request::WaitPushBack, None) => return Some(state.enlist(caller, Wish::PushBack)),
-        (Request::WaitIdle, Some(why)) => {
+        (Request::WaitIdle, Some(why)) if !state.is_minded => {
             state.abandon(Failure::new(
                 How::Skipped,
                 format!("`wait idle` needs to see rest; {why}"),
             ));
             return None;
         }
-        (Request::WaitIdle, None) => return Some(state.enlist(caller, Wish::Idle)),
+        (Request::WaitIdle, _) => return Some(state.enlist(caller, Wish::Idle)),
         (Request::WaitReleased, _) if has_spec => {
             return Some(state.enlist(caller, Wish::Released));
         }

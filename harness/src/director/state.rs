@@ -78,6 +78,8 @@ pub(crate) struct State {
     pub is_over: bool,
     /// Nothing more can be learnt, so the director stops at once.
     pub is_abandoned: bool,
+    /// Someone outside ends each `wait idle` for which rest cannot be seen.
+    pub is_minded: bool,
     /// A timer was chosen to fire, and the clock has not reached it yet.
     pub is_firing: bool,
     /// Something other than the tasks of one thread took part.
@@ -130,6 +132,7 @@ impl State {
             failure: None,
             is_over: false,
             is_abandoned: false,
+            is_minded: false,
             is_firing: false,
             is_impure: false,
             generation: 0,

@@ -2,6 +2,7 @@
 
 pub mod any_language;
 pub mod fixture;
+pub mod gauntlet;
 pub mod merge;
 pub mod output;
 pub mod prove;
@@ -37,6 +38,8 @@ enum Command {
     Merge(merge::MergeArgs),
     /// Run a command, in any language, against a child that follows a plan
     Run(run::RunArgs),
+    /// Try a program against every way in which children misbehave
+    Gauntlet(gauntlet::GauntletArgs),
     /// Make a lasting child that follows a plan, for pytest, vitest or go test
     Fixture(fixture::FixtureArgs),
 }
@@ -47,6 +50,7 @@ impl Command {
             Self::Prove(args) => prove::run(args),
             Self::Merge(args) => merge::run(args),
             Self::Run(args) => run::run(args),
+            Self::Gauntlet(args) => gauntlet::run(args),
             Self::Fixture(args) => fixture::run(args),
         }
     }
@@ -56,6 +60,7 @@ impl Command {
             Self::Prove(args) => args.output.json,
             Self::Merge(args) => args.output.json,
             Self::Run(args) => args.json,
+            Self::Gauntlet(args) => args.output.json,
             Self::Fixture(args) => args.json,
         }
     }

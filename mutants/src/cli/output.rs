@@ -78,22 +78,33 @@ impl Output {
     }
 
     pub fn deliver(&self, report: &Report) -> Result<Exit> {
+        let render = |format: Format| format.render(report);
+        self.deliver_any(render, || table::render(report), report.exit())
+    }
+
+    /// The same for any result, given how it reads in each format and on a terminal.
+    pub fn deliver_any(
+        &self,
+        render: impl Fn(Format) -> String,
+        table: impl FnOnce() -> String,
+        exit: Exit,
+    ) -> Result<Exit> {
         let written = self.reports.iter().map(|ReportFile { format, path }| {
-            write_atomically(path, format.render(report).as_bytes())
+            write_atomically(path, render(*format).as_bytes())
                 .could_not(|| format!("write {}", path.display()))
         });
         let failures: Vec<Error> = written.filter_map(Result::err).collect();
         if self.json {
-            print(&report.to_json())?
+            print(&render(Format::Json))?
         } else {
-            print_styled(&table::render(report))?
+            print_styled(&table())?
         }
         // The result is already on stdout, so these must not become a second JSON document.
         for failure in &failures {
             let _ = writeln!(io::stderr(), "{failure}");
         }
         Ok(if failures.is_empty() {
-            report.exit()
+            exit
         } else {
             Exit::CouldNotJudge
         })

@@ -75,7 +75,7 @@ Examples:
   misfire prove --base main -- pytest -x     the same, in any language
   misfire prove --function Pool::close       which of its safeguards no test needs";
 
-fn at_least_one(text: &str) -> Result<u32, String> {
+pub fn at_least_one(text: &str) -> Result<u32, String> {
     text.parse()
         .ok()
         .filter(|n| *n > 0)

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::scratch;
 pub use guard::{FileGuard, Rewrite};
 pub use pattern::Pattern;
@@ -61,6 +61,9 @@ struct Document {
     change: ChangeSection,
     command: CommandSection,
     scratch: ScratchSection,
+    /// The gauntlet reads this itself, also where it runs under `cargo test`.
+    #[serde(rename = "gauntlet")]
+    _gauntlet: serde::de::IgnoredAny,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,35 +90,11 @@ struct ScratchSection {
 impl Config {
     /// Reads the nearest `misfire.toml` at or above `dir`, within its repository.
     pub fn find(dir: &Path) -> Result<Config> {
-        for folder in dir.ancestors() {
-            let path = folder.join(FILE_NAME);
-            if path.symlink_metadata().is_ok() {
-                return Config::parse(Source::read(&path)?);
-            }
-            if folder.join(".git").exists() {
-                break;
-            }
-        }
-        Ok(Config::default())
+        Source::find(dir)?.map_or_else(|| Ok(Config::default()), Config::parse)
     }
 
     fn parse(source: Source) -> Result<Config> {
-        // Before anything else, since a newer file is likely to have keys that are unknown here.
-        let format = source
-            .parse::<toml::Table>()?
-            .get("format")
-            .and_then(toml::Value::as_integer);
-        if let Some(format) = format.filter(|format| *format != FORMAT) {
-            let cause = format!(
-                "{} has format {format}, and this misfire reads format {FORMAT}",
-                source.path().display()
-            );
-            return Err(Error::usage(cause).mend(match format > FORMAT {
-                true => "install a newer misfire",
-                false => "write `format = 1`, or leave the key out",
-            }));
-        }
-        let document: Document = source.parse()?;
+        let document: Document = source.parse(FORMAT)?;
         guard::check(&document.guard, &source)?;
         let mut config = Config {
             build: document.command.build,

@@ -85,7 +85,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     Ok(account.exit())
 }
 
-fn not_run(error: io::Error) -> Error {
+pub(super) fn not_run(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::Interrupted => Error::interrupted(),
         ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {

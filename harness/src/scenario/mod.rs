@@ -1,0 +1,129 @@
+//! The gauntlet: scenarios as data, a run of a driver against each, and the verdict on that run.
+
+mod catalog;
+mod course;
+mod file;
+mod judge;
+mod patience;
+mod policy;
+mod ruling;
+mod seen;
+mod source;
+#[cfg(feature = "gauntlet")]
+mod suite;
+mod sys;
+
+use std::fmt;
+use std::str::FromStr;
+
+use misfire_fixtures::Plan;
+
+pub use catalog::Catalog;
+pub use course::{Control, Course};
+pub use policy::Policy;
+pub use ruling::{Evidence, Ruling, Verdict};
+pub use source::{Refusal, Source, decode};
+#[cfg(feature = "gauntlet")]
+pub use suite::Gauntlet;
+
+/// The scenario in which the child does nothing wrong.
+pub const CONTROL: &str = "behaves";
+
+/// What a driver speaks to its child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// The Model Context Protocol.
+    Mcp,
+    /// The Language Server Protocol.
+    Lsp,
+    /// JSON-RPC 2.0, a message to a line.
+    JsonRpc,
+}
+
+impl Protocol {
+    const ALL: [Self; 3] = [Self::Mcp, Self::Lsp, Self::JsonRpc];
+}
+
+/// The word that follows `speak` in a plan.
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Mcp => "mcp",
+            Self::Lsp => "lsp",
+            Self::JsonRpc => "jsonrpc",
+        })
+    }
+}
+
+impl FromStr for Protocol {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let word = text.to_lowercase().replace('-', "");
+        let known = Self::ALL.into_iter().find(|one| one.to_string() == word);
+        known.ok_or_else(|| "expected mcp, lsp or jsonrpc".to_owned())
+    }
+}
+
+/// One way for a child to misbehave, and what a sound parent does about it.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    name: String,
+    about: String,
+    fix: Option<String>,
+    expect: Expect,
+    form: Form,
+    /// `None` is the form for a child that speaks no protocol.
+    other_forms: Vec<(Option<Protocol>, Form)>,
+}
+
+/// What the child does under one protocol.
+#[derive(Clone, Debug)]
+struct Form {
+    /// Each is a run of its own.
+    plans: Vec<Plan>,
+    /// Events, any of which shows that the fault happened. With none, a rule that fired does.
+    fault: Vec<String>,
+}
+
+/// What is asked of the driver, beyond ending without a crash.
+#[derive(Clone, Debug, Default)]
+struct Expect {
+    result: Ending,
+    finishes: Option<String>,
+    shows: Vec<String>,
+    timeline: Vec<String>,
+    forbids_garbling: bool,
+    forbids_leaks: bool,
+    buffers: Option<u64>,
+    spawns: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    #[default]
+    Any,
+    Success,
+    Error,
+    /// Success, or an error with a message.
+    Explained,
+}
+
+impl Scenario {
+    /// Its name, such as `slow-flush`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the child does, in words that follow "the child". It may be empty.
+    pub fn about(&self) -> &str {
+        &self.about
+    }
+
+    fn form(&self, protocol: Option<Protocol>) -> &Form {
+        let own = self.other_forms.iter().find(|(of, _)| *of == protocol);
+        own.map_or(&self.form, |(_, form)| form)
+    }
+}

@@ -1,0 +1,214 @@
+//! A TOML file that a person wrote: read however it was saved, with errors that point into it.
+
+use std::fmt::{self, Display};
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use misfire_process::printable;
+use serde::de::DeserializeOwned;
+
+use crate::sites::nearest;
+
+/// A larger file is some other kind of file.
+const MOST_BYTES: u64 = 16 << 20;
+
+/// A file's path and its text.
+#[derive(Debug)]
+pub struct Source {
+    path: PathBuf,
+    /// With `\n` between lines.
+    text: String,
+}
+
+/// Why some input was refused. Its texts may hold anything, and its `Display` escapes them.
+#[derive(Debug)]
+pub struct Refusal {
+    /// What is wrong, after the place if there is one.
+    pub cause: String,
+    /// The line, with a caret under it, or nothing.
+    pub excerpt: String,
+    /// What to do about it.
+    pub mend: String,
+}
+
+impl Refusal {
+    pub(super) fn new(cause: impl Display, mend: impl Display) -> Self {
+        Self {
+            cause: cause.to_string(),
+            excerpt: String::new(),
+            mend: mend.to_string(),
+        }
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "error: {}", printable(&self.cause))?;
+        for line in self.excerpt.lines() {
+            writeln!(f, "  {}", printable(&line.replace('\t', " ")))?;
+        }
+        write!(f, "help: {}", printable(&self.mend))
+    }
+}
+
+impl Source {
+    /// The nearest `misfire.toml` at or above `dir`, within its repository.
+    pub fn find_config(dir: &Path) -> Option<PathBuf> {
+        for folder in dir.ancestors() {
+            let path = folder.join("misfire.toml");
+            if path.symlink_metadata().is_ok() {
+                return Some(path);
+            }
+            if folder.join(".git").exists() {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Reads a file.
+    pub fn read(path: &Path) -> Result<Self, Refusal> {
+        let (shown, mut bytes) = (path.display(), Vec::new());
+        let file = std::fs::File::open(path);
+        let length = file.and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+        let unreadable = |why: &dyn Display| {
+            let mend = "check that the path names a TOML file";
+            Refusal::new(format!("could not read {shown}: {why}"), mend)
+        };
+        if length.map_err(|error| unreadable(&error))? as u64 > MOST_BYTES {
+            return Err(unreadable(&"it is larger than 16 MiB"));
+        }
+        let text = decode(&bytes).map_err(|line| {
+            let cause = format!("{shown}:{line}: this line is not UTF-8");
+            Refusal::new(cause, "save the file as UTF-8")
+        })?;
+        Ok(Self::of_text(path, &text))
+    }
+
+    pub(super) fn of_text(path: impl Into<PathBuf>, text: &str) -> Self {
+        Self {
+            path: path.into(),
+            text: text.replace("\r\n", "\n").replace('\r', "\n"),
+        }
+    }
+
+    /// The path, as it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Refuses another `format`. Call it first: a newer file is likely to have unknown keys.
+    pub fn require_format(&self, known: i64) -> Result<(), Refusal> {
+        let table = self.parse::<toml::Table>()?;
+        let format = table.get("format").and_then(toml::Value::as_integer);
+        let Some(format) = format.filter(|&format| format != known) else {
+            return Ok(());
+        };
+        let path = self.path.display();
+        let cause = format!("{path} has format {format}, and this misfire reads format {known}");
+        Err(match format > known {
+            true => Refusal::new(cause, "install a newer misfire"),
+            false => Refusal::new(
+                cause,
+                format!("write `format = {known}`, or leave the key out"),
+            ),
+        })
+    }
+
+    /// Parses the text.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        toml::from_str(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
+            let (cause, mend) = explain(error.message(), self.line_at(span.start).2);
+            self.refuse(span, cause, mend)
+        })
+    }
+
+    /// A refusal that names a place in the file, and shows it.
+    pub fn refuse(&self, span: Range<usize>, cause: impl Display, mend: impl Display) -> Refusal {
+        let (number, before, line) = self.line_at(span.start);
+        let column = before.chars().count() + 1;
+        let blank = |piece: &str| " ".repeat(printable(piece).chars().count());
+        let indent: Vec<String> = before.split('\t').map(blank).collect();
+        Refusal {
+            cause: format!("{}:{number}:{column}: {cause}", self.path.display()),
+            excerpt: format!("{line}\n{}^", indent.join("\t")),
+            mend: mend.to_string(),
+        }
+    }
+
+    /// The number of the line that holds `offset`, its text up to there, and its whole text.
+    fn line_at(&self, offset: usize) -> (usize, &str, &str) {
+        let before = self.text.get(..offset).unwrap_or(&self.text);
+        let start = before.rfind('\n').map_or(0, |at| at + 1);
+        let line = self.text[start..].lines().next().unwrap_or_default();
+        (before.matches('\n').count() + 1, &before[start..], line)
+    }
+}
+
+/// The cause and the mend, from the parser's message and the line it is about.
+fn explain(message: &str, line: &str) -> (String, String) {
+    if let Some(rest) = message.strip_prefix("unknown field `") {
+        let mut words = rest.split('`').step_by(2).filter(|word| !word.is_empty());
+        let key = words.next().unwrap_or_default();
+        let known: Vec<&str> = words.collect();
+        let begun = (known.iter().copied())
+            .find(|known| key.len() > 2 && (known.starts_with(key) || key.starts_with(known)));
+        let mend = match nearest(key, known.iter().copied()).or(begun) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => format!("the keys here are: {}", known.join(", ")),
+        };
+        return (format!("unknown key `{key}`"), mend);
+    }
+    if let Some(rest) = message.strip_prefix("unknown variant ") {
+        let (value, choices) = rest.rsplit_once(", expected ").unwrap_or((rest, "another"));
+        return (format!("unknown value {value}"), format!("write {choices}"));
+    }
+    let header = line
+        .trim()
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
+    let mend = if message.starts_with("missing field") {
+        "add it to this section".into()
+    } else if let Some(name) = header.filter(|_| message.contains("map, expected a sequence")) {
+        format!("write [[{name}]], with two brackets")
+    } else if message.contains("expected a sequence") {
+        "write a list, such as [\"one\", \"two\"]".into()
+    } else if message.contains("expected a boolean") {
+        "write true or false, with no quotes".into()
+    } else if line.contains(['“', '”', '‘', '’']) && !line.contains('"') {
+        "use straight quotes".into()
+    } else if line.contains('\u{a0}') {
+        "replace the no-break space on this line with an ordinary one".into()
+    } else if message.contains("escape") || message.contains("unicode") {
+        "in 'single quotes', a backslash stands for itself".into()
+    } else {
+        "the file is TOML: `key = \"text\"` on each line, under [sections]".into()
+    };
+    (message.replace("missing field", "missing key"), mend)
+}
+
+/// Reads UTF-8 or UTF-16, with or without a byte order mark. Fails with the first bad line.
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
+        String::from_utf16(&units).map_err(|_| 1_usize)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes)
+            .map_err(|error| {
+                bytes[..error.valid_up_to()]
+                    .split(|&byte| byte == b'\n')
+                    .count()
+            })?
+            .to_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,106 @@
+//! Requests and their answers.
+
+use std::time::Duration;
+use std::{fmt, io};
+
+use misfire_points::guard;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
+
+use crate::lines::Lines;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
+
+pub(crate) enum Fault {
+    /// Stdout ended.
+    Closed,
+    Timeout,
+    Refused(Value),
+    Io(io::Error),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Closed => f.write_str("the server closed its output without an answer"),
+            Self::Timeout => f.write_str("the request timed out"),
+            Self::Refused(error) => write!(f, "the server refused: {error}"),
+            Self::Io(error) => write!(f, "cannot talk to the server: {error}"),
+        }
+    }
+}
+
+pub(crate) struct Session {
+    stdin: ChildStdin,
+    lines: Lines,
+    last_id: u64,
+}
+
+impl Session {
+    pub fn new(stdin: ChildStdin, stdout: ChildStdout) -> Self {
+        Self {
+            stdin,
+            lines: Lines::new(stdout),
+            last_id: 0,
+        }
+    }
+
+    pub async fn notify(&mut self, method: &str) -> Result<(), Fault> {
+        within_deadline(self.send(json!({"jsonrpc": "2.0", "method": method}))).await
+    }
+
+    pub async fn request(&mut self, method: &str, params: Value) -> Result<Value, Fault> {
+        self.last_id += 1;
+        let id = self.last_id;
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        within_deadline(async {
+            self.send(request).await?;
+            self.answer_to(id).await
+        })
+        .await
+    }
+
+    /// Closes stdin, and gives stdout back to be drained.
+    pub fn hang_up(self) -> ChildStdout {
+        self.lines.into_inner()
+    }
+
+    async fn send(&mut self, message: Value) -> Result<(), Fault> {
+        let line = format!("{message}\n");
+        let written = self.stdin.write_all(line.as_bytes()).await;
+        if guard!("survive-epipe") {
+            written.map_err(Fault::Io)
+        } else {
+            written.expect("the server reads its stdin");
+            Ok(())
+        }
+    }
+
+    async fn answer_to(&mut self, id: u64) -> Result<Value, Fault> {
+        loop {
+            let line = self.lines.next().await.map_err(Fault::Io)?;
+            let parsed = serde_json::from_str::<Value>(&line.ok_or(Fault::Closed)?);
+            let mut message = if guard!("skip-noise") {
+                parsed.unwrap_or_default()
+            } else {
+                parsed.expect("the server writes only JSON")
+            };
+            if message["id"] == id && message.get("method").is_none() {
+                return match message["error"].take() {
+                    Value::Null => Ok(message["result"].take()),
+                    error => Err(Fault::Refused(error)),
+                };
+            }
+        }
+    }
+}
+
+async fn within_deadline<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    if guard!("request-deadline") {
+        let result = tokio::time::timeout(REQUEST_DEADLINE, work).await;
+        result.unwrap_or(Err(Fault::Timeout))
+    } else {
+        work.await
+    }
+}
