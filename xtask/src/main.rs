@@ -3,9 +3,11 @@
 mod bench;
 mod cases;
 mod clients;
+mod sample;
 mod soak;
 mod sys;
 mod task;
+mod verify;
 
 use std::process::{Command, ExitCode};
 
@@ -21,6 +23,11 @@ const TASKS: &[Task] = &[
         name: "ci",
         about: "run all that CI runs",
         run: ci,
+    },
+    Task {
+        name: "verify",
+        about: "[NAME] try other compilers, systems, folders and ways to install",
+        run: |args| task::one_or_all("verify", verify::ALL, args),
     },
     Task {
         name: "soak",

@@ -115,6 +115,19 @@ pub fn build_misfire(profile: &str) -> Result<PathBuf> {
     Ok(target.join(folder).join("misfire"))
 }
 
+/// Runs a command quietly, and gives its stdout. If it fails, the error holds all that it said.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    match output.status.success() {
+        true => Ok(stdout.into_owned()),
+        false => Err(format!("{command:?} failed ({})\n{stdout}{stderr}", output.status).into()),
+    }
+}
+
 /// Runs a command on our own streams. If it fails, its exit code becomes ours.
 pub fn execute(command: &mut Command) -> Result {
     let status = command

@@ -44,7 +44,7 @@ pub use cancel::Cancel;
 pub use end::{Crash, End, Status, classify, signal_name};
 pub use launch::{Launch, Stdin};
 pub use process::{Process, State, printable};
-pub use rest::{Busy, Kind, Look, Rest, SocketPeer, Wait, Watch};
+pub use rest::{Busy, Kind, Look, Rest, SocketPeer, Wait, Watch, kernel_limits};
 pub use run::{Hang, Limits, Outcome, run};
 pub use tail::Tail;
 pub use tree::{Event, Stream, Tree};

@@ -1,6 +1,8 @@
 //! Reads the command line, runs the command, and turns its end into an exit code.
 
 pub mod any_language;
+pub mod completions;
+pub mod doctor;
 pub mod fixture;
 pub mod gauntlet;
 pub mod merge;
@@ -21,14 +23,21 @@ use crate::report::FORMAT;
 
 /// Make a rare failure happen every time, then prove that the test for it can fail.
 #[derive(Debug, Parser)]
-#[command(name = "misfire", bin_name = "misfire", version, after_help = EXIT_CODES)]
+#[command(name = "misfire", bin_name = "misfire", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 all holds, 1 a finding, 2 wrong usage or input, 3 could not judge.";
+const EXAMPLES: &str = "\
+Examples:
+  misfire prove                  which tests notice when each guard is reverted
+  misfire prove --base main      which new tests fail without this branch's fix
+  misfire run --plan 'on eof: hang' -- python3 client.py {}
+  misfire doctor
+
+`cargo misfire` is the same command. `misfire help COMMAND` has more.
+Exit codes: 0 all holds, 1 a finding, 2 wrong usage or input, 3 could not judge.";
 
 #[derive(Debug, Subcommand)]
 enum Command {
@@ -42,6 +51,10 @@ enum Command {
     Gauntlet(gauntlet::GauntletArgs),
     /// Make a lasting child that follows a plan, for pytest, vitest or go test
     Fixture(fixture::FixtureArgs),
+    /// Say what works on this machine, and why not
+    Doctor(doctor::DoctorArgs),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::CompletionsArgs),
 }
 
 impl Command {
@@ -52,6 +65,8 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Gauntlet(args) => gauntlet::run(args),
             Self::Fixture(args) => fixture::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => completions::run(args),
         }
     }
 
@@ -62,6 +77,8 @@ impl Command {
             Self::Run(args) => args.json,
             Self::Gauntlet(args) => args.output.json,
             Self::Fixture(args) => args.json,
+            Self::Doctor(args) => args.json,
+            Self::Completions(_) => false,
         }
     }
 }

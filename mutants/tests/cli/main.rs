@@ -3,6 +3,7 @@
 mod any_language;
 mod guards;
 mod lies;
+mod machine;
 mod nothing_survives;
 mod proof_page;
 mod run;

@@ -1,6 +1,7 @@
 //! Benchmarks, a module each.
 
 mod cases;
+mod build;
 mod fixture;
 mod process;
 mod proof;
@@ -23,6 +24,11 @@ pub const ALL: &[Task] = &[
         name: "explore",
         about: "schedules a second beside loom and shuttle, and memory",
         run: schedule::explore,
+    },
+    Task {
+        name: "build",
+        about: "the cold build that misfire adds, beside a tokio crate's own",
+        run: build::run,
     },
     Task {
         name: "process",

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod files;
+mod kernel;
 mod net;
 mod snapshot;
 mod terminal;
@@ -11,6 +12,7 @@ mod watch;
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use kernel::kernel_limits;
 pub use net::SocketPeer;
 pub use wait::{Kind, Wait};
 pub use watch::Watch;

@@ -1,0 +1,80 @@
+//! A user's crate outside the checkout: two guards, and a spec and a claim for each.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::task::{self, Result};
+
+pub const TESTS: usize = 4;
+const TOKIO: &str = r#"tokio = { version = "1", features = ["full"] }"#;
+
+/// Removed on drop, with all that was built in it.
+pub struct Sample {
+    home: tempfile::TempDir,
+}
+
+impl Sample {
+    /// `source` says where a crate of misfire's, in the given folder of the checkout, comes from.
+    pub fn new(source: impl Fn(&str) -> String) -> Result<Self> {
+        let (points, misfire) = (source("harness/points"), source("harness"));
+        let sample = Self::with(&format!(
+            "misfire-points = {{ {points} }}\n\n[dev-dependencies]\nmisfire = {{ {misfire} }}\n"
+        ))?;
+        sample.write("src/lib.rs", include_str!("lib.rs.in"))?;
+        sample.write("tests/specs.rs", include_str!("specs.rs.in"))?;
+        Ok(sample)
+    }
+
+    /// A crate with tokio and one test, as before misfire came.
+    pub fn without_misfire() -> Result<Self> {
+        let sample = Self::with("")?;
+        sample.write("src/lib.rs", "")?;
+        sample.write("tests/plain.rs", "#[tokio::test]\nasync fn plain() {}\n")?;
+        Ok(sample)
+    }
+
+    fn with(dependencies: &str) -> Result<Self> {
+        let home = tempfile::Builder::new()
+            .prefix("misfire-sample-")
+            .tempdir()?;
+        let sample = Self { home };
+        let package = "[package]\nname = \"sample\"\nversion = \"0.1.0\"\nedition = \"2024\"";
+        let manifest = format!(
+            "{package}\n\n[lib]\ntest = false\ndoctest = false\n\n[dependencies]\n{TOKIO}\n{dependencies}"
+        );
+        sample.write("Cargo.toml", &manifest)?;
+        // The same versions as ours, where it shares a dependency.
+        fs::copy(
+            task::root().join("Cargo.lock"),
+            sample.dir().join("Cargo.lock"),
+        )?;
+        Ok(sample)
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.beside("sample")
+    }
+
+    /// A place for what is no part of the crate.
+    pub fn beside(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn write(&self, path: &str, text: &str) -> Result {
+        let path = self.dir().join(path);
+        fs::create_dir_all(path.parent().expect("it is in the crate"))?;
+        Ok(fs::write(path, text)?)
+    }
+
+    /// `program` in the crate, with what was installed `beside("installed")` first on its `PATH`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut path = self.beside("installed/bin:").into_os_string();
+        path.extend(std::env::var_os("PATH"));
+        let mut command = Command::new(program);
+        command.current_dir(self.dir()).env("PATH", path);
+        command.env("CARGO_TARGET_DIR", self.dir().join("target"));
+        command
+    }
+}

@@ -1,0 +1,116 @@
+//! Type-checks with other compilers and for other systems.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::task::{self, Result};
+
+const MSRV: &str = env!("CARGO_PKG_RUST_VERSION");
+/// A release for which conda-forge has the standard library of both targets.
+const CROSS: &str = "1.94";
+const MACOS: &str = "aarch64-apple-darwin";
+const WINDOWS: &str = "x86_64-pc-windows-msvc";
+
+pub fn msrv() -> Result {
+    let mut cargo = Command::new("rustup");
+    cargo.args(["run", MSRV, "cargo"]);
+    if task::output(
+        Command::new("rustup")
+            .args(["which", "--toolchain", MSRV, "cargo"])
+            .env("RUSTUP_AUTO_INSTALL", "0"),
+    )
+    .is_err()
+    {
+        cargo = from_conda(MSRV, &[], &format!("rustup toolchain install {MSRV}"))?;
+    }
+    check(
+        cargo,
+        "msrv",
+        &[
+            "--package",
+            "cargo-misfire",
+            "--package",
+            "misfire",
+            "--all-features",
+        ],
+    )
+}
+
+pub fn macos() -> Result {
+    let all = [
+        "--target",
+        MACOS,
+        "--workspace",
+        "--all-targets",
+        "--all-features",
+    ];
+    check(cargo_for(MACOS)?, "cross", &all)
+}
+
+pub fn windows() -> Result {
+    let points = ["--target", WINDOWS, "--package", "misfire-points"];
+    check(cargo_for(WINDOWS)?, "cross", &points)?;
+    check(
+        cargo_for(WINDOWS)?,
+        "cross",
+        &[&points[..], &["--all-features"]].concat(),
+    )
+}
+
+fn folder() -> PathBuf {
+    task::root().join("target/verify")
+}
+
+fn check(mut cargo: Command, name: &str, args: &[&str]) -> Result {
+    cargo
+        .current_dir(task::root())
+        .env_remove("RUSTUP_TOOLCHAIN");
+    cargo.envs([("RUSTFLAGS", "-D warnings"), ("CARGO_INCREMENTAL", "0")]);
+    cargo.args(["check", "--quiet", "--locked", "--target-dir"]);
+    task::execute(cargo.arg(folder().join(name)).args(args))?;
+    println!("ok: cargo check {}", args.join(" "));
+    Ok(())
+}
+
+/// Our own cargo, if its compiler has the standard library of `target`.
+fn cargo_for(target: &str) -> Result<Command> {
+    let library =
+        task::output(Command::new("rustc").args(["--print", "target-libdir", "--target", target]))?;
+    if PathBuf::from(library.trim()).exists() {
+        return Ok(task::cargo());
+    }
+    from_conda(
+        CROSS,
+        &[MACOS, WINDOWS],
+        &format!("rustup target add {target}"),
+    )
+}
+
+/// A cargo from conda-forge, which is installed below `target/` the first time.
+fn from_conda(version: &str, targets: &[&str], with_rustup: &str) -> Result<Command> {
+    let prefix = folder().join(format!("rust-{version}"));
+    let done = prefix.join("installed");
+    if !done.exists() {
+        let about = task::output(Command::new("rustc").arg("-vV"))?;
+        let host = about.lines().filter_map(|line| line.strip_prefix("host: "));
+        let libraries = host.chain(targets.iter().copied());
+        let mut micromamba = Command::new("micromamba");
+        // The package would bring a C compiler, and the system's will do.
+        micromamba.args([
+            "create",
+            "--yes",
+            "--no-deps",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ]);
+        micromamba.arg(&prefix).arg(format!("rust={version}.0"));
+        micromamba.args(libraries.map(|target| format!("rust-std-{target}={version}.0")));
+        task::output(&mut micromamba)
+            .map_err(|error| format!("{error}\nInstall micromamba, or run `{with_rustup}`."))?;
+        std::fs::write(done, "")?;
+    }
+    let mut cargo = Command::new(prefix.join("bin/cargo"));
+    cargo.env("RUSTC", prefix.join("bin/rustc"));
+    Ok(cargo)
+}
