@@ -1,7 +1,7 @@
 //! Benchmarks, a module each.
 
-mod cases;
 mod build;
+mod cases;
 mod fixture;
 mod process;
 mod proof;

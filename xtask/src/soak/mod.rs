@@ -14,7 +14,7 @@ pub const ALL: &[Task] = &[
     },
     Task {
         name: "rest",
-        about: "[--tries N] try to make the rest detector speak too early",
+        about: "[--tries N] [--no-load] try to make the rest detector speak too early",
         run: rest::run,
     },
     Task {

@@ -31,9 +31,12 @@ pub fn run(args: &[String]) -> Result {
             ))
         })
     };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => soak(DEFAULT_TRIES),
-        ["--tries", tries] => soak(count(tries)?),
+        [] => soak(DEFAULT_TRIES, cores),
+        ["--no-load"] => soak(DEFAULT_TRIES, 0),
+        ["--tries", tries] => soak(count(tries)?, cores),
+        ["--tries", tries, "--no-load"] | ["--no-load", "--tries", tries] => soak(count(tries)?, 0),
         ["--route", name, "--tries", tries] => {
             let route = ROUTES.iter().find(|route| route.name == name);
             try_route(
@@ -41,7 +44,9 @@ pub fn run(args: &[String]) -> Result {
                 count(tries)?,
             )
         }
-        _ => Err(usage("usage: cargo xtask soak rest [--tries N]".into())),
+        _ => Err(usage(
+            "usage: cargo xtask soak rest [--tries N] [--no-load]".into(),
+        )),
     }
 }
 
@@ -52,13 +57,13 @@ struct Tally {
     false_rests: u64,
 }
 
-/// Runs all routes at once, each in a tree of its own, beside a spinning thread for each core.
-fn soak(tries: u64) -> Result {
+/// Runs all routes at once, each in a tree of its own, beside threads that only spin.
+fn soak(tries: u64, spinners: usize) -> Result {
     Backend::current().require_rest()?;
     let started = Instant::now();
     let over = AtomicBool::new(false);
     let tallies: Vec<_> = thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+        for _ in 0..spinners {
             scope.spawn(|| {
                 while !over.load(Ordering::Relaxed) {
                     std::hint::spin_loop();
