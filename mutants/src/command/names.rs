@@ -93,6 +93,14 @@ pub fn is_prose(path: &Path) -> bool {
         .contains(&&*name)
 }
 
+/// Whether `path` pins the versions of dependencies. Those stay installed, whatever it says.
+pub fn is_lock_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let endings = [".lock", ".lockb", "-lock.json", "-lock.yaml", ".lock.json"];
+    endings.iter().any(|ending| name.ends_with(ending))
+        || ["go.sum", "go.work.sum", "npm-shrinkwrap.json"].contains(&&*name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

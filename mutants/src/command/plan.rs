@@ -1,15 +1,17 @@
 //! The guards to try, each as the edits that revert it. Nothing here runs anything.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::driver::Drivers;
 use super::hunks::{Versions, unified};
-use super::names;
+use super::{names, syntax};
 use crate::config::{Config, FileGuard, Side};
 use crate::error::{Error, Result};
 use crate::git::{Change, FileChange, Mode, Version};
 use crate::report::{Guard, Site, Source};
 use crate::scratch::Edit;
 
+#[derive(Clone)]
 pub struct Revert {
     pub guard: Guard,
     pub edits: Vec<Edit>,
@@ -22,6 +24,8 @@ pub struct Split {
     pub tests: Vec<FileChange>,
     /// The edits that take tests and fix alike back to the base.
     pub undo_all: Vec<Edit>,
+    /// The files that are tests only because the command runs them.
+    pub drivers: Vec<PathBuf>,
 }
 
 /// The guards of `misfire.toml`, with their files named from `root`.
@@ -51,22 +55,38 @@ pub fn of_config(config: &Config, root: &Path) -> Result<Vec<Revert>> {
 }
 
 /// Splits `change`, whose paths start from `root`, into tests and fix.
-pub fn of_change(change: &Change, config: &Config, root: &Path) -> Result<Split> {
-    let (mut tests, mut fix, mut parts) = (Vec::new(), Vec::new(), Vec::new());
+pub fn of_change(
+    change: &Change,
+    config: &Config,
+    root: &Path,
+    drivers: &Drivers,
+) -> Result<Split> {
+    let (mut tests, mut fix, mut run) = (Vec::new(), Vec::new(), Vec::new());
     for file in &change.files {
         let path = root.join(file.path());
         match config.side(&path) {
             Some(Side::Test) => tests.push(file.clone()),
-            None if config.is_own_file(&path)
-                || names::is_prose(file.path()) && !names::is_test(file.path()) => {}
+            None if config.is_own_file(&path) || names::is_lock_file(&path) => {}
             None if names::is_test(file.path()) => tests.push(file.clone()),
-            Some(Side::Fix) | None => {
-                let of_file = parts_of(file);
-                fix.extend((!of_file.is_empty()).then_some(file));
-                parts.extend(of_file);
-            }
+            None if names::is_prose(file.path()) => {}
+            None if drivers.includes(&path, file) => run.push((file, parts_of(file))),
+            Some(Side::Fix) | None => fix.push((file, parts_of(file))),
         }
     }
+    fix.retain(|(_, parts)| !parts.is_empty());
+    run.retain(|(_, parts)| !parts.is_empty());
+    // What the command runs may be the test, under any name, or the very program that is tested.
+    let (has_tests, has_fix) = (!tests.is_empty(), !fix.is_empty());
+    let (drivers, programs): (Vec<_>, Vec<_>) =
+        run.into_iter().partition(|(file, _)| match file.old {
+            None => has_fix || !has_tests,
+            Some(_) => has_fix && !has_tests,
+        });
+    tests.extend(drivers.iter().map(|(file, _)| (*file).clone()));
+    fix.extend(programs);
+    fix.sort_by_key(|(file, _)| file.path());
+    let (fix, parts): (Vec<_>, Vec<_>) = fix.into_iter().unzip();
+    let parts: Vec<Revert> = parts.into_iter().flatten().collect();
     if change.files.is_empty() {
         return Err(Error::could_not_judge(format!(
             "nothing has changed since {:.12}",
@@ -74,21 +94,26 @@ pub fn of_change(change: &Change, config: &Config, root: &Path) -> Result<Split>
         ))
         .mend("--base names the commit or branch before the fix, such as HEAD~1 or origin/main"));
     } else if fix.is_empty() {
-        return Err(Error::could_not_judge("the change has no fix: it changes only tests, comments and docs")
+        return Err(Error::could_not_judge("the change has no fix: it changes only tests, comments, docs and lock files")
             .evidence(change.files.iter().take(20).map(|file| format!("{}\n", file.path().display())).collect::<String>())
             .mend("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base"));
     }
 
-    let sites = parts.iter().map(|part| Site {
-        file: part.guard.file.clone(),
-        lines: part.guard.lines,
-    });
+    let mut sites: Vec<_> = parts
+        .iter()
+        .map(|part| Site {
+            file: part.guard.file.clone(),
+            lines: part.guard.lines,
+        })
+        .collect();
+    // The first is where the whole change is shown, which a version number should not be.
+    sites.sort_by_key(|site| !syntax::is_source(site.file.as_ref(), b""));
     let diff = fix
         .iter()
         .map(|file| diff(file.new.as_ref(), file.old.as_ref()))
         .collect();
     let whole = Revert {
-        guard: guard("change".into(), Source::Change, sites.collect(), diff),
+        guard: guard("change".into(), Source::Change, sites, diff),
         edits: fix.into_iter().flat_map(Edit::undoing).collect(),
     };
     let undo_all = whole
@@ -111,6 +136,7 @@ pub fn of_change(change: &Change, config: &Config, root: &Path) -> Result<Split>
         reverts,
         tests,
         undo_all,
+        drivers: drivers.iter().map(|(file, _)| file.path().into()).collect(),
     })
 }
 

@@ -3,13 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::junit::{Case, Results};
-use crate::report::{How, RunResult, Tally, TestId};
+use crate::report::{Failure, How, RunResult, Tally, TestId};
+use crate::runner::Run;
 
 /// One run: how the command ended and, if JUnit XML was asked for, what that said.
 pub struct Sample {
     pub result: RunResult,
     pub leaked: bool,
     pub cases: Option<Result<Results, String>>,
+}
+
+impl Sample {
+    pub fn of(run: &Run, result: RunResult, cases: Option<Result<Results, String>>) -> Sample {
+        Sample {
+            result,
+            leaked: run.leaked,
+            cases,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -99,6 +110,12 @@ impl Suite {
         let fails =
             |(case, tally): (&Case, &Tally)| tally.failed > 0 && intact.cases[case].always_passed();
         self.cases.iter().any(fails) || self.command.failed > 0 && intact.command.always_passed()
+    }
+
+    /// The first failure of the command, and of each test.
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        let tallies = [&self.command].into_iter().chain(self.cases.values());
+        tallies.filter_map(|tally| tally.failure.as_ref())
     }
 
     /// Each test's own name, with its group in front where another has that name too.

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{GitError, Repo, fields, path_of};
+use super::{GitError, Repo, fields, leftovers, path_of};
 
 /// Everything that differs between the merge base and the working tree.
 #[derive(Debug, Clone)]
@@ -116,7 +116,7 @@ pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>, Gi
         suspects.insert(path, suspect);
     }
     for path in repo.paths(["ls-files", "-z", "--others", "--exclude-standard"])? {
-        if !is_tool_output(&repo.root, &path) {
+        if !leftovers::is_tool_output(&repo.root, &path) {
             suspects.entry(path).or_default();
         }
     }
@@ -167,25 +167,6 @@ fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>,
         version.path = path.join(&version.path);
     }
     Ok(files)
-}
-
-/// A project that forgot to ignore what its tools write has not thereby changed.
-fn is_tool_output(root: &Path, path: &Path) -> bool {
-    path.ancestors().skip(1).any(|dir| {
-        dir.file_name().is_some_and(|name| {
-            name == "__pycache__"
-                || name == "node_modules"
-                || Path::new(name).extension().is_some_and(|e| e == "egg-info")
-                || [
-                    "CACHEDIR.TAG",
-                    ".rustc_info.json",
-                    "pyvenv.cfg",
-                    "CMakeCache.txt",
-                ]
-                .iter()
-                .any(|mark| root.join(dir).join(mark).exists())
-        })
-    })
 }
 
 /// The id that each plain file would get if it were added now.

@@ -4,6 +4,7 @@
 
 mod change;
 mod error;
+mod leftovers;
 mod renames;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -73,6 +74,11 @@ impl Repo {
     /// Every file in the index, those of submodules too, relative to the root.
     pub fn tracked(&self) -> Result<Vec<PathBuf>, GitError> {
         self.paths(["ls-files", "-z", "--recurse-submodules"])
+    }
+
+    /// Every path in this repository's own index, relative to the root.
+    pub fn indexed(&self) -> Result<Vec<PathBuf>, GitError> {
+        self.paths(["ls-files", "-z"])
     }
 
     /// What git ignores, relative to the root. A folder stands for all that it holds.

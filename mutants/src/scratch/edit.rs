@@ -6,6 +6,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::files::{self, Content};
 use super::{At, Scratch, ScratchError, relocate};
@@ -166,10 +167,12 @@ impl Scratch {
         if files::read(copy).at(copy)?.as_ref() == Some(content) {
             return Ok(());
         }
+        let before = fs::symlink_metadata(copy).and_then(|found| found.modified());
         fs::create_dir_all(copy.parent().unwrap_or(copy))
             .and_then(|()| files::write(copy, content))
             .and_then(|()| files::touch(copy, self.mirror.tree()))
             .and_then(|()| forget_bytecode(copy))
+            .and_then(|()| before.map_or(Ok(()), |before| outdate_bytecode(copy, before)))
             .at(copy)
     }
 }
@@ -177,6 +180,18 @@ impl Scratch {
 /// Whether the way to a path is free of symlinks, even of ones that a test has just made.
 fn is_direct(path: &Path) -> bool {
     files::resolve_folders(path) == path
+}
+
+/// Bytecode may also lie beside a symlink to the source, or under a prefix that the command sets.
+/// There it goes out of date only if each version of the source has a second of its own.
+fn outdate_bytecode(source: &Path, before: SystemTime) -> io::Result<()> {
+    if source.is_symlink() || source.extension().is_none_or(|e| e != "py") {
+        return Ok(());
+    }
+    files::set_modified(
+        source,
+        SystemTime::now().max(before + Duration::from_secs(1)),
+    )
 }
 
 /// Python trusts its bytecode while the source has the same length and the same whole second.

@@ -2,13 +2,17 @@
 //!
 //! It borrows the user's objects, which git only reads. Whatever git writes stays in the copy.
 
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::files::{self, Content};
 use crate::git::Repo;
+
+/// The list of untracked files that git does not show.
+const HIDDEN: &str = "info/exclude";
 
 pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
     let git_dir = copy.join(".git");
@@ -19,7 +23,7 @@ pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
     for folder in ["refs/heads", "refs/tags"] {
         files::remove(&git_dir.join(folder))?;
     }
-    for folder in ["refs", "objects/info"] {
+    for folder in ["refs", "objects/info", "info"] {
         fs::create_dir_all(git_dir.join(folder))?;
     }
     files::remove(&git_dir.join("index.lock"))?;
@@ -34,6 +38,50 @@ pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes git overlook each of `files` in a copy under `tree`, or see it again. Where git cannot,
+/// neither can a test ask it.
+pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
+    let mut by_repository = BTreeMap::<&Path, Vec<&Path>>::new();
+    for file in files {
+        let mut folders = file.ancestors().skip(1).take_while(|f| f.starts_with(tree));
+        if let Some(top) = folders.find(|folder| folder.join(".git/HEAD").is_file()) {
+            by_repository
+                .entry(top)
+                .or_default()
+                .extend(file.strip_prefix(top));
+        }
+    }
+    let flag = if hidden {
+        "--skip-worktree"
+    } else {
+        "--no-skip-worktree"
+    };
+    for (top, files) in by_repository {
+        let Some(repo) = Repo::discover(top).ok().filter(|repo| repo.root() == top) else {
+            continue;
+        };
+        let tracked: HashSet<PathBuf> = repo.indexed().into_iter().flatten().collect();
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| tracked.contains(*file));
+        for chunk in known.chunks(200) {
+            let verb = ["update-index", flag, "--"].map(Path::new);
+            let _ = repo.git(verb.iter().chain(chunk));
+        }
+        let mut patterns = Vec::new();
+        for file in unknown.iter().filter(|_| hidden) {
+            let escaped = file.as_os_str().as_bytes().iter().flat_map(|&byte| {
+                br"*?[\ "
+                    .contains(&byte)
+                    .then_some(b'\\')
+                    .into_iter()
+                    .chain([byte])
+            });
+            patterns.extend(b"/".iter().copied().chain(escaped).chain(*b"\n"));
+        }
+        let _ = fs::write(top.join(".git").join(HIDDEN), patterns);
+    }
 }
 
 fn describe(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
@@ -60,6 +108,7 @@ fn describe(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
     ];
     let mut files = vec![
         ("HEAD".into(), line(head)),
+        (HIDDEN.into(), None),
         ("config".into(), Some(config.into())),
         ("packed-refs".into(), repo.git(refs).ok()),
         (

@@ -50,6 +50,8 @@ pub struct Scratch {
     version: u64,
     /// For each edited path in the copy, what was there before.
     intact: BTreeMap<PathBuf, Option<files::Content>>,
+    /// The paths in the copy whose edits git does not show.
+    hidden: Vec<PathBuf>,
 }
 
 impl Scratch {
@@ -66,6 +68,7 @@ impl Scratch {
             root: mirror.path(&original),
             options: options.clone(),
             intact: BTreeMap::new(),
+            hidden: Vec::new(),
             slot,
             mirror,
             version,
@@ -77,6 +80,8 @@ impl Scratch {
     /// Undoes all edits, and also whatever builds and tests have done to the copy.
     pub fn reset(&mut self) -> Result<(), ScratchError> {
         self.restore()?;
+        self.intact.clear();
+        self.hidden.clear();
         (self.mirror, self.version) = refresh(
             &self.original,
             self.repo.as_ref(),
@@ -120,6 +125,21 @@ impl Scratch {
             .path(&files::resolve_folders(&self.original.join(original)))
     }
 
+    /// The copy of a folder of the user's.
+    pub fn folder(&self, original: &Path) -> PathBuf {
+        let real = self.original.join(original).canonicalize();
+        self.path(real.as_deref().unwrap_or(original))
+    }
+
+    /// Keeps git, in the copy, from showing changes to just these files. A test that ends in
+    /// `git diff --exit-code` would otherwise catch every revert.
+    pub fn hide_from_git(&mut self, files: &[PathBuf]) {
+        let copies = files.iter().map(|file| self.path(file)).collect();
+        let shown = std::mem::replace(&mut self.hidden, copies);
+        history::hide(&shown, false, self.mirror.tree());
+        history::hide(&self.hidden, true, self.mirror.tree());
+    }
+
     /// The user's path for one in the copy. Any other path is given back as it is.
     pub fn original(&self, copy: &Path) -> PathBuf {
         match copy.strip_prefix(self.slot.tree()) {
@@ -158,6 +178,11 @@ impl Scratch {
         {
             changes.insert(name.into(), None);
         }
+        // Git must not find, and change, a repository that happens to hold the copy.
+        changes.insert(
+            "GIT_CEILING_DIRECTORIES".into(),
+            Some(self.slot.tree().into()),
+        );
         for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
             changes.insert(name.into(), Some(self.target_dir().into()));
         }

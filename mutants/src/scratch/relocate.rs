@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 
+const LONGEST_PATH: usize = 4096;
+
 #[derive(Debug)]
 pub(super) struct Mirror {
     tree: PathBuf,
@@ -55,8 +57,47 @@ impl Mirror {
         }
     }
 
+    /// As [`Mirror::text`], but also for paths that reach the project through a symlink, as `$PWD`
+    /// may.
     pub fn argument(&self, argument: &OsStr) -> OsString {
-        OsString::from_vec(self.text(argument.as_bytes()))
+        let text = self.text(argument.as_bytes());
+        let (mut relocated, mut at) = (Vec::new(), 0);
+        while let Some(&byte) = text.get(at) {
+            let is_path = byte == b'/' && starts_a_path(&text[..at]);
+            match is_path.then(|| self.alias(&text[at..])).flatten() {
+                Some((length, real)) => {
+                    relocated.extend(self.path(&real).as_os_str().as_bytes());
+                    at += length;
+                }
+                None => {
+                    relocated.push(byte);
+                    at += 1;
+                }
+            }
+        }
+        OsString::from_vec(relocated)
+    }
+
+    /// The length of the first stretch of `text` that leads to something with a copy, and its path.
+    fn alias(&self, text: &[u8]) -> Option<(usize, PathBuf)> {
+        // `/dev/stdout` may lead to a file in the project, but only for this process.
+        let others = [self.tree.as_os_str().as_bytes(), b"/dev/", b"/proc/"];
+        if others.iter().any(|start| text.starts_with(start)) {
+            return None;
+        }
+        for end in 2..=text.len().min(LONGEST_PATH) {
+            let next = text.get(end);
+            if next.is_some_and(|&next| is_in_name(next)) {
+                continue;
+            }
+            match Path::new(OsStr::from_bytes(&text[..end])).canonicalize() {
+                Ok(real) if real.starts_with(&self.tree) => return None,
+                Ok(real) if self.covers(&real) => return Some((end, real)),
+                Err(_) if next == Some(&b'/') => return None,
+                _ => {}
+            }
+        }
+        None
     }
 
     /// Rewrites each absolute path in `text` that has a copy.

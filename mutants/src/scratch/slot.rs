@@ -31,6 +31,11 @@ impl Slot {
             Some(home) => private_folder(&home).at(&home)?,
             None => default_home()?,
         };
+        if home == project {
+            return Err(io::Error::other("it is the project itself")).at(&home);
+        } else if home.starts_with(project) {
+            keep_out_of_git(&home).at(&home)?;
+        }
         let mut hasher = DefaultHasher::new();
         project.hash(&mut hasher);
         let mut number = 0;
@@ -116,6 +121,14 @@ fn default_home() -> Result<PathBuf, ScratchError> {
         return Err(io::Error::other("it belongs to another user")).at(&home);
     }
     Ok(resolved)
+}
+
+/// A home inside the project, as a CI cache may need, must not become part of the next change.
+fn keep_out_of_git(home: &Path) -> io::Result<()> {
+    match fs::read_dir(home)?.next() {
+        None => fs::write(home.join(".gitignore"), "*\n"),
+        Some(_) => Ok(()),
+    }
 }
 
 /// Copies hold ignored files too, and those are often secrets.

@@ -130,6 +130,18 @@ fn edits_replace_each_other_and_restore_undoes_them() {
 }
 
 #[test]
+fn each_version_of_a_python_file_has_a_second_of_its_own() {
+    let sample = Sample::new(&[("a.py", "n = 0")]);
+    let mut scratch = open(&sample);
+    let file = scratch.root().join("a.py");
+    for text in ["n = 1", "n = 2", "n = 3"] {
+        let before = modified(&file);
+        scratch.apply(&[write("a.py", text)]).unwrap();
+        assert!(modified(&file) >= before + Duration::from_secs(1));
+    }
+}
+
+#[test]
 fn a_sync_removes_what_was_deleted_or_left_behind() {
     let sample = Sample::new(&[("gone", ""), ("turns/file", ""), ("kept", "kept")]);
     let root = open(&sample).root().to_owned();

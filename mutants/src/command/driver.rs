@@ -1,0 +1,130 @@
+//! The files that a command line runs.
+//!
+//! A new `check.py` has none of the usual names of a test. Taken for part of the fix, it would be
+//! deleted by the revert, and `python check.py` would fail whatever it checks.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::git::FileChange;
+
+/// Programs whose first plain argument is what they run, by their names less any version.
+const RUNNERS: [&str; 24] = [
+    "sh", "bash", "dash", "zsh", "python", "pypy", "node", "deno", "bun", "tsx", "ruby", "perl",
+    "php", "lua", "java", "Rscript", "pytest", "unittest", "mocha", "jest", "vitest", "tape",
+    "bats", "prove",
+];
+
+/// Words that only lead up to the real program.
+const WRAPPERS: [&str; 12] = [
+    "env", "exec", "time", "timeout", "nice", "npx", "uv", "poetry", "run", "go", "!", "valgrind",
+];
+
+#[derive(Default)]
+pub struct Drivers {
+    /// Programs and scripts.
+    run: Vec<PathBuf>,
+    /// Every other word, as a path.
+    named: Vec<PathBuf>,
+}
+
+impl Drivers {
+    pub fn of(command: &[OsString], build: Option<&str>, cwd: &Path) -> Drivers {
+        let mut drivers = Drivers::default();
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+        drivers.read_words(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>(), cwd);
+        drivers.read_script(build.unwrap_or_default(), cwd);
+        drivers
+    }
+
+    /// Whether the command runs `file`, which is at `path`, or compiles it as a new program.
+    pub fn includes(&self, path: &Path, file: &FileChange) -> bool {
+        let is_new_program = match (&file.old, &file.new) {
+            (None, Some(new)) => memchr::memmem::find(&new.bytes, b"main(").is_some(),
+            _ => false,
+        };
+        let is_in = |paths: &[PathBuf]| paths.iter().any(|known| known == path);
+        is_in(&self.run) || is_new_program && is_in(&self.named)
+    }
+
+    fn read_script(&mut self, script: &str, cwd: &Path) {
+        let mut cwd = cwd.to_owned();
+        for command in script.split([';', '&', '|', '\n', '(', ')']) {
+            let words = command
+                .split_whitespace()
+                .map(|word| word.trim_matches(['"', '\'']));
+            match words.collect::<Vec<_>>()[..] {
+                ["cd", folder] => cwd.push(folder),
+                ref words => self.read_words(words, &cwd),
+            }
+        }
+    }
+
+    fn read_words(&mut self, words: &[&str], cwd: &Path) {
+        // The last name is kept as it is, since git lists a symlink and not what it leads to.
+        let locate = |word: &str| {
+            let path = cwd.join(word.split("::").next()?);
+            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        };
+        self.named
+            .extend(words.iter().filter_map(|word| locate(word)));
+        for (at, &word) in words.iter().enumerate() {
+            let name = word.rsplit('/').next().unwrap_or(word);
+            let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let before = words[..at].last().copied().unwrap_or_default();
+            if before.starts_with('-') && before.ends_with('c') && !before.starts_with("--") {
+                return self.read_script(word, cwd);
+            }
+            let leads_up = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                && !locate(word).is_some_and(|path| path.is_file())
+                || word.contains('=')
+                || RUNNERS.contains(&name)
+                || WRAPPERS.contains(&name);
+            if !leads_up {
+                let module = format!("{}.py", word.replace('.', "/"));
+                let module = (["-m", "unittest"].contains(&before)).then_some(module);
+                return self.run.extend(
+                    [word]
+                        .into_iter()
+                        .chain(module.as_deref())
+                        .filter_map(locate),
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_is_found_behind_what_runs_it() {
+        let home = tempfile::tempdir().unwrap();
+        let cwd = home.path().canonicalize().unwrap();
+        std::fs::create_dir(cwd.join("sub")).unwrap();
+        let runs_check = |words: &[&str]| {
+            let command: Vec<OsString> = words.iter().map(Into::into).collect();
+            Drivers::of(&command, None, &cwd)
+                .run
+                .contains(&cwd.join("check.py"))
+        };
+        for words in [
+            &["./check.py"][..],
+            &["/usr/bin/python3.11", "-B", "check.py", "lib.py"],
+            &["python3", "-m", "check"],
+            &["python3", "-m", "pytest", "-q", "check.py::test_a"],
+            &["env", "A=1", "timeout", "5", "uv", "run", "check.py"],
+            &["sh", "-ec", "make && cd sub && python3 '../check.py' > log"],
+        ] {
+            assert!(runs_check(words), "{words:?}");
+        }
+        for words in [
+            &["python3", "run.py", "check.py"][..],
+            &["grep", "-q", "fixed", "check.py"],
+            &["sh", "-c", "cd sub; python3 check.py"],
+        ] {
+            assert!(!runs_check(words), "{words:?}");
+        }
+    }
+}
