@@ -129,7 +129,12 @@ pub fn print_styled(text: &str) -> Result<()> {
 
 /// A reader of `path` sees the old file or the whole new one.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    if is_stream(path) {
+    // Opened again, a file would get a second position in it, and a socket would be refused.
+    if path == Path::new("/dev/stdout") {
+        return io::stdout().write_all(bytes);
+    } else if path == Path::new("/dev/stderr") {
+        return io::stderr().write_all(bytes);
+    } else if is_stream(path) {
         return std::fs::OpenOptions::new()
             .append(true)
             .open(path)?
@@ -147,7 +152,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// A terminal, a pipe or `/dev/null` must be written to, not replaced.
 fn is_stream(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| !file.is_file())
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"]
+        .iter()
+        .any(|start| path.starts_with(start));
+    is_descriptor || path.metadata().is_ok_and(|file| !file.is_file())
 }
 
 fn followed(path: &Path) -> PathBuf {

@@ -9,6 +9,7 @@ mod rate;
 mod shard;
 pub mod table;
 mod tally;
+mod timeline;
 
 pub use formats::Format;
 pub use merge::merge;

@@ -126,7 +126,7 @@ pub struct Test {
     #[serde(flatten)]
     pub id: TestId,
     pub verdict: TestVerdict,
-    /// The change under `--base` added or changed this test.
+    /// The change under `--base` added this test.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub added: bool,
     /// Its runs with nothing reverted.

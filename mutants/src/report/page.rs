@@ -2,6 +2,7 @@
 //!
 //! Every string here may hold anything. Each format escapes it for itself.
 
+use super::timeline::timeline_in;
 use super::{
     ClaimVerdict, Failure, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
 };
@@ -68,6 +69,7 @@ pub struct Evidence {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
+    /// Empty for a remark about the timeline itself, such as that events are left out.
     pub actor: String,
     pub text: String,
 }
@@ -84,7 +86,7 @@ pub struct Matrix {
 /// More columns than this help nobody.
 const MOST_COLUMNS: usize = 100;
 
-/// A revert that breaks a whole suite is shown by a few of its failures.
+/// A revert that breaks a whole suite is shown by a few of its failures, and each with a timeline.
 const MOST_EVIDENCE: usize = 5;
 
 impl Page {
@@ -220,7 +222,9 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
         evidence: failed
             .iter()
             .filter_map(|test| evidence(&test.id, &test.tally))
-            .take(MOST_EVIDENCE)
+            .enumerate()
+            .filter(|(at, evidence)| *at < MOST_EVIDENCE || !evidence.timeline.is_empty())
+            .map(|(_, evidence)| evidence)
             .collect(),
     }
 }
@@ -315,42 +319,6 @@ fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
         timeline: printed.into_iter().max_by_key(Vec::len).unwrap_or_default(),
         rerun: failure.rerun.clone(),
     })
-}
-
-/// Reads back the timeline that a failed spec prints: lines of an actor, then text in one column.
-fn timeline_in(output: &str) -> Vec<Step> {
-    let step = |line: &str| {
-        let (actor, text) = line
-            .trim_start()
-            .split_once("  ")
-            .filter(|_| line.starts_with(' '))?;
-        let text = text.trim_start();
-        let column = line[..line.len() - text.len()].chars().count();
-        Some((
-            column,
-            Step {
-                actor: actor.into(),
-                text: text.into(),
-            },
-        ))
-    };
-    let lines: Vec<_> = output.lines().map(step).collect();
-    let blocks = lines.chunk_by(|a, b| matches!((a, b), (Some(a), Some(b)) if a.0 == b.0));
-    blocks
-        .map(|block| {
-            block
-                .iter()
-                .flatten()
-                .map(|(_, step)| step.clone())
-                .collect::<Vec<_>>()
-        })
-        .filter(|steps| {
-            steps
-                .iter()
-                .any(|step| step.actor == "spec" || step.actor.contains('#'))
-        })
-        .max_by_key(Vec::len)
-        .unwrap_or_default()
 }
 
 fn matrix(report: &Report) -> Option<Matrix> {

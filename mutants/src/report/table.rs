@@ -171,7 +171,7 @@ impl<'a> View<'a> {
                 TestVerdict::Flaky | TestVerdict::CannotFail if !test.added => DOUBTFUL,
                 _ => BAD,
             };
-            let added = if test.added { "added or changed" } else { "" };
+            let added = if test.added { "added" } else { "" };
             vec![
                 (self.name(&test.id), PLAIN),
                 (test.verdict.word().into(), style),

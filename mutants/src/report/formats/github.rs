@@ -15,7 +15,7 @@ pub fn render(page: &Page) -> String {
     for (noun, row) in rows {
         let level = match row.status {
             Status::Finding | Status::CouldNotJudge => "error",
-            Status::Notice if !row.sites.is_empty() => "warning",
+            Status::Notice if !row.sites.is_empty() || row.verdict == "inconclusive" => "warning",
             Status::Notice | Status::Holds => continue,
         };
         let title = property(&format!("{noun} {}: {}", row.name, row.verdict));
@@ -30,6 +30,13 @@ pub fn render(page: &Page) -> String {
         for place in places.chain(row.sites.is_empty().then(String::new)) {
             commands += &format!("::{level} {place}title={title}::{message}\n");
         }
+    }
+    if page.status < Status::Notice && !commands.starts_with("::error ") {
+        let (title, message) = (
+            property(&page.title),
+            data(&text::printable(&page.headline)),
+        );
+        commands += &format!("::error title={title}::{message}\n");
     }
     commands
 }

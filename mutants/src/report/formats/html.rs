@@ -1,4 +1,4 @@
-//! One HTML file that loads nothing and runs nothing.
+//! One HTML file that loads nothing and runs nothing. It is also well-formed XML.
 
 use super::{capitalized, markup, markup_lines};
 use crate::report::Tally;
@@ -21,9 +21,10 @@ pub fn render(page: &Page) -> String {
         .zip(page.sections.first())
         .map(|(cells, guards)| matrix(cells, guards));
     format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\"/>\n\
+         <meta name=\"generator\" content=\"misfire\"/>\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\"/>\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"/>\n\
          <title>{title}: {headline}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
          <header class=\"{}\">\n<h1>{title}</h1>\n<p class=\"headline\">{headline}</p>\n\
          <p class=\"facts\">{facts}</p>\n</header>\n{notes}{}{}</body>\n</html>\n",
@@ -137,16 +138,22 @@ fn entry(id: &str, row: &Row) -> String {
 }
 
 fn diff(diff: &str) -> String {
-    let lines = each(diff.lines(), |line| {
+    let lines: Vec<&str> = diff.lines().collect();
+    // A deleted `-- comment` starts as a file's name does, but no `+++` follows it.
+    let names_files = |at: usize| matches!(lines.get(at..at + 2), Some([from, to]) if from.starts_with("--- ") && to.starts_with("+++ "));
+    let lines = each(lines.iter().enumerate(), |(at, line)| {
         let class = match line.as_bytes() {
-            [b'@', ..] | [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] => "quiet",
+            _ if names_files(at) || names_files(at.saturating_sub(1)) => "quiet",
+            [b'@', ..] => "quiet",
             [b'+', ..] => "good",
             [b'-', ..] => "bad",
             _ => "",
         };
         format!("<span class=\"{class}\">{}\n</span>", markup_lines(line))
     });
-    format!("<pre class=\"diff\">{lines}</pre>\n")
+    format!(
+        "<details open=\"\"><summary>The revert</summary><pre class=\"diff\">{lines}</pre></details>\n"
+    )
 }
 
 fn evidence(evidence: &Evidence, open: bool) -> String {
@@ -156,7 +163,7 @@ fn evidence(evidence: &Evidence, open: bool) -> String {
     };
     format!(
         "<details{}><summary>{}</summary>\n{}{}{}{}</details>\n",
-        if open { " open" } else { "" },
+        if open { " open=\"\"" } else { "" },
         markup(&evidence.title),
         unless_empty(&evidence.message, "", ""),
         lanes(&evidence.timeline),
@@ -176,7 +183,7 @@ fn evidence(evidence: &Evidence, open: bool) -> String {
 fn lanes(timeline: &[Step]) -> String {
     let mut actors: Vec<&str> = Vec::new();
     for step in timeline {
-        if !actors.contains(&&*step.actor) {
+        if !step.actor.is_empty() && !actors.contains(&&*step.actor) {
             actors.push(&step.actor);
         }
     }
@@ -186,7 +193,15 @@ fn lanes(timeline: &[Step]) -> String {
     let heads = each(&actors, |actor| {
         format!("<th scope=\"col\">{}</th>", markup(actor))
     });
-    let rows = each((1..).zip(timeline), |(number, step): (usize, _)| {
+    let mut number = 0;
+    let rows = each(timeline, |step| {
+        if step.actor.is_empty() {
+            let (width, text) = (actors.len(), markup(&step.text));
+            return format!(
+                "<tr><th></th><td class=\"quiet\" colspan=\"{width}\">{text}</td></tr>\n"
+            );
+        }
+        number += 1;
         let cells = each(&actors, |actor| match *actor == step.actor {
             true => format!("<td class=\"step\">{}</td>", markup(&step.text)),
             false => "<td></td>".into(),

@@ -51,6 +51,7 @@ pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> Strin
         .into_iter()
         .map(|(home, tests)| (home, json!({ "tests": tests })));
     let document = json!({
+        "$schema": "http://stryker-mutator.io/report.schema.json",
         "schemaVersion": "2",
         "thresholds": { "high": 100, "low": 100 },
         "framework": { "name": "misfire", "version": env!("CARGO_PKG_VERSION") },
@@ -91,10 +92,13 @@ fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) ->
         GuardVerdict::Unbuildable => "CompileError",
         GuardVerdict::Inconclusive => "RuntimeError",
     };
-    let [first, last] = guard.lines.map(|line| line.max(1));
+    // The file may have been edited since, and a place outside it would break the viewer.
+    let length = source.lines().count().max(1);
+    let first = (guard.lines[0] as usize).clamp(1, length);
+    let last = (guard.lines[1] as usize).clamp(first, length);
     let width = source
         .lines()
-        .nth(last as usize - 1)
+        .nth(last - 1)
         .map_or(0, |line| line.encode_utf16().count());
     json!({
         "id": id.to_string(),
