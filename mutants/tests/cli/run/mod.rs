@@ -2,6 +2,7 @@
 
 mod armed;
 mod lasting;
+mod manual;
 mod outcomes;
 mod plans;
 mod refusals;

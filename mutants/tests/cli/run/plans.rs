@@ -174,21 +174,3 @@ fn under_python_on_pipes() {
 fn under_node_on_sockets() {
     try_every_case("node", "parent.mjs");
 }
-
-#[test]
-fn the_manuals_plans_parse_and_its_refusal_is_real() {
-    let block = |kind: &str| {
-        let blocks = MANUAL.split("```").filter_map(|b| b.strip_prefix(kind));
-        blocks.collect::<Vec<_>>()
-    };
-    let inline = MANUAL
-        .split('`')
-        .filter(|code| code.starts_with("on ") && code.contains(':') && !code.contains('\n'));
-    let plans: Vec<_> = block("plan\n").into_iter().chain(inline).collect();
-    assert!(plans.len() > RECIPES.len());
-    for plan in plans {
-        plan.parse::<misfire::Plan>().unwrap();
-    }
-    let ran = run("on eof: flod stderr", &[], &["true"]);
-    ran.exits(2).says(block("refusal\n")[0]);
-}
