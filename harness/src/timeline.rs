@@ -21,7 +21,7 @@ pub(crate) mod word {
     pub const FIXTURE: &str = "fixture";
     pub const HELD: &str = "held";
     pub const DROPPED: &str = "dropped";
-    /// Its field `ms` is missing once the clock has also run at real speed.
+    /// Its field `ms` is missing after a crash, and once the clock has also run at real speed.
     pub const SKIPS: &str = "skips";
 }
 

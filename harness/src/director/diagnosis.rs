@@ -128,7 +128,8 @@ impl State {
             },
             Stall::Busy(busy) => {
                 let actors = Actors::of(self.log.read());
-                let culprit = match name(&actors, survivors, busy.pid, busy.tid, &busy.thread) {
+                let culprit = match self.name(&actors, survivors, busy.pid, busy.tid, &busy.thread)
+                {
                     Some(name) => format!("{name} {}", busy.why),
                     None => busy.to_string(),
                 };
@@ -153,7 +154,8 @@ impl State {
             .iter()
             .filter(|wait| !self.own_threads.contains(&wait.tid))
         {
-            let name = name(&actors, rest.processes(), wait.pid, wait.tid, &wait.thread)
+            let name = self
+                .name(&actors, rest.processes(), wait.pid, wait.tid, &wait.thread)
                 .unwrap_or_default();
             *threads
                 .entry(format!("{name}: {}", without_descriptors(&wait.what)))
@@ -164,6 +166,27 @@ impl State {
             count => format!("{line} ({count} threads)"),
         });
         self.describe_wishes().into_iter().chain(threads).collect()
+    }
+
+    fn name(
+        &self,
+        actors: &Actors,
+        processes: &[Process],
+        pid: u32,
+        tid: u32,
+        thread: &str,
+    ) -> Option<String> {
+        let actor = match pid == std::process::id() {
+            true => word::SPEC.to_owned(),
+            false => actors.of_process(processes.iter().find(|process| process.pid == pid)?),
+        };
+        Some(printable(
+            &if tid == pid || tid == self.body_thread || thread.is_empty() {
+                actor
+            } else {
+                format!("{actor}, thread '{thread}'")
+            },
+        ))
     }
 
     fn describe_wishes(&mut self) -> Vec<String> {
@@ -224,22 +247,4 @@ fn without_descriptors(what: &str) -> String {
         text += rest;
     }
     text
-}
-
-fn name(
-    actors: &Actors,
-    processes: &[Process],
-    pid: u32,
-    tid: u32,
-    thread: &str,
-) -> Option<String> {
-    let actor = match pid == std::process::id() {
-        true => word::SPEC.to_owned(),
-        false => actors.of_process(processes.iter().find(|process| process.pid == pid)?),
-    };
-    Some(printable(&if tid == pid || thread.is_empty() {
-        actor
-    } else {
-        format!("{actor}, thread '{thread}'")
-    }))
 }

@@ -40,6 +40,25 @@ impl Log {
         self.write(|| entry().with(word::REST, true));
     }
 
+    /// Skips in a row are summed in memory alone, or a heartbeat would fill the journal.
+    pub fn write_skip(&mut self, ms: Option<u64>) {
+        let is_skip = |entry: &Entry| entry.actor == word::CLOCK;
+        let mut so_far = self
+            .read()
+            .last()
+            .filter(|last| is_skip(last))
+            .map(|last| last.fields.get("ms")?.as_u64());
+        if so_far.is_none() {
+            self.write_at_rest(|| Entry::new(word::CLOCK, word::SKIPS, ""));
+            self.read();
+            so_far = Some(Some(0));
+        }
+        if let Some(skip) = self.entries.iter_mut().rfind(|entry| is_skip(entry)) {
+            let total = so_far.flatten().zip(ms).map(|(so_far, ms)| so_far + ms);
+            skip.fields.insert("ms".to_owned(), total.into());
+        }
+    }
+
     pub fn mark_rest(&mut self) {
         self.write(|| Entry::new(word::SPEC, word::REST, ""));
     }

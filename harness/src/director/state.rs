@@ -67,6 +67,8 @@ pub(crate) struct State {
     pub expected_leaks: Vec<String>,
     /// Threads that belong to the harness, which reports leave out.
     pub own_threads: Vec<u32>,
+    /// The thread that runs the body, which reports call just `spec`.
+    pub body_thread: u32,
     /// What the spec is in the middle of, for a failure to name.
     pub during: Option<String>,
     pub waiters: BTreeMap<Ticket, Waiter>,
@@ -80,8 +82,8 @@ pub(crate) struct State {
     pub is_abandoned: bool,
     /// Someone outside ends each `wait idle` for which rest cannot be seen.
     pub is_minded: bool,
-    /// A timer was chosen to fire, and the clock has not reached it yet.
-    pub is_firing: bool,
+    /// The generation at which a timer was chosen to fire, until the clock has reached it.
+    pub firing_since: Option<u64>,
     /// Something other than the tasks of one thread took part.
     pub is_impure: bool,
     /// Goes up whenever a waiter comes or goes, which outdates a look at the tree.
@@ -126,6 +128,7 @@ impl State {
             fixtures: Vec::new(),
             expected_leaks: Vec::new(),
             own_threads: Vec::new(),
+            body_thread: 0,
             during: None,
             waiters: BTreeMap::new(),
             released: Vec::new(),
@@ -133,7 +136,7 @@ impl State {
             is_over: false,
             is_abandoned: false,
             is_minded: false,
-            is_firing: false,
+            firing_since: None,
             is_impure: false,
             generation: 0,
             answers: Vec::new(),

@@ -8,6 +8,7 @@ use misfire_process::Rest;
 
 use super::clock::Outlook;
 use super::state::{State, Wish};
+use crate::explore::Player;
 use crate::schedule::{HeldBy, Move, Parked, Ticket};
 use crate::timeline::word;
 
@@ -25,18 +26,19 @@ impl State {
         let outlook = match (&self.clock, rest) {
             (Some(clock), Some(rest)) if !self.is_over => {
                 // Reading what each thread waits on is dear, and most turns do not need it.
-                let may_need_it = self.is_firing || self.schedule.may_fire_timers();
+                let may_need_it = self.firing_since.is_some() || self.schedule.may_fire_timers();
                 may_need_it.then(|| clock.outlook(rest, self.next_sleep()))
             }
             _ => Some(Outlook::NoTimer),
         };
-        let fires =
-            std::mem::take(&mut self.is_firing) && matches!(outlook, Some(Outlook::Skip(_)));
+        // If anyone has come or gone since the last skip, that skip reached its timer after all.
+        let fires = self.firing_since.take() == Some(self.generation)
+            && matches!(outlook, Some(Outlook::Skip(_)));
         if !fires && self.wake_someone(matches!(outlook, Some(Outlook::Skip(_)))) {
             self.clock
                 .iter_mut()
                 .for_each(|clock| clock.stop_following());
-            if !self.is_firing {
+            if self.firing_since.is_none() {
                 return Turn::Acted;
             }
         }
@@ -55,13 +57,19 @@ impl State {
             }
             Outlook::Skip(next) => {
                 let ms = (!clock.has_followed_real_time).then_some(next.as_millis() as u64);
-                self.log
-                    .write_at_rest(|| Entry::new(word::CLOCK, word::SKIPS, "").with("ms", ms));
+                self.log.write_skip(ms);
                 clock.stop_following();
                 clock.advance(next);
                 let ended_a_sleep = next_sleep.is_some_and(|end| end <= clock.now());
-                self.is_firing =
-                    (fires || self.is_firing) && clock.may_be_short_of_timer() && !ended_a_sleep;
+                let is_short = clock.may_be_short_of_timer() && !ended_a_sleep;
+                let was_chosen = fires || self.firing_since.is_some();
+                self.firing_since = (was_chosen && is_short).then_some(self.generation);
+                if !was_chosen && !is_short {
+                    self.schedule
+                        .player
+                        .iter_mut()
+                        .for_each(Player::note_idle_timer);
+                }
                 Turn::Acted
             }
         }
@@ -99,7 +107,7 @@ impl State {
             },
             wanted,
         ) = match next {
-            Move::FireTimer => return self.is_firing = true,
+            Move::FireTimer => return self.firing_since = Some(self.generation),
             Move::Release(parked) => (parked, None),
             Move::Yield { parked, wanted } => (parked, Some(wanted)),
         };

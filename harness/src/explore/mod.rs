@@ -140,7 +140,8 @@ fn explain(host: &Host<'_>, found: Trial, progress: &Progress) -> Verdict {
 }
 
 fn lines_to_paste(played: &Played) -> Vec<String> {
-    let order = (!played.order.is_empty()).then(|| format!("    stage.order({:?});", played.order));
+    let order = (!played.order.is_empty())
+        .then(|| format!("    stage.order({:?});", played.order_to_paste()));
     let faults = played
         .faults
         .iter()

@@ -35,6 +35,8 @@ pub(crate) struct Played {
     pub decisions: Vec<Decision>,
     /// The picks, as `stage.order` spells them.
     pub order: Vec<String>,
+    /// For each timer in the order, how many had fired since the step before, with nothing held.
+    pub idle_timers: Vec<u32>,
     /// The faults that were on, as `stage.fault` spells them.
     pub faults: Vec<String>,
     /// Where the run first left its script.
@@ -48,6 +50,7 @@ pub(crate) struct Player {
     /// How much of the script the picks have used.
     cursor: usize,
     played: Played,
+    idle_timers: u32,
     /// Arrivals that were dropped before their turn.
     dropped: Vec<String>,
     /// The record as it stood at the verdict.
@@ -60,6 +63,7 @@ impl Player {
             script,
             cursor: 0,
             played: Played::default(),
+            idle_timers: 0,
             dropped: Vec::new(),
             frozen: None,
         }
@@ -67,12 +71,7 @@ impl Player {
 
     /// Chooses among the parked points. An index past them fires the next timer.
     pub fn pick(&mut self, mut options: Vec<String>, timer_can_fire: bool) -> usize {
-        let timers = self
-            .played
-            .order
-            .iter()
-            .filter(|step| *step == TIMER)
-            .count();
+        let timers = self.played.idle_timers.len();
         if self.script.most_timers > 0 && timer_can_fire {
             match (timers as u64) < self.script.most_timers {
                 true => options.push(TIMER.to_owned()),
@@ -103,8 +102,17 @@ impl Player {
             of,
             mark,
         });
+        let idle_timers = std::mem::take(&mut self.idle_timers);
+        if options[chosen] == TIMER {
+            self.played.idle_timers.push(idle_timers);
+        }
         self.played.order.push(options.swap_remove(chosen));
         chosen
+    }
+
+    /// Notes a timer that fired with nothing else to choose.
+    pub fn note_idle_timer(&mut self) {
+        self.idle_timers = self.idle_timers.saturating_add(1);
     }
 
     fn preferred(&mut self, options: &[String]) -> Option<usize> {
@@ -222,6 +230,26 @@ impl Player {
         self.played
             .diverged
             .get_or_insert_with(|| format!("at step {step}{after} it {what}"));
+    }
+}
+
+impl Played {
+    /// The order as a spec must write it. There a timer step would be spent on an idle timer.
+    pub fn order_to_paste(&self) -> Vec<&str> {
+        let mut idle_timers = self.idle_timers.iter();
+        let mut steps = Vec::new();
+        for step in &self.order {
+            let idle = if step == TIMER {
+                idle_timers.next()
+            } else {
+                None
+            };
+            steps.extend(std::iter::repeat_n(
+                step.as_str(),
+                1 + idle.map_or(0, |&idle| idle as usize),
+            ));
+        }
+        steps
     }
 }
 

@@ -74,6 +74,7 @@ fn try_perform(
         state.schedule.player = player;
         state.clock = spec.has_virtual_clock.then(Clock::default);
         state.is_impure = !runs_all_tasks || spec.has_virtual_clock;
+        state.body_thread = Watch::current_thread();
         // libtest's main thread only waits for this one.
         state
             .own_threads

@@ -84,7 +84,7 @@ wire_struct! {
     Ending { failure, timeline, unmet, played, is_pure, progress }
     Failure { how, message, location, evidence }
     Script { decisions, seed, preferred, most_faults, most_timers }
-    Played { decisions, order, faults, diverged, capped }
+    Played { decisions, order, idle_timers, faults, diverged, capped }
     Progress { search, next, runs, diverged, capped }
     Search { budget, samples, seed, faults, timers }
 }

@@ -155,3 +155,34 @@ async fn the_exit_can_beat_the_watchdog(stage: Stage) {
     stage.order(["exit", "@timer"]);
     assert_eq!(watchdog_and_exit(&stage).await, "exit watchdog");
 }
+
+#[misfire::test(clock = "virtual")]
+async fn a_heartbeat_does_not_hold_the_clock_back() {
+    let (mut heartbeat, mut beats) = (tokio::time::interval(Duration::from_secs(1)), 0);
+    let beating = async {
+        loop {
+            heartbeat.tick().await;
+            beats += 1;
+        }
+    };
+    assert!(
+        timeout(QUARTER_HOUR + Duration::from_millis(1), beating)
+            .await
+            .is_err()
+    );
+    assert_eq!(beats, 901);
+}
+
+/// At 63 ms the timer is just where tokio's wheel also stops of its own accord.
+#[misfire::test(clock = "virtual")]
+async fn a_timer_step_fires_one_timer(stage: Stage) {
+    stage.order(["@timer", "woke", "other"]);
+    let started = Instant::now();
+    let sleeper = async {
+        sleep(Duration::from_millis(63)).await;
+        point_async!("woke").await;
+    };
+    let both = async { tokio::join!(sleeper, point_async!("other")) };
+    assert!(timeout(QUARTER_HOUR, both).await.is_ok());
+    assert_eq!(started.elapsed().as_millis(), 63);
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
 
 use misfire::Stage;
 use misfire_points::{guard, point, point_async};
@@ -240,4 +241,32 @@ fn a_failure_is_shrunk() {
     let order: Vec<String> = serde_json::from_str(ran.between("stage.order(", ");")).unwrap();
     let keys: String = order.iter().map(|step| &step[3..4]).collect();
     assert_eq!(keys, "zabcdefg");
+}
+
+/// The first timer fires with nothing held. The second must fire early.
+async fn answer_after_a_pause() {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let answer = tokio::time::timeout(Duration::from_secs(1), point_async!("answer"));
+    assert!(answer.await.is_ok(), "timed out");
+}
+
+#[misfire::test(explore, clock = "virtual")]
+#[ignore = "must fail"]
+async fn times_out() {
+    answer_after_a_pause().await;
+}
+
+#[misfire::test(clock = "virtual")]
+#[should_panic(expected = "timed out")]
+async fn times_out_in_the_printed_order(stage: Stage) {
+    stage.order(["@timer", "@timer", "answer#1"]);
+    answer_after_a_pause().await;
+}
+
+#[misfire::test(needs_rest)]
+fn the_printed_order_counts_every_timer_before_an_early_one() {
+    fails(
+        "exploring::times_out",
+        &[r#"stage.order(["@timer", "@timer", "answer#1"]);"#],
+    );
 }

@@ -1,6 +1,7 @@
 //! The command line, run on generated projects.
 
 mod any_language;
+mod arming;
 mod guards;
 mod lies;
 mod machine;
@@ -8,6 +9,7 @@ mod manual;
 mod nothing_survives;
 mod proof_page;
 mod reports;
+mod readme;
 mod run;
 mod sample;
 mod shards;
