@@ -82,16 +82,24 @@ async fn a_server_that_never_answers_is_killed_and_quoted(stage: Stage) {
     assert_eq!(began.elapsed(), PATIENCE + DRAIN_CAP);
 }
 
-#[misfire::test(clock = "virtual")]
-async fn a_sound_server_answers_and_exits_by_itself(stage: Stage) {
-    let plan = r#"on start: write stdout "ready\n"; on line "ping": write stdout "pong\n""#;
+#[misfire::test(
+    clock = "virtual",
+    fails_without("drain-before-reap", saying = "lost the line")
+)]
+async fn a_sound_server_answers_and_says_goodbye(stage: Stage) {
+    let plan = r#"on start: write stdout "ready\n"
+                  on line "ping": write stdout "pong\n"
+                  on eof: write stderr "bye\n""#;
     let server = stage.fixture("server", plan);
+    stage.last("drain");
     let mut transport = Transport::connect(server.path()).await.unwrap();
 
     transport.send("ping").await.unwrap();
-
     assert_eq!(transport.receive().await.as_deref(), Some("pong"));
-    assert!(transport.close(PATIENCE).await.unwrap().status.success());
+    let ended = transport.close(PATIENCE).await.unwrap();
+
+    assert!(ended.status.success(), "{ended}");
+    assert_eq!(ended.last_words, "bye", "lost the line");
 }
 
 /// The line that the search below prints with its guard reverted, pasted as it asks.

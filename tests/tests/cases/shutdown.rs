@@ -2,28 +2,32 @@
 
 use std::sync::{Arc, Mutex};
 
-use misfire::{Fixture, Plan, Plans, SpawnState, Stage, Stream};
+use misfire::{Cancellation, Fixture, Plan, Plans, SpawnState, Stage, Stream};
 use misfire_tests::shutdown::{FINAL_DRAIN, GRACE, Subprocess};
 use tokio::time::Instant;
 
-/// All that the callback was given.
+/// What the callback was given, call by call.
 #[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Vec<u8>>>);
+pub struct Log(Arc<Mutex<Vec<Vec<u8>>>>);
 
 impl Log {
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap()).into_owned()
+    fn lines(&self) -> Vec<String> {
+        let lines = self.0.lock().unwrap();
+        lines
+            .iter()
+            .map(|line| String::from_utf8_lossy(line).into_owned())
+            .collect()
     }
 
     fn bytes(&self) -> u64 {
-        self.0.lock().unwrap().len() as u64
+        self.0.lock().unwrap().iter().map(Vec::len).sum::<usize>() as u64
     }
 }
 
 pub fn start(child: &Fixture) -> (Subprocess, Log) {
     let log = Log::default();
     let lines = Arc::clone(&log.0);
-    let on_line = move |line: &[u8]| lines.lock().unwrap().extend_from_slice(line);
+    let on_line = move |line: &[u8]| lines.lock().unwrap().push(line.to_vec());
     (Subprocess::spawn(child.path(), on_line).unwrap(), log)
 }
 
@@ -69,13 +73,13 @@ async fn cancelling_at_any_await_stops_the_reader(stage: Stage) {
     let plan = format!("on start: {orphan}, hang; on signal TERM: ignore");
     let child = stage.fixture("child", plan);
 
-    let round = async |cancellation: misfire::Cancellation| {
+    let round = async |cancellation: Cancellation| {
         let (mut process, log) = start(&child);
         cancellation.run(process.close()).await;
         let child = child.spawns().pop().unwrap();
         child.orphan(1).release();
         stage.settle().await;
-        assert!(log.bytes() == 0, "the callback fired on: {:?}", log.text());
+        assert!(log.bytes() == 0, "the callback fired on: {:?}", log.lines());
 
         process.close().await.unwrap();
         assert_eq!(child.state(), SpawnState::Reaped);
@@ -96,12 +100,9 @@ async fn a_last_line_with_no_newline_arrives_once(stage: Stage) {
     process.close().await.unwrap();
     process.close().await.unwrap();
 
-    assert!(
-        log.text().contains("saved"),
-        "lost the tail: {:?}",
-        log.text()
-    );
-    assert_eq!(log.text(), "saving\nsaved");
+    let lines = log.lines();
+    assert!(lines.len() > 1, "lost the tail: {lines:?}");
+    assert_eq!(lines, ["saving\n", "saved"]);
 }
 
 #[misfire::test(
@@ -115,7 +116,7 @@ async fn the_tail_arrives_though_a_grandchild_holds_the_pipe(stage: Stage) {
 
     process.close().await.unwrap();
 
-    assert_eq!(log.text(), "saved", "lost the tail");
+    assert_eq!(log.lines(), ["saved"], "lost the tail");
 }
 
 #[misfire::test(clock = "virtual", fails_without("escalate-to-kill", by = "hang"))]
@@ -131,7 +132,7 @@ async fn sigkill_follows_an_ignored_sigterm(stage: Stage) {
 
 #[misfire::test(
     clock = "virtual",
-    fails_without("read-through-grace", saying = "saved")
+    fails_without("read-through-grace", saying = "lost the line")
 )]
 async fn a_second_close_finishes_the_job(stage: Stage) {
     let plan = r#"on eof: write stderr "saving, ", wait released, write stderr "saved""#;
@@ -143,7 +144,7 @@ async fn a_second_close_finishes_the_job(stage: Stage) {
     let status = process.close().await.unwrap();
 
     assert!(status.success(), "{status}");
-    assert_eq!(log.text(), "saving, saved");
+    assert_eq!(log.lines(), ["saving, saved"], "lost the line");
 }
 
 /// `fill` is left out since it never ends while the reader keeps up; `flood` does.
