@@ -3,6 +3,7 @@
 mod bench;
 mod cases;
 mod clients;
+mod safeguards;
 mod sample;
 mod soak;
 mod sys;
@@ -23,6 +24,11 @@ const TASKS: &[Task] = &[
         name: "ci",
         about: "run all that CI runs",
         run: ci,
+    },
+    Task {
+        name: "safeguards",
+        about: "show that a test fails without each of misfire's own safeguards",
+        run: safeguards::run,
     },
     Task {
         name: "verify",

@@ -53,6 +53,16 @@ impl Sample {
         Ok(sample)
     }
 
+    /// Leaves out what makes the build slower and proves nothing: debug information, and most of tokio.
+    pub fn trim_build(&self) -> Result {
+        let manifest = fs::read_to_string(self.dir().join("Cargo.toml"))?;
+        let manifest = manifest.replace(r#""full""#, r#""io-util", "process", "rt""#);
+        self.write(
+            "Cargo.toml",
+            &(manifest + "\n[profile.dev]\ndebug = false\nincremental = false\n"),
+        )
+    }
+
     pub fn dir(&self) -> PathBuf {
         self.beside("sample")
     }

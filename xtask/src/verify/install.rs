@@ -24,12 +24,14 @@ pub fn from_git() -> Result {
     commit_working_tree(&repository)?;
     let url = format!("file://{}", repository.display());
     let sample = Sample::new(|_| format!("git = {url:?}"))?;
+    sample.trim_build()?;
     install(&sample, &["--git", &url, "--locked", "cargo-misfire"])?;
     usage::first_steps(&sample)
 }
 
 pub fn from_packages() -> Result {
     let sample = Sample::new(|_| format!("version = {VERSION:?}"))?;
+    sample.trim_build()?;
     let target = task::root().join("target/verify/package");
     let mut package = task::cargo();
     package.args([
@@ -78,20 +80,15 @@ pub fn from_packages() -> Result {
     usage::portable(&sample)
 }
 
-/// Unoptimised, and in a target folder that lasts, so that the dependencies are built once.
+/// With the workspace's own profile and target folder, where the dependencies are already built.
 fn install(sample: &Sample, source: &[&str]) -> Result {
     let mut cargo = sample.command("cargo");
     cargo.args(["install", "--debug"]).args(source);
-    cargo.envs([
-        ("CARGO_PROFILE_DEV_DEBUG", "false"),
-        ("CARGO_INCREMENTAL", "0"),
-    ]);
+    cargo.args(["--config", "profile.dev.debug='line-tables-only'"]);
+    cargo.args(["--config", "profile.dev.package.'*'.debug=false"]);
+    cargo.env("CARGO_INCREMENTAL", "0");
     cargo.arg("--root").arg(sample.beside("installed"));
-    task::output(
-        cargo
-            .arg("--target-dir")
-            .arg(task::root().join("target/verify/install")),
-    )?;
+    task::output(cargo.arg("--target-dir").arg(task::root().join("target")))?;
     println!("ok: cargo install {}", source.join(" "));
     Ok(())
 }

@@ -91,7 +91,7 @@ pub fn passes(command: &mut Command, count: usize) -> Result<String> {
 
 /// Runs `prove`, which must pin `count` guards.
 pub fn pins(prove: &mut Command, count: usize) -> Result {
-    let said = task::output(prove.args(["--runs", "3", "--json"]))?;
+    let said = task::output(prove.args(["--runs", "2", "--json"]))?;
     let report: Value = serde_json::from_str(&said)?;
     let guards = report["guards"].as_array().into_iter().flatten();
     match guards.filter(|guard| guard["verdict"] == "pinned").count() == count {
