@@ -234,11 +234,8 @@ impl<'a> Lab<'a> {
     }
 
     /// `trial`, for the copy.
-    pub fn adapt(&self, mut trial: Trial) -> Trial {
-        let own = std::mem::take(&mut trial.env);
-        trial = trial.envs(self.env.iter().cloned()).env(SWITCHED, "1");
-        trial.env.extend(own);
-        trial
+    pub fn adapt(&self, trial: Trial) -> Trial {
+        trial.envs(self.env.iter().cloned()).env(SWITCHED, "1")
     }
 
     /// The user's file for one that cargo or the compiler names.

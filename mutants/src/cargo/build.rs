@@ -189,7 +189,9 @@ impl<'a> Build<'a> {
                     executable: executable.into(),
                     runner: settings.runner.clone(),
                     cwd: folder(package).into(),
-                    env: settings.for_test(package, executable, programs, scripts),
+                    env: settings
+                        .for_test(package, executable, programs, units, scripts)
+                        .into(),
                     harness: has_harness(&manifest, kind, name),
                     cargo_command: self.cargo_command(package, kind, name),
                 }));

@@ -23,7 +23,7 @@ pub struct TestBinary {
     /// What cargo is configured to run it through.
     pub runner: Vec<OsString>,
     pub cwd: PathBuf,
-    pub env: Vec<(OsString, OsString)>,
+    pub env: Arc<[(OsString, OsString)]>,
     /// False for `harness = false`.
     pub harness: bool,
     /// The `cargo test …` that runs it.
@@ -184,7 +184,7 @@ impl TestCase {
         }
         let (program, args) = self.binary.command(args);
         Trial {
-            env: self.binary.env.clone(),
+            cargo_env: self.binary.env.clone(),
             protocol: if self.whole_binary {
                 Protocol::ExitStatus
             } else {

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cargo_config2::{Config, ResolveOptions};
-use cargo_metadata::{BuildScript, Package};
+use cargo_metadata::{BuildScript, CrateType, Package};
 
 use super::workspace::{cargo_program, folder};
+use super::{Unit, is_local};
 use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
 use crate::runner::{Runner, Tool};
@@ -26,6 +27,7 @@ pub(super) struct Settings {
     pub workspace_wrapper: Option<PathBuf>,
     pub sysroot: PathBuf,
     standard_libraries: PathBuf,
+    prefers_dynamic: bool,
 }
 
 impl Settings {
@@ -73,6 +75,9 @@ impl Settings {
         let test_runner = config
             .runner(target.as_deref().unwrap_or(&triple))
             .could_not(reading)?;
+        let flags = config
+            .rustflags(target.as_deref().unwrap_or(&triple))
+            .could_not(reading)?;
         let applies = |name: &str, force: bool| force || std::env::var_os(name).is_none();
         Ok(Self {
             env: config
@@ -86,6 +91,10 @@ impl Settings {
                 .flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args))
                 .collect(),
             workspace_wrapper: config.build.rustc_workspace_wrapper.clone(),
+            prefers_dynamic: flags
+                .iter()
+                .flat_map(|flags| &flags.flags)
+                .any(|flag| flag.replace('_', "-").contains("prefer-dynamic")),
             sysroot,
             standard_libraries,
         })
@@ -98,6 +107,7 @@ impl Settings {
         package: &Package,
         executable: &Path,
         programs: &[(&str, &Path)],
+        units: &[Unit],
         scripts: &[BuildScript],
     ) -> Vec<(OsString, OsString)> {
         let mut env = self.env.clone();
@@ -124,10 +134,49 @@ impl Settings {
                 .iter()
                 .for_each(|(name, value)| set(name, value.into()));
         }
-        if let Ok(path) = std::env::join_paths(self.library_folders(executable, scripts)) {
+        if self.may_load_libraries(executable, units, scripts)
+            && let Ok(path) = std::env::join_paths(self.library_folders(executable, scripts))
+        {
             set(LIBRARY_PATH, path);
         }
         env
+    }
+
+    /// Whether the library path could matter. Searching it takes an eighth of a small test's run.
+    fn may_load_libraries(
+        &self,
+        executable: &Path,
+        units: &[Unit],
+        scripts: &[BuildScript],
+    ) -> bool {
+        let is_dynamic = |unit: &Unit| {
+            let target = &unit.target;
+            let is_library = target
+                .crate_types
+                .iter()
+                .any(|kind| matches!(kind, CrateType::DyLib | CrateType::CDyLib));
+            is_library
+                || (is_local(unit) && target.is_custom_build())
+                || (target.is_proc_macro() && unit.profile.test)
+        };
+        // A downloaded package's build script may have copied one here.
+        let mut products = executable
+            .ancestors()
+            .nth(2)
+            .into_iter()
+            .flat_map(std::fs::read_dir)
+            .flatten()
+            .flatten();
+        self.prefers_dynamic
+            || units.iter().any(is_dynamic)
+            || scripts
+                .iter()
+                .any(|script| !script.linked_paths.is_empty() || !script.linked_libs.is_empty())
+            || products.any(|file| {
+                file.file_name()
+                    .to_string_lossy()
+                    .contains(std::env::consts::DLL_SUFFIX)
+            })
     }
 
     fn library_folders(&self, executable: &Path, scripts: &[BuildScript]) -> Vec<PathBuf> {

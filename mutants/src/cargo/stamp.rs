@@ -20,6 +20,9 @@ use super::{Artifacts, Workspace, find_manifest, folder};
 use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
 
+/// Variables that a shell changes from one command to the next.
+const OF_THE_SHELL: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
+
 pub struct Stamp<'a> {
     dir: &'a Path,
     args: &'a CargoArgs,
@@ -97,7 +100,9 @@ impl<'a> Stamp<'a> {
             .ok()
             .and_then(|path| path.metadata().ok())
             .map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
-        let env: BTreeSet<_> = std::env::vars_os().collect();
+        let env: BTreeSet<_> = std::env::vars_os()
+            .filter(|(name, _)| !OF_THE_SHELL.iter().any(|own| name == own))
+            .collect();
         let mut surroundings: Vec<OsString> =
             vec![format!("{} {ourselves:?}", env!("CARGO_PKG_VERSION")).into()];
         surroundings.extend(env.into_iter().flat_map(|(name, value)| [name, value]));

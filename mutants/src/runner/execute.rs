@@ -1,8 +1,7 @@
 //! Starts one process tree and waits for it: a run of a trial, or a tool such as cargo.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -89,16 +88,19 @@ impl Tool {
 
 impl Runner {
     pub fn once(&self, trial: &Trial) -> Result<Run> {
-        let (mut launch, scratch) = self.launch(&trial.program, &trial.args, &trial.cwd)?;
-        // The warden removes the file with its folder, so it is read through this handle.
-        let trace_path = scratch.path().join(".misfire-trace");
-        let mut trace_file = File::create_new(&trace_path)
-            .could_not(|| format!("create {}", trace_path.display()))?;
+        self.once_without(trial, trial.revert.as_deref())
+    }
+
+    pub(super) fn once_without(&self, trial: &Trial, revert: Option<&str>) -> Result<Run> {
+        let mut launch = self.launch(&trial.program, &trial.args, &trial.cwd)?;
+        let room = self.rooms.take().map_err(no_temporary_folder)?;
+        launch.env("TMPDIR", &room.temporary);
         if trial.protocol == Protocol::Libtest {
             // A backtrace takes many times longer to print than a small test takes to fail.
             launch.env_remove("RUST_BACKTRACE");
         }
-        launch.envs(trial.env.iter().map(|(name, value)| (name, value)));
+        let env = trial.env.iter().chain(trial.cargo_env.iter());
+        launch.envs(env.map(|(name, value)| (name, value)));
         for name in &trial.env_remove {
             launch.env_remove(name);
         }
@@ -109,9 +111,9 @@ impl Runner {
             };
         }
         launch
-            .env("MISFIRE_TRACE", &trace_path)
+            .env("MISFIRE_TRACE", &room.trace)
             .env("MISFIRE_TIMEOUT", backstop(trial.timeout));
-        if let Some(guard) = &trial.revert {
+        if let Some(guard) = revert {
             launch.env("MISFIRE_REVERT", guard);
         }
         if let Some(bytes) = trial.memory_cap {
@@ -125,12 +127,7 @@ impl Runner {
         };
         let outcome =
             misfire_process::run(&launch, &limits).map_err(|error| self.explain(error))?;
-        // The warden has removed it.
-        drop(scratch.keep());
-        let mut traced = Vec::new();
-        trace_file
-            .read_to_end(&mut traced)
-            .could_not(|| "read a run's trace")?;
+        let traced = self.rooms.leave(room).could_not(|| "read a run's trace")?;
 
         let trace = Trace::parse(&String::from_utf8_lossy(&traced));
         let (ending, stdout, stderr) = (
@@ -145,6 +142,7 @@ impl Runner {
                 stdout: &stdout,
                 stderr: &stderr,
                 trace: &trace,
+                revert,
             },
         );
         Ok(Run {
@@ -165,7 +163,12 @@ impl Runner {
     }
 
     pub fn capture(&self, tool: &Tool) -> Result<Captured> {
-        let (mut launch, _scratch) = self.launch(&tool.program, &tool.args, &tool.cwd)?;
+        let mut launch = self.launch(&tool.program, &tool.args, &tool.cwd)?;
+        let scratch = tempfile::Builder::new()
+            .prefix("misfire-")
+            .tempdir()
+            .map_err(no_temporary_folder)?;
+        launch.scratch(scratch.path()).env("TMPDIR", scratch.path());
         for (name, value) in &tool.env {
             match value {
                 Some(value) => launch.env(name, value),
@@ -179,29 +182,14 @@ impl Runner {
         captured.map_err(|error| self.explain(error))
     }
 
-    /// Every tree gets a temporary folder of its own, so that it meets no other's files and leaves none.
-    fn launch(
-        &self,
-        program: &OsString,
-        args: &[OsString],
-        cwd: &Path,
-    ) -> Result<(Launch, tempfile::TempDir)> {
+    fn launch(&self, program: &OsString, args: &[OsString], cwd: &Path) -> Result<Launch> {
         self.check_interrupt()?;
-        let scratch = tempfile::Builder::new().prefix("misfire-").tempdir();
-        let scratch = scratch
-            .could_not(|| "make a temporary folder")
-            .map_err(|error| error.mend("set TMPDIR to a folder that you can write to"))?;
         let mut launch = Launch::new(program);
-        launch
-            .args(args)
-            .cwd(cwd)
-            .cancel(&self.cancel)
-            .scratch(scratch.path())
-            .env("TMPDIR", scratch.path());
+        launch.args(args).cwd(cwd).cancel(&self.cancel);
         for name in NOT_INHERITED {
             launch.env_remove(name);
         }
-        Ok((launch, scratch))
+        Ok(launch)
     }
 
     fn explain(&self, error: io::Error) -> Error {
@@ -209,6 +197,11 @@ impl Runner {
             .err()
             .unwrap_or_else(|| Error::could_not_judge(error))
     }
+}
+
+fn no_temporary_folder(error: io::Error) -> Error {
+    Error::could_not_judge(format!("could not make a temporary folder: {error}"))
+        .mend("set TMPDIR to a folder that you can write to")
 }
 
 /// A little under the run's own limit, so that a spec reports its hang itself, with its timeline.

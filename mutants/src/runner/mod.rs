@@ -5,6 +5,7 @@ mod progress;
 mod queue;
 mod reading;
 mod repeat;
+mod rooms;
 mod trace;
 mod trial;
 
@@ -27,6 +28,7 @@ pub struct Runner {
     /// The user named the number of jobs, so even runs that only wait count against it.
     jobs_are_a_limit: bool,
     cancel: Cancel,
+    rooms: rooms::Rooms,
 }
 
 impl Runner {
@@ -36,6 +38,7 @@ impl Runner {
         Ok(Self {
             jobs: jobs.map_or_else(cores, |jobs| jobs as usize),
             jobs_are_a_limit: jobs.is_some(),
+            rooms: Default::default(),
             cancel: Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?,
         })
     }

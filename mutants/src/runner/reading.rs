@@ -30,6 +30,7 @@ pub struct Observed<'a> {
     pub stdout: &'a str,
     pub stderr: &'a str,
     pub trace: &'a Trace,
+    pub revert: Option<&'a str>,
 }
 
 pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
@@ -38,13 +39,14 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
         stdout,
         stderr,
         trace,
+        revert,
     } = observed;
     let failure = |message: String| Failure {
         message: first(&message, KEPT_MESSAGE),
         output: output(trial.protocol, stdout, stderr),
         deadlock: false,
         memory_cap: false,
-        rerun: rerun(trial),
+        rerun: rerun(trial, *revert),
     };
     let code = match ending {
         Ending::Exit(code) => *code,
@@ -184,9 +186,9 @@ fn output(protocol: Protocol, stdout: &str, stderr: &str) -> String {
         .join("\n\n")
 }
 
-fn rerun(trial: &Trial) -> Option<String> {
+fn rerun(trial: &Trial, revert: Option<&str>) -> Option<String> {
     let command = trial.rerun.as_ref()?;
-    Some(match &trial.revert {
+    Some(match revert {
         Some(guard) => format!("MISFIRE_REVERT={} {command}", text::shell_word(guard)),
         None => command.clone(),
     })
@@ -225,6 +227,7 @@ mod tests {
                 stdout,
                 stderr,
                 trace: &Trace::parse(trace),
+                revert: None,
             },
         )
     }

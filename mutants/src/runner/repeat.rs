@@ -119,10 +119,7 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
 
     fn once(&self, index: usize) -> Result<Run> {
         let Series { trial, revert, .. } = self.series[index];
-        self.runner.once(&Trial {
-            revert: revert.map(Into::into),
-            ..trial.clone()
-        })
+        self.runner.once_without(trial, revert)
     }
 
     fn next(&self) -> Option<usize> {

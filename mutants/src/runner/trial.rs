@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::reading::Ending;
@@ -18,6 +19,8 @@ pub struct Trial {
     pub args: Vec<OsString>,
     pub cwd: PathBuf,
     pub env: Vec<(OsString, OsString)>,
+    /// What cargo would set. It wins over `env`, and all tests of a binary share it.
+    pub cargo_env: Arc<[(OsString, OsString)]>,
     pub env_remove: Vec<OsString>,
     pub protocol: Protocol,
     /// Trials of one test never overlap, so that no revert can disturb a run under another.
@@ -54,6 +57,7 @@ impl Trial {
             args: args.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
+            cargo_env: Arc::default(),
             env_remove: Vec::new(),
             protocol: Protocol::ExitStatus,
             test: TestId::default(),

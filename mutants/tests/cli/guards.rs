@@ -431,3 +431,10 @@ fn a_command_can_be_the_test() {
         ["checked pinned", "unchecked unpinned", "unused unreached"]
     );
 }
+
+#[test]
+fn a_test_that_links_the_standard_library_dynamically_finds_it() {
+    let project = Project::guarded(r#"#[test] fn t() { assert!(misfire_points::guard!("g")); }"#);
+    project.append("Cargo.toml", "[lib]\nproc-macro = true\n");
+    project.prove(&[]).exits(0);
+}

@@ -113,3 +113,59 @@ fn merge_names_the_file_that_is_no_report() {
     }
     assert_eq!(project.snapshot().len(), 2, "no draft is left");
 }
+
+/// Runs `args` whole and in two shards, whose reports stay in the project, and gives the verdicts.
+fn merges_into_the_whole(project: &Project, args: &[&str]) -> Vec<String> {
+    let whole = project.prove(args);
+    for (shard, report) in [("1/2", "json=shard-1.json"), ("2/2", "json=shard-2.json")] {
+        let ran = project.prove(&[&["--shard", shard, "--report", report], args].concat());
+        assert!(!ran.list("guards").is_empty(), "{ran}");
+    }
+    let merged = project.misfire(&["merge", "--json", "shard-1.json", "shard-2.json"]);
+    assert_eq!(merged.code, whole.code, "{merged}");
+    assert_eq!(without_output(merged.json()), without_output(whole.json()));
+    [whole.verdicts("guards"), whole.verdicts("tests")].concat()
+}
+
+#[test]
+fn a_change_is_sharded_too() {
+    let project =
+        Project::cargo("pub fn low(n: i32) -> i32 { n }\npub fn high(n: i32) -> i32 { n }\n");
+    project.commit("base").write(
+        "src/lib.rs",
+        "pub fn low(n: i32) -> i32 { n.max(0) }
+pub fn high(n: i32) -> i32 { n.min(9) }
+#[test] fn negative() { assert_eq!(low(-1), 0) }
+#[test] fn small() { assert_eq!(high(1), 1) }
+",
+    );
+    assert_eq!(
+        merges_into_the_whole(&project, &["--base", "HEAD"]),
+        [
+            "change pinned",
+            "src/lib.rs:1 pinned",
+            "src/lib.rs:2 unpinned",
+            "negative can-fail",
+            "small cannot-fail"
+        ]
+    );
+}
+
+#[test]
+fn a_command_is_sharded_too() {
+    let project = Project::empty();
+    project.write("lib.sh", "a=0\n\nb=0\n").commit("base");
+    project
+        .write("lib.sh", "a=1\n\nb=1\n")
+        .write("test_a.sh", ". ./lib.sh\n[ $a = 1 ]\n");
+    let verdicts = merges_into_the_whole(&project, &["--base", "HEAD", "--", "sh", "test_a.sh"]);
+    assert_eq!(
+        verdicts,
+        [
+            "change pinned",
+            "lib.sh:1 pinned",
+            "lib.sh:3 unpinned",
+            "sh test_a.sh can-fail"
+        ]
+    );
+}
