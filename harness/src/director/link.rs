@@ -147,6 +147,8 @@ fn take_call(state: &mut State, line: &Line, has_spec: bool) -> Option<Ticket> {
             state.note_ends();
             Reply::Go
         }
+        // Only at rest could a pipe that has other writers be let go of.
+        (Request::Leaving | Request::Closing(_), Some(_)) => Reply::Go,
         (Request::Leaving, _) => keep_pipes(state, None),
         (Request::Closing(fd), _) => keep_pipes(state, Some(fd)),
         (Request::Point { name, key }, _) => {

@@ -131,7 +131,11 @@ impl Spawn {
     #[track_caller]
     pub fn has(&self, event: &str) -> bool {
         let words = self.stage.accept(spelt_out(event));
-        self.entries().iter().any(|entry| is_meant(entry, &words))
+        let has = self.entries().iter().any(|entry| is_meant(entry, &words));
+        if !has {
+            self.require_whole_timeline();
+        }
+        has
     }
 
     /// Ends one `wait released` of its plan: the one it is in, or else its next.
@@ -149,7 +153,9 @@ impl Spawn {
     }
 
     /// The signals that it has received, such as `TERM`. No process can see KILL or STOP.
+    #[track_caller]
     pub fn signals(&self) -> Vec<String> {
+        self.require_whole_timeline();
         self.entries()
             .into_iter()
             .filter(|entry| entry.event == event::SIGNAL)
@@ -209,6 +215,20 @@ impl Spawn {
             Some(State::Stopped) => SpawnState::Stopped,
             Some(State::Zombie) => SpawnState::Zombie,
             None => SpawnState::Reaped,
+        }
+    }
+
+    /// What is missing from a timeline that was cut short may still have happened.
+    #[track_caller]
+    fn require_whole_timeline(&self) {
+        let is_cut = |entry: &Entry| entry.event == event::TRUNCATED;
+        if self
+            .stage
+            .director
+            .with(|state| state.log.read().iter().any(is_cut))
+        {
+            self.stage
+                .refuse("the timeline is full, so it cannot tell: let fewer rules fire");
         }
     }
 

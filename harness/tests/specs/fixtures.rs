@@ -7,6 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 
 use misfire::{Fixture, SpawnState, Stage, Stream};
+use misfire_fixtures::journal;
+use misfire_macros::needs_rest;
 
 use crate::support::run;
 
@@ -131,7 +133,7 @@ fn a_killed_flood_keeps_its_count(stage: Stage) {
     assert_eq!(spawn.bytes_read(Stream::Stdout), None);
 }
 
-#[misfire::test]
+#[misfire::test(needs_rest)]
 fn an_orphan_is_a_spawn_too(stage: Stage) {
     let server = stage.fixture(
         "server",
@@ -168,11 +170,21 @@ fn asks_wrongly(stage: Stage) {
     match std::env::var("ASK").as_deref() {
         Ok("args") => drop(spawn.args()),
         Ok("plan") => drop(stage.fixture("other", "on eof: flod stderr")),
+        Ok("full") => {
+            let path = std::env::var(journal::VARIABLE).unwrap();
+            let mark = journal::Entry::new("misfire", journal::event::TRUNCATED, "");
+            journal::Writer::open(path.as_ref())
+                .unwrap()
+                .append(&mark)
+                .unwrap();
+            assert!(!spawn.has("eof"));
+        }
         Ok("never") => spawn.event("eof").wait(),
         ask => assert!(!spawn.has(ask.unwrap_or("?"))),
     }
 }
 
+#[needs_rest]
 #[test]
 fn a_question_with_no_answer_fails_the_spec_and_says_why() {
     for (ask, says) in [
@@ -182,6 +194,7 @@ fn a_question_with_no_answer_fails_the_spec_and_says_why() {
             "never",
             "waits for `eof` from server#1, which never started",
         ),
+        ("full", "the timeline is full"),
         ("sigal TERM", "did you mean \"signal\"?"),
         ("signal TREM", "a signal such as TERM"),
         ("signal KILL", "ask its `state`"),

@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use misfire::Stage;
+use misfire_macros::needs_rest;
 use misfire_points::{fault, point, point_async};
 use misfire_process::{End, Hang, Limits, Outcome};
 
@@ -60,6 +61,7 @@ fn a_point_is_matched_by_name_key_and_occurrence() {
     }
 }
 
+#[needs_rest]
 #[test]
 fn it_hangs_floods_and_leaves_a_grandchild() {
     let hung = unstaged("MISFIRE_HANG_ON", "point extract #2");

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use misfire::{Plan, Plans, SpawnState, Stage};
+use misfire_macros::needs_rest;
 use misfire_points::guard;
 use tokio::process::{Child, Command};
 
@@ -31,6 +32,7 @@ async fn close_returns_and_reaps(stage: Stage, plan: Plan) {
     assert_eq!(server.nth(1).state(), SpawnState::Reaped);
 }
 
+#[needs_rest]
 #[test]
 fn a_failing_plan_is_shrunk_printed_and_can_be_run_again() {
     const SPEC: &str = "plans::close_returns_and_reaps";

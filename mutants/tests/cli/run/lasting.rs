@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use misfire_macros::needs_rest;
 use serde_json::Value;
 
 use crate::support::{Project, Ran};
@@ -54,6 +55,7 @@ fn it_lasts_counts_its_spawns_and_starts_afresh_when_made_again() {
     }
 }
 
+#[needs_rest]
 #[test]
 fn with_no_stage_it_judges_rest_over_its_parents_tree() {
     let project = Project::empty();

@@ -3,6 +3,8 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
+use misfire_macros::needs_rest;
+
 use super::run;
 use crate::support::{Project, Ran};
 
@@ -53,6 +55,7 @@ fn plans_parse_and_the_refusal_is_real() {
     ran.exits(2).says(&blocks("refusal")[0]);
 }
 
+#[needs_rest]
 #[test]
 fn the_session_is_real() {
     for session in blocks("console") {

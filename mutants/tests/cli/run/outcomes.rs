@@ -4,11 +4,13 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;
 use std::process::Stdio;
 
+use misfire_macros::needs_rest;
 use serde_json::json;
 
 use super::{leaks, run, sh, timeline};
 use crate::support::{Project, Ran};
 
+#[needs_rest]
 #[test]
 fn a_clean_run_is_one_document_and_exit_code_0() {
     let plan = r#"on eof: write stdout "out", write stderr "err", mark flushed"#;
@@ -29,6 +31,7 @@ fn a_clean_run_is_one_document_and_exit_code_0() {
     assert_eq!(ran.stderr, "");
 }
 
+#[needs_rest]
 #[test]
 fn every_other_outcome_is_a_finding() {
     for (action, expected) in [
@@ -47,6 +50,7 @@ fn every_other_outcome_is_a_finding() {
     }
 }
 
+#[needs_rest]
 #[test]
 fn parents_that_wait_for_the_wrong_thing_deadlock_at_once() {
     let python = "import subprocess, sys; p = subprocess.Popen(sys.argv[1], stdin=-1, stdout=-1)";
@@ -78,6 +82,7 @@ fn a_wait_on_a_timer_is_left_to_the_timeout() {
     assert_eq!(ran.json()["hang"]["deadlock"], false);
 }
 
+#[needs_rest]
 #[test]
 fn a_child_that_waits_for_rest_loses_to_a_parent_that_never_rests() {
     let script = "import os, subprocess, sys
@@ -97,6 +102,7 @@ p.wait()";
     );
 }
 
+#[needs_rest]
 #[test]
 fn a_leak_is_named_even_if_it_spins_or_is_no_fixture() {
     let ran = sh("on start: spin", "{} & sleep 600 &").exits(1);
@@ -104,6 +110,7 @@ fn a_leak_is_named_even_if_it_spins_or_is_no_fixture() {
     assert_eq!(leaks(&ran), "child#1 running; sleep running");
 }
 
+#[needs_rest]
 #[test]
 fn a_child_that_ends_once_its_parent_has_is_no_leak() {
     let ran = sh("on eof: wait idle, mark flushed", "{} &").exits(0);
@@ -196,6 +203,7 @@ fn a_child_that_cannot_follow_its_plan_is_not_a_finding() {
     );
 }
 
+#[needs_rest]
 #[test]
 fn people_get_the_verdict_and_then_the_evidence() {
     let plan = r#"on start: write stderr "\x1b[2Jbad\n", orphan, exit 1"#;
@@ -260,6 +268,7 @@ s = socket.socket(socket.AF_UNIX); s.connect('alive'); time.sleep(600)";
     assert!(project.temporary_files().is_empty());
 }
 
+#[needs_rest]
 #[test]
 fn unread_bytes_are_noted_on_pipes_and_a_later_writer_still_sees_the_pipe_break() {
     let plan = r#"on start: write stdout "a\nb\n", wait consumed stdout, write stdout "lost""#;

@@ -11,6 +11,8 @@
 //! | `await:EVENT` | waits until the journal has one more such event than when it last waited |
 //! | `wait` | reaps the child, and prints its status as a shell would |
 
+use misfire_macros::needs_rest;
+
 use super::{leaks, run, timeline};
 use crate::support::Project;
 
@@ -160,16 +162,19 @@ fn try_every_case(interpreter: &str, script: &str) {
     }
 }
 
+#[needs_rest]
 #[test]
 fn under_a_shell_on_named_pipes() {
     try_every_case("sh", "parent.sh");
 }
 
+#[needs_rest]
 #[test]
 fn under_python_on_pipes() {
     try_every_case("python3", "parent.py");
 }
 
+#[needs_rest]
 #[test]
 fn under_node_on_sockets() {
     try_every_case("node", "parent.mjs");
