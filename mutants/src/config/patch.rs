@@ -36,8 +36,15 @@ pub(super) fn apply(
 ) -> Result<Vec<Rewrite>, Problem> {
     // PowerShell's `>` writes UTF-16. A patch to a file in a legacy encoding stays as it is.
     let decoded = decode(patch).map(String::into_bytes);
+    let mut patch = decoded.unwrap_or_else(|_| patch.into());
+    if !patch.contains(&b'\n') {
+        patch
+            .iter_mut()
+            .filter(|byte| **byte == b'\r')
+            .for_each(|byte| *byte = b'\n');
+    }
     let mut rewrites: Vec<Rewrite> = Vec::new();
-    for file in parse(decoded.as_deref().unwrap_or(patch))? {
+    for file in parse(&patch)? {
         let (from, to) = (
             file.from.as_deref().map(&locate),
             file.to.as_deref().map(&locate),
@@ -196,8 +203,14 @@ fn header(line: &[u8]) -> Option<([usize; 2], [usize; 2])> {
 }
 
 fn file_names(from: &[u8], to: &[u8]) -> [Option<PathBuf>; 2] {
-    let names =
-        [from, to].map(|name| unquote(name.split(|&byte| byte == b'\t').next().unwrap_or(name)));
+    let names = [from, to].map(|name| {
+        unquote(
+            name.split(|&byte| byte == b'\t')
+                .next()
+                .unwrap_or(name)
+                .trim_ascii_end(),
+        )
+    });
     let prefixes = names.each_ref().map(|name| match name[..] {
         [letter @ (b'a' | b'b' | b'c' | b'i' | b'w'), b'/', ..] => Some(letter),
         _ => None,
@@ -247,7 +260,8 @@ fn patch_text(text: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, usize> {
             .lines
             .iter()
             .filter(|line| line.0 != b'+')
-            .map(|line| line.1)
+            // Editors strip white space from the ends of a patch's lines, or add it.
+            .map(|line| line.1.trim_ascii_end())
             .collect();
         let fits = |at: &usize| {
             let found = lines.get(*at..).and_then(|rest| rest.get(..old.len()));
@@ -255,7 +269,7 @@ fn patch_text(text: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, usize> {
                 && found.is_some_and(|found| {
                     found
                         .iter()
-                        .map(|line| without_ending(line))
+                        .map(|line| line.trim_ascii_end())
                         .eq(old.iter().copied())
                 })
         };

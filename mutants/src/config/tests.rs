@@ -170,6 +170,16 @@ fn a_patch_from_git_applies_wherever_its_lines_have_moved() {
 }
 
 #[test]
+fn a_patch_reads_the_same_however_it_was_saved() {
+    let sample = Sample::new(&[("f", "a \n\nb\n")]);
+    let patch = "--- a/f\n+++ b/f\n@@ -1,3 +1,2 @@\n a \n \n-b\n";
+    for (from, to) in [("\n", "\n"), (" \n", "\n"), ("\n", "  \n"), ("\n", "\r")] {
+        sample.write("g.patch", &patch.replace(from, to));
+        assert_eq!(reverted(&sample, PATCHED).unwrap(), ["a \n\n"], "{to:?}");
+    }
+}
+
+#[test]
 fn a_patch_that_does_not_fit_is_refused() {
     let sample = Sample::new(&[("f", "a\nb\na\n")]);
     let cases = [
