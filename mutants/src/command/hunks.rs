@@ -90,6 +90,16 @@ impl<'a> Versions<'a> {
         parts
     }
 
+    /// The old code, with the new comments and docstrings wherever those are hunks of their own.
+    pub fn without_code(&self, path: &Path) -> Vec<u8> {
+        let (kept, old) = (self.without(&self.parts(path).concat()), self.old.concat());
+        if syntax::code(path, &kept) == syntax::code(path, &old) {
+            kept
+        } else {
+            old
+        }
+    }
+
     /// As [`Versions::lines`], less the comments and blank lines at either end.
     pub fn lines_of_code(&self, path: &Path, hunks: &[Hunk]) -> [u32; 2] {
         let code = |hunks: &[Hunk]| syntax::code(path, &self.without(hunks));

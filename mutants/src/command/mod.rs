@@ -184,6 +184,13 @@ impl Round<'_, '_> {
             return Ok(outcome.clone());
         }
         let outcome = self.lab.run_reverted(revert, self.intact)?;
+        if let Some(line) = self.lab.hidden_failure.take() {
+            self.report.note(format!(
+                "without {}, the command exits 0 though it prints {line:?}: only its exit status \
+                 counts, so make it pass the failure on",
+                revert.guard.name
+            ));
+        }
         self.tried.push((revert.edits.clone(), outcome.clone()));
         Ok(outcome)
     }

@@ -93,6 +93,28 @@ pub fn failure_to_load(output: &str) -> Option<&str> {
     (!output.lines().any(is_real_failure)).then_some(gist)
 }
 
+/// The line in which tests say that some failed, such as `FAIL: a`, `2 failed` or `Failures: 2`.
+pub fn admitted_failure(output: &str) -> Option<&str> {
+    let admits = |line: &&str| {
+        let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+        let count = |at: usize| words.get(at)?.parse::<u64>().ok();
+        let is_admission = |(at, word): (usize, &&str)| {
+            let is_label = line.contains(&format!("{word}:")) || line.contains(&format!("{word}="));
+            let (before, after) = (at.checked_sub(1).and_then(count), count(at + 1));
+            let count = if is_label {
+                after.or(before)
+            } else {
+                before.or(after)
+            };
+            ["fail", "failed", "failing", "failures"].contains(&&*word.to_lowercase())
+                && count.map_or(word.starts_with("FAIL"), |count| count > 0)
+        };
+        line.starts_with("not ok ") || words.iter().enumerate().any(is_admission)
+    };
+    output.lines().find(admits).map(str::trim)
+}
+
 /// Whether `output` complains that there is no file of this name.
 pub fn misses_file(output: &str, file: &Path) -> bool {
     const MARKS: [&str; 6] = [
@@ -209,6 +231,28 @@ mod tests {
             assert_eq!(empty_run(&format!("{NONE}\n{some}")), None, "{some}");
         }
         assert_eq!(empty_run("all is well"), None);
+    }
+
+    #[test]
+    fn a_count_of_zero_admits_no_failure() {
+        for line in [
+            "FAILED: 1",
+            "3 passed, 1 failed",
+            "Tests failed: 2",
+            "not ok 4 - a",
+            "FAIL a",
+        ] {
+            assert_eq!(admitted_failure(&format!("a\n{line}")), Some(line));
+        }
+        for line in [
+            "FAILED: 0",
+            "3 passed; 0 failed; 2 ignored",
+            "Run: 3, Failures: 0",
+            "# fail 0",
+            "it failed safely",
+        ] {
+            assert_eq!(admitted_failure(line), None, "{line}");
+        }
     }
 
     #[test]

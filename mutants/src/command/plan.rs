@@ -108,20 +108,21 @@ pub fn of_change(
         .collect();
     // The first is where the whole change is shown, which a version number should not be.
     sites.sort_by_key(|site| !syntax::is_source(site.file.as_ref(), b""));
+    let undo_all = fix
+        .iter()
+        .copied()
+        .chain(&tests)
+        .flat_map(Edit::undoing)
+        .collect();
+    let fix: Vec<FileChange> = fix.into_iter().map(keeping_docs).collect();
     let diff = fix
         .iter()
         .map(|file| diff(file.new.as_ref(), file.old.as_ref()))
         .collect();
     let whole = Revert {
         guard: guard("change".into(), Source::Change, sites, diff),
-        edits: fix.into_iter().flat_map(Edit::undoing).collect(),
+        edits: fix.iter().flat_map(Edit::undoing).collect(),
     };
-    let undo_all = whole
-        .edits
-        .iter()
-        .cloned()
-        .chain(tests.iter().flat_map(Edit::undoing))
-        .collect();
     let mut reverts = vec![whole];
     for mut part in parts {
         while reverts
@@ -140,6 +141,22 @@ pub fn of_change(
     })
 }
 
+/// A docstring may hold the very test of the fix below it.
+fn keeping_docs(file: &FileChange) -> FileChange {
+    let mut file = file.clone();
+    if let (Some(old), Some(new)) = (&mut file.old, &file.new)
+        && is_text(old)
+        && is_text(new)
+    {
+        old.bytes = Versions::new(&old.bytes, &new.bytes).without_code(&new.path);
+    }
+    file
+}
+
+fn is_text(version: &Version) -> bool {
+    version.mode != Mode::Symlink && !version.bytes.contains(&0)
+}
+
 fn parts_of(file: &FileChange) -> Vec<Revert> {
     let name = file.path().to_string_lossy();
     let part = |label: &str, lines, diff, edits| {
@@ -152,7 +169,6 @@ fn parts_of(file: &FileChange) -> Vec<Revert> {
             edits,
         }
     };
-    let is_text = |version: &Version| version.mode != Mode::Symlink && !version.bytes.contains(&0);
     let (old, new) = match (&file.old, &file.new) {
         (Some(old), Some(new)) if is_text(old) && is_text(new) => (old, new),
         (old, new) => {

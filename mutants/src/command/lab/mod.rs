@@ -31,6 +31,8 @@ pub struct Lab<'a> {
     /// The files that differ from the user's now.
     edited: Vec<PathBuf>,
     pub habits: Habits,
+    /// What a reverted run said of failed tests, though it exited 0.
+    pub hidden_failure: Option<String>,
 }
 
 /// What the command does with nothing reverted.
@@ -38,6 +40,8 @@ pub struct Lab<'a> {
 pub struct Habits {
     /// It prints the words of a compiler or a test runner that gave up, even when all is well.
     prints_errors: bool,
+    /// It speaks of failed tests even when all is well.
+    prints_failures: bool,
     /// It looked blocked for good.
     deadlocks: bool,
     /// The line in which it says that it ran no test.
@@ -143,9 +147,12 @@ impl Lab<'_> {
             }
             // The first run is alone, since it may build.
             let batch = if is_first || afresh { 1 } else { runs - 1 };
+            let mut hidden = None;
             self.repeat(&label, batch, |run, cases| {
+                hidden = hidden.take().or_else(|| self.failure_hidden_in(&run));
                 samples.push(Sample::of(&run, self.meaning(&run), cases));
             })?;
+            self.hidden_failure = self.hidden_failure.take().or(hidden);
             if is_first && let Some(why) = self.why_untested(&samples[0])? {
                 return Ok(Tried::Unbuildable(why));
             }
@@ -168,6 +175,22 @@ impl Lab<'_> {
             let line = self.scratch.in_original_terms(line);
             RunResult::Inconclusive(format!("no test ran: {line}"))
         })
+    }
+
+    fn failure_hidden_in(&self, run: &Run) -> Option<String> {
+        if run.result != RunResult::Passed || self.junit.is_some() || self.habits.prints_failures {
+            return None;
+        }
+        let line = [&run.stdout, &run.stderr]
+            .into_iter()
+            .find_map(|said| not_a_test::admitted_failure(said))?;
+        Some(
+            self.scratch
+                .in_original_terms(line)
+                .chars()
+                .take(200)
+                .collect(),
+        )
     }
 
     /// The tests that one run finds with these edits.
@@ -291,6 +314,7 @@ impl Habits {
             let said = format!("{}\n{}", run.stdout, run.stderr);
             let error = not_a_test::compiler_error(&said).or(not_a_test::failure_to_load(&said));
             self.prints_errors |= error.is_some();
+            self.prints_failures |= not_a_test::admitted_failure(&said).is_some();
             self.runs_nothing = not_a_test::empty_run(&said).map(Into::into);
         }
     }

@@ -44,6 +44,7 @@ impl<'a> Lab<'a> {
             build: None,
             edited: Vec::new(),
             habits: Default::default(),
+            hidden_failure: None,
             trial,
             session,
             scratch,

@@ -333,3 +333,25 @@ fn bad_input_gets_its_cause_and_its_mend() {
         .says("has no fix")
         .says("--fix-path");
 }
+
+#[test]
+fn a_failure_that_the_exit_status_hides_is_pointed_out() {
+    let project = shell_change("n=1\n", "n=2\n", ". ./lib.sh; echo FAILED: $((2 - n))\n");
+    against_main(&project, &["--", "sh", "test_lib.sh"])
+        .exits(1)
+        .says("exits 0 though it prints");
+}
+
+#[test]
+fn a_doctest_stays_when_the_code_below_it_is_reverted() {
+    let project = Project::empty();
+    let pool = "def limit() -> int:\n    n = 0\n    return n + 1\n";
+    project.write("pool.py", pool).commit("base");
+    let doctest = ":\n    \"\"\"\n    >>> limit()\n    2\n    \"\"\"\n";
+    project.write("pool.py", pool.replace(":\n", doctest).replace('1', "2"));
+    let ran = against_main(&project, &["--", "python3", "-m", "doctest", "pool.py"]);
+    assert_eq!(
+        ran.exits(0).verdicts("guards"),
+        ["change pinned", "pool.py:7 pinned"]
+    );
+}

@@ -1,5 +1,7 @@
 //! The user's tree stays as it is, and what misfire leaves in it is no part of the next change.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 
 use super::{against_main, shell_change};
@@ -61,7 +63,7 @@ fn reports_and_copies_in_the_project_are_no_part_of_the_change() {
         command
             .arg(format!("--report=github={shard}.txt"))
             .args(["--", "sh", "test_lib.sh"]);
-        let output = std::fs::File::create(project.root().join(format!("{shard}.json"))).unwrap();
+        let output = File::create(project.root().join(format!("{shard}.json"))).unwrap();
         Ran::of(command.env("MISFIRE_SCRATCH", "copies").stdout(output)).exits(0);
     }
     let merged = project
@@ -99,4 +101,26 @@ fn a_command_runs_in_the_copy_of_the_current_folder() {
         Ran::of(&mut command).exits(0).guard("change")["file"],
         "app/lib.sh"
     );
+}
+
+#[test]
+fn a_run_that_is_killed_under_a_revert_spoils_neither_the_tree_nor_the_next_run() {
+    let test = ". ./lib.sh; [ $n = 2 ] && exit; [ -p \"$1\" ] || exit 1\n\
+                trap '' TERM; exec > \"$1\"; echo reverted; exec sleep 600\n";
+    let project = shell_change("n=1\n", "n=2\n", test);
+    let (before, pipe) = (project.snapshot(), project.outside("pipe"));
+    Ran::of(project.command("mkfifo").arg(&pipe)).exits(0);
+    let command = ["--", "sh", "test_lib.sh", pipe.to_str().unwrap()];
+    let mut prove =
+        project.misfire_command(&["prove", "--base=main", "--runs=1", "--timeout=500s"]);
+    let mut prove = prove.args(command).spawn().unwrap();
+    let mut said = BufReader::new(File::open(&pipe).unwrap()).lines();
+    assert_eq!(said.next().unwrap().unwrap(), "reverted");
+    prove.kill().unwrap();
+    prove.wait().unwrap();
+    // The pipe ends only once the reverted run is gone.
+    assert!(said.next().is_none());
+    assert_eq!(project.snapshot(), before);
+    std::fs::remove_file(&pipe).unwrap();
+    against_main(&project, &command).exits(0);
 }
