@@ -20,7 +20,7 @@ pub fn render(page: &Page) -> String {
         };
         let title = property(&format!("{noun} {}: {}", row.name, row.verdict));
         let message = data(&text::printable_lines(&format!(
-            "{} is {}: {}",
+            "{} ({}): {}",
             row.name, row.verdict, row.why
         )));
         let places = row.sites.iter().map(|site| {
