@@ -10,9 +10,9 @@ use crate::rust::syntax::words_in;
 
 /// Errors about a name that is not there. A switch never causes one, so a build of its own would
 /// meet it too.
-const MISSING_NAME: [&str; 14] = [
-    "E0026", "E0405", "E0412", "E0422", "E0423", "E0425", "E0432", "E0433", "E0531", "E0532",
-    "E0560", "E0583", "E0599", "E0609",
+const MISSING_NAME: [&str; 15] = [
+    "E0026", "E0405", "E0407", "E0412", "E0422", "E0423", "E0425", "E0432", "E0433", "E0531",
+    "E0532", "E0560", "E0583", "E0599", "E0609",
 ];
 
 /// Errors about a name that is there too often, or that reverted code has no place for.

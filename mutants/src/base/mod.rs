@@ -4,6 +4,7 @@
 //! A [`plan`] lists the mutants. One [`shared`] build holds all that can be switched at run time,
 //! each of the rest gets a [`separate`] one, and [`trials`] runs the tests under them.
 
+mod attempt;
 mod configured;
 mod describe;
 mod doctests;
@@ -22,16 +23,18 @@ mod trials;
 
 use std::collections::HashSet;
 
+use self::attempt::{Attempt, Way};
 use self::lab::Lab;
 use self::plan::{Mutant, Plan};
 use self::roster::Roster;
 use self::separate::Settled;
 use self::shared::Shared;
-use self::trials::{Attempt, Trials, Way};
+use self::trials::Trials;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::prove::Session;
 use crate::report::{GuardVerdict, Report, Source};
+use crate::rust::switch::Form;
 
 /// Judges what the flags and `misfire.toml` ask for. Says whether the project may hold a `guard!`.
 pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
@@ -81,16 +84,7 @@ fn is_asked_for(session: &Session, mutant: &Mutant) -> bool {
 }
 
 fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report) -> Result<()> {
-    let mut shared = Shared::build(lab, plan)?;
-    let mut tests = Roster::measure(session, lab, plan, &shared)?;
-    if let Some(test) = tests.upset_by_switches(session, lab, plan, &shared)? {
-        plan.notes.push(format!(
-            "{test} fails in a build that holds switches, so every revert got a build of its own"
-        ));
-        shared = Shared::plain(lab, plan)?;
-        tests = Roster::measure(session, lab, plan, &shared)?;
-    }
-
+    let (shared, mut tests) = prepare(session, lab, plan)?;
     let mut attempts = Vec::new();
     let mut parts = HashSet::new();
     for id in 0..plan.mutants.len() {
@@ -140,6 +134,21 @@ fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report)
     }
     report.guards.extend(guards);
     Ok(())
+}
+
+/// The shared build, and how the tests behave in it. It holds less if what it holds breaks a test.
+fn prepare(session: &Session, lab: &mut Lab, plan: &mut Plan) -> Result<(Shared, Roster)> {
+    for most in [Form::Switch, Form::Marker] {
+        let shared = Shared::build(lab, plan, most)?;
+        let roster = Roster::measure(session, lab, plan, &shared)?;
+        match roster.upset_by_switches(session, lab, plan, &shared)? {
+            Some(test) => plan.notes.push(format!("{test} fails in a build that holds switches, so every revert got a build of its own")),
+            None => return Ok((shared, roster)),
+        }
+    }
+    let plain = Shared::plain(lab, plan)?;
+    let roster = Roster::measure(session, lab, plan, &plain)?;
+    Ok((plain, roster))
 }
 
 fn find_way(

@@ -266,12 +266,9 @@ impl Plan {
             return;
         }
         let edited = self.edit(&mutant.cuts);
-        let code = edited.iter().flat_map(|(file, edited)| {
-            [
-                self.files[*file].name.clone(),
-                edited.text.split_whitespace().collect(),
-            ]
-        });
+        let code = edited
+            .iter()
+            .flat_map(|(file, edited)| [self.files[*file].name.clone(), gist(&edited.text)]);
         if !self.outcomes.insert(digest(code)) && mutant.source == report::Source::Knockout {
             return;
         }
@@ -384,4 +381,10 @@ impl Plan {
 
 pub fn is_rust(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "rs")
+}
+
+/// Equal for `if true { flush(); }` and `flush();`, however they are laid out.
+fn gist(code: &str) -> String {
+    code.replace(|c: char| c.is_whitespace() || c == '{' || c == '}', "")
+        .replace("iftrue", "")
 }

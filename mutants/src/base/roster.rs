@@ -1,6 +1,7 @@
 //! The selected tests: which of them the change brought, and how each behaves with nothing reverted.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::doctests;
 use super::lab::{Lab, Suite};
@@ -36,8 +37,11 @@ impl Roster {
             .iter()
             .zip(&lists)
             .flat_map(|(binary, list)| TestCase::all(binary, list));
+        let all: Vec<_> = all.collect();
+        note_absent_tests(lab, plan, &all);
         let filter = &session.args.filter;
         let (cases, ignored): (Vec<_>, Vec<_>) = all
+            .into_iter()
             .filter(|case| filter.admits(&id(plan, case).name))
             .partition(|case| filter.include_ignored || !case.ignored);
         for case in &ignored {
@@ -255,29 +259,10 @@ fn novelty(lab: &Lab, plan: &Plan, case: &TestCase) -> Option<Novelty> {
             .any(|file| file.is_test && file.path == root)
             .then_some(Novelty::Edited);
     }
-    let name: Vec<_> = case.id.name.split("::").map(bare).collect();
-    let is_it = |(file, test): &&(usize, ChangedTest)| {
-        let file = &plan.files[*file];
-        // A macro or a symlink hides which module the file is.
-        if file.memberships.is_empty() {
-            let path: Vec<_> = test.path.iter().map(|word| bare(word)).collect();
-            return !test.is_guess
-                && name.ends_with(&path)
-                && plan
-                    .layout
-                    .owner(&file.path)
-                    .is_none_or(|it| it.name == case.id.package);
-        }
-        file.memberships
-            .iter()
-            .filter(|it| plan.layout.targets[it.root].root == root)
-            .any(|membership| {
-                let module: Vec<_> = membership.module.iter().map(|word| bare(word)).collect();
-                name.strip_prefix(&module[..])
-                    .is_some_and(|rest| test.is_named(rest))
-            })
-    };
-    let found = plan.changed_tests.iter().filter(is_it);
+    let found = plan
+        .changed_tests
+        .iter()
+        .filter(|(file, test)| is_of(plan, *file, test, case, &root));
     found
         .map(|(_, test)| {
             if test.added {
@@ -287,6 +272,52 @@ fn novelty(lab: &Lab, plan: &Plan, case: &TestCase) -> Option<Novelty> {
             }
         })
         .max()
+}
+
+/// Whether `case`, of the crate whose root file is `root`, comes of `test` in the plan's `file`.
+fn is_of(plan: &Plan, file: usize, test: &ChangedTest, case: &TestCase, root: &Path) -> bool {
+    let file = &plan.files[file];
+    let name: Vec<_> = case.id.name.split("::").map(bare).collect();
+    // A macro or a symlink hides which module the file is.
+    if file.memberships.is_empty() {
+        let path: Vec<_> = test.path.iter().map(|word| bare(word)).collect();
+        let owner = plan.layout.owner(&file.path);
+        return !test.is_guess
+            && name.ends_with(&path)
+            && owner.is_none_or(|it| it.name == case.id.package);
+    }
+    file.memberships
+        .iter()
+        .filter(|it| plan.layout.targets[it.root].root == root)
+        .any(|membership| {
+            let module: Vec<_> = membership.module.iter().map(|word| bare(word)).collect();
+            name.strip_prefix(&module[..])
+                .is_some_and(|rest| test.is_named(rest))
+        })
+}
+
+/// Tells of each new test that is not among `cases`.
+fn note_absent_tests(lab: &Lab, plan: &mut Plan, cases: &[TestCase]) {
+    let roots: Vec<_> = cases
+        .iter()
+        .map(|case| lab.original(&case.binary.source))
+        .collect();
+    for (file, test) in plan
+        .changed_tests
+        .iter()
+        .filter(|(_, test)| test.added && !test.is_guess)
+    {
+        if !cases
+            .iter()
+            .zip(&roots)
+            .any(|(case, root)| is_of(plan, *file, test, case, root))
+        {
+            let (name, file) = (test.path.join("::"), &plan.files[*file].name);
+            plan.notes.push(format!(
+                "{name} in {file} is not judged: it is for another platform, feature or target"
+            ));
+        }
+    }
 }
 
 fn bare(word: &str) -> &str {

@@ -56,6 +56,13 @@ pub fn settle(lab: &mut Lab, plan: &mut Plan, id: usize) -> Result<Settled> {
             _ => false,
         };
         if !is_mended {
+            // Parts that compile together are one, even if a test cannot do without them.
+            if !complaints.is_empty()
+                && complaints.iter().all(|it| is_in_test(plan, it))
+                && plan.mutants[id].source == Source::Part
+            {
+                return Ok(Settled::Fails(first_failure.unwrap_or_default()));
+            }
             break;
         }
     }
@@ -149,6 +156,12 @@ fn join(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
             }
         }
     }
+    // What an earlier part could not do without, this one cannot either once it holds that part.
+    let earlier = plan.mutants[..id]
+        .iter()
+        .filter(|part| part.seed.is_some_and(|seed| more.contains(&seed)));
+    let needed: Vec<_> = earlier.flat_map(|part| part.cuts.iter().copied()).collect();
+    more.extend(needed);
     more.retain(|cut| !plan.mutants[id].kept.contains(cut));
     plan.mutants[id].cuts.extend(&more);
     !more.is_empty()

@@ -31,8 +31,9 @@ pub struct Shared {
 type Woven = BTreeMap<usize, (Switched, Vec<usize>)>;
 
 impl Shared {
-    pub fn build(lab: &mut Lab, plan: &mut Plan) -> Result<Self> {
-        let mut limits = vec![Form::Switch; plan.mutants.len()];
+    /// No mutant goes into it with more than the form `most`.
+    pub fn build(lab: &mut Lab, plan: &mut Plan, most: Form) -> Result<Self> {
+        let mut limits = vec![most; plan.mutants.len()];
         for round in 0.. {
             let forms: Vec<_> = limits
                 .iter()

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::git::{Change, FileChange, Mode, Version};
 use crate::prove::Session;
 use crate::report;
-use crate::rust::changed_tests::{bodies, changed_tests};
+use crate::rust::changed_tests::{self, changed_tests};
 use crate::rust::diff::{self, Piece, Role};
 use crate::rust::syntax::Source;
 use crate::rust::{knockouts, manifest};
@@ -62,6 +62,12 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
             .evidence(names.collect::<String>())
             .mend("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base")
     })?;
+    if whole
+        .iter()
+        .all(|cut| plan.cuts[*cut].piece.role == Role::Added)
+    {
+        plan.notes.push("the change only adds code, so it has no older behaviour to go back to; its knockouts show what the tests need of it".into());
+    }
     plan.mutants
         .push(Mutant::new("change".into(), report::Source::Change, whole));
 
@@ -169,7 +175,9 @@ fn find_tests(plan: &mut Plan, session: &Session, files: &[Changed]) {
             .iter()
             .filter_map(|changed| Some((changed.file, changed.syntax.as_ref()?)))
     };
-    let known: HashSet<_> = rust().flat_map(|(_, (old, _))| bodies(old)).collect();
+    let known: HashSet<_> = rust()
+        .flat_map(|(_, (old, new))| changed_tests::departed(old, new))
+        .collect();
     for (file, (old, new)) in rust() {
         let found = changed_tests(old, new, plan.files[file].is_test, &known);
         plan.changed_tests
@@ -207,6 +215,10 @@ fn cut(plan: &mut Plan, fix: &[&Changed], root: &Path) -> Vec<Vec<Piece>> {
     for (index, piece) in moved {
         pieces[index].push(piece);
     }
+    diff::demote_followers(
+        &mut pieces,
+        &Vec::from_iter(versions.iter().map(|(_, new)| *new)),
+    );
 
     for (changed, pieces) in fix.iter().zip(&pieces) {
         let Changed { change, file, .. } = **changed;
@@ -322,7 +334,11 @@ fn whole_fix(plan: &Plan) -> Option<Vec<usize>> {
         });
         return Some([fix, deleted].concat());
     }
-    let is_code = |cut: &Cut| is_rust(&plan.files[cut.file].path);
+    let is_code = |cut: &Cut| {
+        let file = &plan.files[cut.file];
+        let is_old_name = cut.whole.is_some() && file.source.is_some();
+        is_rust(&file.path) && !is_old_name
+    };
     let has_code = plan
         .cuts
         .iter()

@@ -1,188 +1,33 @@
 //! Runs tests under mutants: first those that the change brought, and the others only for a mutant
 //! that those miss.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::describe;
+use super::attempt::{Attempt, Way};
 use super::lab::Lab;
-use super::plan::Plan;
-use super::roster::{self, Roster};
+use super::roster::Roster;
 use super::shared::Shared;
 use crate::error::Result;
 use crate::prove::Session;
-use crate::report::{Guard, GuardVerdict, Report, RunResult, Source, Tally};
+use crate::report::{RunResult, Source};
 use crate::runner::{Run, Trial};
-use crate::rust::switch;
 use crate::scratch::Edit;
-use crate::text::shell_word;
 
 /// How many older tests are tried at first. Each further batch is that many times larger. A mutant
 /// that makes every test hang is then pinned after a few timeouts.
 const BATCH: usize = 4;
-
-pub enum Way {
-    Switch,
-    /// `lacks` says why some tests are not in that build.
-    Build {
-        edits: Vec<Edit>,
-        lacks: Option<String>,
-    },
-    RuledOut(GuardVerdict, String),
-}
-
-pub struct Attempt {
-    guard: Guard,
-    way: Way,
-    cuts: BTreeSet<usize>,
-    /// Its name in traces, if those tell which tests reach it.
-    traced_as: Option<String>,
-    /// The names of the test functions that do not compile under it.
-    left_out: BTreeSet<String>,
-    /// The tests that get every run, whatever the others show.
-    first: Vec<usize>,
-    others: Vec<usize>,
-    tallies: BTreeMap<usize, Tally>,
-}
-
-impl Attempt {
-    pub fn new(plan: &Plan, shared: &Shared, id: usize, way: Way) -> Self {
-        Self {
-            guard: describe::guard(plan, id),
-            way,
-            cuts: plan.mutants[id].cuts.clone(),
-            traced_as: shared.is_traced(plan, id).then(|| switch::name(id)),
-            left_out: plan.left_out(id).map(Into::into).collect(),
-            first: Vec::new(),
-            others: Vec::new(),
-            tallies: BTreeMap::new(),
-        }
-    }
-
-    fn reaches(&self, roster: &Roster, test: usize) -> bool {
-        self.traced_as
-            .as_ref()
-            .is_none_or(|name| roster.baseline.tests[test].intact.reached.contains(name))
-    }
-
-    fn choose_tests(&mut self, roster: &Roster) {
-        let tests = &roster.baseline.tests;
-        let reaching: Vec<_> = (0..tests.len())
-            .filter(|test| self.reaches(roster, *test))
-            .collect();
-        if reaching.iter().all(|test| tests[*test].skipped) {
-            self.way = match reaching
-                .first()
-                .and_then(|test| tests[*test].intact.tally.reason.clone())
-            {
-                Some(why) => Way::RuledOut(GuardVerdict::Inconclusive, why),
-                None => Way::RuledOut(
-                    GuardVerdict::Unreached,
-                    "it is compiled, but no selected test runs it".into(),
-                ),
-            };
-            return;
-        }
-        let is_guard = self.guard.source == Source::File && self.traced_as.is_some();
-        for (index, test) in tests.iter().enumerate().filter(|(_, test)| !test.skipped) {
-            let reaches = reaching.binary_search(&index).is_ok();
-            if test.listed && (reaches || self.guard.source == Source::Change)
-                || reaches && is_guard
-            {
-                self.first.push(index);
-            } else if reaches && self.left_out.is_empty() {
-                self.others.push(index);
-            }
-        }
-    }
-
-    fn is_pinned(&self, roster: &Roster, runs: u32) -> bool {
-        let pins = |(test, tally): (&usize, &Tally)| {
-            tally.failed == runs && roster.baseline.tests[*test].intact.tally.always_passed()
-        };
-        self.tallies.iter().any(pins)
-    }
-
-    pub fn finish(
-        self,
-        session: &Session,
-        lab: &Lab,
-        roster: &Roster,
-        report: &mut Report,
-    ) -> Guard {
-        let mut guard = self.guard;
-        let mut is_noticed = false;
-        for (test, mut tally) in self.tallies {
-            // One pass beside a test that pins it is too little to report.
-            if (1..session.args.runs).contains(&tally.runs) {
-                continue;
-            }
-            let id = roster.baseline.tests[test].id();
-            if let Way::Build { lacks: Some(_), .. } = &self.way
-                && self.left_out.contains(roster.function(test))
-            {
-                report.note(format!(
-                    "{} does not compile without the fix, so nothing shows that it can fail",
-                    id.name
-                ));
-                continue;
-            }
-            roster::in_original_terms(lab, &mut tally);
-            if let Some(failure) = &mut tally.failure {
-                failure.rerun = Some(rerun(session, &guard.name));
-                is_noticed = true;
-            }
-            guard.add_runs(id.clone(), tally);
-        }
-        match self.way {
-            Way::RuledOut(verdict, why) => guard.rule_out(verdict, why),
-            Way::Build {
-                lacks: Some(why), ..
-            } if !is_noticed => guard.rule_out(GuardVerdict::Unbuildable, why),
-            _ => {}
-        }
-        guard
-    }
-}
-
-fn rerun(session: &Session, guard: &str) -> String {
-    let args = session.args;
-    let mut words: Vec<String> = ["cargo", "misfire", "prove"].map(Into::into).into();
-    let mut flag = |name: &str, value: &str| words.extend([name.into(), value.into()]);
-    args.base.iter().for_each(|base| flag("--base", base));
-    args.change
-        .test_path
-        .iter()
-        .for_each(|pattern| flag("--test-path", pattern.as_str()));
-    args.change
-        .fix_path
-        .iter()
-        .for_each(|pattern| flag("--fix-path", pattern.as_str()));
-    args.rust
-        .files
-        .iter()
-        .for_each(|file| flag("--file", &file.to_string_lossy()));
-    args.rust
-        .functions
-        .iter()
-        .for_each(|function| flag("--function", function));
-    flag("--guard", guard);
-    for flag in [
-        args.cargo.common_flags(),
-        args.cargo.selection_flags(),
-        args.cargo.build_flags(),
-    ]
-    .concat()
-    {
-        words.extend(flag.to_string_lossy().splitn(2, '=').map(Into::into));
-    }
-    Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")
-}
 
 pub struct Trials<'a, 'lab> {
     pub session: &'a Session<'a>,
     pub lab: &'a mut Lab<'lab>,
     pub shared: &'a Shared,
     pub tests: &'a mut Roster,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Among {
+    All,
+    Unpinned,
 }
 
 /// An attempt's index, a test, and how many runs it is to have under that attempt.
@@ -229,13 +74,36 @@ impl Trials<'_, '_> {
     /// All of `attempts` are in one build.
     fn judge(&mut self, attempts: &mut [&mut Attempt]) -> Result<()> {
         let runs = self.session.args.runs;
-        self.run(attempts, false, runs, |attempt| attempt.first.clone())?;
+        let may_save_timeouts = |attempt: &Attempt| {
+            attempt.first.len() > 1
+                && matches!(attempt.guard.source, Source::Part | Source::Knockout)
+        };
+        self.run(attempts, Among::All, 1, |attempt| {
+            Vec::from_iter(
+                attempt
+                    .first
+                    .iter()
+                    .copied()
+                    .filter(|_| may_save_timeouts(attempt)),
+            )
+        })?;
+        self.run(attempts, Among::All, runs, |attempt| {
+            Vec::from_iter(
+                attempt
+                    .first
+                    .iter()
+                    .copied()
+                    .filter(|test| !attempt.timed_out(*test)),
+            )
+        })?;
+        self.repeat_timeouts(attempts)?;
+
         let (mut tried, mut batch) = (0, BATCH);
         while attempts
             .iter()
             .any(|attempt| attempt.others.len() > tried && !attempt.is_pinned(self.tests, runs))
         {
-            self.run(attempts, true, 1, |attempt| {
+            self.run(attempts, Among::Unpinned, 1, |attempt| {
                 attempt
                     .others
                     .iter()
@@ -244,31 +112,52 @@ impl Trials<'_, '_> {
                     .copied()
                     .collect()
             })?;
-            self.run(attempts, false, runs, |attempt| {
-                attempt
+            self.run(attempts, Among::All, runs, |attempt| {
+                let failing = attempt
                     .tallies
                     .iter()
-                    .filter(|(_, tally)| !tally.always_passed())
-                    .map(|(test, _)| *test)
-                    .collect()
+                    .filter(|(test, tally)| !tally.always_passed() && !attempt.timed_out(**test));
+                failing.map(|(test, _)| *test).collect()
             })?;
+            self.repeat_timeouts(attempts)?;
             (tried, batch) = (tried + batch, batch * BATCH);
         }
-        self.run(attempts, true, runs, |attempt| attempt.others.clone())
+        self.run(attempts, Among::Unpinned, runs, |attempt| {
+            attempt.others.clone()
+        })
+    }
+
+    /// Each of these runs takes a whole timeout, so tests take turns, and only until one pins.
+    fn repeat_timeouts(&mut self, attempts: &mut [&mut Attempt]) -> Result<()> {
+        let runs = self.session.args.runs;
+        let next = |attempt: &Attempt| {
+            let unfinished = attempt
+                .tallies
+                .iter()
+                .find(|(test, tally)| tally.runs < runs && attempt.timed_out(**test));
+            Vec::from_iter(unfinished.map(|(test, _)| *test))
+        };
+        while attempts
+            .iter()
+            .any(|attempt| !attempt.is_pinned(self.tests, runs) && !next(attempt).is_empty())
+        {
+            self.run(attempts, Among::Unpinned, runs, next)?;
+        }
+        Ok(())
     }
 
     /// Brings the tests that `choose` gives for each attempt up to `runs` runs under it.
     fn run(
         &mut self,
         attempts: &mut [&mut Attempt],
-        only_unpinned: bool,
+        among: Among,
         runs: u32,
         choose: impl Fn(&Attempt) -> Vec<usize>,
     ) -> Result<()> {
         let all_runs = self.session.args.runs;
         let mut orders: Vec<Order> = Vec::new();
         for (index, attempt) in attempts.iter_mut().enumerate() {
-            if only_unpinned && attempt.is_pinned(self.tests, all_runs) {
+            if among == Among::Unpinned && attempt.is_pinned(self.tests, all_runs) {
                 continue;
             }
             for test in choose(attempt) {

@@ -1,6 +1,6 @@
 //! The report as a terminal shows it: the verdicts, the evidence, the next step.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anstyle::{AnsiColor, Style};
 
@@ -178,11 +178,22 @@ impl<'a> View<'a> {
                 (added.into(), PLAIN),
             ]
         };
-        let tests = self
-            .report
-            .tests
-            .iter()
-            .filter(|test| test.added || test.verdict != TestVerdict::CanFail);
+        // Older tests that were only tried on what the new ones missed were never meant to notice it.
+        let (pieces, wholes): (Vec<_>, Vec<_>) = (self.report.guards.iter())
+            .partition(|guard| matches!(guard.source, Source::Part | Source::Knockout));
+        let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
+            guards
+                .into_iter()
+                .flat_map(|guard| &guard.tests)
+                .map(|test| &test.id)
+                .collect()
+        };
+        let bystanders = &ran_under(pieces) - &ran_under(wholes);
+        let tests = self.report.tests.iter().filter(|test| match test.verdict {
+            TestVerdict::CanFail => test.added,
+            TestVerdict::CannotFail => test.added || !bystanders.contains(&test.id),
+            _ => true,
+        });
         columns(&["test", "verdict"], tests.map(row).collect())
     }
 

@@ -42,7 +42,7 @@ pub fn item_around(source: &Source, all_test_code: bool, at: usize) -> Option<&N
 
 /// The tests of `new` that are new, differ from `old`, or use a helper of this file that differs.
 ///
-/// `known` holds the [`bodies`] of every test before the change: one that was only moved or
+/// `known` holds the tests that [`departed`] from any file: one that was only moved or
 /// renamed is no new test. With `all_test_code`, the file as a whole is compiled only for tests.
 pub fn changed_tests(
     old: &Source,
@@ -147,12 +147,16 @@ fn guesses(
     names.into_iter().map(guess).collect()
 }
 
-/// The tokens of each test's body.
-pub fn bodies(source: &Source) -> impl Iterator<Item = Vec<&str>> {
-    let tests = test_code(source, false)
+/// The tokens of each test that `old` has and `new` has not, without its name.
+pub fn departed<'a>(old: &'a Source, new: &Source) -> impl Iterator<Item = Vec<&'a str>> + use<'a> {
+    let kept: HashSet<_> = test_code(new, false)
         .into_iter()
-        .filter(|(_, node)| node.attributes.makes_tests);
-    tests.map(|(_, node)| body(source, node))
+        .map(|(path, _)| path)
+        .collect();
+    let tests = test_code(old, false).into_iter();
+    let gone =
+        tests.filter(move |(path, node)| node.attributes.makes_tests && !kept.contains(path));
+    gone.map(|(_, node)| body(old, node))
 }
 
 fn body<'a>(source: &'a Source, test: &Node) -> Vec<&'a str> {

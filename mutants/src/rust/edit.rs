@@ -84,12 +84,11 @@ pub fn apply<'a>(
     let mut read = within.start;
     for (index, edit) in edits {
         // A deletion also takes the blanks around it, which a neighbour's edit may touch.
-        let is_void = edit.anchor.start.max(edit.range.start) < read
-            && edited.placed.last().is_some_and(|(_, last, _)| {
-                !text[edit.range.start.max(last.start)..read]
-                    .trim()
-                    .is_empty()
-            });
+        let is_void = edited.placed.last().is_some_and(|(_, last, _)| {
+            let at = edit.range.start.clamp(last.start, read);
+            let has_code = |range: Range<usize>| !text[range].trim().is_empty();
+            has_code(at..read) && (has_code(last.start..at) || !edit.range.is_empty())
+        });
         if is_void {
             continue;
         }

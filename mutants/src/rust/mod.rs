@@ -10,3 +10,5 @@ pub mod manifest;
 pub mod modules;
 pub mod switch;
 pub mod syntax;
+#[cfg(test)]
+mod tests;

@@ -2,14 +2,15 @@
 
 mod any_language;
 mod arming;
+mod changes;
 mod guards;
 mod lies;
 mod machine;
 mod manual;
 mod nothing_survives;
 mod proof_page;
-mod reports;
 mod readme;
+mod reports;
 mod run;
 mod sample;
 mod shards;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::align::{Step, align};
+use super::followers::{alternatives, has_catch_all, names};
 use super::{Differ, Role, shared_cfgs};
 use crate::rust::edit::Edit;
-use crate::rust::syntax::{ItemKind, List, ListKind, Node, Source};
+use crate::rust::syntax::{ItemKind, List, ListKind, Node, Source, Token};
 
 impl<'a> Differ<'a> {
     /// Compares two versions of one node: what is around their lists, then each list.
@@ -40,7 +41,11 @@ impl<'a> Differ<'a> {
                 Some(_) => self.role_of_heading(&old_frame, &new_frame),
                 None => Role::Fix,
             };
+            let only_pattern = same_shape && new.item.is_none() && edits.len() == 1;
             self.push(role, edits, self.defined_here());
+            if only_pattern {
+                self.note_alternatives(&old_frame[0], &new_frame[0]);
+            }
             // Where the `cfg` itself changed, one of the two versions may be compiled without the other.
             for edit in self
                 .pieces
@@ -60,6 +65,32 @@ impl<'a> Differ<'a> {
             }
         }
         self.path.pop();
+    }
+
+    /// Notes on the last piece the alternatives that an arm's pattern only gained, or only lost.
+    fn note_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
+        let (old, new) = (
+            alternatives(&self.old.meaning(old)),
+            alternatives(&self.new.meaning(new)),
+        );
+        let beyond =
+            |all: &[Vec<&str>], some: &[Vec<&str>]| match some.iter().all(|it| all.contains(it)) {
+                true => all
+                    .iter()
+                    .filter(|it| !some.contains(it))
+                    .map(|it| names(it))
+                    .collect(),
+                false => Vec::new(),
+            };
+        if let Some(piece) = self.pieces.last_mut() {
+            (piece.gains, piece.loses) = (beyond(&new, &old), beyond(&old, &new));
+            let around = self.new.root.lists_around(&piece.edits[0].anchor);
+            piece.gains.retain(|_| {
+                around
+                    .last()
+                    .is_some_and(|(_, arms)| !has_catch_all(self.new, arms))
+            });
+        }
     }
 
     /// The names that a change to the innermost node of the path, outside its lists, redefines.
@@ -88,11 +119,20 @@ impl<'a> Differ<'a> {
             |i: usize, j: usize| self.old.slice(&olds[i].range) == self.new.slice(&news[j].range);
         // One token stays on each side, to carry the spacing.
         let most = olds.len().min(news.len()).saturating_sub(1);
-        let front = (0..most).take_while(|&i| same(i, i)).count();
-        let back = (1..=most - front)
+        let mut front = (0..most).take_while(|&i| same(i, i)).count();
+        let mut back = (1..=most - front)
             .take_while(|&i| same(olds.len() - i, news.len() - i))
             .count();
-        let span = |tokens: &[crate::rust::syntax::Token], all: &Range<usize>| match most {
+        // `<` and `-` must not come to touch, nor `<` and `=` to part.
+        let touch =
+            |tokens: &[Token], at: usize| tokens[at - 1].range.end == tokens[at].range.start;
+        while front > 0 && touch(olds, front) != touch(news, front) {
+            front -= 1;
+        }
+        while back > 0 && touch(olds, olds.len() - back) != touch(news, news.len() - back) {
+            back -= 1;
+        }
+        let span = |tokens: &[Token], all: &Range<usize>| match most {
             0 if tokens.is_empty() => all.end..all.end,
             _ => tokens[front].range.start..tokens[tokens.len() - back - 1].range.end,
         };
@@ -160,7 +200,15 @@ impl<'a> Differ<'a> {
                 }
             }
         }
-        for group in groups {
+        // Each new arm or field stands alone.
+        let apart = |group: Vec<(Range<usize>, Range<usize>)>| match &group[..] {
+            [(gone, came)] if gone.is_empty() && new.kind == ListKind::Entries => came
+                .clone()
+                .map(|at| vec![(gone.clone(), at..at + 1)])
+                .collect(),
+            _ => vec![group],
+        };
+        for group in groups.into_iter().flat_map(apart) {
             let edits = group
                 .iter()
                 .flat_map(|(gone, came)| self.replacement(&olds[gone.clone()], new, &news, came))
@@ -175,6 +223,20 @@ impl<'a> Differ<'a> {
                 .collect();
             if new.kind != ListKind::Members {
                 self.push(Role::Fix, edits, BTreeSet::new());
+                let about = |source: &Source, nodes: &[&&Node], others: &[&&Node]| {
+                    let alone = nodes
+                        .iter()
+                        .filter(|_| others.is_empty() && new.kind == ListKind::Entries);
+                    alone
+                        .flat_map(|node| alternatives(&source.meaning(&node.range)))
+                        .map(|it| names(&it))
+                        .collect()
+                };
+                if let Some(piece) = self.pieces.last_mut() {
+                    (piece.gains, piece.loses) =
+                        (about(self.new, &came, &gone), about(self.old, &gone, &came));
+                    piece.gains.retain(|_| !has_catch_all(self.new, new));
+                }
                 continue;
             }
             let gone = BTreeSet::from_iter(gone.iter().map(|node| member_name(self.old, node)));

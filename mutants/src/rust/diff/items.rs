@@ -87,6 +87,14 @@ impl<'a> Differ<'a> {
     fn push_item(&mut self, role: Role, mut edit: Edit, source: &Source, item: &Node) {
         edit.cfgs = item.attributes.cfgs.clone();
         self.push(role, vec![edit], names(source, item, true));
+        let of_trait = self.path.last().and_then(|owner| match owner.kind()? {
+            ItemKind::Impl { of_trait } => of_trait.clone(),
+            ItemKind::Trait => Some(owner.name().into()),
+            _ => None,
+        });
+        if let Some(piece) = self.pieces.last_mut() {
+            piece.of_trait = of_trait;
+        }
     }
 
     /// Puts an item into `list`: after `neighbour`, or first.

@@ -4,6 +4,7 @@
 
 mod align;
 mod bodies;
+mod followers;
 mod imports;
 mod items;
 mod moves;
@@ -11,6 +12,7 @@ mod moves;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+pub use followers::demote_followers;
 pub use moves::pieces_of_moved_functions;
 
 use super::edit::Edit;
@@ -25,6 +27,12 @@ pub struct Piece {
     pub defines: BTreeSet<String>,
     /// For fields and variants, the name of their type.
     pub owner: Option<String>,
+    /// For a member that a trait, or an `impl` of one, gained or lost: the trait's name.
+    pub of_trait: Option<String>,
+    /// If it only adds arms, alternatives or fields' values: what each may be about.
+    pub gains: Vec<BTreeSet<String>>,
+    /// The same, if it only deletes some.
+    pub loses: Vec<BTreeSet<String>>,
     pub is_import: bool,
     /// The innermost function around it, in the new file.
     pub function: Option<Range<usize>>,
@@ -49,6 +57,9 @@ impl Piece {
             edits,
             defines: defines.into_iter().collect(),
             owner: None,
+            of_trait: None,
+            gains: Vec::new(),
+            loses: Vec::new(),
             is_import: false,
             function: None,
         }
@@ -100,14 +111,10 @@ impl<'a> Differ<'a> {
         }
         let item = self.path.iter().rev().find(|node| node.item.is_some());
         self.pieces.push(Piece {
-            role,
-            edits,
-            defines,
-            owner: None,
-            is_import: false,
             function: item
                 .filter(|item| item.is_function())
                 .map(|item| item.range.clone()),
+            ..Piece::new(role, edits, defines)
         });
     }
 }

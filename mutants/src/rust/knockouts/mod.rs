@@ -139,7 +139,13 @@ pub fn departed(old: &Source, new: &Source) -> Vec<String> {
 impl Knockout {
     fn identity<'a>(&self, source: &'a Source) -> (Kind, Vec<&'a str>, bool) {
         let forces_true = self.edits.iter().any(|edit| edit.text == "true");
-        (self.kind, source.meaning(&self.focus), forces_true)
+        // A `Drop` that had a body before is no new safeguard, whatever that body gained.
+        let code = if self.kind == Kind::Drop {
+            Vec::new()
+        } else {
+            source.meaning(&self.focus)
+        };
+        (self.kind, code, forces_true)
     }
 }
 

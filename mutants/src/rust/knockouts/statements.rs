@@ -55,6 +55,7 @@ impl Finder<'_> {
                 init: Some(init),
                 ..
             }) if is_unused(pat) => Some(&*init.expr),
+            Stmt::Local(local) if narrows(local) => None,
             Stmt::Macro(call) if !is_scaffolding(&macro_name(&call.mac)) => None,
             _ => return,
         };
@@ -125,6 +126,19 @@ fn is_scaffolding(name: &str) -> bool {
             name,
             "pin" | "pin_mut" | "point" | "point_async" | "thread_local"
         )
+}
+
+/// `let limit = limit.min(MOST);`: without it, the name still means something of the same type.
+fn narrows(local: &syn::Local) -> bool {
+    let (syn::Pat::Ident(bound), Some(Expr::MethodCall(call))) =
+        (&local.pat, local.init.as_ref().map(|init| &*init.expr))
+    else {
+        return false;
+    };
+    let method = call.method.to_string();
+    bound.mutability.is_none()
+        && matches!(&*call.receiver, Expr::Path(same) if same.path.is_ident(&bound.ident))
+        && (matches!(&*method, "abs" | "clamp" | "max" | "min") || method.starts_with("trim"))
 }
 
 /// `_` or `_guard`: the statement is there for its effect.
