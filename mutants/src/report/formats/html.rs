@@ -56,10 +56,9 @@ fn badge(row: &Row) -> String {
 
 fn matrix(matrix: &Matrix, guards: &Section) -> String {
     let heads = each(&matrix.tests, |name| {
-        format!(
-            "<th scope=\"col\" title=\"{0}\"><span>{0}</span></th>",
-            markup(name)
-        )
+        let name = markup(name);
+        let breakable = name.replace('_', "_<wbr/>").replace("::", "::<wbr/>");
+        format!("<th scope=\"col\" title=\"{name}\"><span>{breakable}</span></th>")
     });
     let rows = each(matrix.cells.iter().enumerate(), |(index, cells)| {
         let guard = index
