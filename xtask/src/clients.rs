@@ -24,6 +24,9 @@ pub enum Client {
     PythonMcp(&'static str),
     NodeMcp(&'static str),
     TokioOutput(&'static str),
+    /// These two come with the machine's own Python and Node.
+    SubprocessRun,
+    ExecFile,
 }
 
 impl fmt::Display for Client {
@@ -32,20 +35,26 @@ impl fmt::Display for Client {
             Self::PythonMcp(version) => write!(f, "PyPI mcp {version}"),
             Self::NodeMcp(version) => write!(f, "npm @modelcontextprotocol/sdk {version}"),
             Self::TokioOutput(version) => write!(f, "tokio {version} Command::output"),
+            Self::SubprocessRun => f.write_str("CPython subprocess.run"),
+            Self::ExecFile => f.write_str("Node child_process.execFile"),
         }
     }
 }
 
 impl Client {
+    pub fn file_name(self) -> String {
+        let name = self.to_string();
+        name.replace(|c: char| !c.is_alphanumeric() && c != '.', "-")
+    }
+
     /// Installs it under `target/clients/`, once, and gives the command that uses it. The child's
     /// path goes after that command.
     pub fn install(self) -> Result<Vec<OsString>> {
-        let name = self
-            .to_string()
-            .replace(|c: char| !c.is_alphanumeric() && c != '.', "-");
-        let home = task::root().join("target/clients").join(name);
+        let home = task::root().join("target/clients").join(self.file_name());
         fs::create_dir_all(&home)?;
         match self {
+            Self::SubprocessRun => Ok(vec!["python3".into(), source("subprocess_run.py").into()]),
+            Self::ExecFile => Ok(vec!["node".into(), source("exec_file.mjs").into()]),
             Self::PythonMcp(version) => {
                 let python = home.join("bin/python");
                 once(self, &home, || {

@@ -3,6 +3,7 @@
 mod bench;
 mod cases;
 mod clients;
+mod gauntlet;
 mod safeguards;
 mod sample;
 mod soak;
@@ -34,6 +35,11 @@ const TASKS: &[Task] = &[
         name: "verify",
         about: "[NAME] try other compilers, systems, folders and ways to install",
         run: |args| task::one_or_all("verify", verify::ALL, args),
+    },
+    Task {
+        name: "gauntlet",
+        about: "[--rounds N] run the gauntlet on published libraries, and rebuild its table",
+        run: gauntlet::run,
     },
     Task {
         name: "soak",

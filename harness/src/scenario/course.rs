@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::sync::RwLock;
 use std::time::Duration;
 
 use misfire_fixtures::Plan;
 use misfire_process::Cancel;
 
-use super::judge::{Case, judge};
+use super::hoard::Hoard;
+use super::judge::{Case, STARVED, judge};
 use super::patience::Patience;
 use super::seen::{CHILD, Seen};
 use super::sys::Openings;
@@ -21,6 +23,9 @@ const TAIL: usize = 1 << 20;
 const CONTROL_CAP: u64 = 4 << 30;
 /// What any other run may use on top of twice what the control did.
 const HEADROOM: u64 = 512 << 20;
+
+/// Shared by the runs of this process, but for one that needs to be alone.
+static MACHINE: RwLock<()> = RwLock::new(());
 
 /// A driver, and how to run it.
 #[derive(Clone, Debug)]
@@ -59,7 +64,7 @@ impl Course {
     /// Runs the control, which comes before all else.
     pub fn control(&self, scenario: &Scenario) -> io::Result<Control> {
         let plan = self.speaking(&scenario.form(self.protocol).plans[0]);
-        let (seen, outcome) = self.observe(&plan, CONTROL_CAP)?;
+        let (seen, outcome) = self.observe(&plan, CONTROL_CAP, None)?;
         let ruling = self.rule(scenario, &plan, &seen, None, outcome);
         Ok(Control { ruling, seen, plan })
     }
@@ -72,7 +77,10 @@ impl Course {
         let mut usual = control.seen.clone();
         if scenario.expect.buffers.is_some() {
             // The first run may have compiled the driver, and its peak would hide a growing buffer.
-            usual.peak_memory = self.observe(&control.plan, CONTROL_CAP)?.0.peak_memory;
+            usual.peak_memory = self
+                .observe(&control.plan, CONTROL_CAP, None)?
+                .0
+                .peak_memory;
         }
         let allowed = [usual.peak_memory, scenario.expect.buffers];
         let cap = (allowed.into_iter().flatten()).fold(HEADROOM, |cap, bytes| {
@@ -81,8 +89,19 @@ impl Course {
         let mut rulings = Vec::new();
         for plan in &scenario.form(self.protocol).plans {
             let plan = self.speaking(plan);
-            let (seen, outcome) = self.observe(&plan, cap)?;
-            let ruling = self.rule(scenario, &plan, &seen, Some(&usual), outcome);
+            let attempt = || -> io::Result<Ruling> {
+                let hoard = (scenario.expect.buffers.and(usual.peak_memory)).map(Hoard::above);
+                let (seen, outcome) = self.observe(&plan, cap, hoard)?;
+                Ok(self.rule(scenario, &plan, &seen, Some(&usual), outcome))
+            };
+            let among_others = MACHINE.read();
+            let mut ruling = attempt()?;
+            drop(among_others);
+            // That run judged nothing. A failure is never tried again.
+            if ruling.why.starts_with(STARVED) {
+                let _alone = MACHINE.write();
+                ruling = attempt()?;
+            }
             if ruling.verdict == Verdict::Fail {
                 return Ok(ruling);
             }
@@ -99,7 +118,12 @@ impl Course {
         plan.clone().then(speak.expect("plans know every protocol"))
     }
 
-    fn observe(&self, plan: &Plan, memory_cap: u64) -> io::Result<(Seen, Outcome)> {
+    fn observe(
+        &self,
+        plan: &Plan,
+        memory_cap: u64,
+        mut hoard: Option<Hoard>,
+    ) -> io::Result<(Seen, Outcome)> {
         let run = Run::new()?;
         let child = run.fixture(CHILD, plan, &[] as &[OsString])?;
         let mut launch = Run::launch(&self.command, &child);
@@ -111,9 +135,17 @@ impl Course {
             launch.env("MISFIRE_REVERT", guard);
         }
         let (openings, mut patience) = (Openings::of(&child), Patience::default());
-        let mut minder = |director: &_, tree: &_| patience.check(director, tree);
+        let mut minder = |director: &_, tree: &_| {
+            patience.check(director, tree);
+            if let Some(hoard) = &mut hoard {
+                hoard.check(director, tree);
+            }
+        };
         let outcome = run.execute_minded(&mut launch, self.timeout, Some(&mut minder))?;
-        let seen = Seen::of(&outcome, openings.include(CHILD), self.timeout);
+        let seen = Seen {
+            was_cut_short: hoard.is_some_and(|hoard| hoard.was_cut_short),
+            ..Seen::of(&outcome, openings.include(CHILD), self.timeout)
+        };
         Ok((seen, outcome))
     }
 

@@ -3,6 +3,7 @@
 mod catalog;
 mod course;
 mod file;
+mod hoard;
 mod judge;
 mod patience;
 mod policy;

@@ -44,8 +44,7 @@ impl Patience {
         }
         wait.last_look = Instant::now();
         if Backend::current().require_rest().is_ok() {
-            let processes = tree.survivors().unwrap_or_default();
-            let cpu: Duration = processes.iter().map(|one| sys::cpu_time(one.pid)).sum();
+            let cpu = sys::cpu_time_of(tree);
             if cpu < *wait.cpu_at_first_look.get_or_insert(cpu) + SPINNING {
                 return;
             }

@@ -26,6 +26,8 @@ pub(super) struct Seen {
     pub leaks: Option<Vec<(String, &'static str)>>,
     pub breakage: Option<String>,
     pub hit_memory_cap: bool,
+    /// It was ended for a buffer that kept growing, slowly.
+    pub was_cut_short: bool,
     pub peak_memory: Option<u64>,
     /// The most bytes that one spawn wrote.
     pub written: u64,
@@ -53,6 +55,7 @@ impl Seen {
             leaks: leaks.or_else(|| all_ended.then(Vec::new)),
             breakage: outcome.inconclusive.clone(),
             hit_memory_cap: outcome.memory_cap_hit,
+            was_cut_short: false,
             peak_memory: outcome.peak_memory,
             written: outcome.most_written,
             events,

@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use misfire_process::Tree;
+
 /// Notices that a fixture was run, which a fixture that is killed at once cannot record itself.
 pub(super) struct Openings(Option<File>);
 
@@ -42,8 +44,14 @@ impl Openings {
     }
 }
 
-/// The CPU time of a process and of the children that it has reaped. Zero without `/proc`.
-pub(super) fn cpu_time(pid: u32) -> Duration {
+/// The CPU time of a tree's live processes, and of those that they have reaped.
+pub(super) fn cpu_time_of(tree: &Tree) -> Duration {
+    let processes = tree.survivors().unwrap_or_default();
+    processes.iter().map(|process| cpu_time(process.pid)).sum()
+}
+
+/// Zero without `/proc`.
+fn cpu_time(pid: u32) -> Duration {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
     let stat = String::from_utf8_lossy(&stat);
     let after_name = stat.rsplit(')').next().unwrap_or_default();

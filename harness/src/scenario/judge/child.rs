@@ -1,10 +1,14 @@
 //! What became of the child.
 
+use std::time::Duration;
+
 use misfire_fixtures::journal::{Entry, event};
 
 use super::{Case, Check};
 use crate::scenario::seen::Seen;
 
+/// Apart from its sleeps, a child's work takes a few milliseconds.
+const LATE: Duration = Duration::from_millis(500);
 const LET_FINISH: &str = "let the child finish";
 
 pub(super) fn is_let_finish(case: &Case) -> Option<Check> {
@@ -16,7 +20,7 @@ pub(super) fn is_let_finish(case: &Case) -> Option<Check> {
     let mut checks: Vec<_> = seen.spawns().map(|one| fate(seen, one, mark)).collect();
     checks.sort_by_key(|check| match check {
         Check::Fails(_) => 0,
-        Check::Unsure(_) => 1,
+        Check::Unsure(_) | Check::Starved(_) => 1,
         Check::Holds(_) => 2,
     });
     checks.into_iter().next()
@@ -46,6 +50,11 @@ fn fate(seen: &Seen, actor: &str, mark: &str) -> Check {
         (None, Some("PIPE")) => {
             "the driver closed a pipe that the child was writing to, so it died of SIGPIPE".into()
         }
+        (None, Some(_)) if was_late(&life) => {
+            return Check::Starved(
+                "the driver waited, but the child could not finish in time".into(),
+            );
+        }
         (None, Some(signal)) => {
             format!("the driver sent SIG{signal} before the child had finished")
         }
@@ -59,6 +68,26 @@ fn fate(seen: &Seen, actor: &str, mark: &str) -> Check {
         }
     };
     Check::Fails(why)
+}
+
+/// Whether the first signal found the child still at work that should long have been over.
+fn was_late(life: &[&Entry]) -> bool {
+    let time = |entry: &Entry| {
+        Some(Duration::from_millis(
+            entry.fields.get("unix_ms")?.as_u64()?,
+        ))
+    };
+    let lateness = || {
+        let signal = life.iter().position(|one| one.event == event::SIGNAL)?;
+        let is_work = |one: &&&Entry| {
+            ["flood", "sleep"].contains(&&*one.event) || one.to_string() == "wait idle"
+        };
+        let work: Vec<_> = life[..signal].iter().rev().take_while(is_work).collect();
+        let sleeps = work.iter().filter(|one| one.event == "sleep");
+        let sleeps = sleeps.filter_map(|sleep| humantime::parse_duration(&sleep.detail).ok());
+        time(life[signal])?.checked_sub(time(work.last()?)? + sleeps.sum())
+    };
+    lateness().is_some_and(|lateness| lateness >= LATE)
 }
 
 pub(super) fn leaves_nothing(case: &Case) -> Option<Check> {

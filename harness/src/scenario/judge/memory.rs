@@ -18,6 +18,15 @@ pub(super) fn stays_below_the_cap(case: &Case) -> Option<Check> {
     (case.seen.hit_memory_cap).then(|| Check::Fails(why.to_owned()))
 }
 
+/// Whether the driver has kept nearly all that the child wrote, and that is a lot.
+pub fn is_hoarding(growth: u64, written: u64) -> bool {
+    keeps_pace(growth, written) && growth.min(written) >= BLAMED_FROM
+}
+
+fn keeps_pace(growth: u64, written: u64) -> bool {
+    growth >= written / 4 * 3
+}
+
 pub(super) fn bounds_its_buffer(case: &Case) -> Option<Check> {
     let (seen, limit) = (case.seen, case.expect.buffers?);
     let usual = case.usual.and_then(|usual| usual.peak_memory).unwrap_or(0);
@@ -26,19 +35,21 @@ pub(super) fn bounds_its_buffer(case: &Case) -> Option<Check> {
     let kept = growth.min(seen.written);
     let (grew, took) = (growth / MIB, seen.written / MIB);
     let figures = format!("its memory grew by {grew} MiB as it read {took} MiB");
-    let keeps_all = growth >= seen.written / 4 * 3 && was_stopped_by_time(case);
-    Some(if kept > limit {
+    let is_out_of_time = was_stopped_by_time(case);
+    Some(if kept > limit || seen.was_cut_short {
         Check::Fails(format!(
             "the driver keeps all that the child writes: {figures}"
         ))
-    } else if keeps_all && kept >= BLAMED_FROM {
+    } else if is_out_of_time && is_hoarding(growth, seen.written) {
         Check::Fails(format!(
             "the driver buffered until its time ran out: {figures}"
         ))
-    } else if keeps_all && kept >= NOTICED_FROM {
-        Check::Unsure(format!(
+    } else if is_out_of_time && keeps_pace(growth, seen.written) && kept >= NOTICED_FROM {
+        Check::Starved(format!(
             "the driver ran out of time before any limit showed: {figures}"
         ))
+    } else if seen.peak_memory.is_none() && seen.written > limit {
+        Check::Unsure("the driver's memory cannot be seen here".to_owned())
     } else {
         Check::Holds("kept its memory bounded".to_owned())
     })

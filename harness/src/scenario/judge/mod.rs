@@ -10,6 +10,7 @@ mod words;
 use misfire_fixtures::journal::event;
 use misfire_process::End;
 
+pub(super) use self::memory::is_hoarding;
 use super::seen::Seen;
 use super::{Expect, Verdict};
 
@@ -29,6 +30,8 @@ enum Check {
     Holds(String),
     Fails(String),
     Unsure(String),
+    /// Unsure, because the driver's time ran out on a machine that was too slow.
+    Starved(String),
 }
 
 /// When a check counts.
@@ -55,6 +58,9 @@ const CHECKS: [(Since, Checker); 10] = [
     (Since::Fault, child::has_its_timeline),
 ];
 
+/// How the reason begins when another run, with more of the machine, may well give a verdict.
+pub(super) const STARVED: &str = "the machine was too slow";
+
 pub(super) fn judge(case: &Case) -> (Verdict, String) {
     let seen = case.seen;
     if let Some(why) = &seen.breakage {
@@ -75,6 +81,10 @@ pub(super) fn judge(case: &Case) -> (Verdict, String) {
         match check(case) {
             Some(Check::Fails(why)) => return (Verdict::Fail, why),
             Some(Check::Unsure(why)) => doubt = doubt.or(Some(why)),
+            // What follows from a lack of time, such as the driver's error, is not its fault.
+            Some(Check::Starved(why)) => {
+                return (Verdict::Inconclusive, format!("{STARVED}: {why}"));
+            }
             Some(Check::Holds(words)) => held.push(words),
             None => {}
         }

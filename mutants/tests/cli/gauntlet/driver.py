@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -11,8 +12,6 @@ import time
 
 path, protocol, *flaws = sys.argv[1:]
 LONGEST = 1 << 20
-# Waits that must run out are short, and those that must not are long.
-PATIENCE = 0.5 if "hasty" in flaws else 60
 
 child = subprocess.Popen(
     [path],
@@ -51,18 +50,24 @@ def send(method, **more):
 
 def ask(method, number):
     send(method, id=number)
-    answer = answers.get(timeout=PATIENCE)
-    if answer is None:
+    if not comes_true(lambda: not answers.empty()) or (answer := answers.get()) is None:
         raise EOFError("the child did not answer")
     print(json.loads(answer))
 
 
-def has_exited(patience):
-    deadline = time.monotonic() + patience
-    while child.poll() is None and time.monotonic() < deadline:
+def comes_true(condition):
+    """In place of a timeout, this gives up when the journal shows that the child is stuck."""
+    while not condition():
+        with open(os.environ["MISFIRE_JOURNAL"]) as journal:
+            if re.search('"event":"(hang|ignore|stop|close)"', journal.read()):
+                return False
         if "spins" not in flaws:
             time.sleep(0.02)
-    return child.poll() is not None
+    return True
+
+
+def has_exited():
+    return comes_true(lambda: child.poll() is not None)
 
 
 readers = [threading.Thread(target=job, daemon=True) for job in (read_stderr, read_stdout)]
@@ -76,19 +81,19 @@ try:
     if protocol == "lsp":
         ask("shutdown", 2)
         send("exit")
-except (OSError, EOFError, queue.Empty) as error:
+except (OSError, EOFError) as error:
     problem = repr(error)
 
 if "keeps-stdin" not in flaws:
     child.stdin.close()
-if "no-grace" in flaws or not has_exited(PATIENCE):
+if "no-grace" in flaws or not has_exited():
     os.killpg(child.pid, signal.SIGTERM)
-    if not has_exited(PATIENCE):
+    if not has_exited():
         os.killpg(child.pid, signal.SIGKILL)
     child.wait()
 elif child.returncode:
     problem = f"the child ended with status {child.returncode}"
-readers[0].join(PATIENCE)
+    readers[0].join()
 
 if problem and "mute" not in flaws:
     print(problem, last_words.decode(errors="replace"), file=sys.stderr)

@@ -1,0 +1,37 @@
+//! `misfire gauntlet`.
+
+mod files;
+mod verdicts;
+
+use crate::support::{Project, Ran};
+
+/// Runs the child to its end, and passes its status on.
+const PLAIN: &str = r#""$0" </dev/null; exit $?"#;
+
+/// `misfire gauntlet OPTIONS -- sh -c SCRIPT {}`, with `OPTIONS` split at spaces.
+fn shell(project: &Project, options: &str, script: &str) -> Ran {
+    gauntlet(project, options, &["sh", "-c", script, "{}"])
+}
+
+fn gauntlet(project: &Project, options: &str, command: &[&str]) -> Ran {
+    let options: Vec<&str> = options.split_whitespace().collect();
+    let head = ["gauntlet", "--timeout", "2m"];
+    project.misfire(&[&head[..], &options, &["--"], command].concat())
+}
+
+/// The verdict on one scenario, and its reason.
+#[track_caller]
+fn ruling(ran: &Ran, name: &str) -> String {
+    let scenarios = ran.list("scenarios");
+    let Some(one) = scenarios.iter().find(|one| one["name"] == name) else {
+        panic!("no {name} in {ran}")
+    };
+    let [verdict, why] = ["verdict", "why"].map(|key| one[key].as_str().unwrap());
+    format!("{verdict}: {why}")
+}
+
+#[track_caller]
+fn assert_ruling(ran: &Ran, name: &str, start: &str) {
+    let ruling = ruling(ran, name);
+    assert!(ruling.starts_with(start), "expected {start:?}: {ran}");
+}

@@ -1,0 +1,163 @@
+//! Runs the gauntlet on published libraries, and rebuilds the table in `docs/gauntlet.md`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::{fs, thread};
+
+use serde_json::Value;
+
+use crate::clients::Client::{self, ExecFile, NodeMcp, PythonMcp, SubprocessRun, TokioOutput};
+use crate::task::{self, Result, usage};
+
+const DEFAULT_ROUNDS: usize = 10;
+const LIBRARIES: [Client; 8] = [
+    TokioOutput("1.55.0"),
+    SubprocessRun,
+    ExecFile,
+    PythonMcp("1.6.0"),
+    PythonMcp("1.9.4"),
+    PythonMcp("1.30.0"),
+    NodeMcp("1.12.0"),
+    NodeMcp("1.32.3"),
+];
+const PAGE: &str = "docs/gauntlet.md";
+const START: &str = "<!-- cargo xtask gauntlet writes from here -->\n";
+const END: &str = "<!-- to here -->";
+
+/// Each scenario's name and verdict.
+type Verdicts = Vec<(String, String)>;
+
+pub fn run(args: &[String]) -> Result {
+    let rounds = match args {
+        [] => Some(DEFAULT_ROUNDS),
+        [flag, rounds] if flag == "--rounds" => rounds.parse().ok().map(NonZeroUsize::get),
+        _ => None,
+    };
+    let rounds = rounds.ok_or_else(|| usage("usage: cargo xtask gauntlet [--rounds N]".into()))?;
+    // A copy, so that a build in another terminal cannot change it between rounds.
+    let reports = task::root().join("target/gauntlet");
+    let misfire = reports.join("misfire");
+    fs::create_dir_all(&reports)?;
+    fs::copy(task::build_misfire("dev")?, &misfire)?;
+    let commands = LIBRARIES.map(Client::install);
+    let commands = commands.into_iter().collect::<Result<Vec<_>>>()?;
+
+    let mut results = Vec::new();
+    let mut table = String::new();
+    for round in 1..=rounds {
+        results.push(run_round(&misfire, &commands, round)?);
+        table = render(&results)?;
+        publish(&table)?;
+        eprintln!("round {round} of {rounds} is in {PAGE}");
+    }
+    print!("{table}");
+    eprintln!("each round's reasons are in {}", reports.display());
+    match results.iter().all(|round| *round == results[0]) {
+        true => Ok(()),
+        false => Err("some verdicts were not the same in every round".into()),
+    }
+}
+
+fn run_round(misfire: &Path, commands: &[Vec<OsString>], round: usize) -> Result<Vec<Verdicts>> {
+    let cores = Mutex::new(());
+    let column = |client: Client, command: &Vec<OsString>| {
+        // Python's imports would starve the rest, which mostly wait for their own timeouts.
+        let _turn = matches!(client, PythonMcp(_)).then(|| cores.lock());
+        verdicts(misfire, client, command, round)
+    };
+    thread::scope(|scope| {
+        let libraries = LIBRARIES.into_iter().zip(commands);
+        let workers: Vec<_> = libraries
+            .map(|(client, command)| scope.spawn(move || column(client, command)))
+            .collect();
+        let joined = workers.into_iter().map(|worker| worker.join());
+        let or_panicked = |column: thread::Result<_>| column.unwrap_or(Err("a panic".into()));
+        joined.map(or_panicked).collect()
+    })
+}
+
+fn verdicts(
+    misfire: &Path,
+    client: Client,
+    command: &[OsString],
+    round: usize,
+) -> Result<Verdicts> {
+    let mut gauntlet = Command::new(misfire);
+    gauntlet.args(["gauntlet", "--json", "--timeout", "1m"]);
+    if matches!(client, PythonMcp(_) | NodeMcp(_)) {
+        gauntlet.args(["--speak", "mcp"]);
+    }
+    gauntlet.arg("--").args(command).arg("{}");
+    let output = gauntlet.stderr(Stdio::inherit()).output()?;
+    let name = format!("{}.{round}.json", client.file_name());
+    fs::write(misfire.with_file_name(name), &output.stdout)?;
+    let report: Value = serde_json::from_slice(&output.stdout)?;
+    if report["scenarios"][0]["verdict"] != "pass" {
+        return Err(format!("{client} does not pass the control: {report:#}").into());
+    }
+    let scenarios = report["scenarios"].as_array().into_iter().flatten();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let verdicts = scenarios.map(|one| (text(&one["name"]), text(&one["verdict"])));
+    Ok(verdicts.collect())
+}
+
+fn render(rounds: &[Vec<Verdicts>]) -> Result<String> {
+    let headings = LIBRARIES.map(heading).into_iter();
+    let headings = headings.collect::<Result<Vec<_>>>()?.join(" | ");
+    let rule = "---|".repeat(LIBRARIES.len());
+    let mut table = format!("| Scenario | {headings} |\n|---|{rule}\n");
+    for (row, (name, _)) in rounds[0][0].iter().enumerate() {
+        let of_library = |column: usize| cell(rounds.iter().map(|round| &*round[column][row].1));
+        let cells: Vec<_> = (0..LIBRARIES.len()).map(of_library).collect();
+        table += &format!("| `{name}` | {} |\n", cells.join(" | "));
+    }
+    let (python, node, count) = (version("python3")?, version("node")?, rounds.len());
+    let agreement = match rounds.iter().all(|round| *round == rounds[0]) {
+        true => format!("Each verdict was the same in {count} of {count} rounds"),
+        false => format!("A cell with no counts was the same in {count} of {count} rounds"),
+    };
+    let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
+    Ok(table + &format!("\n{agreement}, on {system} with CPython {python} and Node {node}.\n"))
+}
+
+fn cell<'a>(verdicts: impl Iterator<Item = &'a str>) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    verdicts.for_each(|verdict| *counts.entry(verdict).or_default() += 1);
+    let words = counts.iter().map(|(&verdict, count)| match verdict {
+        _ if counts.len() > 1 => format!("{count} {verdict}"),
+        "fail" => "**fail**".to_owned(),
+        _ => verdict.to_owned(),
+    });
+    Vec::from_iter(words).join(", ")
+}
+
+fn publish(table: &str) -> Result {
+    let path = task::root().join(PAGE);
+    let page = fs::read_to_string(&path)?;
+    let parts = page.split_once(START).zip(page.split_once(END));
+    let ((before, _), (_, after)) = parts.ok_or(format!("{PAGE} has lost its markers"))?;
+    Ok(fs::write(
+        path,
+        [before, START, table, END, after].concat(),
+    )?)
+}
+
+fn heading(client: Client) -> Result<String> {
+    Ok(match client {
+        TokioOutput(version) => format!("tokio {version} `output`"),
+        SubprocessRun => format!("CPython {} `run`", version("python3")?),
+        ExecFile => format!("Node {} `execFile`", version("node")?),
+        PythonMcp(version) => format!("Python SDK {version}"),
+        NodeMcp(version) => format!("TS SDK {version}"),
+    })
+}
+
+fn version(program: &str) -> Result<String> {
+    let output = Command::new(program).arg("--version").output()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.trim_matches(|c: char| !c.is_ascii_digit()).to_owned())
+}
