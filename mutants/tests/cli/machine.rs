@@ -46,6 +46,21 @@ fn doctor_tries_what_works_and_names_what_is_withheld() {
     assert_check(&ran, "kernel", "limited", "sock_diag");
 }
 
+#[needs_rest]
+#[test]
+fn the_manual_shows_what_doctor_says() {
+    let page = std::fs::read_to_string(Project::checkout().join("docs/platforms.md")).unwrap();
+    let said = Project::empty().misfire(&["doctor"]).exits(0).stdout;
+    for line in said.lines() {
+        let name = line.split_whitespace().nth(1).unwrap();
+        let shown = match name {
+            "rest" | "leaks" | "deadlocks" => line.to_owned(),
+            _ => format!("\nok       {name} "),
+        };
+        assert!(page.contains(&shown), "{line}");
+    }
+}
+
 #[test]
 fn doctor_says_what_the_portable_back_end_cannot_do() {
     let ran = doctor("MISFIRE_BACKEND", "portable").exits(0);

@@ -145,27 +145,13 @@ fn time_limits_tell_their_hangs_apart() {
 
 #[test]
 fn output_renews_the_quiet_limit() {
-    let quiet = Duration::from_millis(200);
-    let outcome = run(
-        &sh("sleep 0.1; echo a; sleep 1000"),
-        &Limits {
-            quiet: Some(quiet),
-            ..LIMITS
-        },
-    )
-    .unwrap();
-    assert_eq!(outcome.hang, Some(Hang::Quiet));
-    // On a machine too slow to write in time, there was nothing to renew it.
-    let renewed_at = if outcome.stdout.is_empty() {
-        Duration::ZERO
-    } else {
-        Duration::from_millis(100)
+    let limits = Limits {
+        quiet: Some(Duration::from_millis(250)),
+        ..LIMITS
     };
-    assert!(
-        outcome.elapsed >= renewed_at + quiet,
-        "{:?}",
-        outcome.elapsed
-    );
+    let ticks = sh("for tick in 1 2 3 4 5 6 7 8 9 10; do sleep 0.05; echo $tick; done");
+    // A machine that stalls the script makes it rightly quiet. Without renewal it never ends clean.
+    eventually(|| run(&ticks, &limits).unwrap().end == End::Clean);
 }
 
 #[test]
