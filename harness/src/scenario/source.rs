@@ -179,6 +179,8 @@ fn explain(message: &str, line: &str) -> (String, String) {
         format!("write [[{name}]], with two brackets")
     } else if message.contains("expected a sequence") {
         "write a list, such as [\"one\", \"two\"]".into()
+    } else if message.contains("expected usize") || message.contains("expected u32") {
+        "write a whole number, with no quotes".into()
     } else if message.contains("expected a boolean") {
         "write true or false, with no quotes".into()
     } else if line.contains(['“', '”', '‘', '’']) && !line.contains('"') {

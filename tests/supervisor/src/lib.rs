@@ -16,6 +16,11 @@ use serde_json::{Value, json};
 use crate::child::Child;
 use crate::session::{Fault, Session};
 
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/gauntlet.md")]
+struct Manual;
+
 /// Why a server's tools could not be listed.
 #[derive(Debug)]
 pub struct Error(String);

@@ -118,6 +118,12 @@ fn runtimes_crash_with_exit_codes() {
 }
 
 #[test]
+fn last_words_that_meet_a_closed_pipe_are_lost() {
+    let seen = run(&["write", "signal PIPE", "end killed PIPE"]);
+    check("last-words", "", seen, Fail, "never showed");
+}
+
+#[test]
 fn failing_clearly_takes_a_message() {
     let seen = |said| run(&["write"]).ends(End::Exit(1), said);
     check("banner", "hello", seen("hello"), Fail, "did not say why");

@@ -1,9 +1,8 @@
 //! What users write: options, scenario files and `misfire.toml`. And the reports.
 
-use super::{PLAIN, assert_ruling, gauntlet, ruling, shell};
+use super::{MANUAL, PLAIN, assert_ruling, gauntlet, ruling, shell};
 use crate::support::{Project, sees_rest};
 
-const MANUAL: &str = include_str!("../../../../docs/gauntlet.md");
 /// Fails `early-exit` and `crash`.
 const CARELESS: &str = r#""$0" </dev/null; true"#;
 
@@ -112,6 +111,7 @@ fn a_wrong_scenario_is_refused_with_its_line_and_the_mend() {
         ("plan = '''\n\non eof: flod'''".into(), "3:9: ", "`flood`"),
         (expect("leak = false"), "3:1: unknown key", "`leaks`"),
         (expect("leaks = 'no'"), "3:9: ", "true or false"),
+        (expect("spawns = '5'"), "3:10: ", "a whole number"),
         (expect("result = 'ok'"), "3:10: unknown value", "`success`"),
         (expect("finishes = 'don'"), "3:12: the plan", "`mark don`"),
         (expect("shows = ''"), "3:9: every output", "give the words"),

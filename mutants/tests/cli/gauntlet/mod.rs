@@ -5,6 +5,7 @@ mod verdicts;
 
 use crate::support::{Project, Ran};
 
+const MANUAL: &str = include_str!("../../../../docs/gauntlet.md");
 /// Runs the child to its end, and passes its status on.
 const PLAIN: &str = r#""$0" </dev/null; exit $?"#;
 

@@ -1,6 +1,6 @@
 //! Sound drivers pass, and each flaw fails the scenario that is there for it.
 
-use super::{PLAIN, assert_ruling, gauntlet, ruling, shell};
+use super::{MANUAL, PLAIN, assert_ruling, gauntlet, ruling, shell};
 use crate::support::{Project, Ran, sees_rest};
 
 const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/gauntlet/driver.py");
@@ -138,10 +138,13 @@ fn a_failure_gives_its_reason_its_evidence_and_a_line_that_repeats_it() {
     let script = r#"said=$("$0" </dev/null); exit $?"#;
     let ran = shell(&project, "--only pipe-holder", script)
         .exits(1)
-        .says("pipe-holder failed: the driver hangs in a deadlock, though the child is gone\n")
-        .says("  child#1           end: exit 0\n")
-        .says("  the usual fix: Wait for the child's exit")
         .says("1 scenario: 1 failed.");
+    let shown = MANUAL.split("```text\n").nth(1).unwrap();
+    let shown = shown.lines().take_while(|line| *line != "```");
+    // Shells differ in how they wait.
+    for line in shown.filter(|line| !line.starts_with("  sh: ")) {
+        assert!(ran.stdout.contains(line), "expected {line:?} in {ran}");
+    }
     let mut lines = ran.stdout.lines();
     let line = lines.find_map(|line| line.strip_prefix("  run it again: misfire"));
     let again = format!(r#""$0" {}"#, line.unwrap());
