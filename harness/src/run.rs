@@ -17,6 +17,7 @@ use crate::folder::Folder;
 use crate::sys;
 use crate::timeline::{Timeline, word};
 
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// A command may restart its child without end, and each count reads a file.
 const SPAWNS_COUNTED: usize = 16;
 
@@ -135,6 +136,7 @@ impl Run {
             director,
             tree: Tree::spawn(launch)?,
             minder,
+            started: Instant::now(),
         };
         let (hang, leaks) = match vigil.keep(&mut command, timeout)? {
             Halt::Over { leaks } => (None, leaks),
@@ -203,6 +205,7 @@ struct Command<'a, 'b> {
     director: &'a Director,
     tree: Tree,
     minder: Option<Minder<'b>>,
+    started: Instant,
 }
 
 impl Surroundings for Command<'_, '_> {
@@ -214,6 +217,11 @@ impl Surroundings for Command<'_, '_> {
         if let Some(minder) = &mut self.minder {
             minder(self.director, &self.tree);
         }
+        // With nobody waiting, a look can only find a deadlock, which may be told a little late.
+        let longest = match self.director.with(|state| state.is_awaited()) {
+            true => longest,
+            false => longest.max((self.started.elapsed() / 8).min(LONGEST_PAUSE)),
+        };
         let started = Instant::now();
         loop {
             match self

@@ -5,7 +5,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 
 // The default is a minute.
-const options = { timeout: 30_000 };
+const options = { timeout: 20_000 };
 const client = new Client({ name: "client", version: "1.0.0" });
 try {
   await client.connect(new StdioClientTransport({ command: process.argv[2] }), options);

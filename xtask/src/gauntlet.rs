@@ -87,7 +87,7 @@ fn verdicts(
     round: usize,
 ) -> Result<Verdicts> {
     let mut gauntlet = Command::new(misfire);
-    gauntlet.args(["gauntlet", "--json", "--timeout", "1m"]);
+    gauntlet.args(["gauntlet", "--json", "--timeout", "40s"]);
     if matches!(client, PythonMcp(_) | NodeMcp(_)) {
         gauntlet.args(["--speak", "mcp"]);
     }

@@ -131,7 +131,7 @@ impl Launch {
     /// Ends the tree once its processes together hold more than `bytes` of memory.
     ///
     /// Memory is sampled while the tree is pumped, so the tree can overshoot by what it touches in
-    /// a few milliseconds. The portable back end has no cap.
+    /// 5 ms, or 50 ms after a long lull. The portable back end has no cap.
     pub fn memory_cap(&mut self, bytes: u64) -> &mut Self {
         self.memory_cap = Some(bytes);
         self

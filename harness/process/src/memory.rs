@@ -12,6 +12,8 @@ pub(crate) struct Meter {
     cap: u64,
     pub due: Instant,
     pub peak: u64,
+    /// The last sample, and since when every sample has been the same.
+    steady: (u64, Instant),
 }
 
 impl Meter {
@@ -20,6 +22,7 @@ impl Meter {
             cap,
             due: Instant::now() + INTERVAL,
             peak: 0,
+            steady: (0, Instant::now()),
         }
     }
 
@@ -40,7 +43,11 @@ impl Meter {
                 .sum();
         }
         self.peak = self.peak.max(used);
-        self.due = Instant::now() + (started.elapsed() * 4).clamp(INTERVAL, INTERVAL * 10);
+        if used != self.steady.0 {
+            self.steady = (used, started);
+        }
+        let pause = (started.elapsed() * 4).max(self.steady.1.elapsed() / 8);
+        self.due = Instant::now() + pause.clamp(INTERVAL, INTERVAL * 10);
     }
 
     pub fn is_over(&self) -> bool {
