@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::git::FileChange;
+use crate::git::{FileChange, Version};
 
 /// Programs whose first plain argument is what they run, by their names less any version.
 const RUNNERS: [&str; 24] = [
@@ -26,6 +26,8 @@ pub struct Drivers {
     run: Vec<PathBuf>,
     /// Every other word, as a path.
     named: Vec<PathBuf>,
+    /// A makefile or `package.json`, and how it spells a target or script that is asked of it.
+    tasks: Vec<(PathBuf, String)>,
 }
 
 impl Drivers {
@@ -44,7 +46,19 @@ impl Drivers {
             _ => false,
         };
         let is_in = |paths: &[PathBuf]| paths.iter().any(|known| known == path);
-        is_in(&self.run) || is_new_program && is_in(&self.named)
+        is_in(&self.run) || is_new_program && is_in(&self.named) || self.is_new_in(path, file)
+    }
+
+    /// Whether the change to `file` adds a target or script that the command asks for.
+    pub fn is_new_in(&self, path: &Path, file: &FileChange) -> bool {
+        let has = |version: &Option<Version>, task: &str| {
+            let text = version
+                .iter()
+                .flat_map(|version| b"\n".iter().chain(&version.bytes));
+            memchr::memmem::find(&text.copied().collect::<Vec<_>>(), task.as_bytes()).is_some()
+        };
+        let mut tasks = self.tasks.iter().filter(|(home, _)| home == path);
+        tasks.any(|(_, task)| has(&file.new, task) && !has(&file.old, task))
     }
 
     fn read_script(&mut self, script: &str, cwd: &Path) {
@@ -80,6 +94,15 @@ impl Drivers {
                 || word.contains('=')
                 || RUNNERS.contains(&name)
                 || WRAPPERS.contains(&name);
+            for task in &words[at + 1..] {
+                self.tasks.extend(match name {
+                    "make" => locate("Makefile").zip(Some(format!("\n{task}:"))),
+                    "npm" | "pnpm" | "yarn" => {
+                        locate("package.json").zip(Some(format!("{task:?}:")))
+                    }
+                    _ => None,
+                });
+            }
             if !leads_up {
                 let module = format!("{}.py", word.replace('.', "/"));
                 let module = (["-m", "unittest"].contains(&before)).then_some(module);

@@ -77,11 +77,13 @@ pub fn of_change(
     run.retain(|(_, parts)| !parts.is_empty());
     // What the command runs may be the test, under any name, or the very program that is tested.
     let (has_tests, has_fix) = (!tests.is_empty(), !fix.is_empty());
-    let (drivers, programs): (Vec<_>, Vec<_>) =
-        run.into_iter().partition(|(file, _)| match file.old {
-            None => has_fix || !has_tests,
-            Some(_) => has_fix && !has_tests,
-        });
+    let (drivers, programs): (Vec<_>, Vec<_>) = run.into_iter().partition(|(file, _)| {
+        if file.old.is_none() || drivers.is_new_in(&root.join(file.path()), file) {
+            has_fix || !has_tests
+        } else {
+            has_fix && !has_tests
+        }
+    });
     tests.extend(drivers.iter().map(|(file, _)| (*file).clone()));
     fix.extend(programs);
     fix.sort_by_key(|(file, _)| file.path());

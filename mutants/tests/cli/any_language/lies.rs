@@ -21,6 +21,21 @@ fn a_new_script_that_the_command_runs_is_a_test_under_any_name() {
 }
 
 #[test]
+fn a_makefile_that_gains_the_target_of_the_command_stays() {
+    let project = Project::empty();
+    project
+        .write("lib.sh", "n=1\n")
+        .write("Makefile", "all:\n")
+        .commit("base");
+    project
+        .append("Makefile", "check:\n\tsh test_lib.sh\n")
+        .write("lib.sh", "n=2\n");
+    project.write("test_lib.sh", ". ./lib.sh; [ $n = 2 ]\n");
+    let ran = against_main(&project, &["--", "make", "check"]).exits(0);
+    assert_eq!(ran.verdicts("guards"), ["change pinned", "lib.sh:1 pinned"]);
+}
+
+#[test]
 fn a_script_that_the_tests_feed_is_still_the_fix() {
     let project = Project::empty();
     project
