@@ -34,6 +34,7 @@ impl Shared {
     /// No mutant goes into it with more than the form `most`.
     pub fn build(lab: &mut Lab, plan: &mut Plan, most: Form) -> Result<Self> {
         let mut limits = vec![most; plan.mutants.len()];
+        let mut plain = None;
         for round in 0.. {
             let forms: Vec<_> = limits
                 .iter()
@@ -60,11 +61,20 @@ impl Shared {
             if drop_doctests(lab, plan, &failure) {
                 continue;
             }
+            // An error outside all reverted code may be the user's own, and then this is the end.
+            let is_in_intact_code = |error| {
+                matches!(
+                    blame(lab, plan, &woven, error),
+                    None | Some((_, Blame::Near(_)))
+                )
+            };
+            if plain.is_none() && failure.errors.iter().any(is_in_intact_code) {
+                plain = Some(Self::plain(lab, plan)?);
+            }
             let is_mended =
                 round < MOST_ROUNDS && mend(lab, plan, &woven, &forms, &failure, &mut limits);
             if !is_mended {
-                // Nothing explains the error, so the user's own code may have it.
-                let plain = Self::plain(lab, plan)?;
+                let plain = plain.take().map_or_else(|| Self::plain(lab, plan), Ok)?;
                 match forms.iter().min() {
                     Some(Form::Switch) => limits.fill(Form::Probe),
                     Some(Form::Probe) => limits.fill(Form::Marker),

@@ -70,7 +70,9 @@ impl Finder<'_> {
                 ),
             };
         }
-        if let Stmt::Expr(Expr::Try(attempt), Some(_)) = statement {
+        if let Stmt::Expr(Expr::Try(attempt), Some(_)) = statement
+            && !formats(&attempt.expr)
+        {
             let edit = Edit::new(
                 range.clone(),
                 format!("let _ = {};", self.text(&attempt.expr)),
@@ -126,6 +128,17 @@ fn is_scaffolding(name: &str) -> bool {
             name,
             "pin" | "pin_mut" | "point" | "point_async" | "thread_local"
         )
+}
+
+/// The `?` after a formatter's write is a formality.
+fn formats(value: &Expr) -> bool {
+    match value {
+        Expr::Macro(call) => matches!(&*macro_name(&call.mac), "write" | "writeln"),
+        Expr::MethodCall(call) => ["fmt", "write_char", "write_fmt", "write_str"]
+            .iter()
+            .any(|name| call.method == name),
+        _ => false,
+    }
 }
 
 /// `let limit = limit.min(MOST);`: without it, the name still means something of the same type.

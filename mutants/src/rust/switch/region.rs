@@ -37,7 +37,9 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
     let is_code = |list: &&List| matches!(list.kind, ListKind::Statements | ListKind::Expression);
     let list = inner.iter().rev().map(|(_, list)| *list).find(is_code)?;
 
-    let nodes = &list.nodes;
+    // Items at the end of a block are in scope for all of it, wherever the region ends.
+    let code = list.nodes.iter().rposition(|node| node.item.is_none());
+    let nodes = &list.nodes[..code.map_or(0, |last| last + 1)];
     let mut first = nodes.partition_point(|node| node.range.end <= edit.anchor.start);
     let mut end = nodes
         .partition_point(|node| node.range.start < edit.anchor.end)

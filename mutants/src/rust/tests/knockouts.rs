@@ -61,6 +61,11 @@ fn early_returns_and_each_operand_of_their_conditions() {
 }
 
 #[test]
+fn a_formatter_keeps_its_question_marks() {
+    assert_eq!(all("f.write_str(\"a\")?;"), ["statement:"]);
+}
+
+#[test]
 fn a_wait_on_a_handle_goes_but_its_work_stays() {
     assert_eq!(all("let _ = task.await;"), ["await:"]);
     assert_eq!(

@@ -37,11 +37,18 @@ fn what_the_compiler_acts_on_is_not_switched() {
     assert_eq!(forms("fn f(a: u8) {}", "fn f(a: u16) {}"), [Form::Marker]);
     assert_eq!(
         forms(
-            "fn f() { let a = 1; fn g() {} }",
-            "fn f() { let a = 2; fn g() {} }"
+            "fn f() { let a = 1; fn g() {} g(); }",
+            "fn f() { let a = 2; fn g() {} g(); }"
         ),
         [Form::Probe]
     );
+}
+
+#[test]
+fn items_at_the_end_of_a_block_stay_outside_the_switch() {
+    let [old, new] = [1, 2].map(|n| format!("fn f() {{ let a = {n}; g(a); fn g(_: u8) {{}} }}"));
+    assert_eq!(forms(&old, &new), [Form::Switch]);
+    assert_eq!(weave(&old, &new).text.matches("fn g").count(), 1);
 }
 
 #[test]
