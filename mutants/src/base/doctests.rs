@@ -1,10 +1,11 @@
-//! Gives the copy an integration test that holds the doc examples which a change added or edited.
+//! Gives the copy an integration test that holds doc examples: those that a change added or edited,
+//! and all those of the files that mutants are in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::layout::Kind;
 use super::plan::Plan;
-use crate::rust::doctests::Example;
+use crate::rust::doctests::examples;
 
 /// The generated test target, in every package that needs one.
 pub const TARGET: &str = "misfire_doctests";
@@ -16,23 +17,34 @@ pub struct Doctest {
     pub name: String,
     /// The library that it documents.
     pub target: String,
+    pub is_changed: bool,
 }
 
-/// `changed` holds the examples of each file of the plan.
-pub fn add(plan: &mut Plan, changed: impl Iterator<Item = (usize, Vec<Example>)>) {
+pub fn add(plan: &mut Plan) {
     let layout = plan.layout.clone();
+    let cuts = plan.mutants.iter().flat_map(|mutant| &mutant.cuts);
+    let mutated: BTreeSet<_> = cuts.map(|cut| plan.cuts[*cut].file).collect();
+    let documented = plan
+        .changed_examples
+        .iter()
+        .map(|(file, _)| *file)
+        .collect();
     let mut by_library = BTreeMap::<usize, String>::new();
-    for (file, examples) in changed {
-        let file = &plan.files[file];
+    for &index in mutated.union(&documented) {
+        let file = &plan.files[index];
         let mut memberships = file.memberships.iter().filter(|it| !it.test_only);
-        let Some(membership) =
-            memberships.find(|it| layout.targets[it.root].kind == Kind::Library { doctests: true })
-        else {
+        let membership =
+            memberships.find(|it| layout.targets[it.root].kind == Kind::Library { doctests: true });
+        let Some((membership, source)) = membership.zip(file.source.as_ref()) else {
             continue;
         };
-        for example in examples {
+        for example in examples(source) {
             let test = format!("example_{}", plan.doctests.len());
-            let Some(code) = example.as_test(&test) else {
+            let is_changed = plan.changed_examples.contains(&(index, example.line));
+            let Some(code) = example
+                .as_test(&test)
+                .filter(|_| is_changed || mutated.contains(&index))
+            else {
                 continue;
             };
             by_library
@@ -45,6 +57,7 @@ pub fn add(plan: &mut Plan, changed: impl Iterator<Item = (usize, Vec<Example>)>
                 test,
                 name: format!("{} - {item}{gap}(line {})", file.name, example.line),
                 target: layout.targets[membership.root].name.clone(),
+                is_changed,
             });
         }
     }

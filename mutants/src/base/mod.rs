@@ -63,6 +63,9 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
     if !args.rust.names_code() {
         configured::add_guards(&mut plan, session)?;
     }
+    if args.cargo.runs_doctests() {
+        doctests::add(&mut plan);
+    }
     report.set_root(&plan.layout.root);
     if plan
         .mutants

@@ -27,6 +27,8 @@ pub struct Plan {
     pub mutants: Vec<Mutant>,
     /// Each with the index of its file.
     pub changed_tests: Vec<(usize, ChangedTest)>,
+    /// The file and the line of each doc example that the change added or edited.
+    pub changed_examples: BTreeSet<(usize, u32)>,
     pub doctests: Vec<Doctest>,
     /// The change touches no test, nor anything that serves one.
     pub lacks_tests: bool,
@@ -110,6 +112,7 @@ impl Plan {
             cuts: Vec::new(),
             mutants: Vec::new(),
             changed_tests: Vec::new(),
+            changed_examples: BTreeSet::new(),
             doctests: Vec::new(),
             lacks_tests: false,
             notes: Vec::new(),

@@ -84,7 +84,7 @@ impl Roster {
         for doctest in plan
             .doctests
             .iter()
-            .filter(|doctest| filter.admits(&doctest.name))
+            .filter(|doctest| doctest.is_changed && filter.admits(&doctest.name))
         {
             if !tests.iter().any(|test| test.id().name == doctest.name) {
                 plan.notes.push(format!(
@@ -249,7 +249,9 @@ enum Novelty {
 fn novelty(lab: &Lab, plan: &Plan, case: &TestCase) -> Option<Novelty> {
     // A new example is there to be read, so one that passes without the fix is no finding.
     if is_doctest(case) {
-        return Some(Novelty::Edited);
+        let is_it =
+            |doctest: &doctests::Doctest| doctest.is_changed && doctest.test == case.id.name;
+        return plan.doctests.iter().any(is_it).then_some(Novelty::Edited);
     }
     let root = lab.original(&case.binary.source);
     if case.whole_binary {

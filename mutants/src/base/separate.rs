@@ -202,7 +202,12 @@ fn leave_out_tests(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool
         .filter(|(_, test)| !test.is_guess)
         .filter_map(|(_, test)| test.path.last());
     let some_remain = tests
-        .chain(plan.doctests.iter().map(|doctest| &doctest.test))
+        .chain(
+            plan.doctests
+                .iter()
+                .filter(|doctest| doctest.is_changed)
+                .map(|doctest| &doctest.test),
+        )
         .any(|test| !left_out.contains(test.as_str()));
     some_remain && plan.mutants[id].without.len() > before
 }

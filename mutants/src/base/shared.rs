@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use super::doctests;
 use super::join::{Complaint, is_missing_name};
 use super::lab::{Lab, Suite};
 use super::plan::{Cut, Plan};
@@ -34,7 +35,7 @@ impl Shared {
     /// No mutant goes into it with more than the form `most`.
     pub fn build(lab: &mut Lab, plan: &mut Plan, most: Form) -> Result<Self> {
         let mut limits = vec![most; plan.mutants.len()];
-        let mut plain = None;
+        let mut plain_builds = false;
         for round in 0.. {
             let forms: Vec<_> = limits
                 .iter()
@@ -68,17 +69,19 @@ impl Shared {
                     None | Some((_, Blame::Near(_)))
                 )
             };
-            if plain.is_none() && failure.errors.iter().any(is_in_intact_code) {
-                plain = Some(Self::plain(lab, plan)?);
+            let is_suspect =
+                failure.errors.is_empty() || failure.errors.iter().any(is_in_intact_code);
+            if is_suspect && !std::mem::replace(&mut plain_builds, true) {
+                let examples = plan.writes([]);
+                if Self::plain(lab, plan)?.edits != examples {
+                    continue;
+                }
             }
-            let is_mended =
-                round < MOST_ROUNDS && mend(lab, plan, &woven, &forms, &failure, &mut limits);
-            if !is_mended {
-                let plain = plain.take().map_or_else(|| Self::plain(lab, plan), Ok)?;
+            if round >= MOST_ROUNDS || !mend(lab, plan, &woven, &forms, &failure, &mut limits) {
                 match forms.iter().min() {
                     Some(Form::Switch) => limits.fill(Form::Probe),
                     Some(Form::Probe) => limits.fill(Form::Marker),
-                    _ => return Ok(plain),
+                    _ => return Self::plain(lab, plan),
                 }
                 limits
                     .iter_mut()
@@ -102,6 +105,12 @@ impl Shared {
                     });
                 }
                 Err(failure) if drop_doctests(lab, plan, &failure) => {}
+                // Examples may also clash in ways that no place in them shows, as when linking.
+                Err(failure) if !edits.is_empty() && failure.output.contains(doctests::TARGET) => {
+                    plan.files
+                        .iter_mut()
+                        .for_each(|file| file.is_generated = false);
+                }
                 Err(failure) => return Err(lab.explain(BuildFailure::clone(&failure).into_error())),
             }
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::plan::{Cut, Mutant, Plan, Whole, is_rust};
-use super::{describe, doctests, sides};
+use super::{describe, sides};
 use crate::command::hunks::{Versions, unified};
 use crate::config::Side;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::report;
 use crate::rust::changed_tests::{self, changed_tests};
 use crate::rust::diff::{self, Piece, Role};
 use crate::rust::syntax::Source;
-use crate::rust::{knockouts, manifest};
+use crate::rust::{doctests, knockouts, manifest};
 use crate::scratch::Edit;
 
 /// A changed file, and its index in the plan.
@@ -49,7 +49,7 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
     for changed in &files {
         plan.files[changed.file].is_test = changed.side == Some(Side::Test);
     }
-    find_tests(plan, session, &files);
+    find_tests(plan, &files);
 
     let fix: Vec<_> = files
         .iter()
@@ -169,7 +169,7 @@ fn spare_new_helpers(plan: &Plan, session: &Session, files: &mut [Changed]) {
     }
 }
 
-fn find_tests(plan: &mut Plan, session: &Session, files: &[Changed]) {
+fn find_tests(plan: &mut Plan, files: &[Changed]) {
     let rust = || {
         files
             .iter()
@@ -182,15 +182,14 @@ fn find_tests(plan: &mut Plan, session: &Session, files: &[Changed]) {
         let found = changed_tests(old, new, plan.files[file].is_test, &known);
         plan.changed_tests
             .extend(found.into_iter().map(|test| (file, test)));
-    }
-    if session.args.cargo.runs_doctests() {
-        doctests::add(
-            plan,
-            rust().map(|(file, (old, new))| (file, crate::rust::doctests::changed(old, new))),
+        plan.changed_examples.extend(
+            doctests::changed(old, new)
+                .iter()
+                .map(|example| (file, example.line)),
         );
     }
     plan.lacks_tests = plan.changed_tests.is_empty()
-        && plan.doctests.is_empty()
+        && plan.changed_examples.is_empty()
         && files.iter().all(|changed| changed.side != Some(Side::Test));
 }
 

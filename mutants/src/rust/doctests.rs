@@ -26,7 +26,7 @@ pub fn changed(old: &Source, new: &Source) -> Vec<Example> {
     changed
 }
 
-fn examples(source: &Source) -> Vec<Example> {
+pub fn examples(source: &Source) -> Vec<Example> {
     let mut examples = Vec::new();
     // The fence that is open, and its example unless rustdoc would not run it.
     let mut open: Option<(&str, Option<Example>)> = None;

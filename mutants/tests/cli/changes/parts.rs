@@ -215,6 +215,29 @@ fn test_modules_helper_programs_and_doctests_stay() {
 }
 
 #[test]
+fn an_older_doctest_may_pin_a_safeguard_and_examples_that_clash_are_left_out() {
+    let lib = "/// ```\n/// assert_eq!(sample::sorted(vec![2, 1]), [1, 2]);\n/// ```\n\
+               pub fn sorted(mut list: Vec<u8>) -> Vec<u8> {\n    list.sort();\n    list\n}\n\
+               #[test] fn t() { sorted(vec![]); }\n";
+    let project = Project::cargo(lib);
+    let ran = project.prove(&["--function", "sorted"]);
+    assert_eq!(
+        runs(
+            &ran,
+            "src/lib.rs:5:statement",
+            "src/lib.rs - sorted (line 1)"
+        )["failed"],
+        3
+    );
+
+    let unlinkable =
+        "/// ```\n/// extern \"C\" { fn absent(); } unsafe { absent() }\n/// ```\npub struct S;\n";
+    project.append("src/lib.rs", unlinkable);
+    let ran = project.prove(&["--function", "sorted"]).exits(0);
+    assert_eq!(ran.verdicts("guards"), ["src/lib.rs:5:statement unpinned"]);
+}
+
+#[test]
 fn a_test_that_needs_the_new_signature_does_not_keep_the_others_from_being_judged() {
     let project = changed(
         "pub fn a() -> u8 { 0 }\npub fn b() -> u8 { 0 }\n",
