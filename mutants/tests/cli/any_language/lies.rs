@@ -215,16 +215,12 @@ fn the_first_intact_run_rebuilds_what_a_revert_will() {
 
 #[test]
 fn a_wait_for_an_alarm_is_not_a_broken_test() {
-    let project = fixed_pool();
-    let wait = "import os, signal\nr, w = os.pipe()\n\
-                signal.signal(signal.SIGALRM, lambda *_: os.write(w, b'x'))\n\
-                signal.alarm(1)\nos.read(r, 1)\n";
-    project.append("test_pool.py", wait);
-    against_main(
-        &project,
-        &["--guard", "change", "--", "python3", "-S", "test_pool.py"],
-    )
-    .exits(0);
+    // With no handler for it, nothing shows that the signal is on its way.
+    let test = "set -e; . ./lib.sh; [ $n = 2 ]\n\
+                python3 -S -c 'import os, signal; signal.alarm(1); os.read(os.pipe()[0], 1)' || :\n";
+    let project = shell_change("n=1\n", "n=2\n", test);
+    let rest = [&["--base", "main", "--runs", "1"], &SH[..]].concat();
+    project.prove(&rest).exits(0);
 }
 
 #[test]
