@@ -24,6 +24,14 @@ const PROOFS: &[&[&str]] = &[
         "descendants::leaks_are_found_wherever_they_hide",
         "descendants::an_inner_warden_that_ignores_term_is_killed",
     ],
+    // Two `guard!`s in the runner. With --workspace, the build is that of `cargo test --workspace`.
+    &[
+        "--workspace",
+        "--lib",
+        "--guard=no-test-is-no-pass,flaky-is-no-evidence",
+        "runner::reading::",
+        "report::judge::",
+    ],
 ];
 
 pub fn run(args: &[String]) -> Result {

@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 use crate::procfs;
 
-const INTERVAL: Duration = Duration::from_millis(5);
+const SHORTEST: Duration = Duration::from_millis(5);
+const LONGEST: Duration = Duration::from_millis(50);
+/// More than a few cores can touch for the first time.
+const BYTES_A_NANOSECOND: u64 = 16;
 
 /// Samples a tree's memory against a cap.
 #[derive(Debug)]
@@ -20,7 +23,7 @@ impl Meter {
     pub fn new(cap: u64) -> Self {
         Self {
             cap,
-            due: Instant::now() + INTERVAL,
+            due: Instant::now() + time_to_fill(cap),
             peak: 0,
             steady: (0, Instant::now()),
         }
@@ -47,12 +50,18 @@ impl Meter {
             self.steady = (used, started);
         }
         let pause = (started.elapsed() * 4).max(self.steady.1.elapsed() / 8);
-        self.due = Instant::now() + pause.clamp(INTERVAL, INTERVAL * 10);
+        let safe = time_to_fill(self.cap.saturating_sub(used));
+        self.due = Instant::now() + pause.clamp(safe, LONGEST);
     }
 
     pub fn is_over(&self) -> bool {
         self.peak > self.cap
     }
+}
+
+/// A tree that is far below its cap needs no sample soon.
+fn time_to_fill(bytes: u64) -> Duration {
+    Duration::from_nanos(bytes / BYTES_A_NANOSECOND).clamp(SHORTEST, LONGEST)
 }
 
 fn resident(pid: u32) -> Option<u64> {

@@ -174,8 +174,10 @@ impl TestCase {
         let mut args = Vec::new();
         let mut rerun = self.binary.cargo_command.clone();
         if !self.whole_binary {
+            // What cargo-nextest asks of a harness, and so all that one can be expected to know.
+            args = vec!["--exact", name, "--nocapture"];
             // With more threads, libtest waits on a timer, which would hide every deadlock.
-            args = vec!["--exact", name, "--test-threads=1", "--nocapture"];
+            args.extend(self.binary.harness.then_some("--test-threads=1"));
             rerun += &format!(" -- --exact {}", shell_word(name));
             if self.ignored {
                 args.push("--ignored");
@@ -185,10 +187,10 @@ impl TestCase {
         let (program, args) = self.binary.command(args);
         Trial {
             cargo_env: self.binary.env.clone(),
-            protocol: if self.whole_binary {
-                Protocol::ExitStatus
-            } else {
-                Protocol::Libtest
+            protocol: match (self.whole_binary, self.binary.harness) {
+                (true, _) => Protocol::ExitStatus,
+                (false, true) => Protocol::Libtest,
+                (false, false) => Protocol::OwnHarness,
             },
             test: self.id.clone(),
             overlaps: true,

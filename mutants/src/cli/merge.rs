@@ -29,9 +29,15 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
     args.output.check()?;
     let read = |path: &PathBuf| {
         let origin = path.display().to_string();
-        let text = std::fs::read_to_string(path).map_err(|error| {
+        let bytes = std::fs::read(path).map_err(|error| {
             Error::usage(format!("cannot read {origin}: {error}"))
                 .mend("name the JSON report of every shard")
+        })?;
+        // PowerShell's `>` writes UTF-16.
+        let text = crate::config::decode(&bytes).map_err(|_| {
+            Error::usage(format!(
+                "{origin} is not a report of misfire prove: it is not text"
+            ))
         })?;
         Report::from_json(&origin, &text).map(|report| (origin, report))
     };

@@ -92,6 +92,8 @@ impl Baseline {
             .repeat_each("Running every test", &trials, |index, mut run| {
                 let test = &mut self.tests[index];
                 test.skipped = run.skipped;
+                // A spec looks for its own deadlocks.
+                test.trial.deadlock &= !run.is_spec;
                 test.given_up = run.ending == Ending::TimedOut && session.args.timeout.is_none();
                 if test.given_up {
                     remark(&mut run, "if it needs longer, raise --timeout");

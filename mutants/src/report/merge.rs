@@ -14,7 +14,6 @@ impl Report {
             Error::usage(format!("{origin} is not a report of misfire prove: {why}"))
                 .mend(WRITE_THEM)
         };
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let document: serde_json::Value =
             serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
         match document["format"].as_u64() {

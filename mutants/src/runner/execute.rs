@@ -95,7 +95,8 @@ impl Runner {
         let mut launch = self.launch(&trial.program, &trial.args, &trial.cwd)?;
         let room = self.rooms.take().map_err(no_temporary_folder)?;
         launch.env("TMPDIR", &room.temporary);
-        if trial.protocol == Protocol::Libtest {
+        let is_one_test = trial.protocol != Protocol::ExitStatus;
+        if is_one_test {
             // A backtrace takes many times longer to print than a small test takes to fail.
             launch.env_remove("RUST_BACKTRACE");
         }
@@ -150,9 +151,10 @@ impl Runner {
             ending,
             stdout,
             stderr,
+            is_spec: trace.spec.is_some() && is_one_test,
             skipped: trace.spec.is_some_and(|(verdict, _)| verdict == "skipped")
                 && outcome.end != End::Clean
-                && trial.protocol == Protocol::Libtest,
+                && is_one_test,
             reached: trace.reached,
             claim: trace.claim,
             leaked: !outcome.leaks.is_empty(),

@@ -79,7 +79,7 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
     let spec = trace
         .spec
         .as_ref()
-        .filter(|_| trial.protocol == Protocol::Libtest);
+        .filter(|_| trial.protocol != Protocol::ExitStatus);
     let how = match spec.map(|(verdict, message)| (verdict.as_str(), message)) {
         // Before the spec's verdict, which `#[should_panic]` turns around, and which may be that of a
         // spec that a plain test ran as its subject.
@@ -137,6 +137,7 @@ fn clean_exit(protocol: Protocol, stdout: &str) -> RunResult {
     match passed {
         Some(0) if guard!("no-test-is-no-pass") => RunResult::Inconclusive("no test ran".into()),
         Some(_) => RunResult::Passed,
+        None if protocol == Protocol::OwnHarness => RunResult::Passed,
         None => RunResult::Inconclusive(
             "the test binary exited with status 0 before its test had ended".into(),
         ),
@@ -175,7 +176,7 @@ fn panic_message(stderr: &str) -> Option<String> {
 fn output(protocol: Protocol, stdout: &str, stderr: &str) -> String {
     // libtest's summary repeats the name and adds a time, which would make equal reports differ.
     let stdout = match stdout.rsplit_once("test result: ") {
-        Some((before, _)) if protocol == Protocol::Libtest => before,
+        Some((before, _)) if protocol != Protocol::ExitStatus => before,
         _ => stdout,
     };
     let streams = [stdout, stderr].map(|stream| last(stream.trim(), KEPT_OUTPUT));

@@ -44,6 +44,8 @@ pub enum Protocol {
     ExitStatus,
     /// By exiting 0 after a summary which counts a passed test.
     Libtest,
+    /// As `Libtest`, but it need not print a summary.
+    OwnHarness,
 }
 
 impl Trial {
@@ -114,6 +116,7 @@ pub struct Run {
     pub stderr: String,
     pub reached: BTreeSet<String>,
     pub claim: Option<ClaimLine>,
+    pub is_spec: bool,
     /// A spec that cannot run on this machine.
     pub skipped: bool,
     /// It left a process behind, which has been ended.

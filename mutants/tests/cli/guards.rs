@@ -162,7 +162,7 @@ fn every_kind_of_test_can_pin() {
             let has = |word| std::env::args().any(|arg| arg == word);
             if has("--list") { return if !has("--ignored") { println!("case one: test") }; }
             assert!(has("case one") && misfire_points::guard!("own-harness"));
-            println!("test result: ok. 1 passed; 0 failed");
+            assert!(!has("--test-threads=1"), "an unknown flag");
         }"#,
     );
     project.write(

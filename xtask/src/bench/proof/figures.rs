@@ -14,8 +14,8 @@ pub struct Figures {
 pub struct Row {
     pub name: String,
     pub ours: Timed,
-    pub gamma: Timed,
-    pub mutants: Timed,
+    pub gamma: Option<Timed>,
+    pub mutants: Option<Timed>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,10 @@ impl Figures {
             mutants,
         } = row;
         let each = |timed: Timed| format!("{} ({})", millis(timed.each()), timed.mutants);
-        let lead = |peer: Timed, target: Option<f64>| {
+        let lead = |peer: Option<Timed>, target: Option<f64>| {
+            let Some(peer) = peer else {
+                return String::new();
+            };
             let times = peer.each().div_duration_f64(ours.each());
             match target {
                 Some(target) if times < target => format!("{}× (misses {target}×)", rounded(times)),
@@ -45,12 +48,12 @@ impl Figures {
         let cells = [
             name,
             each(ours),
-            each(gamma),
-            each(mutants),
+            gamma.map_or("not measured".into(), each),
+            mutants.map_or("not measured".into(), each),
             lead(gamma, over_gamma),
             lead(mutants, over_mutants),
         ];
-        self.comparisons.push(cells.join(" | "));
+        add(&mut self.comparisons, cells.join(" | "));
     }
 
     pub fn check(&mut self, measure: String, value: f64, bound: Bound, unit: &str) {
@@ -59,9 +62,10 @@ impl Figures {
             Bound::AtMost(most) => ("at most", most, value <= most),
         };
         let (value, is_met) = (rounded(value), if is_met { "yes" } else { "no" });
-        self.checks.push(format!(
-            "{measure} | {value}{unit} | {words} {target}{unit} | {is_met}"
-        ));
+        add(
+            &mut self.checks,
+            format!("{measure} | {value}{unit} | {words} {target}{unit} | {is_met}"),
+        );
     }
 }
 
@@ -84,6 +88,12 @@ impl fmt::Display for Figures {
         }
         Ok(())
     }
+}
+
+/// Shows the row at once, too, since the whole takes minutes.
+fn add(rows: &mut Vec<String>, row: String) {
+    eprintln!("{row}");
+    rows.push(row);
 }
 
 /// To about three digits.

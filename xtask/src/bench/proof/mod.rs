@@ -11,11 +11,14 @@ use self::sample::{Sample, Shape};
 use self::tools::{Gamma, Misfire, Mutants, Scope, Timed};
 use crate::task::{self, Result};
 
-const PARTS: [&str; 7] = ["10", "100", "1000", "cases", "deadlock", "rerun", "point"];
+const PARTS: [&str; 7] = ["rerun", "point", "deadlock", "10", "100", "1000", "cases"];
 
-/// Takes the names of some [`PARTS`], or any other number of guards.
+/// Takes the names of some [`PARTS`] or any other number of guards, and `--no-peers`.
 pub fn run(args: &[String]) -> Result {
-    let mut parts: Vec<&str> = args.iter().map(String::as_str).collect();
+    let (alone, mut parts): (Vec<_>, Vec<_>) = args
+        .iter()
+        .map(String::as_str)
+        .partition(|arg| *arg == "--no-peers");
     if parts.is_empty() {
         parts = PARTS.into();
     }
@@ -33,9 +36,10 @@ pub fn run(args: &[String]) -> Result {
     let mut bench = Bench {
         misfire: Misfire::build()?,
         figures: Figures::default(),
+        has_peers: alone.is_empty(),
+        failures: 0,
         hundred: None,
     };
-    let mut failed = Vec::new();
     for part in parts {
         let started = std::time::Instant::now();
         let result = match (size(part), part) {
@@ -45,33 +49,42 @@ pub fn run(args: &[String]) -> Result {
             (_, "rerun") => floors::rerun(&bench.misfire, &mut bench.figures),
             _ => floors::point(&mut bench.figures),
         };
-        eprintln!("{part}: {:.0?}", started.elapsed());
-        if let Err(error) = result {
-            eprintln!("error: {error}");
-            failed.push(part);
-        }
+        bench.survive(result);
+        eprintln!("the part {part} took {:.0?}", started.elapsed());
     }
     print!("{}", bench.figures);
-    match failed.is_empty() {
-        true => Ok(()),
-        false => Err(format!("could not measure {}", failed.join(", ")).into()),
+    match bench.failures {
+        0 => Ok(()),
+        failures => Err(format!("{failures} of the measurements failed").into()),
     }
 }
 
 struct Bench {
     misfire: Misfire,
     figures: Figures,
+    has_peers: bool,
+    failures: u32,
     /// The run on 100 guards, which that on 1,000 is set against.
     hundred: Option<Timed>,
 }
 
 impl Bench {
+    /// One measurement that fails does not cost the others.
+    fn survive<T>(&mut self, result: Result<T>) -> Option<T> {
+        self.failures += u32::from(result.is_err());
+        result.inspect_err(|error| eprintln!("error: {error}")).ok()
+    }
+
+    fn peer(&mut self, measure: impl FnOnce() -> Result<Timed>) -> Option<Timed> {
+        let result = self.has_peers.then(measure)?;
+        self.survive(result)
+    }
+
     fn checks(&mut self, size: usize) -> Result {
-        let plain = Sample::checks(Shape::Plain, size)?;
-        let scope = Scope::WHOLE;
-        let gamma = Gamma::install()?.run(&plain, &scope, if size > 100 { 1 } else { 3 })?;
-        let mutants =
-            Mutants::install()?.some(&plain, &scope, size, if size > 100 { 2 } else { 5 })?;
+        let (plain, scope) = (Sample::checks(Shape::Plain, size)?, Scope::WHOLE);
+        let (rounds, sampled) = if size > 100 { (1, 2) } else { (3, 5) };
+        let gamma = self.peer(|| Gamma::install()?.run(&plain, &scope, rounds));
+        let mutants = self.peer(|| Mutants::install()?.some(&plain, &scope, size, sampled));
         let row = |name: &str, ours| Row {
             name: format!("{name}, {size} checks"),
             ours,
@@ -85,22 +98,7 @@ impl Bench {
             .compare(row("`guard!`", ours), Some(4.0), Some(100.0));
         match (size, self.hundred) {
             (100, _) => self.hundred = Some(ours),
-            (1000, Some(hundred)) => {
-                let measure = format!(
-                    "1,000 guards ({}) against 100 ({})",
-                    millis(ours.whole),
-                    millis(hundred.whole)
-                );
-                let times = ours.whole.div_duration_f64(hundred.whole);
-                self.figures.check(measure, times, Bound::AtMost(12.0), "×");
-                let peak = self.misfire.peak_mib(&guarded)?;
-                self.figures.check(
-                    "The runner's memory, 1,000 guards".into(),
-                    peak,
-                    Bound::AtMost(100.0),
-                    " MiB",
-                );
-            }
+            (1000, Some(hundred)) => self.scale(&guarded, ours, hundred)?,
             _ => {}
         }
 
@@ -111,6 +109,28 @@ impl Bench {
         Ok(())
     }
 
+    fn scale(&mut self, sample: &Sample, thousand: Timed, hundred: Timed) -> Result {
+        let [large, small] = [thousand.whole, hundred.whole];
+        let measure = format!(
+            "1,000 guards ({}) against 100 ({})",
+            millis(large),
+            millis(small)
+        );
+        self.figures.check(
+            measure,
+            large.div_duration_f64(small),
+            Bound::AtMost(12.0),
+            "×",
+        );
+        let (measure, peak) = (
+            "The runner's memory, 1,000 guards",
+            self.misfire.peak_mib(sample)?,
+        );
+        self.figures
+            .check(measure.into(), peak, Bound::AtMost(100.0), " MiB");
+        Ok(())
+    }
+
     fn cases(&mut self) -> Result {
         let (sample, scope) = (cases::copy()?, cases::SCOPE);
         let ours = self
@@ -118,8 +138,8 @@ impl Bench {
             .prove(&sample, &["--package", cases::PACKAGE], 1)?;
         let row = Row {
             name: "`guard!`, the reference cases".into(),
-            gamma: Gamma::install()?.run(&sample, &scope, 1)?,
-            mutants: Mutants::install()?.some(&sample, &scope, ours.mutants, 2)?,
+            gamma: self.peer(|| Gamma::install()?.run(&sample, &scope, 1)),
+            mutants: self.peer(|| Mutants::install()?.some(&sample, &scope, ours.mutants, 2)),
             ours,
         };
         self.figures.compare(row, Some(4.0), Some(100.0));
@@ -133,8 +153,8 @@ impl Bench {
             ours: self
                 .misfire
                 .prove(&Sample::deadlock(Shape::Guarded)?, &[], 5)?,
-            gamma: Gamma::install()?.run(&plain, &Scope::WHOLE, 1)?,
-            mutants: Mutants::install()?.all(&plain)?,
+            gamma: self.peer(|| Gamma::install()?.run(&plain, &Scope::WHOLE, 1)),
+            mutants: self.peer(|| Mutants::install()?.all(&plain)),
         };
         self.figures.compare(row, None, Some(100.0));
         Ok(())

@@ -157,7 +157,11 @@ impl Mutants {
         wanted: usize,
     ) -> Result<Timed> {
         let shard = format!("0/{}", total.div_ceil(wanted));
-        self.run(sample, scope, &["--shard", &shard, "--baseline", "skip"])
+        self.run(
+            sample,
+            scope,
+            &["--shard", &shard, "--baseline", "skip", "--timeout", "60"],
+        )
     }
 
     pub fn all(&self, sample: &Sample) -> Result<Timed> {
