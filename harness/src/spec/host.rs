@@ -57,7 +57,7 @@ pub(super) fn judge(spec: &Spec) {
     let panicked = spec.apply_should_panic(&mut verdict.trial.ending.failure);
     let Some(failure) = &verdict.trial.ending.failure else {
         trace::append(&["spec", "pass", ""]);
-        return panicked.map_or((), |message| fail(message));
+        return panicked.map_or((), fail);
     };
     trace::append(&["spec", failure.how.word(), &failure.message]);
     eprint!("{}", spec.report(spec.name, failure, &verdict, None));
