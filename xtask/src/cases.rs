@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::load;
 use crate::task::{self, Result};
 
 const PACKAGE: &str = "misfire-tests";
@@ -114,18 +112,7 @@ impl Specs {
 
     /// Runs a test `runs` times, `jobs` at once, with the guards in `revert` reverted.
     pub fn repeat(&self, test: &str, revert: &str, runs: usize, jobs: usize) -> Result<Vec<Ran>> {
-        let (begun, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        thread::scope(|scope| {
-            for _ in 0..jobs.min(runs) {
-                scope.spawn(|| {
-                    while begun.fetch_add(1, Ordering::Relaxed) < runs {
-                        let ran = self.run(test, revert);
-                        done.lock().expect("no holder panics").push(ran);
-                    }
-                });
-            }
-        });
-        done.into_inner()?.into_iter().collect()
+        load::repeat(runs, jobs, || self.run(test, revert))
     }
 
     fn run(&self, test: &str, revert: &str) -> Result<Ran> {
@@ -156,8 +143,4 @@ impl Specs {
             .env("RUST_BACKTRACE", "0");
         command
     }
-}
-
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
 }

@@ -4,6 +4,7 @@ mod bench;
 mod cases;
 mod clients;
 mod gauntlet;
+mod load;
 mod safeguards;
 mod sample;
 mod soak;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use misfire_process::Backend;
 
-use crate::cases::{Guard, Ran, Specs, cores};
+use crate::cases::{Guard, Ran, Specs};
+use crate::load::cores;
 use crate::task::{Result, usage};
 
 const SPEC_RUNS: usize = 50;

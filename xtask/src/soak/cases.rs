@@ -3,13 +3,13 @@
 //! A reverted run counts only if it fails for the reason that the spec gives. An intact run also
 //! compares the spec's timeline with its snapshot.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use misfire_process::Backend;
 
-use crate::cases::{Guard, Specs, cores};
+use crate::cases::{Guard, Specs};
+use crate::load::{beside_spinners, cores};
 use crate::task::{Result, usage};
 
 const USAGE: &str = "\
@@ -124,7 +124,7 @@ struct Round<'a> {
 impl Round<'_> {
     fn guards(&self, guards: &[Guard]) -> Result<usize> {
         let (mut wrong, runs) = (0, self.runs);
-        let mut intact = std::collections::HashMap::new();
+        let mut intact = HashMap::new();
         println!("| Guard | Fails reverted | Fails intact |\n|---|--:|--:|");
         for guard in guards {
             let missed = self.failures(&guard.claim())?;
@@ -167,27 +167,4 @@ impl Round<'_> {
             .for_each(|ran| eprintln!("{}", ran.output));
         Ok(failed.len())
     }
-}
-
-fn beside_spinners<T>(spinners: usize, work: impl FnOnce() -> T) -> T {
-    /// Also set by a panic, which would otherwise wait for the spinners for ever.
-    struct Over<'a>(&'a AtomicBool);
-    impl Drop for Over<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-
-    let over = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let _over = Over(&over);
-        for _ in 0..spinners {
-            scope.spawn(|| {
-                while !over.load(Ordering::Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
-        }
-        work()
-    })
 }

@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::{hint, thread};
 
 use serde_json::Value;
 
 use crate::clients::Client::{self, NodeMcp, PythonMcp, TokioOutput};
+use crate::load::{self, cores};
 use crate::task::{self, Result, usage};
 
 const DEFAULT_RUNS: usize = 20;
@@ -122,26 +121,5 @@ fn see(misfire: &Path, plan: &str, command: &[OsString]) -> Result<(Seen, Value)
 
 /// Does `work` so many times, two at once for each core, beside a spinning thread for each core.
 fn under_load<T: Send>(times: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let (taken, over) = (AtomicUsize::new(0), AtomicBool::new(false));
-    let spin = || {
-        while !over.load(Ordering::Relaxed) {
-            hint::spin_loop();
-        }
-    };
-    let share = || -> Vec<_> {
-        let next = || (taken.fetch_add(1, Ordering::Relaxed) < times).then(&work);
-        std::iter::from_fn(next).collect()
-    };
-    thread::scope(|scope| {
-        (0..cores).for_each(|_| drop(scope.spawn(spin)));
-        let workers: Vec<_> = (0..2 * cores).map(|_| scope.spawn(share)).collect();
-        let shares: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
-        over.store(true, Ordering::Relaxed);
-        let or_panicked = |_| vec![Err("a worker panicked".into())];
-        shares
-            .into_iter()
-            .flat_map(|share| share.unwrap_or_else(or_panicked))
-            .collect()
-    })
+    load::beside_spinners(cores(), || load::repeat(times, 2 * cores(), work))
 }

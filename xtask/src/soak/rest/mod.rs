@@ -6,12 +6,13 @@
 mod routes;
 
 use std::os::unix::process::parent_id;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use misfire_process::{Backend, End, Launch, Limits, Look, Watch};
 
+use crate::load::{beside_spinners, cores};
 use crate::task::{Result, usage};
 use routes::{ROUTES, Route};
 
@@ -31,7 +32,7 @@ pub fn run(args: &[String]) -> Result {
             ))
         })
     };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let cores = cores();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => soak(DEFAULT_TRIES, cores),
         ["--no-load"] => soak(DEFAULT_TRIES, 0),
@@ -61,27 +62,19 @@ struct Tally {
 fn soak(tries: u64, spinners: usize) -> Result {
     Backend::current().require_rest()?;
     let started = Instant::now();
-    let over = AtomicBool::new(false);
-    let tallies: Vec<_> = thread::scope(|scope| {
-        for _ in 0..spinners {
-            scope.spawn(|| {
-                while !over.load(Ordering::Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
-        }
-        let shares: u64 = ROUTES.iter().map(|route| route.share).sum();
-        let start = |route: &'static Route| {
-            scope.spawn(move || launch_route(route, (tries * route.share).div_ceil(shares)))
-        };
-        let runs: Vec<_> = ROUTES.iter().map(start).collect();
-        let tallies = runs
-            .into_iter()
-            .map(|run| run.join().unwrap_or_else(|_| Err("it panicked".into())))
-            .collect();
-        over.store(true, Ordering::Relaxed);
-        tallies
-    });
+    let run_routes = || {
+        thread::scope(|scope| {
+            let shares: u64 = ROUTES.iter().map(|route| route.share).sum();
+            let start = |route: &'static Route| {
+                scope.spawn(move || launch_route(route, (tries * route.share).div_ceil(shares)))
+            };
+            let runs: Vec<_> = ROUTES.iter().map(start).collect();
+            runs.into_iter()
+                .map(|run| run.join().unwrap_or_else(|_| Err("it panicked".into())))
+                .collect()
+        })
+    };
+    let tallies: Vec<_> = beside_spinners(spinners, run_routes);
 
     let row = |name: &str, tally: Tally| {
         println!(

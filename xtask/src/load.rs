@@ -1,0 +1,55 @@
+//! Keeping the cores busy.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+
+use crate::task::Result;
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Does `work` so many times, `jobs` at once.
+pub fn repeat<T: Send>(
+    times: usize,
+    jobs: usize,
+    work: impl Fn() -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let taken = AtomicUsize::new(0);
+    let share = || -> Vec<_> {
+        let next = || (taken.fetch_add(1, Ordering::Relaxed) < times).then(&work);
+        std::iter::from_fn(next).collect()
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..jobs.min(times)).map(|_| scope.spawn(share)).collect();
+        let or_panicked = |_| vec![Err("a worker panicked".into())];
+        let shares = workers.into_iter().map(|worker| worker.join());
+        shares
+            .flat_map(|share| share.unwrap_or_else(or_panicked))
+            .collect()
+    })
+}
+
+/// Does `work` beside this many threads that only spin.
+pub fn beside_spinners<T>(spinners: usize, work: impl FnOnce() -> T) -> T {
+    /// Also set by a panic, which would otherwise wait for the spinners for ever.
+    struct Over<'a>(&'a AtomicBool);
+    impl Drop for Over<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    let over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let _over = Over(&over);
+        for _ in 0..spinners {
+            scope.spawn(|| {
+                while !over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
+        }
+        work()
+    })
+}
