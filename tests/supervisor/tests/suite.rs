@@ -13,13 +13,16 @@ const CARELESS: &str = r#""$0" </dev/null; true"#;
 const POLICY: &str = "[gauntlet.skip]\ncrash = 'policy'\n\
                       [gauntlet.expect-fail]\nearly-exit = 'known'\nbad-utf8 = 'mended since'\n";
 
+/// Takes the folder of a project.
+type Check = fn(&Path);
+
 fn main() {
     if let Ok(script) = std::env::var(DRIVER) {
         let gauntlet = Gauntlet::new().scenarios("scenarios");
         let gauntlet = gauntlet.fails_without("banner", "no-such-guard");
         gauntlet.run_command(["sh", "-c", &script, "{}"]);
     }
-    let checks: [(&str, fn(&Path)); 5] = [
+    let checks: [(&str, Check); 5] = [
         ("lists_the_same_names_in_every_process", lists),
         ("a_failure_fails_the_process", fails),
         ("what_proves_nothing_fails", proves_nothing),
