@@ -8,6 +8,7 @@ mod attempt;
 mod configured;
 mod describe;
 mod doctests;
+mod gist;
 mod join;
 mod lab;
 mod layout;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::doctests::Doctest;
+use super::gist::gist;
 use super::layout::{Kind, Layout};
 use crate::command::plan::Revert;
 use crate::digest::digest;
@@ -384,10 +385,4 @@ impl Plan {
 
 pub fn is_rust(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "rs")
-}
-
-/// Equal for `if true { flush(); }` and `flush();`, however they are laid out.
-fn gist(code: &str) -> String {
-    code.replace(|c: char| c.is_whitespace() || c == '{' || c == '}', "")
-        .replace("iftrue", "")
 }
