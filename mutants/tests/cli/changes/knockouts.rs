@@ -79,6 +79,12 @@ fn each_kind_of_safeguard_in_a_named_file_in_one_build() {
     );
     assert_eq!(calls, ["metadata", "test"]);
 
+    let functions = ["close", "alone", "finish", "drop"].map(|name| ["--function", name]);
+    let apart = project.prove(&[&["--separate-builds"], functions.as_flattened()].concat());
+    let mut switched = ran.verdicts("guards");
+    switched.retain(|verdict| !verdict.contains(":timeout"));
+    assert_eq!(apart.verdicts("guards"), switched);
+
     let ran = project
         .prove(&["--function", "Pool::drop", "--strict"])
         .exits(0);
