@@ -4,7 +4,7 @@ import asyncio
 import importlib.util
 import sys
 
-# The package's own `__init__` imports its web server too, which nearly doubles each of hundreds of runs.
+# The package's own `__init__` imports its web server too, which nearly doubles the time of a run.
 if package := importlib.util.find_spec("mcp"):
     sys.modules["mcp"] = importlib.util.module_from_spec(package)
 
