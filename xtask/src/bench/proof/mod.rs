@@ -93,7 +93,7 @@ impl Bench {
         };
 
         let guarded = Sample::checks(Shape::Guarded, size)?;
-        let ours = self.misfire.prove(&guarded, &[], 5)?;
+        let ours = self.misfire.prove(&guarded, &[], rounds + 2)?;
         self.figures
             .compare(row("`guard!`", ours), Some(4.0), Some(100.0));
         match (size, self.hundred) {
@@ -103,7 +103,7 @@ impl Bench {
         }
 
         let changed = Sample::checks(Shape::Changed, size)?;
-        let ours = self.misfire.prove(&changed, &["--base", "HEAD"], 3)?;
+        let ours = self.misfire.prove(&changed, &["--base", "HEAD"], rounds)?;
         self.figures
             .compare(row("`--base`", ours), Some(1.0), Some(20.0));
         Ok(())
