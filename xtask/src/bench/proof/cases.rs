@@ -10,12 +10,14 @@ use super::tools::{self, Scope};
 use crate::task::{self, Result};
 
 pub const PACKAGE: &str = "misfire-tests";
+/// The tests that compare the cookbook with the source, which the copy changes.
+pub const QUOTES: &str = "cookbook::";
 const SWITCHES: &str = "tests/src/switches.rs";
 
 pub const SCOPE: Scope = Scope {
     flags: &["--package", PACKAGE, "--file", SWITCHES],
-    // These revert a guard themselves, which is misfire's work and not the peers'.
-    test_args: &["--skip", "fails_without"],
+    // Claims revert a guard themselves, which is misfire's work and not the peers'.
+    test_args: &["--skip", "fails_without", "--skip", QUOTES],
 };
 
 pub fn copy() -> Result<Sample> {

@@ -133,9 +133,11 @@ impl Bench {
 
     fn cases(&mut self) -> Result {
         let (sample, scope) = (cases::copy()?, cases::SCOPE);
-        let ours = self
-            .misfire
-            .prove(&sample, &["--package", cases::PACKAGE], 1)?;
+        let ours = self.misfire.prove(
+            &sample,
+            &["--package", cases::PACKAGE, "--skip", cases::QUOTES],
+            1,
+        )?;
         let row = Row {
             name: "`guard!`, the reference cases".into(),
             gamma: self.peer(|| Gamma::install()?.run(&sample, &scope, 1)),
