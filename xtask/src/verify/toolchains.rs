@@ -66,7 +66,13 @@ fn check(mut cargo: Command, name: &str, args: &[&str]) -> Result {
         .current_dir(task::root())
         .env_remove("RUSTUP_TOOLCHAIN");
     cargo.envs([("RUSTFLAGS", "-D warnings"), ("CARGO_INCREMENTAL", "0")]);
-    cargo.args(["check", "--quiet", "--locked", "--target-dir"]);
+    cargo.args([
+        "check",
+        "--quiet",
+        "--keep-going",
+        "--locked",
+        "--target-dir",
+    ]);
     task::execute(cargo.arg(folder().join(name)).args(args))?;
     println!("ok: cargo check {}", args.join(" "));
     Ok(())

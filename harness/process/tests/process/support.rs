@@ -1,6 +1,6 @@
 //! Running shell scripts, and parts of this test binary, as programs.
 
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
