@@ -2,13 +2,11 @@
 
 use std::process::Command;
 
-use crate::support::{Project, Ran, sees_rest};
+use crate::support::{Project, Ran};
 
+#[misfire_macros::needs_rest]
 #[test]
 fn names_the_spec_that_cannot_fail_and_the_guard_that_no_spec_covers() {
-    if !sees_rest() {
-        return;
-    }
     let prove = |flags: &[&str]| {
         let mut misfire = Command::new(env!("CARGO_BIN_EXE_misfire"));
         misfire.args(["prove", "--package", "misfire-sample", "--runs", "3"]);

@@ -211,11 +211,9 @@ fn a_command_that_fails_intact_is_no_evidence() {
     assert_eq!(ran.guard("change")["verdict"], "inconclusive");
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn the_memory_cap_stops_a_runaway_and_says_so() {
-    if !cfg!(target_os = "linux") || std::env::var_os("MISFIRE_BACKEND").is_some() {
-        return;
-    }
     let project = Project::empty();
     project
         .write(

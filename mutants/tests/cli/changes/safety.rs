@@ -205,11 +205,9 @@ fn two_runs_at_once_do_not_collide_and_neither_a_leak_nor_sigkill_leaves_anythin
     finish(start(&project));
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn the_memory_cap_stops_a_runaway_revert() {
-    if !sees_rest() {
-        return;
-    }
     let project = changed(
         "pub fn size() -> usize { 256 << 20 }\n",
         "pub fn size() -> usize { 1 }\n#[test] fn t() {

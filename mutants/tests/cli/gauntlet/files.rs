@@ -1,7 +1,7 @@
 //! What users write: options, scenario files and `misfire.toml`. And the reports.
 
 use super::{MANUAL, PLAIN, assert_ruling, gauntlet, ruling, shell};
-use crate::support::{Project, sees_rest};
+use crate::support::Project;
 
 /// Fails `early-exit` and `crash`.
 const CARELESS: &str = r#""$0" </dev/null; true"#;
@@ -44,11 +44,9 @@ fn only_leaves_the_rest_out_and_skip_lists_them() {
     shell(&project, "--only crash --skip crash", CARELESS).exits(3);
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn the_manuals_driver_and_policy_work_as_it_says() {
-    if !sees_rest() {
-        return;
-    }
     let project = Project::empty();
     project
         .write("driver.py", example("driver.py"))

@@ -101,11 +101,9 @@ fn an_error_counts_by_its_exit_code_or_by_its_words() {
     assert_ruling(&ran, "early-exit", "fail: the driver exited 0");
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn a_buffer_with_no_limit_fails_and_a_slow_one_is_cut_short() {
-    if !sees_rest() {
-        return;
-    }
     let keeps_all = "fail: the driver keeps all that the child writes";
     let ran = python("--only endless-line", "plain unbounded").exits(1);
     assert_ruling(&ran, "endless-line", keeps_all);
@@ -118,22 +116,18 @@ fn a_buffer_with_no_limit_fails_and_a_slow_one_is_cut_short() {
     assert_ruling(&ran, "endless-line", keeps_all);
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn only_the_childs_processes_are_leaks() {
-    if !sees_rest() {
-        return;
-    }
     let ran = only("behaves,ignores-eof", r#"sleep 600 & "$0" </dev/null &"#).exits(1);
     assert_ruling(&ran, "behaves", "pass");
     let expected = "fail: the driver ended, and left child#1 running";
     assert_eq!(ruling(&ran, "ignores-eof"), expected);
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn a_failure_gives_its_reason_its_evidence_and_a_line_that_repeats_it() {
-    if !sees_rest() {
-        return;
-    }
     let project = Project::empty();
     let script = r#"said=$("$0" </dev/null); exit $?"#;
     let ran = shell(&project, "--only pipe-holder", script)

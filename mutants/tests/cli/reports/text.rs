@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     FORMATS, document, guard, merged, named, report, runs, table, text_of, write_all, xml,
 };
-use crate::support::{Project, sees_rest};
+use crate::support::Project;
 
 /// Means something to each format, and to a terminal.
 const MARKUP: &str = "<img src=x onerror=\"a()\"> ]]> &amp; | [a](b) *c* `d` @e 100%0A, ::f \\";
@@ -121,11 +121,9 @@ fn text_stays_text_from_a_real_command() {
     assert!(report(&project, "html").contains("\\\u{fffd}\u{fffd}\\u{1b}[2J"));
 }
 
+#[misfire_macros::needs_rest]
 #[test]
 fn text_stays_text_from_the_gauntlet() {
-    if !sees_rest() {
-        return;
-    }
     let project = Project::empty();
     project.write(
         "words",
