@@ -22,11 +22,7 @@ impl Folder {
         let device = |path: &Path| path.metadata().map(|file| file.dev()).ok();
         let suits = sys::allows_programs(&temporary)
             && !(spare_copies && device(&temporary) != device(&program));
-        let make = |parent: &Path| {
-            tempfile::Builder::new()
-                .prefix("misfire-")
-                .tempdir_in(parent)
-        };
+        let make = |parent: &Path| sys::make_folder(&parent.join("misfire-XXXXXX"));
         let beside_program = program
             .parent()
             .filter(|_| !suits)
@@ -35,7 +31,7 @@ impl Folder {
             let why = format!("cannot make a scratch folder ({error}): set TMPDIR to a folder that can be written");
             io::Error::new(error.kind(), why)
         })?;
-        Ok(Self(folder.keep()))
+        Ok(Self(folder))
     }
 
     pub fn at(path: impl Into<PathBuf>) -> Self {

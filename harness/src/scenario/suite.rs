@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use misfire_points::armed::trace;
 
 use super::{
@@ -185,7 +185,7 @@ impl Gauntlet {
             }
             let is_skipped = shared.policy.skips(&scenario.name).is_some();
             let shared = Arc::clone(&shared);
-            let test = Trial::test(name, move || shared.test_claim(&scenario, &claim));
+            let test = Trial::ignorable_test(name, move || shared.test_claim(&scenario, &claim));
             tests.push(test.with_ignored_flag(is_skipped));
         }
         Ok(tests)
@@ -204,7 +204,7 @@ impl Shared {
         }
     }
 
-    fn test_claim(&self, scenario: &Scenario, claim: &Claim) -> Result<(), Failed> {
+    fn test_claim(&self, scenario: &Scenario, claim: &Claim) -> Result<Completion, Failed> {
         let Claim { guard, saying, .. } = claim;
         let course = Course {
             revert: Some(guard.clone()),
@@ -214,7 +214,14 @@ impl Shared {
         let (word, objection) = match ruling.verdict {
             Verdict::Fail if ruling.why.contains(saying) => {
                 trace::append(&["claim", guard, "holds", &ruling.why]);
-                return Ok(());
+                return Ok(Completion::Completed);
+            }
+            // The portable back end cannot judge a leak.
+            Verdict::Inconclusive
+                if misfire_process::Backend::current().require_rest().is_err() =>
+            {
+                trace::append(&["claim", guard, "inconclusive", &ruling.why]);
+                return Ok(Completion::ignored_with(&ruling.why));
             }
             Verdict::Fail => ("false", format!("it was to fail saying {saying:?}")),
             Verdict::Pass => ("false", "it was to fail: is that guard reached?".to_owned()),

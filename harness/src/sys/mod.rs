@@ -2,14 +2,14 @@
 
 mod memory;
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use misfire_process::Stream;
@@ -29,6 +29,19 @@ static TAKE_OVER_IF_FIXTURE: extern "C" fn() = {
     }
     take_over
 };
+
+/// Makes a private folder with a new name, in which the last six `X` of `template` are replaced.
+///
+/// The crate `tempfile` would add five more to every user's build.
+pub fn make_folder(template: &Path) -> io::Result<PathBuf> {
+    let mut path = CString::new(template.as_os_str().as_encoded_bytes())?.into_bytes_with_nul();
+    // SAFETY: the path ends in a NUL, and the call only changes bytes before that.
+    if unsafe { libc::mkdtemp(path.as_mut_ptr().cast()) }.is_null() {
+        return Err(io::Error::last_os_error());
+    }
+    path.pop();
+    Ok(OsString::from_vec(path).into())
+}
 
 /// Removes a variable. Only for the start of a spec's body.
 pub fn forget_variable(name: &str) {
