@@ -3,7 +3,7 @@
 /// The second argument is a key that specs and plans can match: anything that implements
 /// `Display`, or a path. It is borrowed, and evaluated only when someone asked for this point.
 ///
-/// In async code use [`point_async!`], which holds the task and lets its thread run on.
+/// In async code use [`point_async!`](crate::point_async), which holds the task and lets its thread run on.
 ///
 /// ```
 /// # use misfire_points::point;

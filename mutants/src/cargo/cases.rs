@@ -49,20 +49,6 @@ pub struct TestCase {
     pub claims: Vec<String>,
 }
 
-/// The tests of `binaries` that `filter` admits. Generated `fails_without` tests are not among them.
-pub fn list_tests(
-    runner: &Runner,
-    binaries: &[Arc<TestBinary>],
-    filter: &TestFilter,
-) -> Result<Vec<TestCase>> {
-    let lists = runner.map("Listing", binaries, |binary| binary.list(runner))?;
-    let cases = binaries
-        .iter()
-        .zip(&lists)
-        .flat_map(|(binary, list)| TestCase::all(binary, list));
-    Ok(cases.filter(|case| case.is_selected(filter)).collect())
-}
-
 impl TestBinary {
     pub fn list(&self, runner: &Runner) -> Result<Vec<Listed>> {
         let ask = |more: &[&str]| {

@@ -9,8 +9,8 @@ mod inputs;
 mod stamp;
 mod workspace;
 
-pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Span, Unit};
-pub use cases::{Listed, TestBinary, TestCase, list_tests};
+pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Unit};
+pub use cases::{Listed, TestBinary, TestCase};
 pub use in_place::{Products, build_in_place};
 pub use inputs::{is_local, variables_read};
 pub use stamp::{Outside, Stamp};

@@ -98,16 +98,6 @@ impl Workspace {
         self.selected.iter().map(|index| &self.packages[*index])
     }
 
-    /// The member whose folder most closely holds `file`, which is absolute or from the root.
-    pub fn owner(&self, file: &Path) -> Option<&Package> {
-        let file = self.root.join(file);
-        let holders = self
-            .packages
-            .iter()
-            .filter(|package| file.starts_with(folder(package)));
-        holders.max_by_key(|package| folder(package).components().count())
-    }
-
     /// False only if nothing in the workspace depends on the package `name`, however indirectly.
     pub fn may_use(&self, name: &str) -> bool {
         let direct = self

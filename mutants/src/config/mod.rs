@@ -14,11 +14,9 @@ use toml::Spanned;
 
 use crate::error::Result;
 use crate::scratch;
-pub use guard::{FileGuard, Rewrite};
+pub use guard::FileGuard;
 pub use pattern::Pattern;
 pub use source::{Source, decode};
-
-pub const FILE_NAME: &str = "misfire.toml";
 
 /// The newest `format` that this version reads.
 const FORMAT: i64 = 1;

@@ -9,9 +9,9 @@ const PATCHED: &str = "[[guard]]\nname = 'g'\npatch = 'g.patch'\n";
 
 /// The reverted text of each file of the first guard, or the error.
 fn reverted(sample: &Sample, config: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
-    fs::write(sample.root.join(FILE_NAME), config).unwrap();
+    fs::write(sample.root.join("misfire.toml"), config).unwrap();
     let guards = Config::find(&sample.root).and_then(|config| config.guards());
-    let text = |rewrite: &Rewrite| {
+    let text = |rewrite: &guard::Rewrite| {
         String::from_utf8(rewrite.reverted.clone().unwrap_or("gone".into())).unwrap()
     };
     Ok(guards.map_err(|error| error.to_string())?[0]

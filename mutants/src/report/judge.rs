@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use misfire_points::guard;
 
-use super::{
-    Claim, ClaimVerdict, Guard, GuardVerdict, Report, Source, Tally, Test, TestId, TestVerdict,
-};
+use super::{ClaimVerdict, GuardVerdict, Report, Source, Tally, Test, TestId, TestVerdict};
 use crate::error::Exit;
 
 /// The verdict of a guard, from the intact and the reverted runs of each test that ran under it.
@@ -49,9 +47,9 @@ pub fn test(intact: &Tally, reverted: &[&Tally]) -> TestVerdict {
 /// Something that makes the exit code 1.
 #[derive(Clone, Copy, Debug)]
 pub enum Finding<'a> {
-    Guard(&'a Guard),
+    Guard,
     /// One that is false, or that its spec cannot vouch for.
-    Claim(&'a Claim),
+    Claim,
     AddedTest(&'a Test),
 }
 
@@ -159,8 +157,8 @@ impl Report {
             .iter()
             .filter(|test| change_was_tried && test.added && test.verdict != TestVerdict::CanFail);
         guards
-            .map(Finding::Guard)
-            .chain(claims.map(Finding::Claim))
+            .map(|_| Finding::Guard)
+            .chain(claims.map(|_| Finding::Claim))
             .chain(tests.map(Finding::AddedTest))
             .collect()
     }
@@ -224,6 +222,7 @@ fn absorb(kept: &mut Test, other: &Test) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::model::Guard;
 
     fn tally((failed, inconclusive): (u32, u32)) -> Tally {
         Tally {

@@ -9,7 +9,7 @@ mod rooms;
 mod trace;
 mod trial;
 
-pub use execute::{Captured, Tool};
+pub use execute::Tool;
 pub use progress::Progress;
 pub use reading::Ending;
 pub use repeat::Series;
@@ -41,10 +41,6 @@ impl Runner {
             rooms: Default::default(),
             cancel: Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?,
         })
-    }
-
-    pub fn jobs(&self) -> usize {
-        self.jobs
     }
 
     /// For long work of our own: an error once the user has interrupted.

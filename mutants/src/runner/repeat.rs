@@ -5,7 +5,7 @@ use std::thread::{self, Scope};
 use std::time::Duration;
 
 use super::queue::{Next, Queue};
-use super::{Progress, Run, Runner, Runs, Trial};
+use super::{Progress, Run, Runner, Trial};
 use crate::error::{Error, Result};
 use crate::report::{How, RunResult};
 
@@ -22,14 +22,6 @@ pub struct Series<'a> {
 }
 
 impl Runner {
-    /// Runs every trial `runs` times, and sums each one's runs.
-    pub fn repeat(&self, label: &str, trials: &[Trial], runs: u32) -> Result<Vec<Runs>> {
-        let mut sums = vec![Runs::default(); trials.len()];
-        let trials: Vec<_> = trials.iter().map(|trial| (trial, runs)).collect();
-        self.repeat_each(label, &trials, |index, run| sums[index].record(run))?;
-        Ok(sums)
-    }
-
     /// Runs each trial its own number of times, and hands each run to `record` with the trial's index.
     pub fn repeat_each(
         &self,

@@ -89,12 +89,6 @@ impl Trial {
         self
     }
 
-    /// Sets `MISFIRE_REVERT`.
-    pub fn reverting(mut self, guard: impl Into<String>) -> Self {
-        self.revert = Some(guard.into());
-        self
-    }
-
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -157,12 +151,5 @@ impl Runs {
             self.peak_memory = self.peak_memory.max(run.peak_memory);
             self.slowest = self.slowest.max(run.elapsed);
         }
-    }
-
-    pub fn add(&mut self, later: Self) {
-        self.tally.add(later.tally);
-        self.reached.extend(later.reached);
-        self.slowest = self.slowest.max(later.slowest);
-        self.peak_memory = self.peak_memory.max(later.peak_memory);
     }
 }

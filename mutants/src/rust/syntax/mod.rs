@@ -10,7 +10,6 @@ mod tree;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-pub use attributes::Attributes;
 pub use bodies::macro_name;
 pub use editions::parse;
 pub use tokens::{Token, is_punct, lex, one_line};
