@@ -14,7 +14,6 @@ use misfire_process::{End, Event, Launch, Process, Tail, Tree, Watch};
 pub use crate::director::Leak;
 use crate::director::{Director, Halt, Surroundings, Vigil};
 use crate::folder::Folder;
-use crate::sys;
 use crate::timeline::{Timeline, word};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -101,7 +100,7 @@ impl Run {
             let mut rest = word.as_ref().as_bytes();
             let is_spared = spares_scripts && rest.iter().any(u8::is_ascii_whitespace);
             let mut word = OsString::new();
-            while let Some(at) = sys::find(rest, b"{}").filter(|_| !is_spared) {
+            while let Some(at) = misfire_process::find(rest, b"{}").filter(|_| !is_spared) {
                 word.extend([OsStr::from_bytes(&rest[..at]), fixture.as_os_str()]);
                 rest = &rest[at + 2..];
             }

@@ -3,8 +3,6 @@
 use std::io;
 use std::path::Path;
 
-use crate::sys;
-
 /// One mark in an armed program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
@@ -24,7 +22,7 @@ pub fn sites(program: &Path) -> io::Result<Vec<Site>> {
     const LONGEST: usize = 8192;
     let bytes = std::fs::read(program)?;
     let (mut rest, mut sites) = (bytes.as_slice(), Vec::new());
-    while let Some(at) = sys::find(rest, MARKER) {
+    while let Some(at) = misfire_process::find(rest, MARKER) {
         rest = &rest[at + MARKER.len()..];
         sites.extend(
             rest[..rest.len().min(LONGEST)]

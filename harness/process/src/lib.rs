@@ -43,8 +43,16 @@ pub use backoff::Backoff;
 pub use cancel::Cancel;
 pub use end::{Crash, End, Status, classify, signal_name};
 pub use launch::{Launch, Stdin};
-pub use process::{Process, State, printable};
-pub use rest::{Busy, Kind, Look, Rest, SocketPeer, Wait, Watch, kernel_limits};
+pub use process::{Process, State};
+pub use rest::{Busy, Kind, Look, Rest, Wait, Watch};
 pub use run::{Hang, Limits, Outcome, run};
 pub use tail::Tail;
 pub use tree::{Event, Stream, Tree};
+
+// For misfire's other crates.
+#[doc(hidden)]
+pub use {
+    process::printable,
+    rest::{SocketPeer, kernel_limits},
+    sys::find,
+};

@@ -24,7 +24,7 @@ impl Echo {
         let pending = &mut self.pending[usize::from(stream == Stream::Stderr)];
         pending.extend(bytes);
         if stream == Stream::Stdout && !self.has_begun {
-            let Some(at) = crate::sys::find(pending, BODY_BEGINS.as_bytes()) else {
+            let Some(at) = misfire_process::find(pending, BODY_BEGINS.as_bytes()) else {
                 return;
             };
             pending.drain(..at + BODY_BEGINS.len());

@@ -183,21 +183,6 @@ fn is_quiet(descriptor: &impl AsRawFd, events: libc::c_short) -> bool {
     unsafe { libc::poll(&mut polled, 1, 0) == 0 }
 }
 
-/// Where `needle` first occurs. It is fast even when this crate is built without optimisation.
-pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let start = haystack.as_ptr();
-    // SAFETY: both pointers come with the lengths of their slices.
-    let found = unsafe {
-        libc::memmem(
-            start.cast(),
-            haystack.len(),
-            needle.as_ptr().cast(),
-            needle.len(),
-        )
-    };
-    (!found.is_null()).then(|| found as usize - start as usize)
-}
-
 /// Bounds on the CPU time that this process's other threads, ended ones included, have used.
 pub fn time_of_other_threads() -> (Duration, Duration) {
     let read = |clock| {

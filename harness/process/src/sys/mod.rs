@@ -21,7 +21,7 @@ pub(crate) use inspect::{
     socket_protocol,
 };
 pub(crate) use os::{await_exit_notices, thread_id};
-pub(crate) use search::find;
+pub use search::find;
 pub(crate) use signal::{forward_interrupts, last_interrupt};
 pub(crate) use spawn::Warden;
 pub(crate) use warden::Report;

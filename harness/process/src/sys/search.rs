@@ -1,7 +1,7 @@
 //! Searching bytes with the C library.
 
 /// Where `needle` first occurs. It is fast even in a user's test build, which is not optimised.
-pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     let start = haystack.as_ptr();
     // SAFETY: both pointers come with the lengths of their slices.
     let found = unsafe {
