@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 use std::{fs, thread};
 
 use serde_json::Value;
@@ -63,16 +62,10 @@ pub fn run(args: &[String]) -> Result {
 }
 
 fn run_round(misfire: &Path, commands: &[Vec<OsString>], round: usize) -> Result<Vec<Verdicts>> {
-    let cores = Mutex::new(());
-    let column = |client: Client, command: &Vec<OsString>| {
-        // Python's imports would starve the rest, which mostly wait for their own timeouts.
-        let _turn = matches!(client, PythonMcp(_)).then(|| cores.lock());
-        verdicts(misfire, client, command, round)
-    };
     thread::scope(|scope| {
         let libraries = LIBRARIES.into_iter().zip(commands);
         let workers: Vec<_> = libraries
-            .map(|(client, command)| scope.spawn(move || column(client, command)))
+            .map(|(client, command)| scope.spawn(move || verdicts(misfire, client, command, round)))
             .collect();
         let joined = workers.into_iter().map(|worker| worker.join());
         let or_panicked = |column: thread::Result<_>| column.unwrap_or(Err("a panic".into()));

@@ -12,6 +12,7 @@ use super::hoard::Hoard;
 use super::judge::{Case, STARVED, judge};
 use super::patience::Patience;
 use super::seen::{CHILD, Seen};
+use super::starvation::Starvation;
 use super::sys::Openings;
 use super::{CONTROL, Evidence, Protocol, Ruling, Scenario, Verdict};
 use crate::report::shell_word;
@@ -135,7 +136,9 @@ impl Course {
             launch.env("MISFIRE_REVERT", guard);
         }
         let (openings, mut patience) = (Openings::of(&child), Patience::default());
+        let mut starvation = Starvation::within(self.timeout);
         let mut minder = |director: &_, tree: &_| {
+            starvation.check(tree);
             patience.check(director, tree);
             if let Some(hoard) = &mut hoard {
                 hoard.check(director, tree);
@@ -144,6 +147,7 @@ impl Course {
         let outcome = run.execute_minded(&mut launch, self.timeout, Some(&mut minder))?;
         let seen = Seen {
             was_cut_short: hoard.is_some_and(|hoard| hoard.was_cut_short),
+            was_starved: starvation.was_seen,
             ..Seen::of(&outcome, openings.include(CHILD), self.timeout)
         };
         Ok((seen, outcome))

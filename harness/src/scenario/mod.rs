@@ -10,6 +10,7 @@ mod policy;
 mod ruling;
 mod seen;
 mod source;
+mod starvation;
 #[cfg(feature = "gauntlet")]
 mod suite;
 mod sys;

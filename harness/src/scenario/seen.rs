@@ -15,6 +15,8 @@ pub(super) struct Seen {
     pub end: End,
     pub is_deadlock: bool,
     pub timeout: Duration,
+    /// Much of that time went in waiting for a CPU.
+    pub was_starved: bool,
     pub stdout: String,
     pub stderr: String,
     /// What the child and its descendants did.
@@ -56,6 +58,7 @@ impl Seen {
             breakage: outcome.inconclusive.clone(),
             hit_memory_cap: outcome.memory_cap_hit,
             was_cut_short: false,
+            was_starved: false,
             peak_memory: outcome.peak_memory,
             written: outcome.most_written,
             events,

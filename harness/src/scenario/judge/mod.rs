@@ -66,6 +66,10 @@ pub(super) fn judge(case: &Case) -> (Verdict, String) {
     if let Some(why) = &seen.breakage {
         return (Verdict::Inconclusive, why.clone());
     }
+    if seen.end == End::Hang && !seen.is_deadlock && seen.was_starved && !seen.was_cut_short {
+        let why = "the driver spent over a third of its time waiting for a CPU, and did not end";
+        return (Verdict::Inconclusive, format!("{STARVED}: {why}"));
+    }
     let is_faulty_control = case.usual.is_none() && seen.end != End::Clean;
     if !seen.was_launched && !is_faulty_control {
         let why = "the driver never started the child: give it the path with {} or MISFIRE_FIXTURE";

@@ -28,6 +28,7 @@ fn run(events: &[&str]) -> Seen {
         breakage: None,
         hit_memory_cap: false,
         was_cut_short: false,
+        was_starved: false,
         peak_memory: Some(10 * MIB),
         written: 0,
     }
@@ -195,4 +196,14 @@ fn a_buffer_is_told_from_garbage_and_a_limit_from_a_clock() {
     let mut capped = run(&["flood"]).ends(End::Killed(libc::SIGKILL), "");
     capped.hit_memory_cap = true;
     check("endless-line", "", capped, Fail, "at the cap");
+}
+
+#[test]
+fn a_timeout_on_a_starved_machine_is_no_failure() {
+    let late = |was_starved| Seen {
+        was_starved,
+        ..run(&["hang"]).ends(End::Hang, "")
+    };
+    check("silent", "", late(false), Fail, "had not ended");
+    check("silent", "", late(true), Inconclusive, "too slow");
 }
