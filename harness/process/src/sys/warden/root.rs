@@ -40,10 +40,14 @@ fn exec(orders: &Orders<'_>) -> Start {
         return Start::NoFolder(errno());
     }
     Mask::empty().install();
+    // SAFETY: the path ends in a NUL.
+    let exists = |path: &CStr| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0;
     let mut failure = libc::ENOENT;
     for candidate in orders.candidates {
         match exec_at(candidate, orders) {
             libc::ENOENT | libc::ENOTDIR => {}
+            // A folder of PATH that we may not enter says nothing about the program.
+            libc::EACCES if orders.candidates.len() > 1 && !exists(candidate) => {}
             libc::EACCES => failure = libc::EACCES,
             other => return Start::Failed(other),
         }
