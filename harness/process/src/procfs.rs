@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use crate::sys;
+
+const PAGE: usize = 4096;
 
 /// The fields of a thread's `status` that matter here.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,7 +57,6 @@ impl ThreadStatus {
 
 /// Reads an open `/proc` file afresh into `buffer`.
 pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-    const PAGE: usize = 4096;
     let mut length = 0;
     loop {
         if buffer.len() < length + PAGE {
@@ -73,8 +74,15 @@ pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a
     }
 }
 
+/// A `/proc` file claims to be empty, so `fs::read` would creep up on its size 32 bytes at a time.
+fn bytes(path: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(PAGE);
+    let mut file = File::open(path).ok()?.take(u64::MAX);
+    file.read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
 pub(crate) fn text(path: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    Some(String::from_utf8_lossy(&bytes(path)?).into_owned())
 }
 
 /// The value of the line `KEY: VALUE` in a file such as `status` or `fdinfo`.
@@ -105,7 +113,7 @@ pub(crate) fn threads(pid: u32) -> Vec<u32> {
 }
 
 pub(crate) fn status(pid: u32, tid: u32) -> Option<ThreadStatus> {
-    ThreadStatus::parse(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?)
+    ThreadStatus::parse(&bytes(&format!("/proc/{pid}/task/{tid}/status"))?)
 }
 
 /// The arguments in a `cmdline` file, or `name` if it has none.
@@ -173,9 +181,7 @@ pub(crate) fn descendants(top: u32) -> Vec<u32> {
             None => threads(pid)
                 .into_iter()
                 .flat_map(|tid| {
-                    pids_in(
-                        &fs::read(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default(),
-                    )
+                    pids_in(&bytes(&format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default())
                 })
                 .collect(),
         };

@@ -159,7 +159,10 @@ pub fn signal(pid: u32, signal: i32) -> io::Result<()> {
 
 /// Whether a process of one thread is gone, or on Linux a zombie.
 pub fn has_ended(pid: u32) -> bool {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // One read holds the name, of 64 bytes at most, and no later field has a bracket.
+    let mut stat = [0; 256];
+    let _ = std::fs::File::open(format!("/proc/{pid}/stat"))
+        .and_then(|mut file| io::Read::read(&mut file, &mut stat));
     // The state follows the name, which is in brackets and may hold anything.
     match stat.iter().rposition(|&byte| byte == b')') {
         Some(at) => matches!(stat.get(at + 2), Some(b'Z' | b'X')),

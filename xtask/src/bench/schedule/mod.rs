@@ -11,7 +11,7 @@ use super::proof::tools::{median, time};
 use crate::task::{self, Result};
 
 pub fn clock(_: &[String]) -> Result {
-    let specs = Specs::build("dev")?;
+    let specs = Specs::build("clock", "dev")?;
     let real = specs.run("real_grace", None)?.elapsed;
     let runs = (0..51).map(|_| Ok(specs.run("virtual_grace", None)?.elapsed));
     let skipped = median(runs.collect::<Result<Vec<Duration>>>()?);
@@ -29,8 +29,8 @@ pub fn explore(_: &[String]) -> Result {
         "| Profile | misfire | loom | shuttle | misfire / loom (target: 0.25) |\n|---|---|---|---|---|"
     );
     let profiles = [
-        ("dev", Specs::build("dev")?),
-        ("release", Specs::build("release")?),
+        ("dev", Specs::build("explore", "dev")?),
+        ("release", Specs::build("explore", "release")?),
     ];
     for (profile, specs) in &profiles {
         let (ours, loom, shuttle) = (
@@ -60,7 +60,7 @@ pub fn explore(_: &[String]) -> Result {
 struct Specs(PathBuf);
 
 impl Specs {
-    fn build(profile: &str) -> Result<Self> {
+    fn build(test: &str, profile: &str) -> Result<Self> {
         let (harness, points) = (
             task::root().join("harness"),
             task::root().join("harness/points"),
@@ -72,10 +72,13 @@ impl Specs {
              tokio = {{ version = \"1\", features = [\"process\"] }}\n"
         );
         let sample = Sample::new("schedule", &dependencies)?;
-        sample.write("tests/specs.rs", include_str!("specs.rs.in"))?;
+        sample.write("tests/clock.rs", include_str!("clock.rs.in"))?;
+        sample.write("tests/explore.rs", include_str!("explore.rs.in"))?;
         let build = [
             "test",
             "--no-run",
+            "--test",
+            test,
             "--message-format=json-render-diagnostics",
             "--profile",
             profile,
