@@ -1,5 +1,6 @@
 //! The cost of one run and of one point, each beside the least that it could be.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::figures::{Bound, Figures, millis, rounded};
@@ -17,25 +18,13 @@ pub fn rerun(misfire: &Misfire, figures: &mut Figures) -> Result {
     let ours = |runs: u32| {
         tools::time(&mut misfire.command(&sample, runs, &["--jobs", "1"])).map(|(time, _)| time)
     };
-    let directly = || -> Result<Duration> {
-        let started = Instant::now();
-        for revert in ["", "check-0"].repeat(RUNS as usize) {
-            let mut test = sample.command(&binary);
-            test.args(["--exact", "refuses_0", "--test-threads=1", "--nocapture"]);
-            if test
-                .env("MISFIRE_REVERT", revert)
-                .output()?
-                .status
-                .success()
-                != revert.is_empty()
-            {
-                return Err("the sample's test does not follow its guard".into());
-            }
-        }
-        Ok(started.elapsed())
-    };
     // In turns, so that a change of load meets both.
-    let rounds = (0..7).map(|_| Ok((ours(RUNS + 2)?.saturating_sub(ours(2)?), directly()?)));
+    let rounds = (0..7).map(|_| {
+        Ok((
+            ours(RUNS + 2)?.saturating_sub(ours(2)?),
+            directly(&sample, &binary)?,
+        ))
+    });
     let (ours, directly): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
     let [ours, directly] = [ours, directly].map(|times| tools::median(times) / (2 * RUNS));
     let measure = format!(
@@ -50,6 +39,26 @@ pub fn rerun(misfire: &Misfire, figures: &mut Figures) -> Result {
         "×",
     );
     Ok(())
+}
+
+/// One run of a sample's first test, with no misfire around it.
+pub fn direct_run(sample: &Sample) -> Result<Duration> {
+    let binary = sample.test_binary()?;
+    let rounds = (0..3).map(|_| directly(sample, &binary));
+    Ok(tools::median(rounds.collect::<Result<_>>()?) / (2 * RUNS))
+}
+
+fn directly(sample: &Sample, binary: &Path) -> Result<Duration> {
+    let started = Instant::now();
+    for revert in ["", "check-0"].repeat(RUNS as usize) {
+        let mut test = sample.command(binary);
+        test.args(["--exact", "refuses_0", "--test-threads=1", "--nocapture"]);
+        let output = test.env("MISFIRE_REVERT", revert).output()?;
+        if output.status.success() != revert.is_empty() {
+            return Err("the sample's test does not follow its guard".into());
+        }
+    }
+    Ok(started.elapsed())
 }
 
 pub fn point(figures: &mut Figures) -> Result {

@@ -6,7 +6,9 @@ mod floors;
 pub mod sample;
 pub mod tools;
 
-use self::figures::{Bound, Figures, Row, millis};
+use std::time::Duration;
+
+use self::figures::{Bound, Figures, Row, millis, rounded};
 use self::sample::{Sample, Shape};
 use self::tools::{Gamma, Misfire, Mutants, Scope, Timed};
 use crate::task::{self, Result};
@@ -64,8 +66,8 @@ struct Bench {
     figures: Figures,
     has_peers: bool,
     failures: u32,
-    /// The run on 100 guards, which that on 1,000 is set against.
-    hundred: Option<Timed>,
+    /// The run on 100 guards, which that on 1,000 is set against, and one direct run of its tests.
+    hundred: Option<(Timed, Duration)>,
 }
 
 impl Bench {
@@ -97,7 +99,7 @@ impl Bench {
         self.figures
             .compare(row("`guard!`", ours), Some(4.0), Some(100.0));
         match (size, self.hundred) {
-            (100, _) => self.hundred = Some(ours),
+            (100, _) => self.hundred = Some((ours, floors::direct_run(&guarded)?)),
             (1000, Some(hundred)) => self.scale(&guarded, ours, hundred)?,
             _ => {}
         }
@@ -109,12 +111,18 @@ impl Bench {
         Ok(())
     }
 
-    fn scale(&mut self, sample: &Sample, thousand: Timed, hundred: Timed) -> Result {
+    fn scale(
+        &mut self,
+        sample: &Sample,
+        thousand: Timed,
+        (hundred, direct): (Timed, Duration),
+    ) -> Result {
         let [large, small] = [thousand.whole, hundred.whole];
         let measure = format!(
-            "1,000 guards ({}) against 100 ({})",
+            "1,000 guards ({}) against 100 ({}); ten times the runs, started directly, take {}×",
             millis(large),
-            millis(small)
+            millis(small),
+            rounded(10.0 * floors::direct_run(sample)?.div_duration_f64(direct))
         );
         self.figures.check(
             measure,
