@@ -78,6 +78,16 @@ pub fn poll(fd: &impl AsRawFd, millis: i32) -> i16 {
     entry.revents
 }
 
+pub fn poll_both(first: &impl AsRawFd, second: &impl AsRawFd) {
+    let mut entries = [first.as_raw_fd(), second.as_raw_fd()].map(|fd| libc::pollfd {
+        fd,
+        events: libc::POLLIN,
+        revents: 0,
+    });
+    // SAFETY: two live entries.
+    unsafe { libc::poll(entries.as_mut_ptr(), 2, -1) };
+}
+
 pub fn is_hung_up(pipe: &File) -> bool {
     poll(pipe, 0) & libc::POLLHUP != 0
 }

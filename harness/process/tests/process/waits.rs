@@ -105,6 +105,10 @@ waits! {
     a_full_pipe: Stuck, "writing to a pipe", { let mut ends = pipe().unwrap(); } ends.1.write_all(&vec![0; 1 << 21]);
     a_poll_of_its_own_socket: Stuck, "Unix socket", { let ends = UnixStream::pair().unwrap(); } sys::poll(&ends.0, -1);
     a_select_of_its_own_pipe: Stuck, "a pipe (fd 3)", { let ends = pipe().unwrap(); } sys::select(&ends.0, None);
+    a_set_is_told_in_the_order_of_its_words_not_its_numbers: Stuck, "a pipe (fd 4), an eventfd (fd 3)", {
+        let event = sys::eventfd();
+        let ends = pipe().unwrap();
+    } sys::poll_both(&event, &ends.0);
     a_timerfd_that_is_not_set: Stuck, "not set", {} read(sys::timerfd(Duration::ZERO));
     its_own_tcp_connection: Stuck, "TCP", { let ends = tcp_pair("127.0.0.1:0"); } sys::poll(&ends.0, -1);
     its_own_tcp6_connection: Stuck, "TCP", { let ends = tcp_pair("[::1]:0"); } read(&ends.1);
@@ -281,7 +285,7 @@ fn a_tokio_deadlock_is_reported_with_each_wait() {
         "deadlocked\n  thread '",
         "thread 'cat' of process",
         ": reading a pipe (fd 0)",
-        "waiting for events on an eventfd",
+        "waiting for events on a Unix socket",
     ] {
         assert!(report.contains(words), "{report}");
     }

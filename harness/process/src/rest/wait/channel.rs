@@ -36,7 +36,8 @@ impl Inquiry<'_> {
         };
         let mut sources = self.sources(owner, &members, 0);
         // Whatever decides the kind comes first, so that it is never among those left out.
-        sources.sort_by_key(|&((kind, _), _)| kind);
+        // Then the words decide, since the numbers depend on what other threads had open meanwhile.
+        sources.sort_unstable();
         let Some(&((kind, _), _)) = sources.first() else {
             return (Kind::Stuck, "blocked for ever".into());
         };
