@@ -60,7 +60,8 @@ pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a
     let mut length = 0;
     loop {
         if buffer.len() < length + PAGE {
-            buffer.resize(length + PAGE, 0);
+            // Unoptimised, `resize` would write byte by byte.
+            buffer.extend_from_slice(&[0; PAGE]);
         }
         let count = match file.read_at(&mut buffer[length..], length as u64) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

@@ -1,6 +1,7 @@
 //! The virtual clock beside the real one, and `explore` beside loom and shuttle.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use misfire_process::{End, Launch, Limits, Outcome};
@@ -12,8 +13,8 @@ use crate::task::{self, Result};
 
 pub fn clock(_: &[String]) -> Result {
     let specs = Specs::build("clock", "dev")?;
-    let real = specs.run("real_grace", None)?.elapsed;
-    let runs = (0..51).map(|_| Ok(specs.run("virtual_grace", None)?.elapsed));
+    let real = specs.time("real_grace")?;
+    let runs = (0..201).map(|_| specs.time("virtual_grace"));
     let skipped = median(runs.collect::<Result<Vec<Duration>>>()?);
     println!(
         "a spec with a 5 s grace and a real child: {} on the real clock, {} on the virtual one: 1/{:.0} (target: 1/200)",
@@ -95,6 +96,14 @@ impl Specs {
                 .find_map(executable)
                 .ok_or("cargo built no test binary")?,
         ))
+    }
+
+    /// The wall time of the whole test binary.
+    fn time(&self, test: &str) -> Result<Duration> {
+        match time(Command::new(&self.0).args([test, "--exact"]))? {
+            (elapsed, said) if said.contains("1 passed") => Ok(elapsed),
+            (_, said) => Err(format!("{test} did not run:\n{said}").into()),
+        }
     }
 
     fn run(&self, test: &str, budget: Option<u64>) -> Result<Outcome> {
