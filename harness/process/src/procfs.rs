@@ -76,6 +76,7 @@ pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a
 }
 
 /// A `/proc` file claims to be empty, so `fs::read` would creep up on its size 32 bytes at a time.
+/// Unlike [`reread`], it goes on to the end: a long path in `maps` can make an earlier read short.
 fn bytes(path: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(PAGE);
     let mut file = File::open(path).ok()?.take(u64::MAX);

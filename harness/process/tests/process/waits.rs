@@ -286,6 +286,7 @@ fn a_tokio_deadlock_is_reported_with_each_wait() {
         "thread 'cat' of process",
         ": reading a pipe (fd 0)",
         "waiting for events on a Unix socket",
+        "an eventfd (fd ",
     ] {
         assert!(report.contains(words), "{report}");
     }
