@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use misfire_fixtures::journal::Entry;
-use misfire_process::printable;
+use misfire_process::internal::escape_controls;
 
 /// The actors and events that the stage itself journals.
 pub(crate) mod word {
@@ -147,7 +147,7 @@ impl Timeline {
 
         let actors: Vec<String> = events
             .iter()
-            .map(|event| printable(event.actor()))
+            .map(|event| escape_controls(event.actor()))
             .collect();
         let width = actors
             .iter()

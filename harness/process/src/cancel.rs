@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::sys;
+use crate::sys::{self, PollFd};
 
 /// A latch that stops every run that was given a clone of it, through [`Launch::cancel`].
 ///
@@ -50,7 +50,7 @@ impl Cancel {
 
     /// Whether the latch has been tripped.
     pub fn is_cancelled(&self) -> bool {
-        sys::is_readable(self.0.0.as_raw_fd())
+        PollFd::readable(self.0.0.as_raw_fd()).is_ready()
     }
 }
 

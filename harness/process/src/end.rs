@@ -143,6 +143,13 @@ pub fn signal_name(signal: i32) -> Option<&'static str> {
            SIGXFSZ SIGVTALRM SIGPROF SIGWINCH SIGIO SIGSYS)
 }
 
+/// The number of a signal, from a name such as `TERM` or `sigterm`.
+pub fn signal_number(name: &str) -> Option<i32> {
+    let name = name.trim().to_ascii_uppercase();
+    let name = name.strip_prefix("SIG").unwrap_or(&name);
+    (1..32).find(|&number| signal_name(number) == Some(name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

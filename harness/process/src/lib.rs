@@ -28,14 +28,18 @@ mod backend;
 mod backoff;
 mod cancel;
 mod end;
+#[doc(hidden)]
+pub mod internal;
 mod launch;
 mod memory;
+mod probe;
 mod process;
 mod procfs;
 mod rest;
 mod run;
 mod sys;
 mod tail;
+mod text;
 mod tree;
 
 pub use backend::{Backend, deadlocks_are_reported};
@@ -51,8 +55,4 @@ pub use tree::{Event, Stream, Tree};
 
 // For misfire's other crates.
 #[doc(hidden)]
-pub use {
-    process::printable,
-    rest::{SocketPeer, kernel_limits},
-    sys::find,
-};
+pub use internal::{SocketPeer, find, kernel_limits, printable};

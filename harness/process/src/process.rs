@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use crate::procfs;
+use crate::text::printable;
 
 /// A process of a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,19 +74,6 @@ impl fmt::Display for Process {
             self.state
         )
     }
-}
-
-/// `text` with its control characters escaped, so that it cannot break a line or drive a terminal.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
 
 /// The descendants of `top`, parents first.

@@ -1,8 +1,10 @@
 //! Reading `/proc`. A process can vanish at any moment, so most readers treat a failure as "gone".
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
@@ -144,16 +146,26 @@ pub(crate) fn lists_children() -> bool {
     })
 }
 
-/// The parent's id in a `stat` line. It allocates nothing, since the warden calls it too.
-pub(crate) fn parent_in_stat(stat: &[u8]) -> Option<u32> {
-    // The name before these fields may hold anything, even a parenthesis.
+/// Reads the start of `/proc/PID/FILE`, or nothing. It does not allocate, so the warden may call it.
+pub(crate) fn read_start<'a>(pid: u32, file: &str, buffer: &'a mut [u8]) -> &'a [u8] {
+    let mut path = [0; 40];
+    let _ = write!(&mut path[..], "/proc/{pid}/{file}");
+    let path = CStr::from_bytes_until_nul(&path).ok();
+    match path.and_then(|path| sys::open_at(libc::AT_FDCWD, path, 0)) {
+        Some(file) => sys::read(file.as_raw_fd(), buffer),
+        None => &[],
+    }
+}
+
+/// The fields of a `stat` file after the name, starting with the state. It does not allocate.
+pub(crate) fn stat_fields(stat: &[u8]) -> Option<impl Iterator<Item = &str>> {
+    // The name may contain anything, even a parenthesis.
     let after_name = &stat[stat.iter().rposition(|&byte| byte == b')')? + 1..];
-    str::from_utf8(after_name)
-        .ok()?
-        .split_ascii_whitespace()
-        .nth(1)?
-        .parse()
-        .ok()
+    Some(str::from_utf8(after_name).ok()?.split_ascii_whitespace())
+}
+
+pub(crate) fn parent_in_stat(stat: &[u8]) -> Option<u32> {
+    stat_fields(stat)?.nth(1)?.parse().ok()
 }
 
 /// Every process's children, by a scan of the whole machine.

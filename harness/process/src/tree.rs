@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
 use crate::memory::Meter;
-use crate::sys::{self, Report, Warden};
+use crate::sys::{self, PollFd, Report, Warden};
+use crate::text::printable;
 use crate::{
     Backend, Backoff, Cancel, End, Launch, Look, Process, State, Status, Stdin, Tail, Watch,
 };
@@ -75,7 +76,7 @@ impl Tree {
                 // There may have been no warden to do it.
                 let _ = fs::remove_dir_all(scratch);
             }
-            let program = process::printable(&launch.program.to_string_lossy());
+            let program = printable(&launch.program.to_string_lossy());
             io::Error::new(error.kind(), format!("cannot run `{program}`: {error}"))
         })
     }
@@ -254,20 +255,20 @@ impl Tree {
             fd.map_or(-1, |fd| fd.as_fd().as_raw_fd())
         }
         let mut fds = vec![
-            sys::readable(raw(self.outputs[0].pipe.as_ref())),
-            sys::readable(raw(self.outputs[1].pipe.as_ref())),
-            sys::readable(raw(self.report.is_none().then_some(&self.warden.lifeline))),
-            sys::readable(raw(self.cancel.as_ref())),
-            sys::writable(raw(self.input.as_ref().map(|input| &input.pipe))),
+            PollFd::readable(raw(self.outputs[0].pipe.as_ref())),
+            PollFd::readable(raw(self.outputs[1].pipe.as_ref())),
+            PollFd::readable(raw(self.report.is_none().then_some(&self.warden.lifeline))),
+            PollFd::readable(raw(self.cancel.as_ref())),
+            PollFd::writable(raw(self.input.as_ref().map(|input| &input.pipe))),
         ];
         let ours = fds.len();
-        fds.extend(others.iter().map(|fd| sys::readable(fd.as_raw_fd())));
+        fds.extend(others.iter().map(|fd| PollFd::readable(fd.as_raw_fd())));
         sys::poll(
             &mut fds,
             until.map(|until| until.saturating_duration_since(Instant::now())),
         )?;
         let [stdout, stderr, lifeline, cancel, stdin] =
-            std::array::from_fn(|index| fds[index].revents != 0);
+            std::array::from_fn(|index| fds[index].was_ready());
 
         if cancel {
             return Err(cancelled());
@@ -285,7 +286,7 @@ impl Tree {
                 self.end()?;
             }
         }
-        let ready = fds[ours..].iter().any(|fd| fd.revents != 0);
+        let ready = fds[ours..].iter().any(PollFd::was_ready);
         Ok(if ready {
             Some(Event::Ready)
         } else {
@@ -315,7 +316,7 @@ impl Tree {
                 continue;
             };
             // One read of an empty pipe tells whether it has ended.
-            let mut left = sys::unread_bytes(pipe.as_raw_fd()).max(1);
+            let mut left = sys::unread_bytes(pipe.as_raw_fd()).unwrap_or(0).max(1);
             while left > 0 {
                 match pipe.read(&mut buffer) {
                     Ok(0) => {
@@ -324,7 +325,7 @@ impl Tree {
                     }
                     Ok(count) => {
                         any = true;
-                        left = left.saturating_sub(count);
+                        left = left.saturating_sub(count as u64);
                         output.tail.push(&buffer[..count]);
                         if let Some(sink) = &mut self.sink {
                             sink(output.stream, &buffer[..count]);

@@ -18,7 +18,7 @@ pub use wait::{Kind, Wait};
 pub use watch::Watch;
 
 use crate::Process;
-use crate::process::printable;
+use crate::text::printable;
 use snapshot::Snapshot;
 
 /// What one look at a tree saw.

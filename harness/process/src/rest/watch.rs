@@ -14,8 +14,8 @@ use super::files::{Files, Id, Place, is_gone};
 use super::net::{Connection, Network};
 use super::snapshot::{Channel, Scope, Snapshot, Thread, live};
 use super::{Busy, Look, Rest};
-use crate::procfs;
 use crate::{Backend, Process, State, sys};
+use crate::{probe, procfs};
 
 /// Looks at a process tree, to learn whether it is at rest.
 ///
@@ -111,7 +111,7 @@ impl Watch {
     /// forgotten once it is closed. Anything but a pipe is passed over.
     pub fn drained(&mut self, pipe: impl AsFd) -> &mut Self {
         let fd = pipe.as_fd().as_raw_fd();
-        let link = std::fs::read_link(format!("/proc/self/fd/{fd}")).unwrap_or_default();
+        let link = std::fs::read_link(probe::own_fd_path(fd)).unwrap_or_default();
         if link.to_string_lossy().starts_with("pipe:") {
             register(&mut self.scope.drained, fd);
         }
@@ -263,11 +263,16 @@ impl Watch {
             .scope
             .drained
             .iter()
-            .any(|pipe| sys::unread_bytes(pipe.fd) > 0)
+            .any(|pipe| sys::unread_bytes(pipe.fd) > Some(0))
         {
             return Err(busy((0, 0), "", "output is waiting to be read"));
         }
-        if self.scope.inside.iter().any(|end| sys::is_readable(end.fd)) {
+        if self
+            .scope
+            .inside
+            .iter()
+            .any(|end| sys::PollFd::readable(end.fd).is_ready())
+        {
             return Err(busy((0, 0), "", "a message is waiting to be read"));
         }
         if !procfs::lists_children() {

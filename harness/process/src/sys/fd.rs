@@ -3,42 +3,11 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
-use std::time::Duration;
 
-use super::{errno, os, retry};
+use super::retry;
 
-/// A request to [`poll`]. A negative `fd` is skipped.
-pub(crate) fn readable(fd: RawFd) -> libc::pollfd {
-    libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    }
-}
-
-pub(crate) fn writable(fd: RawFd) -> libc::pollfd {
-    libc::pollfd {
-        fd,
-        events: libc::POLLOUT,
-        revents: 0,
-    }
-}
-
-/// Waits until a descriptor is ready, the time passes, or a signal comes.
-pub(crate) fn poll(fds: &mut [libc::pollfd], timeout: Option<Duration>) -> io::Result<()> {
-    if os::poll(fds, timeout) < 0 && errno() != libc::EINTR {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(())
-}
-
-/// Whether a read would return at once, with data or at the end.
-pub(crate) fn is_readable(fd: RawFd) -> bool {
-    let mut fds = [readable(fd)];
-    retry(|| os::poll(&mut fds, Some(Duration::ZERO))) > 0
-}
-
-pub(crate) fn set_nonblocking(fd: RawFd) -> io::Result<()> {
+/// Only for a descriptor that no other process shares, since they would all see the change.
+pub fn set_nonblocking(fd: RawFd) -> io::Result<()> {
     // SAFETY: F_SETFL takes a number, and touches no memory.
     if unsafe { libc::fcntl(fd, libc::F_SETFL, libc::O_NONBLOCK) } < 0 {
         return Err(io::Error::last_os_error());
@@ -47,11 +16,11 @@ pub(crate) fn set_nonblocking(fd: RawFd) -> io::Result<()> {
 }
 
 /// How many bytes a pipe holds. Linux answers for either end.
-pub(crate) fn unread_bytes(fd: RawFd) -> usize {
-    let mut count: libc::c_int = 0;
+pub fn unread_bytes(fd: RawFd) -> Option<u64> {
+    let mut count: libc::c_int = -1;
     // SAFETY: FIONREAD writes one int.
     unsafe { libc::ioctl(fd, libc::FIONREAD, &raw mut count) };
-    usize::try_from(count).unwrap_or(0)
+    u64::try_from(count).ok()
 }
 
 pub(super) fn stat(fd: RawFd) -> Option<libc::stat> {
@@ -76,7 +45,7 @@ pub(super) unsafe fn own(fd: RawFd) -> Option<OwnedFd> {
 }
 
 /// Opens `name` in `dir` for reading.
-pub(super) fn open_at(dir: RawFd, name: &CStr, flags: i32) -> Option<OwnedFd> {
+pub(crate) fn open_at(dir: RawFd, name: &CStr, flags: i32) -> Option<OwnedFd> {
     // SAFETY: `name` ends in a NUL, and the descriptor is new.
     unsafe {
         own(retry(|| {
@@ -86,7 +55,7 @@ pub(super) fn open_at(dir: RawFd, name: &CStr, flags: i32) -> Option<OwnedFd> {
 }
 
 /// The bytes read: none at the end, or on an error.
-pub(super) fn read(fd: RawFd, buffer: &mut [u8]) -> &[u8] {
+pub(crate) fn read(fd: RawFd, buffer: &mut [u8]) -> &[u8] {
     // SAFETY: the pointer and the length are of one live slice.
     let count = retry(|| unsafe { libc::read(fd, buffer.as_mut_ptr().cast(), buffer.len()) });
     &buffer[..usize::try_from(count).unwrap_or(0)]

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 use std::{io, mem};
 
-use super::{fd, os};
+use super::{PollFd, fd, os};
 
 /// A socket on which to ask the kernel about other sockets.
 pub(crate) fn diag_socket() -> io::Result<File> {
@@ -92,7 +92,7 @@ pub(crate) fn await_terminal_input(pid: u32, terminal: u32, link: Option<&str>) 
     };
     // A poll that finds no input waits for the queued work. If it finds some, that work may be
     // about to wake the reader, under a lock that counting the input takes too.
-    fd::is_readable(terminal);
+    PollFd::readable(terminal).is_ready();
     fd::unread_bytes(terminal);
 }
 

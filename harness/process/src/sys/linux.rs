@@ -6,7 +6,7 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::ptr;
 use std::time::Duration;
 
-use super::fd;
+use super::{PollFd, fd};
 
 /// Also reap children whose exit signal is not SIGCHLD.
 pub(super) const WAIT_FOR_ALL: i32 = libc::__WALL;
@@ -22,14 +22,21 @@ pub(crate) fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-pub(super) fn poll(fds: &mut [libc::pollfd], timeout: Option<Duration>) -> i32 {
+pub(super) fn poll(fds: &mut [PollFd], timeout: Option<Duration>) -> i32 {
     let timeout = timeout.map(|timeout| libc::timespec {
         tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
         tv_nsec: timeout.subsec_nanos() as _,
     });
     let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
-    // SAFETY: the pointer and the count are of one live slice, and the timeout is null or live.
-    unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, timeout, ptr::null()) }
+    // SAFETY: `PollFd` is a `pollfd`, the slice is live, and the timeout is null or live.
+    unsafe {
+        libc::ppoll(
+            fds.as_mut_ptr().cast(),
+            fds.len() as _,
+            timeout,
+            ptr::null(),
+        )
+    }
 }
 
 pub(super) fn set_name(name: &CStr) {
@@ -42,15 +49,10 @@ pub(super) fn become_subreaper() -> bool {
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) == 0 }
 }
 
-/// Yama shows a thread's system call only to its ancestors, and a tree may watch itself from within.
-pub(super) fn allow_descendants_to_inspect() {
-    // SAFETY: it takes numbers. Without Yama it fails, and is not needed.
-    unsafe {
-        libc::prctl(
-            libc::PR_SET_PTRACER,
-            libc::c_ulong::from(std::process::id()),
-        )
-    };
+/// Lets `pid` and its descendants read this process's system calls. Yama allows only ancestors.
+pub fn allow_inspection_by(pid: u32) {
+    // SAFETY: it takes no pointers. Without Yama it fails, and is not needed.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid)) };
 }
 
 pub(super) fn die_with_parent() {

@@ -2,6 +2,7 @@
 
 mod call;
 mod fd;
+mod poll;
 mod search;
 mod signal;
 mod spawn;
@@ -15,13 +16,17 @@ mod os;
 mod inspect;
 
 pub(crate) use call::{Call, Timeout, decode};
-pub(crate) use fd::{inode, is_readable, poll, readable, set_nonblocking, unread_bytes, writable};
+pub(crate) use fd::{inode, open_at, read};
+pub use fd::{set_nonblocking, unread_bytes};
 pub(crate) use inspect::{
     await_due_timers, await_terminal_input, diag_socket, own_alarm_is_set, socket_has_timeout,
     socket_protocol,
 };
+pub use os::allow_inspection_by;
 pub(crate) use os::{await_exit_notices, thread_id};
+pub use poll::{PollFd, poll, writer_has_closed};
 pub use search::find;
+pub use signal::{block_all_signals, kill};
 pub(crate) use signal::{forward_interrupts, last_interrupt};
 pub(crate) use spawn::Warden;
 pub(crate) use warden::Report;

@@ -4,6 +4,8 @@ use std::ffi::CStr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::time::Duration;
 
+use super::PollFd;
+
 pub(super) const WAIT_FOR_ALL: i32 = 0;
 pub(super) const MAX_RSS_UNIT: u64 = if cfg!(target_vendor = "apple") {
     1
@@ -24,12 +26,12 @@ pub(crate) fn thread_id() -> u32 {
     0
 }
 
-pub(super) fn poll(fds: &mut [libc::pollfd], timeout: Option<Duration>) -> i32 {
+pub(super) fn poll(fds: &mut [PollFd], timeout: Option<Duration>) -> i32 {
     let millis = timeout.map_or(-1, |timeout| {
         i32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX)
     });
-    // SAFETY: the pointer and the count are of one live slice.
-    unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as _, millis) }
+    // SAFETY: `PollFd` is a `pollfd`, and the slice is live.
+    unsafe { libc::poll(fds.as_mut_ptr().cast(), fds.len() as _, millis) }
 }
 
 pub(super) fn set_name(_: &CStr) {}
@@ -38,7 +40,8 @@ pub(super) fn become_subreaper() -> bool {
     false
 }
 
-pub(super) fn allow_descendants_to_inspect() {}
+/// Does nothing: only Linux restricts inspection in this way.
+pub fn allow_inspection_by(_: u32) {}
 
 pub(super) fn die_with_parent() {}
 

@@ -2,7 +2,7 @@
 
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 use super::{fd, os};
 
@@ -65,6 +65,21 @@ pub(crate) fn last_interrupt() -> Option<i32> {
 /// Gives every signal its default action. Numbers that the system lacks just fail.
 pub(super) fn reset_actions() {
     (1..=64).for_each(|signal| set_action(signal, libc::SIG_DFL, 0));
+}
+
+/// Signals one process, which the caller knows to be its own live descendant.
+pub fn kill(pid: u32, signal: i32) -> io::Result<()> {
+    let pid = libc::pid_t::try_from(pid).ok().filter(|&pid| pid > 1);
+    // SAFETY: it takes no pointers, and a pid above 1 names one process.
+    match unsafe { libc::kill(pid.ok_or(io::ErrorKind::InvalidInput)?, signal) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Blocks every signal in the calling thread.
+pub fn block_all_signals() {
+    Mask::all_but(&[]).install();
 }
 
 /// A thread's signal mask.

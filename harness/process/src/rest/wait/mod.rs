@@ -13,7 +13,7 @@ use super::descriptors::{Descriptor, Target};
 use super::files::{Files, Place};
 use super::net::Diag;
 use super::snapshot::{Snapshot, Thread};
-use crate::process::printable;
+use crate::text::printable;
 use crate::{procfs, sys};
 
 /// What could end a wait.

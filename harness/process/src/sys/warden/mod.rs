@@ -16,7 +16,7 @@ pub(crate) use message::Report;
 pub(super) use message::{Message, Start};
 
 use super::signal::{self, Mask};
-use super::{fd, os, retry};
+use super::{PollFd, fd, os, poll, retry};
 
 /// The warden's exit code when it had to give up on a process.
 pub(super) const LEFT_SURVIVORS: i32 = 3;
@@ -100,7 +100,7 @@ fn begin<'a>(orders: &'a Orders<'a>) -> Result<Duty<'a>, Start> {
     if orders.adopts && !os::become_subreaper() {
         return Err(Start::last_error());
     }
-    os::allow_descendants_to_inspect();
+    os::allow_inspection_by(std::process::id());
     signal::reset_actions();
     let [signals, handler_end] = pipe()?;
     let _ = (
@@ -164,10 +164,10 @@ impl Duty<'_> {
             if self.empty && self.orders.leave_when_empty {
                 return;
             }
-            let mut fds = [LIFELINE, parent_fd, self.signals].map(fd::readable);
-            if fd::poll(&mut fds, None).is_err()
-                || fds[0].revents != 0
-                || fds[1].revents != 0
+            let mut fds = [LIFELINE, parent_fd, self.signals].map(PollFd::readable);
+            if poll(&mut fds, None).is_err()
+                || fds[0].was_ready()
+                || fds[1].was_ready()
                 || self.take_signals()
             {
                 return;
@@ -184,7 +184,7 @@ impl Duty<'_> {
 
     /// Waits for a signal, for `limit` at most.
     fn pause(&self, limit: Duration) {
-        let _ = fd::poll(&mut [fd::readable(self.signals)], Some(limit));
+        let _ = poll(&mut [PollFd::readable(self.signals)], Some(limit));
         self.take_signals();
     }
 

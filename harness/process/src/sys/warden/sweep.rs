@@ -3,13 +3,11 @@
 //! Only the warden's own children are signalled. It has not reaped them, so their pids cannot have
 //! passed to strangers. Each death hands it the next generation, until it has no child left.
 
-use std::ffi::CStr;
-use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::{BATCH, Duty, NAME};
-use crate::procfs::parent_in_stat;
+use crate::procfs::{parent_in_stat, read_start};
 use crate::sys::{fd, os};
 
 /// What ends a process. It cannot be caught or ignored, and it ends a stopped process too.
@@ -164,28 +162,18 @@ fn scan_for_children(visit: &mut dyn FnMut(libc::pid_t)) {
         return;
     };
     os::for_each_entry(proc.as_raw_fd(), &mut |name| {
-        let Some(pid) = name.to_str().ok().and_then(|name| name.parse().ok()) else {
+        let Some(pid) = name.to_str().ok().and_then(|name| name.parse::<i32>().ok()) else {
             return;
         };
-        if parent_in_stat(read_about(pid, "stat", &mut [0; 256])) == Some(std::process::id()) {
+        if parent_in_stat(read_start(pid.cast_unsigned(), "stat", &mut [0; 256]))
+            == Some(std::process::id())
+        {
             visit(pid);
         }
     });
 }
 
 fn is_warden(pid: libc::pid_t) -> bool {
-    read_about(pid, "comm", &mut [0; 32]).strip_suffix(b"\n") == Some(NAME.to_bytes())
-}
-
-/// The start of `/proc/PID/FILE`.
-fn read_about<'a>(pid: libc::pid_t, file: &str, buffer: &'a mut [u8]) -> &'a [u8] {
-    let mut path = [0; 40];
-    let _ = write!(&mut path[..], "/proc/{pid}/{file}");
-    match CStr::from_bytes_until_nul(&path)
-        .ok()
-        .and_then(|path| fd::open_at(libc::AT_FDCWD, path, 0))
-    {
-        Some(file) => fd::read(file.as_raw_fd(), buffer),
-        None => &[],
-    }
+    read_start(pid.cast_unsigned(), "comm", &mut [0; 32]).strip_suffix(b"\n")
+        == Some(NAME.to_bytes())
 }
