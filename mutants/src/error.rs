@@ -1,4 +1,4 @@
-//! How a command ends: its exit code and, when it gives up, the cause and the mend.
+//! Exit codes, and the error that stops a command.
 
 use std::fmt::{self, Display};
 
@@ -8,12 +8,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// All holds.
-    Holds = 0,
+    Success = 0,
+    /// A guard is not pinned, a scenario failed, or a check is broken.
     Finding = 1,
     /// Wrong usage or input.
     Usage = 2,
-    /// The untouched tree does not build or pass, or there was nothing to judge.
+    /// The unchanged code does not build or pass its tests, or there was nothing to judge.
     CouldNotJudge = 3,
     /// What a shell reports for Ctrl-C.
     Interrupted = 130,
@@ -23,9 +23,10 @@ pub enum Exit {
 pub struct Error {
     pub exit: Exit,
     pub cause: String,
-    /// Another program's words, such as the compiler's.
+    /// Output of another program, such as the compiler.
     pub evidence: Option<String>,
-    pub mend: Option<String>,
+    /// What the user can do about it. The JSON key is `mend`.
+    pub help: Option<String>,
 }
 
 impl Error {
@@ -46,13 +47,12 @@ impl Error {
             exit,
             cause: cause.to_string(),
             evidence: None,
-            mend: None,
+            help: None,
         }
     }
 
-    /// Says what the user can do about it.
-    pub fn mend(mut self, mend: impl Display) -> Self {
-        self.mend = Some(mend.to_string());
+    pub fn help(mut self, help: impl Display) -> Self {
+        self.help = Some(help.to_string());
         self
     }
 
@@ -73,8 +73,8 @@ impl Display for Error {
                 text::indent(&text::printable_lines(evidence), "  ")
             )?;
         }
-        if let Some(mend) = &self.mend {
-            write!(f, "\nhelp: {}", text::printable_lines(mend))?;
+        if let Some(help) = &self.help {
+            write!(f, "\nhelp: {}", text::printable_lines(help))?;
         }
         Ok(())
     }

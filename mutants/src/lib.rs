@@ -11,6 +11,7 @@ mod config;
 mod digest;
 mod error;
 mod git;
+mod output_file;
 mod prove;
 mod report;
 mod runner;

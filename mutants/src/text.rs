@@ -37,7 +37,7 @@ pub fn indent(text: &str, by: &str) -> String {
 }
 
 /// `word` as a POSIX shell would need it.
-pub fn shell_word(word: &str) -> Cow<'_, str> {
+pub fn shell_quote(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+@%".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         word.into()
@@ -73,8 +73,8 @@ mod tests {
 
     #[test]
     fn shell_words_are_quoted_only_when_needed() {
-        assert_eq!(shell_word("a::b-c"), "a::b-c");
-        assert_eq!(shell_word("it's $x"), r"'it'\''s $x'");
-        assert_eq!(shell_word(""), "''");
+        assert_eq!(shell_quote("a::b-c"), "a::b-c");
+        assert_eq!(shell_quote("it's $x"), r"'it'\''s $x'");
+        assert_eq!(shell_quote(""), "''");
     }
 }

@@ -8,10 +8,10 @@ use super::plan::Plan;
 use super::roster::{self, Roster};
 use super::shared::Shared;
 use crate::prove::Session;
-use crate::report::{Guard, GuardVerdict, How, Report, Source, Tally};
+use crate::report::{FailureKind, Guard, GuardSource, GuardVerdict, Report, Tally};
 use crate::rust::switch;
 use crate::scratch::Edit;
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 pub enum Way {
     Switch,
@@ -75,10 +75,10 @@ impl Attempt {
             };
             return;
         }
-        let is_guard = self.guard.source == Source::File && self.traced_as.is_some();
+        let is_guard = self.guard.source == GuardSource::File && self.traced_as.is_some();
         for (index, test) in tests.iter().enumerate().filter(|(_, test)| !test.skipped) {
             let reaches = reaching.binary_search(&index).is_ok();
-            if test.listed && (reaches || self.guard.source == Source::Change)
+            if test.listed && (reaches || self.guard.source == GuardSource::Change)
                 || reaches && is_guard
             {
                 self.first.push(index);
@@ -90,7 +90,8 @@ impl Attempt {
 
     pub fn timed_out(&self, test: usize) -> bool {
         self.tallies.get(&test).is_some_and(|tally| {
-            tally.how == Some(How::Hang) && tally.failure.as_ref().is_some_and(|it| !it.deadlock)
+            tally.how == Some(FailureKind::Hang)
+                && tally.failure.as_ref().is_some_and(|it| !it.deadlock)
         })
     }
 
@@ -125,7 +126,7 @@ impl Attempt {
                 ));
                 continue;
             }
-            roster::in_original_terms(lab, &mut tally);
+            roster::with_original_paths(lab, &mut tally);
             if let Some(failure) = &mut tally.failure {
                 failure.rerun = Some(rerun(session, &guard.name));
                 is_noticed = true;
@@ -133,10 +134,10 @@ impl Attempt {
             guard.add_runs(id.clone(), tally);
         }
         match self.way {
-            Way::RuledOut(verdict, why) => guard.rule_out(verdict, why),
+            Way::RuledOut(verdict, why) => guard.mark_not_run(verdict, why),
             Way::Build {
                 lacks: Some(why), ..
-            } if !is_noticed => guard.rule_out(GuardVerdict::Unbuildable, why),
+            } if !is_noticed => guard.mark_not_run(GuardVerdict::Unbuildable, why),
             _ => {}
         }
         guard
@@ -174,5 +175,5 @@ fn rerun(session: &Session, guard: &str) -> String {
     {
         words.extend(flag.to_string_lossy().splitn(2, '=').map(Into::into));
     }
-    Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")
+    Vec::from_iter(words.iter().map(|word| shell_quote(word))).join(" ")
 }

@@ -34,7 +34,7 @@ pub fn add_guards(plan: &mut Plan, session: &Session) -> Result<()> {
                     .map(|piece| plan.add_cut(file, piece, false)),
             );
         }
-        let mutant = Mutant::new(given.guard.name.clone(), report::Source::File, cuts);
+        let mutant = Mutant::new(given.guard.name.clone(), report::GuardSource::File, cuts);
         plan.mutants.push(Mutant {
             given: Some(given),
             ..mutant

@@ -23,7 +23,7 @@ use crate::runner::Trial;
 use crate::rust::modules::tidy;
 use crate::rust::switch::SWITCHED;
 use crate::scratch::{Edit, Scratch};
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 pub struct Lab<'a> {
     session: &'a Session<'a>,
@@ -164,8 +164,8 @@ impl<'a> Lab<'a> {
     pub fn build_again(&mut self, edits: &[Edit]) -> Result<Rc<Suite>> {
         self.build(edits)?.map_err(|failure| {
             Error::could_not_judge("code that built a moment ago no longer does")
-                .evidence(self.in_original_terms(&failure.output))
-                .mend("if the machine ran out of memory or disk, free some and run again")
+                .evidence(self.with_original_paths(&failure.output))
+                .help("if the machine ran out of memory or disk, free some and run again")
         })
     }
 
@@ -243,28 +243,28 @@ impl<'a> Lab<'a> {
         tidy(&self.layout.root.join(self.scratch.original(file)))
     }
 
-    pub fn in_original_terms(&self, text: &str) -> String {
-        self.scratch.in_original_terms(text)
+    pub fn with_original_paths(&self, text: &str) -> String {
+        self.scratch.with_original_paths(text)
     }
 
     pub fn explain(&self, error: Error) -> Error {
-        in_original_terms(&self.scratch, error)
+        with_original_paths(&self.scratch, error)
     }
 }
 
-fn in_original_terms(scratch: &Scratch, error: Error) -> Error {
-    let translate = |text: String| scratch.in_original_terms(&text);
+fn with_original_paths(scratch: &Scratch, error: Error) -> Error {
+    let translate = |text: String| scratch.with_original_paths(&text);
     Error {
         cause: translate(error.cause),
         evidence: error.evidence.map(translate),
-        mend: error.mend.map(translate),
+        help: error.help.map(translate),
         ..error
     }
 }
 
 fn load(session: &Session, scratch: &Scratch, dir: &Path, args: &CargoArgs) -> Result<Workspace> {
     let mut workspace = Workspace::load(&session.runner, dir, args)
-        .map_err(|error| in_original_terms(scratch, error))?;
+        .map_err(|error| with_original_paths(scratch, error))?;
     workspace.build_dir = scratch.target_dir();
     Ok(workspace)
 }
@@ -305,7 +305,7 @@ fn write_wrapper(scratch: &Scratch, dir: &Path) -> std::io::Result<PathBuf> {
     let config = cargo_config2::Config::load_with_cwd(dir).ok();
     let inner = config.and_then(|config| config.build.rustc_wrapper);
     let inner = inner
-        .map(|path| format!("{} ", shell_word(&path.to_string_lossy())))
+        .map(|path| format!("{} ", shell_quote(&path.to_string_lossy())))
         .unwrap_or_default();
     let script = format!(
         "#!/bin/sh\n\

@@ -34,7 +34,7 @@ use self::trials::Trials;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::prove::Session;
-use crate::report::{GuardVerdict, Report, Source};
+use crate::report::{GuardSource, GuardVerdict, Report};
 use crate::rust::switch::Form;
 
 /// Judges what the flags and `misfire.toml` ask for. Says whether the project may hold a `guard!`.
@@ -94,7 +94,7 @@ fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report)
     for id in 0..plan.mutants.len() {
         let name = plan.mutants[id].name.clone();
         // What a part is joined with decides which parts there are, and all shards must agree on that.
-        let is_part = plan.mutants[id].source == Source::Part;
+        let is_part = plan.mutants[id].source == GuardSource::Part;
         let is_wanted = match is_part {
             true => is_asked_for(session, &plan.mutants[id]),
             false => session.takes(&name),
@@ -123,13 +123,15 @@ fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report)
         .map(|attempt| attempt.finish(session, lab, &tests, report))
         .collect();
     tests.report(lab, &guards, report);
-    let change = guards.iter().find(|guard| guard.source == Source::Change);
+    let change = guards
+        .iter()
+        .find(|guard| guard.source == GuardSource::Change);
     if let Some(change) = change.filter(|_| !tests.any_changed()) {
         let is_noticed = change.tests.iter().any(|test| !test.tally.always_passed());
         let could_be = change.verdict == GuardVerdict::Unreached && shared.is_compiled(plan, 0);
         if plan.lacks_tests && could_be && !is_noticed && tests.all_pass() {
             return Err(Error::could_not_judge("the change has no tests, and no older test notices its fix")
-                .mend("add a test that fails without the fix; if a changed file is one, name it with --test-path"));
+                .help("add a test that fails without the fix; if a changed file is one, name it with --test-path"));
         }
         report.note(match plan.lacks_tests {
             true => "the change has no tests of its own, so it is judged by those that were there",

@@ -48,7 +48,7 @@ pub fn add_knockouts(plan: &mut Plan, session: &Session) -> Result<()> {
                     "could not read {} as Rust: {why}",
                     file.name
                 ))
-                .mend("mend it so that `cargo test` passes, or name other files with --file"));
+                .help("mend it so that `cargo test` passes, or name other files with --file"));
             }
         };
         let module = file
@@ -81,12 +81,12 @@ pub fn add_knockouts(plan: &mut Plan, session: &Session) -> Result<()> {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None => "name it as `function` or `Type::method`; tests and code inside macros have no knockouts".into(),
         };
-        return Err(Error::usage(format!("there is no function named {missing:?}")).mend(mend));
+        return Err(Error::usage(format!("there is no function named {missing:?}")).help(mend));
     }
     if plan.mutants.is_empty() {
         return Err(Error::could_not_judge("there is nothing to judge: that code has no safeguard to take out")
             .evidence(plan.notes.join("\n"))
-            .mend("a knockout is a statement, an early return, a condition, a wait, a timeout, a lock or a Drop body, outside tests"));
+            .help("a knockout is a statement, an early return, a condition, a wait, a timeout, a lock or a Drop body, outside tests"));
     }
     Ok(())
 }
@@ -96,7 +96,7 @@ fn paths(plan: &Plan, session: &Session) -> Result<BTreeSet<PathBuf>> {
     let (layout, mut paths) = (&plan.layout, BTreeSet::new());
     for written in &session.args.rust.files {
         let refuse = |why: &str, mend: &str| {
-            Error::usage(format!("--file {} {why}", written.display())).mend(mend)
+            Error::usage(format!("--file {} {why}", written.display())).help(mend)
         };
         let path = session.cwd.join(written).canonicalize();
         let path =

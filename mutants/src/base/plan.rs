@@ -72,7 +72,7 @@ pub struct Whole {
 
 pub struct Mutant {
     pub name: String,
-    pub source: report::Source,
+    pub source: report::GuardSource,
     pub cuts: BTreeSet<usize>,
     /// The cut that a part began with.
     pub seed: Option<usize>,
@@ -89,7 +89,7 @@ pub struct Mutant {
 impl Mutant {
     pub fn new(
         name: String,
-        source: report::Source,
+        source: report::GuardSource,
         cuts: impl IntoIterator<Item = usize>,
     ) -> Self {
         Self {
@@ -273,7 +273,7 @@ impl Plan {
         let code = edited
             .iter()
             .flat_map(|(file, edited)| [self.files[*file].name.clone(), gist(&edited.text)]);
-        if !self.outcomes.insert(digest(code)) && mutant.source == report::Source::Knockout {
+        if !self.outcomes.insert(digest(code)) && mutant.source == report::GuardSource::Knockout {
             return;
         }
         while !self.names.insert(mutant.name.clone()) {
@@ -299,7 +299,7 @@ impl Plan {
             let cut = self.add_cut(file, piece, false);
             let mutant = Mutant {
                 focus: Some(site.clone()),
-                ..Mutant::new(name, report::Source::Knockout, [cut])
+                ..Mutant::new(name, report::GuardSource::Knockout, [cut])
             };
             self.add_mutant(mutant, &site, exempt);
         }
@@ -313,7 +313,7 @@ impl Plan {
             .map(exemptions)
             .transpose()
             .map_err(|error| {
-                Error::usage(format!("{}:{}: {}", file.name, error.line, error.message)).mend(
+                Error::usage(format!("{}:{}: {}", file.name, error.line, error.message)).help(
                     "say why no test can notice the line, as in `// misfire: skip only saves time`",
                 )
             });

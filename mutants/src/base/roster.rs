@@ -53,7 +53,7 @@ impl Roster {
             }
         }
         if cases.is_empty() {
-            return Err(Error::could_not_judge("there is nothing to judge: no test is selected").mend(match filter.names.is_empty() {
+            return Err(Error::could_not_judge("there is nothing to judge: no test is selected").help(match filter.names.is_empty() {
                 true => "add a test that fails without the fix, or choose more with -p, --workspace or --include-ignored",
                 false => "`cargo test -- --list` shows the names; --exact needs a whole one, with its modules",
             }));
@@ -195,9 +195,9 @@ impl Roster {
         // With the change untried, a test that ran under nothing would seem unable to fail.
         let has_change = guards
             .iter()
-            .any(|guard| guard.source == crate::report::Source::Change);
+            .any(|guard| guard.source == crate::report::GuardSource::Change);
         for test in &mut self.baseline.tests {
-            in_original_terms(lab, &mut test.intact.tally);
+            with_original_paths(lab, &mut test.intact.tally);
             if !test.skipped && (test.listed && has_change || tried.contains(test.id())) {
                 report.add_test(
                     test.id().clone(),
@@ -210,13 +210,13 @@ impl Roster {
     }
 }
 
-pub fn in_original_terms(lab: &Lab, tally: &mut Tally) {
+pub fn with_original_paths(lab: &Lab, tally: &mut Tally) {
     if let Some(failure) = &mut tally.failure {
         for text in [&mut failure.message, &mut failure.output]
             .into_iter()
             .chain(&mut failure.rerun)
         {
-            *text = lab.in_original_terms(text);
+            *text = lab.with_original_paths(text);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::lab::Lab;
 use super::plan::Plan;
 use crate::cargo::{BuildFailure, CompileError};
 use crate::error::Result;
-use crate::report::Source;
+use crate::report::GuardSource;
 use crate::rust::changed_tests::item_around;
 use crate::rust::diff::Role;
 use crate::rust::edit::Edited;
@@ -47,19 +47,19 @@ pub fn settle(lab: &mut Lab, plan: &mut Plan, id: usize) -> Result<Settled> {
             first_failure = Some(why(lab, plan, &failure, &complaints));
         }
         let is_mended = match plan.mutants[id].source {
-            Source::Change => {
+            GuardSource::Change => {
                 join(plan, id, &complaints)
                     || keep_manifests(plan, id)
                     || leave_out_tests(plan, id, &complaints)
             }
-            Source::Part => join(plan, id, &complaints),
+            GuardSource::Part => join(plan, id, &complaints),
             _ => false,
         };
         if !is_mended {
             // Parts that compile together are one, even if a test cannot do without them.
             if !complaints.is_empty()
                 && complaints.iter().all(|it| is_in_test(plan, it))
-                && plan.mutants[id].source == Source::Part
+                && plan.mutants[id].source == GuardSource::Part
             {
                 return Ok(Settled::Fails(first_failure.unwrap_or_default()));
             }
@@ -217,7 +217,7 @@ fn why(lab: &Lab, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint])
         let lines: Vec<_> = failure.output.lines().take(12).collect();
         return format!(
             "with it reverted, the build fails: {}",
-            lab.in_original_terms(&lines.join("\n"))
+            lab.with_original_paths(&lines.join("\n"))
         );
     };
     let place = first.at.first().and_then(|(file, place)| {
@@ -235,7 +235,7 @@ fn why(lab: &Lab, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint])
     };
     format!(
         "with it reverted, {what}: {}{}",
-        lab.in_original_terms(&first.error.message),
+        lab.with_original_paths(&first.error.message),
         place.unwrap_or_default()
     )
 }

@@ -12,7 +12,7 @@ use super::lab::{Lab, Suite};
 use super::plan::{Cut, Plan};
 use crate::cargo::{BuildFailure, CompileError};
 use crate::error::Result;
-use crate::report::Source;
+use crate::report::GuardSource;
 use crate::rust::diff::Role;
 use crate::rust::edit::Edit;
 use crate::rust::switch::{self, Blame, Form, Switched, Wanted};
@@ -229,8 +229,8 @@ fn mend(
         };
         for id in ids.into_iter().filter(|id| forms[*id] != Form::Marker) {
             let mutant = &plan.mutants[id];
-            let may_join =
-                matches!(mutant.source, Source::Change | Source::Part) && is_missing_name(error);
+            let may_join = matches!(mutant.source, GuardSource::Change | GuardSource::Part)
+                && is_missing_name(error);
             let complaint = at.filter(|_| may_join).map(|place| Complaint {
                 error,
                 at: vec![(file, place)],

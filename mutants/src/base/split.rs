@@ -34,7 +34,7 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
             "nothing has changed since {:.12}",
             change.base
         ))
-        .mend("--base names the commit or branch before the fix, such as HEAD~1 or origin/main"));
+        .help("--base names the commit or branch before the fix, such as HEAD~1 or origin/main"));
     }
     let mut files: Vec<_> = change
         .files
@@ -60,7 +60,7 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
         let names = change.files.iter().take(20).map(|file| format!("{}\n", file.path().display()));
         Error::could_not_judge("the change has no fix: it changes only tests, comments and docs")
             .evidence(names.collect::<String>())
-            .mend("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base")
+            .help("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base")
     })?;
     if whole
         .iter()
@@ -68,8 +68,11 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
     {
         plan.notes.push("the change only adds code, so it has no older behaviour to go back to; its knockouts show what the tests need of it".into());
     }
-    plan.mutants
-        .push(Mutant::new("change".into(), report::Source::Change, whole));
+    plan.mutants.push(Mutant::new(
+        "change".into(),
+        report::GuardSource::Change,
+        whole,
+    ));
 
     let rust = || fix.iter().filter_map(|changed| changed.syntax.as_ref());
     let departed: HashSet<_> = rust()
@@ -88,7 +91,7 @@ pub fn add_change(plan: &mut Plan, session: &Session, change: &Change, root: &Pa
                 let site = describe::site(plan, &plan.cuts[cut]);
                 let part = Mutant::new(
                     format!("{}:{}", site.file, site.lines[0]),
-                    report::Source::Part,
+                    report::GuardSource::Part,
                     [cut],
                 );
                 plan.add_mutant(
@@ -274,7 +277,7 @@ fn add_whole(plan: &mut Plan, file: usize, change: &FileChange, root: &Path) {
             "{name} could not be read as a Rust module, so it is reverted as a whole"
         ));
     }
-    let mut edits = Edit::undoing(change);
+    let mut edits = Edit::reverting(change);
     if let (Some(old), Some(new), true) = (&change.old, &change.new, change.is_rename()) {
         // Code may ask for it by either name.
         edits = vec![

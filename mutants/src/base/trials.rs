@@ -9,7 +9,7 @@ use super::roster::Roster;
 use super::shared::Shared;
 use crate::error::Result;
 use crate::prove::Session;
-use crate::report::{RunResult, Source};
+use crate::report::{GuardSource, RunResult};
 use crate::runner::{Run, Trial};
 use crate::scratch::Edit;
 
@@ -43,12 +43,12 @@ impl Trials<'_, '_> {
         }
         // A part that is the whole fix needs no runs of its own.
         let change = attempts.iter().position(|it| {
-            it.guard.source == Source::Change
+            it.guard.source == GuardSource::Change
                 && it.left_out.is_empty()
                 && !matches!(it.way, Way::RuledOut(..))
         });
         let is_twin = |it: &Attempt| {
-            it.guard.source == Source::Part
+            it.guard.source == GuardSource::Part
                 && change.is_some_and(|change| attempts[change].cuts == it.cuts)
         };
         let twin = attempts.iter().position(is_twin);
@@ -76,7 +76,10 @@ impl Trials<'_, '_> {
         let runs = self.session.args.runs;
         let may_save_timeouts = |attempt: &Attempt| {
             attempt.first.len() > 1
-                && matches!(attempt.guard.source, Source::Part | Source::Knockout)
+                && matches!(
+                    attempt.guard.source,
+                    GuardSource::Part | GuardSource::Knockout
+                )
         };
         self.run(attempts, Among::All, 1, |attempt| {
             Vec::from_iter(

@@ -218,7 +218,7 @@ impl<'a> Build<'a> {
         }
         words
             .iter()
-            .map(|word| text::shell_word(word))
+            .map(|word| text::shell_quote(word))
             .collect::<Vec<_>>()
             .join(" ")
     }
@@ -281,11 +281,11 @@ impl BuildFailure {
         if self.errors.is_empty() && WRONG_FLAGS.iter().any(|words| self.output.contains(words)) {
             return Error::usage("cargo refuses this selection")
                 .evidence(self.output)
-                .mend("choose targets and features as you would for `cargo test`");
+                .help("choose targets and features as you would for `cargo test`");
         }
         Error::could_not_judge("the untouched tree does not build")
             .evidence(self.output)
-            .mend("mend it so that `cargo test` passes")
+            .help("mend it so that `cargo test` passes")
     }
 }
 

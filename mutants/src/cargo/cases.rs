@@ -10,7 +10,7 @@ use crate::cli::selection::TestFilter;
 use crate::error::{Error, Result};
 use crate::report::TestId;
 use crate::runner::{FIRST_RUN_TIMEOUT, Protocol, Runner, Tool, Trial};
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestBinary {
@@ -77,7 +77,7 @@ impl TestBinary {
             let cause = format!("{} cannot list its tests", self.executable.display());
             return Err(Error::could_not_judge(cause)
                 .evidence(&all.stderr)
-                .mend(format!("mend it so that `{}` passes", self.cargo_command)));
+                .help(format!("mend it so that `{}` passes", self.cargo_command)));
         }
         if names.is_empty() {
             return Ok(Vec::new());
@@ -164,7 +164,7 @@ impl TestCase {
             args = vec!["--exact", name, "--nocapture"];
             // With more threads, libtest waits on a timer, which would hide every deadlock.
             args.extend(self.binary.harness.then_some("--test-threads=1"));
-            rerun += &format!(" -- --exact {}", shell_word(name));
+            rerun += &format!(" -- --exact {}", shell_quote(name));
             if self.ignored {
                 args.push("--ignored");
                 rerun += " --ignored";

@@ -43,7 +43,7 @@ impl Settings {
             _ => {
                 return Err(
                     Error::usage("cargo is configured to build for several targets")
-                        .mend("choose one with --target"),
+                        .help("choose one with --target"),
                 );
             }
         };

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::{Inputs, is_local};
 use super::{Artifacts, Build, Workspace};
-use crate::cli::output::write_atomically;
 use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
+use crate::output_file::write_atomically;
 use crate::runner::Runner;
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 pub fn build_in_place(
     runner: &Runner,
@@ -63,7 +63,7 @@ pub fn build_in_place(
 /// artifacts, so each copy of a project gets its own, while all share their dependencies.
 fn wrapper_for(workspace: &Workspace, inner: Option<&Path>) -> std::io::Result<PathBuf> {
     let inner = inner
-        .map(|path| format!("{} ", shell_word(&path.to_string_lossy())))
+        .map(|path| format!("{} ", shell_quote(&path.to_string_lossy())))
         .unwrap_or_default();
     let name = digest([
         workspace.root.as_os_str().as_encoded_bytes(),
@@ -153,6 +153,6 @@ impl Products {
         };
         let cause = format!("{} was rebuilt while its tests ran", path.display());
         Err(Error::could_not_judge(cause)
-            .mend("run again once the other build is over, or give this one its own --target-dir"))
+            .help("run again once the other build is over, or give this one its own --target-dir"))
     }
 }

@@ -50,7 +50,7 @@ impl Workspace {
                 Some(path) => format!("--manifest-path {} is not a file", path.display()),
                 None => format!("there is no Cargo.toml in {} or above it", dir.display()),
             };
-            Error::usage(cause).mend("run this in a cargo project, name its Cargo.toml with --manifest-path, or give a test command after `--`")
+            Error::usage(cause).help("run this in a cargo project, name its Cargo.toml with --manifest-path, or give a test command after `--`")
         })
     }
 
@@ -71,7 +71,7 @@ impl Workspace {
         if !output.success {
             return Err(Error::could_not_judge("cargo cannot read this workspace")
                 .evidence(output.stderr)
-                .mend("mend it so that `cargo test` passes"));
+                .help("mend it so that `cargo test` passes"));
         }
         let json = output
             .stdout
@@ -148,7 +148,7 @@ fn select(metadata: &Metadata, args: &CargoArgs) -> Result<Vec<usize>> {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None => format!("its packages are {}", known.collect::<Vec<_>>().join(", ")),
         };
-        return Err(Error::usage(format!("this workspace has no package {spec:?}")).mend(mend));
+        return Err(Error::usage(format!("this workspace has no package {spec:?}")).help(mend));
     }
     let defaults = &metadata.workspace_default_members;
     let is_selected = |package: &Package| match &args.packages[..] {

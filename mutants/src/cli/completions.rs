@@ -23,5 +23,5 @@ Examples:
 pub fn run(args: &CompletionsArgs) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "misfire", &mut script);
-    print(&String::from_utf8_lossy(&script)).map(|()| Exit::Holds)
+    print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
 }

@@ -63,7 +63,7 @@ impl ChildArgs {
         let words = shlex::split(command).filter(|words| !words.is_empty());
         words.ok_or_else(|| {
             Error::usage(format!("--wrap {command:?} is no command"))
-                .mend("close every quote, as in --wrap \"python3 'my server.py'\"")
+                .help("close every quote, as in --wrap \"python3 'my server.py'\"")
         })
     }
 }
@@ -76,7 +76,7 @@ fn read_plan(path: &Path) -> Result<Plan> {
         .and_then(|file| file.take(most).read_to_end(&mut bytes))
         .map_err(|error| {
             Error::usage(format!("cannot read {}: {error}", path.display()))
-                .mend("name a file that holds a plan, or give its text with --plan")
+                .help("name a file that holds a plan, or give its text with --plan")
         })?;
     Plan::from_bytes(&bytes).map_err(|error| refusal(error.within(path.display())))
 }
@@ -86,7 +86,7 @@ pub fn refusal(error: PlanError) -> Error {
 }
 
 /// Tells a wrong name or path from a failure of the machine.
-pub fn not_made(error: io::Error) -> Error {
+pub fn install_error(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory => {
             Error::could_not_judge(error)
@@ -103,13 +103,13 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
     let name = args.path.file_name().and_then(|name| name.to_str());
     let (Some(folder), Some(name), false) = (args.path.parent(), name, is_folder) else {
         return Err(Error::usage(format!("{shown} cannot be a fixture"))
-            .mend("name the executable to make, in UTF-8, such as tmp/server"));
+            .help("name the executable to make, in UTF-8, such as tmp/server"));
     };
     std::fs::create_dir_all(folder).map_err(|error| {
         let why = format!("cannot make the folder of {shown}: {error}");
-        not_made(io::Error::new(error.kind(), why))
+        install_error(io::Error::new(error.kind(), why))
     })?;
-    let path = install(folder, name, &plan, &options).map_err(not_made)?;
+    let path = install(folder, name, &plan, &options).map_err(install_error)?;
     let made = if args.json {
         let journal = options.journal_of(&path);
         let (path, journal) = (path.to_string_lossy(), journal.to_string_lossy());
@@ -119,5 +119,5 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
         format!("{}\n", path.display())
     };
     print(&made)?;
-    Ok(Exit::Holds)
+    Ok(Exit::Success)
 }

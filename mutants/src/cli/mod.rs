@@ -11,6 +11,7 @@ pub mod prove;
 pub mod run;
 pub mod rust;
 pub mod selection;
+mod verbose;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -27,6 +28,10 @@ use crate::report::FORMAT;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Explain each step on stderr: the commands, the caches, and the reason for each verdict
+    #[arg(long, global = true, display_order = 900)]
+    verbose: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -87,43 +92,43 @@ impl Command {
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<OsString> = std::iter::once("misfire".into()).chain(args).collect();
     let exit = match Cli::try_parse_from(&args) {
-        Ok(cli) => cli
-            .command
-            .run()
-            .unwrap_or_else(|error| give_up(&error, cli.command.wants_json())),
-        Err(error) => {
-            let _ = error.print();
-            if error.use_stderr() {
-                if args
-                    .iter()
-                    .take_while(|arg| *arg != "--")
-                    .any(|arg| arg == "--json")
-                {
-                    let said = error.to_string();
-                    print_as_json(&Error::usage(said.trim_start_matches("error: ").trim_end()));
-                }
-                Exit::Usage
-            } else {
-                Exit::Holds
+        Ok(Cli { command, verbose }) => {
+            if verbose {
+                verbose::enable();
             }
+            command.run().unwrap_or_else(|error| {
+                // If stderr is closed, the exit code still reports the error.
+                let _ = writeln!(std::io::stderr(), "{error}");
+                if command.wants_json() {
+                    print_as_json(&error);
+                }
+                error.exit
+            })
         }
+        Err(error) => print_clap_message(&error, &args),
     };
     ExitCode::from(exit as u8)
 }
 
-fn give_up(error: &Error, json: bool) -> Exit {
-    // With nowhere left to write, the exit code still tells.
-    let _ = writeln!(std::io::stderr(), "{error}");
-    if json {
-        print_as_json(error);
+/// Prints a usage error, or the text of `--help` or `--version`.
+fn print_clap_message(error: &clap::Error, args: &[OsString]) -> Exit {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return Exit::Success;
     }
-    error.exit
+    let mut own_args = args.iter().take_while(|arg| *arg != "--");
+    if own_args.any(|arg| arg == "--json") {
+        let message = error.to_string();
+        let cause = message.trim_start_matches("error: ").trim_end();
+        print_as_json(&Error::usage(cause));
+    }
+    Exit::Usage
 }
 
 fn print_as_json(error: &Error) {
     let document = serde_json::json!({
         "format": FORMAT,
-        "error": { "cause": error.cause, "evidence": error.evidence, "mend": error.mend },
+        "error": { "cause": error.cause, "evidence": error.evidence, "mend": error.help },
     });
     let _ = writeln!(std::io::stdout(), "{document:#}");
 }

@@ -1,12 +1,13 @@
 //! Where a result goes: the terminal or `--json`, and each `--report FORMAT=PATH`.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 
 use crate::error::{Context, Error, Exit, Result};
+use crate::output_file::{check_writable, write_atomically};
 use crate::report::{Format, Report, table};
 
 #[derive(Clone, Debug, Default, Args)]
@@ -59,7 +60,7 @@ impl Output {
                     "cannot write a report to {}: {why}",
                     path.display()
                 ))
-                .mend("give each --report a file of its own, in a folder that you can write to")
+                .help("give each --report a file of its own, in a folder that you can write to")
             };
             if path.is_dir() {
                 return Err(refuse(&"it is a folder"));
@@ -70,9 +71,7 @@ impl Output {
             {
                 return Err(refuse(&"it is named twice"));
             }
-            if !is_stream(path) {
-                draft_beside(&followed(path)).map_err(|error| refuse(&error))?;
-            }
+            check_writable(path).map_err(|error| refuse(&error))?;
         }
         Ok(())
     }
@@ -125,51 +124,4 @@ pub fn print_styled(text: &str) -> Result<()> {
         anstream::ColorChoice::Never => print(&anstream::adapter::strip_str(text).to_string()),
         _ => print(text),
     }
-}
-
-/// A reader of `path` sees the old file or the whole new one.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // Opened again, a file would get a second position in it, and a socket would be refused.
-    if path == Path::new("/dev/stdout") {
-        return io::stdout().write_all(bytes);
-    } else if path == Path::new("/dev/stderr") {
-        return io::stderr().write_all(bytes);
-    } else if is_stream(path) {
-        return std::fs::OpenOptions::new()
-            .append(true)
-            .open(path)?
-            .write_all(bytes);
-    }
-    let path = followed(path);
-    let mut draft = draft_beside(&path)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft
-        .persist(path)
-        .map(drop)
-        .map_err(|failure| failure.error)
-}
-
-/// A terminal, a pipe or `/dev/null` must be written to, not replaced.
-fn is_stream(path: &Path) -> bool {
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"]
-        .iter()
-        .any(|start| path.starts_with(start));
-    is_descriptor || path.metadata().is_ok_and(|file| !file.is_file())
-}
-
-fn followed(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
-fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
-    let folder = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    // Opened here so that it gets the umask's permissions, not a temporary file's private ones.
-    tempfile::Builder::new()
-        .prefix(".misfire-")
-        .make_in(folder, |path| std::fs::File::create_new(path))
 }

@@ -118,7 +118,7 @@ pub fn run(args: &ProveArgs) -> Result<Exit> {
         return Err(Error::usage(format!(
             "after `--` comes a test command, and {flag} is none"
         ))
-        .mend("test names, --exact, --skip and --include-ignored need no `--` here"));
+        .help("test names, --exact, --skip and --include-ignored need no `--` here"));
     }
     args.output.check()?;
     let report = crate::prove::prove(args)?;

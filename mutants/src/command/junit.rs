@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::report::{Failure, How, RunResult};
+use crate::report::{Failure, FailureKind, RunResult};
 
 /// A test as its runner names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,7 +125,7 @@ fn result_of(case: Node) -> RunResult {
         output: body.chars().take(8000).collect(),
         ..Failure::default()
     };
-    RunResult::Failed(How::Assertion, failure)
+    RunResult::Failed(FailureKind::Assertion, failure)
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::prove::Session;
-use crate::report::{GuardVerdict, Report, Source, Tally};
+use crate::report::{GuardSource, GuardVerdict, Report, Tally};
 use crate::scratch::Edit;
 use driver::Drivers;
 use junit::Case;
@@ -48,7 +48,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     if reverts.is_empty() {
         return Err(
             Error::could_not_judge("there is nothing to revert while the command runs")
-                .mend("judge a change with --base REV, or list a [[guard]] in misfire.toml"),
+                .help("judge a change with --base REV, or list a [[guard]] in misfire.toml"),
         );
     }
     reverts.retain(|revert| session.takes(&revert.guard.name));
@@ -140,7 +140,7 @@ impl Round<'_, '_> {
     fn try_out(&mut self, revert: Revert) -> Result<Finished> {
         let ruled_out = |verdict, why: &str| {
             let mut guard = revert.guard.clone();
-            guard.rule_out(verdict, why);
+            guard.mark_not_run(verdict, why);
             Ok(Finished { guard, suite: None })
         };
         let Suite { cases, command, .. } = &*self.intact;
@@ -152,7 +152,7 @@ impl Round<'_, '_> {
         }
         let source = revert.guard.source;
         let mut outcome = self.run(&revert)?;
-        if source == Source::Change
+        if source == GuardSource::Change
             && let Some((kept, names)) = self.keeping_data(&revert, &outcome)
         {
             outcome = self.run(&kept)?;
@@ -169,9 +169,9 @@ impl Round<'_, '_> {
         }
         match outcome {
             Tried::Unbuildable(why) => ruled_out(GuardVerdict::Unbuildable, &why),
-            _ if self.lacks_tests && source == Source::Change && !outcome.notices(self.intact) => {
+            _ if self.lacks_tests && source == GuardSource::Change && !outcome.notices(self.intact) => {
                 Err(Error::could_not_judge("the change has no tests, and no older test notices its fix")
-                    .mend("add a test that fails without the fix; if a changed file is one, name it with --test-path"))
+                    .help("add a test that fails without the fix; if a changed file is one, name it with --test-path"))
             }
             Tried::Ran(suite) => Ok(Finished { guard: revert.guard, suite: Some(suite) }),
         }
@@ -239,7 +239,7 @@ impl Round<'_, '_> {
                 "there is nothing to judge: the command runs no test",
             )
             .evidence(line)
-            .mend("check the names, paths and filters in the command"));
+            .help("check the names, paths and filters in the command"));
         }
         let mut noticed = BTreeMap::<&Path, bool>::new();
         for (edits, outcome) in &tried {

@@ -8,7 +8,7 @@ use super::{names, syntax};
 use crate::config::{Config, FileGuard, Side};
 use crate::error::{Error, Result};
 use crate::git::{Change, FileChange, Mode, Version};
-use crate::report::{Guard, Site, Source};
+use crate::report::{Guard, GuardSource, Site};
 use crate::scratch::Edit;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ pub fn of_config(config: &Config, root: &Path) -> Result<Vec<Revert>> {
         }
         let edits = rewrites.iter().map(|rewrite| rewrite.edit()).collect();
         Revert {
-            guard: guard(name, Source::File, sites, diff),
+            guard: guard(name, GuardSource::File, sites, diff),
             edits,
         }
     };
@@ -94,11 +94,11 @@ pub fn of_change(
             "nothing has changed since {:.12}",
             change.base
         ))
-        .mend("--base names the commit or branch before the fix, such as HEAD~1 or origin/main"));
+        .help("--base names the commit or branch before the fix, such as HEAD~1 or origin/main"));
     } else if fix.is_empty() {
         return Err(Error::could_not_judge("the change has no fix: it changes only tests, comments, docs and lock files")
             .evidence(change.files.iter().take(20).map(|file| format!("{}\n", file.path().display())).collect::<String>())
-            .mend("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base"));
+            .help("if one of these files is the fix, name it with --fix-path; if the fix is older, choose an earlier --base"));
     }
 
     let mut sites: Vec<_> = parts
@@ -114,7 +114,7 @@ pub fn of_change(
         .iter()
         .copied()
         .chain(&tests)
-        .flat_map(Edit::undoing)
+        .flat_map(Edit::reverting)
         .collect();
     let fix: Vec<FileChange> = fix.into_iter().map(keeping_docs).collect();
     let diff = fix
@@ -122,8 +122,8 @@ pub fn of_change(
         .map(|file| diff(file.new.as_ref(), file.old.as_ref()))
         .collect();
     let whole = Revert {
-        guard: guard("change".into(), Source::Change, sites, diff),
-        edits: fix.iter().flat_map(Edit::undoing).collect(),
+        guard: guard("change".into(), GuardSource::Change, sites, diff),
+        edits: fix.iter().flat_map(Edit::reverting).collect(),
     };
     let mut reverts = vec![whole];
     for mut part in parts {
@@ -167,7 +167,12 @@ fn parts_of(file: &FileChange) -> Vec<Revert> {
             lines,
         };
         Revert {
-            guard: guard(format!("{name}:{label}"), Source::Part, vec![site], diff),
+            guard: guard(
+                format!("{name}:{label}"),
+                GuardSource::Part,
+                vec![site],
+                diff,
+            ),
             edits,
         }
     };
@@ -185,7 +190,7 @@ fn parts_of(file: &FileChange) -> Vec<Revert> {
                 "1",
                 lines,
                 diff(new.as_ref(), old.as_ref()),
-                Edit::undoing(file),
+                Edit::reverting(file),
             )];
         }
     };
@@ -250,7 +255,7 @@ fn diff(intact: Option<&Version>, reverted: Option<&Version>) -> String {
     modes.unwrap_or_default() + &unified(sides.0, sides.1)
 }
 
-fn guard(name: String, source: Source, mut sites: Vec<Site>, diff: String) -> Guard {
+fn guard(name: String, source: GuardSource, mut sites: Vec<Site>, diff: String) -> Guard {
     sites.dedup();
     let first = sites.remove(0);
     Guard {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::junit::Case;
 use super::not_a_test;
 use super::suite::Suite;
-use crate::report::{Guard, GuardVerdict, Report, Source, Tally, Test, TestId};
+use crate::report::{Guard, GuardSource, GuardVerdict, Report, Tally, Test, TestId};
 
 /// A guard, and the runs with it reverted if it could be built.
 pub struct Finished {
@@ -43,7 +43,7 @@ impl Tests<'_> {
             }
         }
         for Finished { mut guard, suite } in finished {
-            let decides = guard.source == Source::Change && !self.lacks_tests;
+            let decides = guard.source == GuardSource::Change && !self.lacks_tests;
             let Some(suite) = suite else {
                 if intact.cases.is_empty() && !intact.command.always_passed() {
                     report.add_test(self.command.clone(), intact.command.clone(), decides);
@@ -55,8 +55,8 @@ impl Tests<'_> {
                 .cases
                 .iter()
                 .filter(|(case, _)| intact.cases[case].always_passed());
-            let shows_all =
-                guard.source == Source::File || !usable.clone().any(|(case, _)| is_touched(case));
+            let shows_all = guard.source == GuardSource::File
+                || !usable.clone().any(|(case, _)| is_touched(case));
             let mut pins = false;
             for (case, tally) in usable {
                 let never_ran = tally.inconclusive == tally.runs;
@@ -85,7 +85,7 @@ impl Tests<'_> {
                     .filter(|_| suite.command.failed == 0)
                 {
                     Some(why) if guard.tests.iter().all(|test| test.tally.failed == 0) => {
-                        guard.rule_out(
+                        guard.mark_not_run(
                             GuardVerdict::Inconclusive,
                             format!("with it reverted, {why}"),
                         );
@@ -98,7 +98,7 @@ impl Tests<'_> {
                             decides && intact.cases.is_empty(),
                         );
                     }
-                    _ => guard.rule_out(
+                    _ => guard.mark_not_run(
                         GuardVerdict::Inconclusive,
                         "the command failed outside its tests, and does not always pass intact",
                     ),

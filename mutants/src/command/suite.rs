@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::junit::{Case, Results};
-use crate::report::{Failure, How, RunResult, Tally, TestId};
+use crate::report::{Failure, FailureKind, RunResult, Tally, TestId};
 use crate::runner::Run;
 
 /// One run: how the command ended and, if JUnit XML was asked for, what that said.
@@ -82,7 +82,7 @@ impl Suite {
             }
             // Tests that could not be loaded make a runner exit with an error, but catch nothing.
             let result = match (&sample.result, missing) {
-                (RunResult::Failed(How::Assertion, _), Some(why))
+                (RunResult::Failed(FailureKind::Assertion, _), Some(why))
                     if !some_failed && !known.is_empty() =>
                 {
                     RunResult::Inconclusive(why)

@@ -95,7 +95,7 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
         };
         return Err(source
             .error(entry.name.span(), format!("guard {name:?} {problem}"))
-            .mend(mend));
+            .help(mend));
     }
     Ok(())
 }
@@ -110,7 +110,7 @@ impl Entry {
         let refuse = |at: &Spanned<String>, (cause, mend): Problem| {
             source
                 .error(at.span(), format!("guard {name:?}: {cause}"))
-                .mend(mend)
+                .help(mend)
         };
         let read = |written: &Spanned<String>| {
             let path = source.resolve(written.get_ref());

@@ -118,7 +118,7 @@ impl Config {
                 let cause = format!("there is no {} to include", path.display());
                 return Err(source
                     .error(written.span(), cause)
-                    .mend("paths start from the folder of misfire.toml"));
+                    .help("paths start from the folder of misfire.toml"));
             }
             config.scratch.include.push(path);
         }

@@ -17,7 +17,7 @@ pub struct Source(scenario::Source);
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         Error {
-            mend: Some(refusal.mend).filter(|mend| !mend.is_empty()),
+            help: Some(refusal.mend).filter(|mend| !mend.is_empty()),
             ..Error::usage(refusal.cause).evidence(refusal.excerpt)
         }
     }

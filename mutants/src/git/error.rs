@@ -46,15 +46,15 @@ impl From<GitError> for Error {
             "run `git fetch --unshallow` (with actions/checkout, set `fetch-depth: 0`)";
         match error {
             NoGit(cause) => Error::could_not_judge(format!("could not run git: {cause}"))
-                .mend("install git, and put it on PATH"),
+                .help("install git, and put it on PATH"),
             NoRepository { dir } => {
                 Error::usage(format!("{} is not in a git repository", dir.display()))
-                    .mend("--base compares with a commit: run it in a checkout")
+                    .help("--base compares with a commit: run it in a checkout")
             }
             NoCommits => Error::usage("this repository has no commits yet")
-                .mend("commit the code as it was before the fix, then use --base HEAD"),
+                .help("commit the code as it was before the fix, then use --base HEAD"),
             UnknownRevision { revision, nearest } => {
-                Error::usage(format!("unknown revision {revision:?}")).mend(match nearest {
+                Error::usage(format!("unknown revision {revision:?}")).help(match nearest {
                     Some(name) => format!("did you mean --base {name}?"),
                     None => {
                         "name one branch, tag or commit, and `git fetch` it if it is not here yet"
@@ -64,25 +64,25 @@ impl From<GitError> for Error {
             }
             Shallow { revision, nearest } => {
                 let cause = format!("this clone is shallow, and lacks the history of {revision:?}");
-                Error::usage(cause).mend(match nearest {
+                Error::usage(cause).help(match nearest {
                     Some(name) => format!("{DEEPEN}, or did you mean --base {name}?"),
                     None => DEEPEN.into(),
                 })
             }
             Unrelated { revision } => {
                 Error::usage(format!("{revision:?} and HEAD have no commit in common"))
-                    .mend("name the branch that this one started from")
+                    .help("name the branch that this one started from")
             }
             Unmerged { path } => {
                 Error::usage(format!("{} has an unresolved conflict", path.display()))
-                    .mend("resolve it, and `git add` the file")
+                    .help("resolve it, and `git add` the file")
             }
             SubmoduleLacksBase { path, commit } => {
                 let cause = format!(
                     "the submodule {} lacks its old commit {commit}",
                     path.display()
                 );
-                Error::usage(cause).mend("run `git fetch` in it, with --unshallow if it is shallow")
+                Error::usage(cause).help("run `git fetch` in it, with --unshallow if it is shallow")
             }
             Unreadable { path, cause } => {
                 Error::could_not_judge(format!("could not read {}: {cause}", path.display()))

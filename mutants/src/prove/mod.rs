@@ -30,7 +30,7 @@ pub fn prove(args: &ProveArgs) -> Result<Report> {
     session.finish(&mut report)?;
     if report.guards.is_empty() && report.claims.is_empty() && !session.saw_guards() {
         return Err(Error::could_not_judge("there is nothing to judge: no guard was found")
-            .mend("wrap a fix in guard!(\"name\"), list one in misfire.toml, or judge a change with --base REV"));
+            .help("wrap a fix in guard!(\"name\"), list one in misfire.toml, or judge a change with --base REV"));
     }
     report.judge();
     Ok(report)

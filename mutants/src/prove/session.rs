@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
                 Some(nearest) => format!("did you mean {nearest:?}?"),
                 None => "run without --guard to see them all".into(),
             };
-            return Err(Error::usage(format!("there is no guard named {unknown:?}")).mend(mend));
+            return Err(Error::usage(format!("there is no guard named {unknown:?}")).help(mend));
         }
         report.shard = self.args.shard;
         if self.args.shard.is_some() {

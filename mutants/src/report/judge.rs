@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use misfire_points::guard;
 
-use super::{ClaimVerdict, GuardVerdict, Report, Source, Tally, Test, TestId, TestVerdict};
+use super::{ClaimVerdict, GuardSource, GuardVerdict, Report, Tally, Test, TestId, TestVerdict};
 use crate::error::Exit;
 
 /// The verdict of a guard, from the intact and the reverted runs of each test that ran under it.
@@ -91,7 +91,7 @@ impl Report {
             }
         }
 
-        let mut reverted: HashMap<&TestId, Vec<(Source, &Tally)>> = HashMap::new();
+        let mut reverted: HashMap<&TestId, Vec<(GuardSource, &Tally)>> = HashMap::new();
         for guard in &self.guards {
             for test in &guard.tests {
                 reverted
@@ -101,7 +101,7 @@ impl Report {
             }
         }
         for test in self.tests.iter_mut().chain(&mut self.other_failures) {
-            let counts = |source: Source| !test.added || source == Source::Change;
+            let counts = |source: GuardSource| !test.added || source == GuardSource::Change;
             let runs = reverted.get(&test.id).into_iter().flatten();
             let runs: Vec<_> = runs
                 .filter(|(source, _)| counts(*source))
@@ -133,8 +133,8 @@ impl Report {
     }
 
     /// Whether a guard from `source` is a finding when it is not pinned.
-    pub fn must_be_pinned(&self, source: Source) -> bool {
-        self.strict || !matches!(source, Source::Part | Source::Knockout)
+    pub fn must_be_pinned(&self, source: GuardSource) -> bool {
+        self.strict || !matches!(source, GuardSource::Part | GuardSource::Knockout)
     }
 
     pub fn findings(&self) -> Vec<Finding<'_>> {
@@ -151,7 +151,7 @@ impl Report {
         let change_was_tried = self
             .guards
             .iter()
-            .any(|guard| guard.source == Source::Change);
+            .any(|guard| guard.source == GuardSource::Change);
         let tests = self
             .tests
             .iter()
@@ -177,7 +177,7 @@ impl Report {
         if nothing_to_judge || self.broken_tests().next().is_some() {
             Exit::CouldNotJudge
         } else if self.findings().is_empty() {
-            Exit::Holds
+            Exit::Success
         } else {
             Exit::Finding
         }
@@ -253,20 +253,20 @@ mod tests {
                 .map(|(intact, reverted)| (tally(*intact), tally(*reverted)))
                 .collect();
             assert_eq!(
-                guard(tallies.iter().map(|(a, b)| (a, b))).word(),
+                guard(tallies.iter().map(|(a, b)| (a, b))).as_str(),
                 expected,
                 "{tests:?}"
             );
         }
     }
 
-    fn report(intact: &[(u32, u32)], guards: &[(Source, (u32, u32))]) -> Report {
+    fn report(intact: &[(u32, u32)], guards: &[(GuardSource, (u32, u32))]) -> Report {
         let mut report = Report::new(20, false);
         intact
             .iter()
             .for_each(|intact| report.add_test(TestId::default(), tally(*intact), true));
         for (source, reverted) in guards {
-            let mut guard = Guard::new(source.word(), *source, "f", [1, 1]);
+            let mut guard = Guard::new(source.as_str(), *source, "f", [1, 1]);
             guard.add_runs(TestId::default(), tally(*reverted));
             report.guards.push(guard);
         }
@@ -278,7 +278,7 @@ mod tests {
     fn the_change_alone_decides_an_added_test() {
         let report = report(
             &[PASSES],
-            &[(Source::Change, PASSES), (Source::Part, FAILS)],
+            &[(GuardSource::Change, PASSES), (GuardSource::Part, FAILS)],
         );
         assert_eq!(
             (report.tests[0].verdict, report.findings().len()),
@@ -291,12 +291,12 @@ mod tests {
         let mut report = report(
             &[PASSES],
             &[
-                (Source::Change, FAILS),
-                (Source::Part, PASSES),
-                (Source::Knockout, PASSES),
+                (GuardSource::Change, FAILS),
+                (GuardSource::Part, PASSES),
+                (GuardSource::Knockout, PASSES),
             ],
         );
-        assert_eq!(report.exit(), Exit::Holds);
+        assert_eq!(report.exit(), Exit::Success);
         report.strict = true;
         assert_eq!((report.exit(), report.findings().len()), (Exit::Finding, 2));
     }
@@ -304,7 +304,7 @@ mod tests {
     #[test]
     fn a_test_that_fails_intact_in_one_shard_is_evidence_in_none() {
         for other in [(1, 0), FAILS] {
-            let report = report(&[PASSES, other], &[(Source::Code, FAILS)]);
+            let report = report(&[PASSES, other], &[(GuardSource::Code, FAILS)]);
             assert_eq!(
                 (report.tests[0].verdict, report.guards[0].verdict),
                 (TestVerdict::Flaky, GuardVerdict::Inconclusive)

@@ -12,7 +12,7 @@ impl Report {
     pub fn from_json(origin: &str, text: &str) -> Result<Self> {
         let not_a_report = |why: &dyn std::fmt::Display| {
             Error::usage(format!("{origin} is not a report of misfire prove: {why}"))
-                .mend(WRITE_THEM)
+                .help(WRITE_THEM)
         };
         let document: serde_json::Value =
             serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
@@ -22,7 +22,7 @@ impl Report {
                 let cause =
                     format!("{origin} has format {format}, and this misfire reads format {FORMAT}");
                 return Err(
-                    Error::usage(cause).mend("merge with the version of misfire that wrote it")
+                    Error::usage(cause).help("merge with the version of misfire that wrote it")
                 );
             }
             None => return Err(not_a_report(&"it has no \"format\" number")),
@@ -31,7 +31,7 @@ impl Report {
             return Err(Error::could_not_judge(format!(
                 "the run that wrote {origin} gave up: {cause}"
             ))
-            .mend("run that shard again"));
+            .help("run that shard again"));
         }
         let report: Self = serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
         let intact = report
@@ -71,7 +71,7 @@ pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
     let mut reports = reports.into_iter().map(|(_, report)| report);
     let mut whole = reports
         .next()
-        .ok_or_else(|| Error::usage("there is no report to merge").mend(WRITE_THEM))?;
+        .ok_or_else(|| Error::usage("there is no report to merge").help(WRITE_THEM))?;
     for shard in reports {
         whole.guards.extend(shard.guards);
         whole.tests.extend(shard.tests);
@@ -117,7 +117,7 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
             facts(a).into_iter().zip(facts(b)).find(|(a, b)| a != b)
         {
             let cause = format!("{first} and {second} {differ} ({a} and {b})");
-            return Err(Error::usage(cause).mend(
+            return Err(Error::usage(cause).help(
                 "run every shard on the same tree, with the same flags apart from K in --shard K/N",
             ));
         }
@@ -134,7 +134,7 @@ fn check_each_shard_once(reports: &[(String, Report)]) -> Result<()> {
             return Err(Error::usage(format!(
                 "shard {index}/{count} is doubled: it is in {other} and in {origin}"
             ))
-            .mend("give each shard's report once"));
+            .help("give each shard's report once"));
         }
     }
     let missing: Vec<_> = (1..=total)
@@ -145,10 +145,10 @@ fn check_each_shard_once(reports: &[(String, Report)]) -> Result<()> {
     match &missing[..] {
         [] => Ok(()),
         [one] => Err(Error::usage(format!("shard {one} is missing"))
-            .mend(format!("add the report of `misfire prove --shard {one}`"))),
+            .help(format!("add the report of `misfire prove --shard {one}`"))),
         many => Err(
             Error::usage(format!("shards {} are missing", many.join(", ")))
-                .mend("add their reports"),
+                .help("add their reports"),
         ),
     }
 }

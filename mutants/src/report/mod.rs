@@ -16,4 +16,4 @@ pub use merge::merge;
 pub use model::*;
 pub use rate::Rate;
 pub use shard::Shard;
-pub use tally::{Failure, How, RunResult, Tally};
+pub use tally::{Failure, FailureKind, RunResult, Step, Tally};

@@ -49,7 +49,7 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub name: String,
-    pub source: Source,
+    pub source: GuardSource,
     /// From the workspace's root, with `/` between folders.
     pub file: String,
     /// Counts from 1, and includes both ends.
@@ -66,7 +66,7 @@ pub struct Guard {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
     /// The tests that ran with this guard reverted.
-    pub tests: Vec<Reverted>,
+    pub tests: Vec<RevertedRuns>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ pub struct Site {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum GuardSource {
     /// A `guard!`.
     Code,
     /// A `[[guard]]` of `misfire.toml`.
@@ -111,7 +111,7 @@ pub struct TestId {
 
 /// One test's runs with one guard reverted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reverted {
+pub struct RevertedRuns {
     #[serde(flatten)]
     pub id: TestId,
     #[serde(flatten)]
@@ -229,7 +229,7 @@ impl Guard {
     /// A guard that no test has run yet.
     pub fn new(
         name: impl Into<String>,
-        source: Source,
+        source: GuardSource,
         file: impl Into<String>,
         lines: [u32; 2],
     ) -> Self {
@@ -247,7 +247,7 @@ impl Guard {
     }
 
     pub fn add_runs(&mut self, id: TestId, tally: Tally) {
-        self.tests.push(Reverted {
+        self.tests.push(RevertedRuns {
             id,
             rate: Rate::of(tally.failed, tally.runs),
             tally,
@@ -255,7 +255,7 @@ impl Guard {
     }
 
     /// Gives the verdict of a guard under which no test can run.
-    pub fn rule_out(&mut self, verdict: GuardVerdict, reason: impl Into<String>) {
+    pub fn mark_not_run(&mut self, verdict: GuardVerdict, reason: impl Into<String>) {
         self.verdict = verdict;
         self.reason = Some(reason.into());
         self.tests.clear();
@@ -274,8 +274,8 @@ impl Test {
     }
 }
 
-impl Source {
-    pub fn word(self) -> &'static str {
+impl GuardSource {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Code => "code",
             Self::File => "file",
@@ -287,7 +287,7 @@ impl Source {
 }
 
 impl GuardVerdict {
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Pinned => "pinned",
             Self::Flaky => "flaky",
@@ -300,7 +300,7 @@ impl GuardVerdict {
 }
 
 impl TestVerdict {
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::CanFail => "can-fail",
             Self::Flaky => "flaky",

@@ -2,6 +2,7 @@
 //!
 //! Every string here may hold anything. Each format escapes it for itself.
 
+pub use super::Step;
 use super::timeline::timeline_in;
 use super::{
     ClaimVerdict, Failure, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
@@ -54,7 +55,7 @@ pub enum Status {
     /// Worth a look, but it does not change the exit code.
     Notice,
     #[default]
-    Holds,
+    Success,
 }
 
 /// One failed run.
@@ -65,13 +66,6 @@ pub struct Evidence {
     pub output: String,
     pub timeline: Vec<Step>,
     pub rerun: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Step {
-    /// Empty for a remark about the timeline itself, such as that events are left out.
-    pub actor: String,
-    pub text: String,
 }
 
 /// Which test failed under which guard. Its rows are those of the first section.
@@ -99,7 +93,7 @@ impl Page {
             .count();
         let pinned = format!("{pinned} of {} pinned", count(report.guards.len(), "guard"));
         let (status, headline) = match report.exit() {
-            Exit::Holds => (Status::Holds, format!("All holds: {pinned}.")),
+            Exit::Success => (Status::Success, format!("All holds: {pinned}.")),
             Exit::Finding => (
                 Status::Finding,
                 format!("{}: {pinned}.", count(findings.len(), "finding")),
@@ -205,10 +199,10 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
     };
     Row {
         name: guard.name.clone(),
-        kind: guard.source.word().into(),
-        verdict: guard.verdict.word(),
+        kind: guard.source.as_str().into(),
+        verdict: guard.verdict.as_str(),
         status: match guard.verdict {
-            GuardVerdict::Pinned => Status::Holds,
+            GuardVerdict::Pinned => Status::Success,
             _ if report.must_be_pinned(guard.source) => Status::Finding,
             _ => Status::Notice,
         },
@@ -249,9 +243,9 @@ fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
     Row {
         name: test.id.name.clone(),
         kind: home_of(&test.id),
-        verdict: test.verdict.word(),
+        verdict: test.verdict.as_str(),
         status: match test.verdict {
-            TestVerdict::CanFail => Status::Holds,
+            TestVerdict::CanFail => Status::Success,
             TestVerdict::Broken => Status::CouldNotJudge,
             _ if is_finding => Status::Finding,
             _ => Status::Notice,
@@ -265,7 +259,7 @@ fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
 fn claim_rows(report: &Report) -> Vec<Row> {
     let row = |claim: &super::Claim| {
         let (verdict, status) = match claim.verdict {
-            ClaimVerdict::Holds => ("holds", Status::Holds),
+            ClaimVerdict::Holds => ("holds", Status::Success),
             ClaimVerdict::False => ("false", Status::Finding),
             ClaimVerdict::Inconclusive => ("inconclusive", Status::Finding),
         };
@@ -299,7 +293,7 @@ fn fails(tally: &Tally) -> String {
         ) => " at the memory cap".into(),
         (Some(Failure { deadlock: true, .. }), _) => " by deadlock".into(),
         (_, how) => how
-            .map(|how| format!(" by {}", how.word()))
+            .map(|how| format!(" by {}", how.as_str()))
             .unwrap_or_default(),
     };
     format!(
@@ -316,7 +310,10 @@ fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
         title: format!("{} {}", test.name, fails(tally)),
         message: failure.message.clone(),
         output: failure.output.clone(),
-        timeline: printed.into_iter().max_by_key(Vec::len).unwrap_or_default(),
+        timeline: match &failure.timeline[..] {
+            [] => printed.into_iter().max_by_key(Vec::len).unwrap_or_default(),
+            steps => steps.to_vec(),
+        },
         rerun: failure.rerun.clone(),
     })
 }

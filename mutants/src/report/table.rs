@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use anstyle::{AnsiColor, Style};
 
 use super::{
-    ClaimVerdict, Guard, GuardVerdict, Report, Reverted, Source, Tally, Test, TestId, TestVerdict,
+    ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestId,
+    TestVerdict,
 };
 use crate::text::{count, indent, printable, printable_lines};
 
@@ -75,7 +76,7 @@ impl<'a> View<'a> {
         })
     }
 
-    fn is_evidence(&self, test: &Reverted) -> bool {
+    fn is_evidence(&self, test: &RevertedRuns) -> bool {
         self.intact
             .get(&test.id)
             .is_some_and(|intact| intact.always_passed())
@@ -108,7 +109,7 @@ impl<'a> View<'a> {
             cells.resize(cells.len().max(1), Vec::new());
             let mut lead = vec![
                 (printable(&guard.name), PLAIN),
-                (guard.verdict.word().into(), self.style(guard)),
+                (guard.verdict.as_str().into(), self.style(guard)),
             ];
             for cells in cells {
                 rows.push(
@@ -133,13 +134,13 @@ impl<'a> View<'a> {
         )
     }
 
-    fn runs(&self, test: &Reverted) -> Vec<Cell> {
+    fn runs(&self, test: &RevertedRuns) -> Vec<Cell> {
         let intact = self
             .intact
             .get(&test.id)
             .map(|tally| out_of(tally))
             .unwrap_or_default();
-        let mut how = vec![test.tally.how.map_or("", |how| how.word())];
+        let mut how = vec![test.tally.how.map_or("", |how| how.as_str())];
         if let Some(failure) = &test.tally.failure {
             how.extend(failure.deadlock.then_some("(deadlock)"));
             how.extend(failure.memory_cap.then_some("(memory cap)"));
@@ -174,13 +175,13 @@ impl<'a> View<'a> {
             let added = if test.added { "added" } else { "" };
             vec![
                 (self.name(&test.id), PLAIN),
-                (test.verdict.word().into(), style),
+                (test.verdict.as_str().into(), style),
                 (added.into(), PLAIN),
             ]
         };
         // Older tests that were only tried on what the new ones missed were never meant to notice it.
         let (pieces, wholes): (Vec<_>, Vec<_>) = (self.report.guards.iter())
-            .partition(|guard| matches!(guard.source, Source::Part | Source::Knockout));
+            .partition(|guard| matches!(guard.source, GuardSource::Part | GuardSource::Knockout));
         let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
             guards
                 .into_iter()
@@ -221,7 +222,7 @@ impl<'a> View<'a> {
             }
             _ => {}
         }
-        if guard.source != Source::Change
+        if guard.source != GuardSource::Change
             && let Some(diff) = &guard.diff
         {
             let body: Vec<_> = diff
@@ -237,7 +238,7 @@ impl<'a> View<'a> {
             }));
         }
         paragraph(
-            &format!("{} is {}", printable(&guard.name), guard.verdict.word()),
+            &format!("{} is {}", printable(&guard.name), guard.verdict.as_str()),
             self.style(guard),
             &lines,
         )
@@ -256,7 +257,7 @@ impl<'a> View<'a> {
         let title = format!(
             "{} is {}: {missed} of {} runs did not pass with nothing reverted",
             self.name(&test.id),
-            test.verdict.word(),
+            test.verdict.as_str(),
             tally.runs
         );
         Some(paragraph(

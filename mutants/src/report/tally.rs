@@ -4,15 +4,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum How {
+pub enum FailureKind {
     Assertion,
     Hang,
     Crash,
     Leak,
 }
 
-impl How {
-    pub fn word(self) -> &'static str {
+impl FailureKind {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Assertion => "assertion",
             Self::Hang => "hang",
@@ -25,7 +25,7 @@ impl How {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RunResult {
     Passed,
-    Failed(How, Failure),
+    Failed(FailureKind, Failure),
     /// Neither a pass nor a catch, and why: no test ran, a fixture broke, a spec was skipped.
     Inconclusive(String),
 }
@@ -38,6 +38,9 @@ pub struct Failure {
     /// The end of what the test printed. A spec's timeline is part of it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// The events of the spec or scenario that failed, if it recorded any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Step>,
     /// Every thread was seen blocked for good. A hang without this only met the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deadlock: bool,
@@ -49,12 +52,20 @@ pub struct Failure {
     pub rerun: Option<String>,
 }
 
+/// One line of a timeline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Empty for a remark about the timeline itself, such as that events are left out.
+    pub actor: String,
+    pub text: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub runs: u32,
     pub failed: u32,
     /// How the first failed run failed.
-    pub how: Option<How>,
+    pub how: Option<FailureKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// Runs that neither passed nor failed.

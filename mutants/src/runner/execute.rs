@@ -203,7 +203,7 @@ impl Runner {
 
 fn no_temporary_folder(error: io::Error) -> Error {
     Error::could_not_judge(format!("could not make a temporary folder: {error}"))
-        .mend("set TMPDIR to a folder that you can write to")
+        .help("set TMPDIR to a folder that you can write to")
 }
 
 /// A little under the run's own limit, so that a spec reports its hang itself, with its timeline.

@@ -24,7 +24,9 @@ impl Progress {
 
     fn new(label: &str, total: u64, template: &str) -> Self {
         let bar = ProgressBar::new(total);
-        Self((!bar.is_hidden()).then(|| {
+        // `--verbose` writes to stderr too, and a bar would overwrite its lines.
+        let is_shown = !bar.is_hidden() && !tracing::enabled!(tracing::Level::DEBUG);
+        Self(is_shown.then(|| {
             let style = ProgressStyle::with_template(template).expect("the templates are fixed");
             let bar = bar
                 .with_style(style.progress_chars("=> "))

@@ -6,7 +6,7 @@ use misfire_points::guard;
 
 use super::trace::Trace;
 use super::trial::{Protocol, Trial};
-use crate::report::{Failure, How, RunResult};
+use crate::report::{Failure, FailureKind, RunResult};
 use crate::text;
 
 /// How much of a failed run's output a report keeps.
@@ -42,6 +42,7 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
         revert,
     } = observed;
     let failure = |message: String| Failure {
+        timeline: Vec::new(),
         message: first(&message, KEPT_MESSAGE),
         output: output(trial.protocol, stdout, stderr),
         deadlock: false,
@@ -50,13 +51,13 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
     };
     let code = match ending {
         Ending::Exit(code) => *code,
-        Ending::Died(how) => return RunResult::Failed(How::Crash, failure(how.clone())),
+        Ending::Died(how) => return RunResult::Failed(FailureKind::Crash, failure(how.clone())),
         Ending::TimedOut => {
-            return RunResult::Failed(How::Hang, failure(still_running(trial.timeout)));
+            return RunResult::Failed(FailureKind::Hang, failure(still_running(trial.timeout)));
         }
         Ending::Deadlock(waits) => {
             return RunResult::Failed(
-                How::Hang,
+                FailureKind::Hang,
                 Failure {
                     deadlock: true,
                     ..failure(waits.clone())
@@ -66,7 +67,7 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
         Ending::MemoryCap => {
             let message = "stopped at the memory cap".to_owned();
             return RunResult::Failed(
-                How::Crash,
+                FailureKind::Crash,
                 Failure {
                     memory_cap: true,
                     ..failure(message)
@@ -90,10 +91,10 @@ pub fn read(trial: &Trial, observed: &Observed<'_>) -> RunResult {
                 first(message, KEPT_MESSAGE)
             ));
         }
-        Some(("hang" | "deadlock", _)) => How::Hang,
-        Some(("crash", _)) => How::Crash,
-        Some(("leak", _)) => How::Leak,
-        _ => How::Assertion,
+        Some(("hang" | "deadlock", _)) => FailureKind::Hang,
+        Some(("crash", _)) => FailureKind::Crash,
+        Some(("leak", _)) => FailureKind::Leak,
+        _ => FailureKind::Assertion,
     };
     let message = spec
         .map(|(_, message)| message.clone())
@@ -190,7 +191,7 @@ fn output(protocol: Protocol, stdout: &str, stderr: &str) -> String {
 fn rerun(trial: &Trial, revert: Option<&str>) -> Option<String> {
     let command = trial.rerun.as_ref()?;
     Some(match revert {
-        Some(guard) => format!("MISFIRE_REVERT={} {command}", text::shell_word(guard)),
+        Some(guard) => format!("MISFIRE_REVERT={} {command}", text::shell_quote(guard)),
         None => command.clone(),
     })
 }
@@ -233,7 +234,7 @@ mod tests {
         )
     }
 
-    fn failed(result: RunResult) -> (How, Failure) {
+    fn failed(result: RunResult) -> (FailureKind, Failure) {
         let RunResult::Failed(how, failure) = result else {
             panic!("{result:?}")
         };
@@ -264,17 +265,17 @@ mod tests {
         let (how, failure) = failed(read_test(Ending::Exit(101), "", stderr, ""));
         assert_eq!(
             (how, failure.message.as_str()),
-            (How::Assertion, "lost\nit\nat src/lib.rs:4:5")
+            (FailureKind::Assertion, "lost\nit\nat src/lib.rs:4:5")
         );
     }
 
     #[test]
     fn a_spec_says_how_it_failed() {
         for (verdict, how, deadlock) in [
-            ("leak", How::Leak, false),
-            ("hang", How::Hang, false),
-            ("deadlock", How::Hang, true),
-            ("crash", How::Crash, false),
+            ("leak", FailureKind::Leak, false),
+            ("hang", FailureKind::Hang, false),
+            ("deadlock", FailureKind::Hang, true),
+            ("crash", FailureKind::Crash, false),
         ] {
             let (found, failure) = failed(read_test(
                 Ending::Exit(101),
@@ -316,7 +317,7 @@ mod tests {
     #[test]
     fn a_timeout_is_not_called_a_deadlock() {
         let (how, failure) = failed(read_test(Ending::TimedOut, "", "", ""));
-        assert_eq!((how, failure.deadlock), (How::Hang, false));
+        assert_eq!((how, failure.deadlock), (FailureKind::Hang, false));
     }
 
     #[test]

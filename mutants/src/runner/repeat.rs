@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::queue::{Next, Queue};
 use super::{Progress, Run, Runner, Trial};
 use crate::error::{Error, Result};
-use crate::report::{How, RunResult};
+use crate::report::{FailureKind, RunResult};
 
 /// How many runs that only wait may be under way beside the jobs.
 const MOST_WAITING: u32 = 64;
@@ -171,7 +171,7 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
 /// What a run in a crowd must share with the run that failed before there was one.
 #[derive(Clone, Copy)]
 struct Likeness {
-    how: Option<How>,
+    how: Option<FailureKind>,
     elapsed: Duration,
 }
 

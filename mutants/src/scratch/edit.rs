@@ -25,7 +25,7 @@ pub enum Edit {
 
 impl Edit {
     /// The edits that take a file back to the base.
-    pub fn undoing(file: &FileChange) -> Vec<Edit> {
+    pub fn reverting(file: &FileChange) -> Vec<Edit> {
         let moved = file
             .new
             .as_ref()
@@ -99,7 +99,7 @@ impl Scratch {
     }
 
     /// Makes the chosen files newer than every build, as if they had been edited.
-    pub fn touch_all(&self, chosen: impl Fn(&Path) -> bool) -> Result<(), ScratchError> {
+    pub fn touch_matching(&self, chosen: impl Fn(&Path) -> bool) -> Result<(), ScratchError> {
         files::touch_below(&self.root, chosen).at(&self.root)
     }
 

@@ -149,7 +149,7 @@ impl Scratch {
     }
 
     /// Rewrites a tool's output to speak of the user's files, not of their copies.
-    pub fn in_original_terms(&self, text: &str) -> String {
+    pub fn with_original_paths(&self, text: &str) -> String {
         text.replace(&*self.slot.tree().to_string_lossy(), "")
     }
 
@@ -245,14 +245,14 @@ impl From<ScratchError> for Error {
         match error {
             ScratchError::Io { path, cause } => {
                 let cause = format!("could not keep a scratch copy: {}: {cause}", path.display());
-                Error::could_not_judge(cause).mend(
+                Error::could_not_judge(cause).help(
                     "set MISFIRE_SCRATCH to a writable folder with room, or list what the tests \
                      do not need under `skip` in the [scratch] section of misfire.toml",
                 )
             }
             ScratchError::Outside { path } => {
                 let cause = format!("{} leads out of the scratch copy", path.display());
-                Error::usage(cause).mend(
+                Error::usage(cause).help(
                     "list the folder that really holds it under `include` in the [scratch] \
                      section of misfire.toml",
                 )

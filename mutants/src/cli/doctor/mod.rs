@@ -59,7 +59,7 @@ pub fn run(args: &DoctorArgs) -> Result<Exit> {
     Ok(if is_broken {
         Exit::Finding
     } else {
-        Exit::Holds
+        Exit::Success
     })
 }
 

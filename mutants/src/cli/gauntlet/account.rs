@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::Exit;
 use crate::report::FORMAT;
 use crate::report::page::{Evidence, Page, Row, Section, Status, Step};
-use crate::text::{count, printable, shell_word};
+use crate::text::{count, printable, shell_quote};
 
 pub struct Account {
     pub course: Course,
@@ -53,7 +53,7 @@ fn status(ruling: &Ruling) -> Status {
         Verdict::Fail if ruling.name == CONTROL => Status::CouldNotJudge,
         _ if ruling.is_finding() => Status::Finding,
         Verdict::Fail | Verdict::Skipped => Status::Notice,
-        Verdict::Pass => Status::Holds,
+        Verdict::Pass => Status::Success,
     }
 }
 
@@ -61,7 +61,7 @@ impl Account {
     fn status(&self) -> Status {
         match self.rulings.iter().map(status).min() {
             _ if self.tally(Verdict::Skipped) == self.rulings.len() => Status::CouldNotJudge,
-            Some(Status::Notice) | None => Status::Holds,
+            Some(Status::Notice) | None => Status::Success,
             Some(worst) => worst,
         }
     }
@@ -70,7 +70,7 @@ impl Account {
         match self.status() {
             Status::Finding => Exit::Finding,
             Status::CouldNotJudge => Exit::CouldNotJudge,
-            Status::Notice | Status::Holds => Exit::Holds,
+            Status::Notice | Status::Success => Exit::Success,
         }
     }
 
@@ -155,7 +155,7 @@ impl Account {
             let style = match status(ruling) {
                 Status::Finding => AnsiColor::Red.on_default().bold(),
                 Status::CouldNotJudge | Status::Notice => AnsiColor::Yellow.on_default(),
-                Status::Holds => AnsiColor::Green.on_default(),
+                Status::Success => AnsiColor::Green.on_default(),
             };
             let (name, word, why) = (&ruling.name, ruling.verdict.word(), printable(&ruling.why));
             text += &format!("{name:name_width$}  {style}{word:word_width$}{style:#}  {why}\n");
@@ -171,7 +171,7 @@ impl Account {
 
     pub fn page(&self) -> Page {
         let words = self.course.command.iter();
-        let words = words.map(|word| shell_word(&word.to_string_lossy()).into_owned());
+        let words = words.map(|word| shell_quote(&word.to_string_lossy()).into_owned());
         let protocol = self.course.protocol.map(|protocol| protocol.to_string());
         Page {
             title: "misfire gauntlet".to_owned(),

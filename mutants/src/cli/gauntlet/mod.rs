@@ -71,7 +71,7 @@ pub fn run(args: &GauntletArgs) -> Result<Exit> {
     if (args.output.reports.iter()).any(|report| report.format == Format::Stryker) {
         return Err(
             Error::usage("the stryker format holds mutants, not scenarios")
-                .mend("use json, markdown, junit, github or html"),
+                .help("use json, markdown, junit, github or html"),
         );
     }
     args.output.check()?;

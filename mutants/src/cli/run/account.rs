@@ -80,7 +80,7 @@ impl<'a> Account<'a> {
         if self.outcome.inconclusive.is_some() {
             Exit::CouldNotJudge
         } else if self.outcome.end == End::Clean && self.leaks().is_empty() {
-            Exit::Holds
+            Exit::Success
         } else {
             Exit::Finding
         }
@@ -127,7 +127,7 @@ impl<'a> Account<'a> {
     /// The verdict, then the evidence.
     pub fn for_people(&self) -> String {
         let colour = match self.exit() {
-            Exit::Holds => AnsiColor::Green,
+            Exit::Success => AnsiColor::Green,
             Exit::Finding => AnsiColor::Red,
             _ => AnsiColor::Yellow,
         };

@@ -12,7 +12,7 @@ use misfire_fixtures::Plan;
 use misfire_process::{Cancel, Stdin};
 
 use self::account::Account;
-use super::fixture::{ChildArgs, not_made, refusal};
+use super::fixture::{ChildArgs, install_error, refusal};
 use super::output::{print, print_styled};
 use super::prove::duration;
 use crate::error::{Context, Error, Exit, Result};
@@ -57,7 +57,9 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let injected = Plan::from_env().map_err(refusal)?;
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let run = Run::new().could_not(|| "set the stage")?;
-    let fixture = run.fixture(&args.name, &plan, &wrapped).map_err(not_made)?;
+    let fixture = run
+        .fixture(&args.name, &plan, &wrapped)
+        .map_err(install_error)?;
 
     let mut launch = Run::launch(&args.command, &fixture);
     launch.tail(TAIL).cancel(&cancel);
@@ -89,7 +91,7 @@ pub(super) fn not_run(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::Interrupted => Error::interrupted(),
         ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {
-            Error::usage(error).mend("after `--`, give a program and then its arguments")
+            Error::usage(error).help("after `--`, give a program and then its arguments")
         }
         ErrorKind::InvalidInput => Error::usage(error),
         _ => Error::could_not_judge(error),

@@ -8,7 +8,7 @@ use super::{FIRST_TIMEOUT, Lab, is_one_of};
 use crate::command::not_a_test;
 use crate::command::suite::Sample;
 use crate::error::{Error, Result};
-use crate::report::{How, RunResult};
+use crate::report::{FailureKind, RunResult};
 use crate::runner::Run;
 use crate::scratch::{Edit, wait_for_next_second};
 
@@ -28,8 +28,8 @@ impl Lab<'_> {
         if let RunResult::Failed(_, failure) = &run.result {
             let cause = format!("the untouched tree does not build: {}", failure.message);
             return Err(Error::could_not_judge(cause)
-                .evidence(self.scratch.in_original_terms(&failure.output))
-                .mend("mend the tree, or the build command"));
+                .evidence(self.scratch.with_original_paths(&failure.output))
+                .help("mend the tree, or the build command"));
         }
         // A later build may have to do everything, where this one found it all done.
         self.build = Some(build.timeout(FIRST_TIMEOUT.max(run.elapsed * 20)));
@@ -50,7 +50,7 @@ impl Lab<'_> {
         let has_header = files.iter().any(|file| is_one_of(file, &HEADERS));
         let chosen =
             |path: &Path| copies.contains(path) || has_header && is_one_of(path, &INCLUDERS);
-        Ok(self.scratch.touch_all(chosen)?)
+        Ok(self.scratch.touch_matching(chosen)?)
     }
 
     /// Edits and builds the copy. Gives the reason if it does not build.
@@ -62,7 +62,8 @@ impl Lab<'_> {
         }
         self.scratch.apply(edits)?;
         if changing.iter().any(|path| is_one_of(path, &HEADERS)) {
-            self.scratch.touch_all(|path| is_one_of(path, &INCLUDERS))?;
+            self.scratch
+                .touch_matching(|path| is_one_of(path, &INCLUDERS))?;
         }
         self.scratch.hide_from_git(&edited);
         self.edited = edited;
@@ -77,7 +78,7 @@ impl Lab<'_> {
 
     /// Why a failed run never came to a test, if the reverted code is not even a program.
     pub(super) fn why_untested(&self, sample: &Sample) -> Result<Option<String>> {
-        let RunResult::Failed(How::Assertion, failure) = &sample.result else {
+        let RunResult::Failed(FailureKind::Assertion, failure) = &sample.result else {
             return Ok(None);
         };
         // The tests of a compiler print its errors as they fail, but they also write their XML.
@@ -112,7 +113,7 @@ impl Lab<'_> {
         let RunResult::Failed(_, failure) = &run.result else {
             return None;
         };
-        let output = self.scratch.in_original_terms(&failure.output);
+        let output = self.scratch.with_original_paths(&failure.output);
         let named_error = || {
             output
                 .lines()

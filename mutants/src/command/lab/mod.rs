@@ -14,7 +14,7 @@ use super::suite::{Sample, Suite};
 use super::{not_a_test, syntax};
 use crate::error::{Context, Error, Result};
 use crate::prove::Session;
-use crate::report::{How, RunResult, TestId};
+use crate::report::{FailureKind, RunResult, TestId};
 use crate::runner::{Ending, FIRST_RUN_TIMEOUT, Run, Runs, Trial};
 use crate::scratch::{Edit, Scratch};
 
@@ -91,7 +91,7 @@ impl Lab<'_> {
         Err(
             Error::could_not_judge(format!("with nothing reverted, {why}"))
                 .evidence(output)
-                .mend(mend),
+                .help(mend),
         )
     }
 
@@ -119,7 +119,7 @@ impl Lab<'_> {
         let Some(sample) = self.try_once("Intact", &[])? else {
             let cause = "the untouched tree built at first, and now does not";
             return Err(Error::could_not_judge(cause)
-                .mend("make the build independent of what the tests leave outside the project"));
+                .help("make the build independent of what the tests leave outside the project"));
         };
         intact.add_failures(intact.reverted(&[sample]));
         if !tried.notices(intact) {
@@ -166,13 +166,13 @@ impl Lab<'_> {
         let no_test = match &run.result {
             _ if self.junit.is_some() => None,
             RunResult::Passed => not_a_test::empty_run(&said),
-            RunResult::Failed(How::Assertion, _) if !self.habits.prints_errors => {
+            RunResult::Failed(FailureKind::Assertion, _) if !self.habits.prints_errors => {
                 not_a_test::failure_to_load(&said)
             }
             _ => None,
         };
         no_test.map_or(run.result.clone(), |line| {
-            let line = self.scratch.in_original_terms(line);
+            let line = self.scratch.with_original_paths(line);
             RunResult::Inconclusive(format!("no test ran: {line}"))
         })
     }
@@ -186,7 +186,7 @@ impl Lab<'_> {
             .find_map(|said| not_a_test::admitted_failure(said))?;
         Some(
             self.scratch
-                .in_original_terms(line)
+                .with_original_paths(line)
                 .chars()
                 .take(200)
                 .collect(),
@@ -282,7 +282,7 @@ impl Lab<'_> {
             overlaps: self.session.args.jobs.is_some_and(|jobs| jobs > 1) && junit.is_none(),
             ..self.trial.clone()
         };
-        let reword = |text: &str| self.scratch.in_original_terms(text);
+        let reword = |text: &str| self.scratch.with_original_paths(text);
         let mut cleared = Ok(());
         let each = |_, mut run: Run| {
             if let RunResult::Failed(_, failure) = &mut run.result {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::prove::Session;
 use crate::runner::Trial;
 use crate::scratch::Scratch;
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 impl<'a> Lab<'a> {
     pub fn open(session: &'a Session, root: &Path, reverts: &[Revert]) -> Result<Self> {
@@ -19,7 +19,7 @@ impl<'a> Lab<'a> {
         let cwd = scratch.folder(&session.cwd);
         if !cwd.is_dir() {
             let cause = format!("{} is left out of the scratch copy", session.cwd.display());
-            return Err(Error::usage(cause).mend(
+            return Err(Error::usage(cause).help(
                 "run the command from the project's own folder, and not from one that is a cache \
                  or is listed under `skip`",
             ));
@@ -35,7 +35,7 @@ impl<'a> Lab<'a> {
             .memory_cap(Some(session.args.memory.unwrap_or(u64::MAX)));
         let quoted = typed
             .iter()
-            .map(|word| shell_word(&word.to_string_lossy()).into_owned());
+            .map(|word| shell_quote(&word.to_string_lossy()).into_owned());
         trial.test.name = quoted.collect::<Vec<_>>().join(" ");
         let junit = session.config.junit.as_ref();
         let mut lab = Lab {
@@ -114,7 +114,7 @@ impl<'a> Lab<'a> {
         if folders.iter().any(runs) {
             return Ok(());
         }
-        Err(Error::usage(format!("there is no program {:?} to run", self.session.args.command[0])).mend(
+        Err(Error::usage(format!("there is no program {:?} to run", self.session.args.command[0])).help(
             "after `--` come a program and its arguments, each a word of its own; for a shell's syntax, write -- sh -c '…'",
         ))
     }
@@ -129,7 +129,7 @@ fn junit_path(scratch: &Scratch, path: &Path) -> Result<PathBuf> {
             .is_ok_and(|real| real.starts_with(scratch.root()))
     {
         return Err(Error::usage(format!("{} is a folder outside the project", path.display()))
-            .mend("misfire removes the JUnit XML between runs: name one file, or a folder inside the project"));
+            .help("misfire removes the JUnit XML between runs: name one file, or a folder inside the project"));
     }
     Ok(copy)
 }

@@ -10,7 +10,7 @@ use crate::prove::Session;
 use crate::prove::switched::Baseline;
 use crate::report::{Guard, Report};
 use crate::runner::Trial;
-use crate::text::shell_word;
+use crate::text::shell_quote;
 
 /// The first run may have to build everything.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -34,7 +34,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
         return Err(Error::usage(
             "--build and --junit are for reverts that edit files, and a guard! needs no edit",
         )
-        .mend("build first, then run this without them"));
+        .help("build first, then run this without them"));
     }
     report.set_root(&workspace.root);
 
@@ -62,7 +62,7 @@ fn trial(session: &Session) -> Trial {
     let words = &session.args.command;
     let quoted = words
         .iter()
-        .map(|word| shell_word(&word.to_string_lossy()).into_owned());
+        .map(|word| shell_quote(&word.to_string_lossy()).into_owned());
     let mut trial = Trial::command(&words[0], &words[1..], &session.cwd).timeout(FIRST_TIMEOUT);
     trial.test.name = quoted.collect::<Vec<_>>().join(" ");
     trial.rerun = Some(trial.test.name.clone());

@@ -16,7 +16,7 @@ use self::suite::Suite;
 use super::Session;
 use super::switched::Baseline;
 use crate::error::{Error, Result};
-use crate::report::{Guard, Report, Site, Source};
+use crate::report::{Guard, GuardSource, Report, Site};
 use crate::text::count;
 
 pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
@@ -52,7 +52,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
         return Ok(());
     }
     if tests.is_empty() && !filter.names.is_empty() {
-        return Err(Error::could_not_judge("there is nothing to judge: no test is selected").mend(
+        return Err(Error::could_not_judge("there is nothing to judge: no test is selected").help(
             "`cargo test -- --list` shows the names; --exact needs a whole one, with its modules, \
              and an ignored test needs --include-ignored",
         ));
@@ -155,6 +155,6 @@ fn guard_of(name: &str, mut sites: Vec<Site>, written: &[Written], reason: Strin
         other_sites: sites,
         diff: Some(diff).filter(|diff| !diff.is_empty()),
         reason: Some(reason),
-        ..Guard::new(name, Source::Code, first.file, first.lines)
+        ..Guard::new(name, GuardSource::Code, first.file, first.lines)
     }
 }

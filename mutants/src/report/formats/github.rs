@@ -16,7 +16,7 @@ pub fn render(page: &Page) -> String {
         let level = match row.status {
             Status::Finding | Status::CouldNotJudge => "error",
             Status::Notice if !row.sites.is_empty() || row.verdict == "inconclusive" => "warning",
-            Status::Notice | Status::Holds => continue,
+            Status::Notice | Status::Success => continue,
         };
         let title = property(&format!("{noun} {}: {}", row.name, row.verdict));
         let message = data(&text::printable_lines(&format!(

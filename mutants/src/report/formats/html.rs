@@ -42,7 +42,7 @@ fn class(status: Status) -> &'static str {
     match status {
         Status::Finding | Status::CouldNotJudge => "bad",
         Status::Notice => "doubtful",
-        Status::Holds => "good",
+        Status::Success => "good",
     }
 }
 

@@ -4,7 +4,7 @@ use super::{markup, markup_lines};
 use crate::report::page::{Page, Row, Status};
 
 pub fn render(page: &Page) -> String {
-    let unexplained = page.status != Status::Holds
+    let unexplained = page.status != Status::Success
         && !page
             .sections
             .iter()
@@ -82,7 +82,7 @@ fn case(noun: &str, row: &Row) -> String {
         Status::Notice => {
             format!("<skipped message=\"{message}\"/><system-out>{details}</system-out>")
         }
-        Status::Holds => format!("<system-out>{message}</system-out>"),
+        Status::Success => format!("<system-out>{message}</system-out>"),
     };
     format!("{xml}>\n      {body}\n    </testcase>\n")
 }

@@ -50,7 +50,7 @@ pub fn render(page: &Page) -> String {
     rows.sort_by_key(|row| row.status);
     for details in rows
         .into_iter()
-        .filter(|row| row.status != Status::Holds)
+        .filter(|row| row.status != Status::Success)
         .filter_map(details)
     {
         document.add(details);
@@ -87,7 +87,7 @@ fn table_row(row: &Row) -> String {
     let mark = match row.status {
         Status::Finding | Status::CouldNotJudge => "❌",
         Status::Notice => "⚠️",
-        Status::Holds => "✅",
+        Status::Success => "✅",
     };
     let place = row.place().filter(|place| !place.starts_with(&row.name));
     let place = place

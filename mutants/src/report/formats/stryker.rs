@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::report::page::Page;
-use crate::report::{Guard, GuardVerdict, How, Report, TestId};
+use crate::report::{FailureKind, Guard, GuardVerdict, Report, TestId};
 
 /// `source` gives the text of a file, named from the top of the repository.
 pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> String {
@@ -81,7 +81,7 @@ fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) ->
         GuardVerdict::Pinned
             if killers
                 .iter()
-                .all(|(_, tally)| tally.how == Some(How::Hang)) =>
+                .all(|(_, tally)| tally.how == Some(FailureKind::Hang)) =>
         {
             "Timeout"
         }
@@ -102,11 +102,11 @@ fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) ->
         .map_or(0, |line| line.encode_utf16().count());
     json!({
         "id": id.to_string(),
-        "mutatorName": guard.source.word(),
+        "mutatorName": guard.source.as_str(),
         "description": guard.name,
         "location": { "start": { "line": first, "column": 1 }, "end": { "line": last, "column": width + 1 } },
         "status": status,
-        "statusReason": format!("{}: {why}\n\n{}", guard.verdict.word(), guard.diff.as_deref().unwrap_or_default()).trim_end(),
+        "statusReason": format!("{}: {why}\n\n{}", guard.verdict.as_str(), guard.diff.as_deref().unwrap_or_default()).trim_end(),
         "coveredBy": ran.iter().map(|(at, _)| at.to_string()).collect::<Vec<_>>(),
         "killedBy": killers.iter().map(|(at, _)| at.to_string()).collect::<Vec<_>>(),
         "testsCompleted": ran.len(),
