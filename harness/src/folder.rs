@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use misfire_fixtures::{Options, Plan, journal, link};
+use misfire_fixtures::{Options, Plan, journal};
 use misfire_process::Launch;
+use misfire_process::link;
 
 use crate::sys;
 

@@ -105,7 +105,7 @@ pub mod __private {
     pub mod scenario {
         pub use crate::scenario::{
             CONTROL, Catalog, Control, Course, Evidence, Policy, Protocol, Refusal, Ruling,
-            Scenario, Source, Verdict, decode,
+            Scenario, Source, Verdict,
         };
     }
 

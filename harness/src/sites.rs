@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use misfire_fixtures::text::nearest;
+
 /// One mark in an armed program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
@@ -54,21 +56,6 @@ pub(crate) fn own_sites() -> Vec<Site> {
     std::env::current_exe()
         .and_then(|program| sites(&program))
         .unwrap_or_default()
-}
-
-/// The name that `wrong` is most likely a slip for.
-pub(crate) fn nearest<'a>(
-    wrong: &str,
-    names: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let distance = |name: &str| strsim::osa_distance(&wrong.to_lowercase(), &name.to_lowercase());
-    let near = names
-        .into_iter()
-        .filter(|name| *name != wrong)
-        .map(|name| (distance(name), name));
-    near.filter(|(distance, name)| *distance <= (wrong.len().max(name.len()) / 3).max(2))
-        .min()
-        .map(|(_, name)| name)
 }
 
 /// Says that a mark was never reached, with the likeliest reason.

@@ -31,6 +31,8 @@ mod end;
 #[doc(hidden)]
 pub mod internal;
 mod launch;
+#[doc(hidden)]
+pub mod link;
 mod memory;
 mod probe;
 mod process;

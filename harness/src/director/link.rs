@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 
-use misfire_fixtures::link::{Call, Reply, Request};
+use misfire_process::link::{Call, Reply, Request};
 use misfire_process::{Backend, Watch};
 
 use super::Director;

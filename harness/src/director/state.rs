@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use misfire_fixtures::journal::Entry;
-use misfire_fixtures::link::Reply;
+use misfire_process::link::Reply;
 
 use super::clock::Clock;
 use super::ends::Unended;

@@ -38,7 +38,7 @@ pub(crate) struct Vigil<'a> {
 impl<'a> Vigil<'a> {
     /// Opens the stage's socket. Calls queue there until [`keep`](Self::keep).
     pub fn new(director: &'a Director) -> io::Result<Self> {
-        let link = Link::new(misfire_fixtures::link::bind(&director.folder.socket())?)?;
+        let link = Link::new(misfire_process::link::bind(&director.folder.socket())?)?;
         let (bell, rope) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
         rope.set_nonblocking(true)?;

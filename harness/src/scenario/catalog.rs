@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{CONTROL, Refusal, Scenario, Source, file};
-use crate::sites::nearest;
+use misfire_fixtures::text::nearest;
 
 macro_rules! built_in {
     ($($name:literal)*) => {

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use misfire_fixtures::{Plan, PlanError, parse_size};
+use misfire_fixtures::text::{nearest, parse_size};
+use misfire_fixtures::{Plan, PlanError};
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use toml::Spanned;
 
 use super::{Ending, Expect, Form, Protocol, Refusal, Scenario, Source};
-use crate::sites::nearest;
 
 /// The words that begin a line of a fixture's timeline.
 const EVENTS: [&str; 23] = [

@@ -24,7 +24,7 @@ pub use catalog::Catalog;
 pub use course::{Control, Course};
 pub use policy::Policy;
 pub use ruling::{Evidence, Ruling, Verdict};
-pub use source::{Refusal, Source, decode};
+pub use source::{Refusal, Source};
 #[cfg(feature = "gauntlet")]
 pub use suite::Gauntlet;
 

@@ -5,10 +5,9 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use misfire_fixtures::text::{decode, nearest};
 use misfire_process::printable;
 use serde::de::DeserializeOwned;
-
-use crate::sites::nearest;
 
 /// A larger file is some other kind of file.
 const MOST_BYTES: u64 = 16 << 20;
@@ -79,8 +78,8 @@ impl Source {
         if length.map_err(|error| unreadable(&error))? as u64 > MOST_BYTES {
             return Err(unreadable(&"it is larger than 16 MiB"));
         }
-        let text = decode(&bytes).map_err(|line| {
-            let cause = format!("{shown}:{line}: this line is not UTF-8");
+        let text = decode(&bytes).map_err(|error| {
+            let cause = format!("{shown}:{}: this line is not UTF-8", error.line());
             Refusal::new(cause, "save the file as UTF-8")
         })?;
         Ok(Self::of_text(path, &text))
@@ -157,9 +156,7 @@ fn explain(message: &str, line: &str) -> (String, String) {
         let mut words = rest.split('`').step_by(2).filter(|word| !word.is_empty());
         let key = words.next().unwrap_or_default();
         let known: Vec<&str> = words.collect();
-        let begun = (known.iter().copied())
-            .find(|known| key.len() > 2 && (known.starts_with(key) || key.starts_with(known)));
-        let mend = match nearest(key, known.iter().copied()).or(begun) {
+        let mend = match nearest(key, known.iter().copied()) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("the keys here are: {}", known.join(", ")),
         };
@@ -193,24 +190,4 @@ fn explain(message: &str, line: &str) -> (String, String) {
         "the file is TOML: `key = \"text\"` on each line, under [sections]".into()
     };
     (message.replace("missing field", "missing key"), mend)
-}
-
-/// Reads UTF-8 or UTF-16, with or without a byte order mark. Fails with the first bad line.
-pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16(&units).map_err(|_| 1_usize)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes)
-            .map_err(|error| {
-                bytes[..error.valid_up_to()]
-                    .split(|&byte| byte == b'\n')
-                    .count()
-            })?
-            .to_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

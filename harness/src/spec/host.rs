@@ -149,7 +149,7 @@ fn misspelt_revert(reached: &[String]) -> Option<Failure> {
         .iter()
         .filter(|name| !is_known(name))
         .find_map(|name| {
-            let near = sites::nearest(name, reached.iter().map(String::as_str))?;
+            let near = misfire_fixtures::text::nearest(name, reached.iter().map(String::as_str))?;
             Some(Failure::inconclusive(format!(
                 "MISFIRE_REVERT names {name:?}, which is no guard here; did you mean {near:?}?"
             )))

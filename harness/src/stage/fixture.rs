@@ -8,7 +8,7 @@ use misfire_process::{Process, State, Stream};
 
 use super::{Stage, Wait};
 use crate::director::is_meant;
-use crate::{sites, sys};
+use crate::sys;
 
 /// A child program that follows a plan. Hand its [`path`](Self::path) to the code under test.
 #[derive(Clone, Debug)]
@@ -275,9 +275,11 @@ fn spelt_out(words: &str) -> Result<String, String> {
         known if event::SHOWN.contains(&known) => {
             Ok(format!("{name} {detail}").trim_end().to_owned())
         }
-        _ => refuse(match sites::nearest(&name, event::SHOWN.iter().copied()) {
-            Some(near) => format!("did you mean {near:?}?"),
-            None => format!("the events are {}", event::SHOWN.join(", ")),
-        }),
+        _ => refuse(
+            match misfire_fixtures::text::nearest(&name, event::SHOWN.iter().copied()) {
+                Some(near) => format!("did you mean {near:?}?"),
+                None => format!("the events are {}", event::SHOWN.join(", ")),
+            },
+        ),
     }
 }

@@ -11,7 +11,6 @@ use crate::error::{Context, Error, Result};
 use crate::prove::Session;
 use crate::rust::knockouts;
 use crate::rust::syntax::Source;
-use crate::text;
 
 pub fn add_knockouts(plan: &mut Plan, session: &Session) -> Result<()> {
     let args = &session.args.rust;
@@ -77,7 +76,7 @@ pub fn add_knockouts(plan: &mut Plan, session: &Session) -> Result<()> {
         let names = known
             .iter()
             .flat_map(|name| [name.as_str(), name.rsplit("::").next().unwrap_or(name)]);
-        let mend = match text::nearest(missing, names) {
+        let mend = match misfire_fixtures::text::nearest(missing, names) {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None => "name it as `function` or `Type::method`; tests and code inside macros have no knockouts".into(),
         };

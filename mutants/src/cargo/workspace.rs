@@ -10,7 +10,6 @@ use super::environment::Settings;
 use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
 use crate::runner::{Runner, Tool};
-use crate::text;
 
 pub struct Workspace {
     /// Where cargo runs, which decides its configuration and its toolchain.
@@ -144,7 +143,7 @@ fn select(metadata: &Metadata, args: &CargoArgs) -> Result<Vec<usize>> {
         .find(|spec| !members.iter().any(|package| names(spec, package)))
     {
         let known = members.iter().map(|package| package.name.as_str());
-        let mend = match text::nearest(spec, known.clone()) {
+        let mend = match misfire_fixtures::text::nearest(spec, known.clone()) {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None => format!("its packages are {}", known.collect::<Vec<_>>().join(", ")),
         };

@@ -34,7 +34,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
                 .help("name the JSON report of every shard")
         })?;
         // PowerShell's `>` writes UTF-16.
-        let text = crate::config::decode(&bytes).map_err(|_| {
+        let text = misfire_fixtures::text::decode(&bytes).map_err(|_| {
             Error::usage(format!(
                 "{origin} is not a report of misfire prove: it is not text"
             ))

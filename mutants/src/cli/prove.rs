@@ -91,20 +91,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
-    let unit: Option<u64> = match unit.trim_start().to_ascii_lowercase().as_str() {
-        "m" | "mib" => Some(1 << 20),
-        "g" | "gib" => Some(1 << 30),
-        "mb" => Some(1_000_000),
-        "gb" => Some(1_000_000_000),
-        _ => None,
-    };
-    let bytes = unit.and_then(|unit| unit.checked_mul(number.parse().ok()?));
-    bytes
-        .filter(|bytes| *bytes > 0)
+    // A smaller limit is a mistake, such as a number with no unit.
+    misfire_fixtures::text::parse_size(text)
+        .filter(|&bytes| bytes >= 1_000_000)
         .ok_or_else(|| "expected a size such as 512MiB or 4GiB".into())
 }
 

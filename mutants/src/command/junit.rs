@@ -34,7 +34,7 @@ pub fn read(path: &Path, reword: impl Fn(&str) -> String) -> Result<Results, Str
     for file in files {
         let bytes =
             fs::read(&file).map_err(|error| format!("its JUnit XML cannot be read: {error}"))?;
-        let text = crate::config::decode(&bytes)
+        let text = misfire_fixtures::text::decode(&bytes)
             .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
         parse(&reword(&text), &mut results)
             .map_err(|error| format!("its JUnit XML is not well formed: {error}"))?;

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::scratch;
 pub use guard::FileGuard;
 pub use pattern::Pattern;
-pub use source::{Source, decode};
+pub use source::Source;
 
 /// The newest `format` that this version reads.
 const FORMAT: i64 = 1;

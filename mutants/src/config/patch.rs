@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::guard::{Problem, Rewrite};
-use super::source::decode;
+use misfire_fixtures::text::decode;
 
 struct FilePatch<'a> {
     /// `None` is `/dev/null`.

@@ -9,8 +9,6 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
-pub use scenario::decode;
-
 #[derive(Debug)]
 pub struct Source(scenario::Source);
 

@@ -11,7 +11,6 @@ use crate::error::{Context, Error, Result};
 use crate::git::Repo;
 use crate::report::Report;
 use crate::runner::{Runner, Runs, Tool, Trial};
-use crate::text;
 
 const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
 const LEAST_MEMORY: u64 = 1 << 30;
@@ -95,7 +94,10 @@ impl<'a> Session<'a> {
             .iter()
             .find(|name| !offered.all.contains(name))
         {
-            let mend = match text::nearest(unknown, offered.all.iter().map(String::as_str)) {
+            let mend = match misfire_fixtures::text::nearest(
+                unknown,
+                offered.all.iter().map(String::as_str),
+            ) {
                 Some(nearest) => format!("did you mean {nearest:?}?"),
                 None => "run without --guard to see them all".into(),
             };

@@ -13,7 +13,7 @@ use std::string::String;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use misfire_fixtures::link::{self, Call, Pending, Reply, Request};
+use misfire_process::link::{self, Call, Pending, Reply, Request};
 
 use super::director::{Director, Held, Kind};
 use super::wanted;
