@@ -9,13 +9,14 @@ mod cli;
 mod command;
 mod config;
 mod digest;
+mod discover;
 mod error;
 mod git;
+mod lang;
 mod output_file;
 mod prove;
 mod report;
 mod runner;
-mod rust;
 mod scratch;
 mod text;
 

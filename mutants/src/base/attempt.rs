@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::describe;
 use super::lab::Lab;
-use super::plan::Plan;
 use super::roster::{self, Roster};
 use super::shared::Shared;
+use crate::discover::describe;
+use crate::discover::plan::Plan;
+use crate::lang::rust::switch;
 use crate::prove::Session;
 use crate::report::{FailureKind, Guard, GuardSource, GuardVerdict, Report, Tally};
-use crate::rust::switch;
 use crate::scratch::Edit;
 use crate::text::shell_quote;
 

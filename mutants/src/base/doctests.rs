@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::layout::Kind;
-use super::plan::Plan;
-use crate::rust::doctests::examples;
+use crate::discover::layout::Kind;
+use crate::discover::plan::Plan;
+use crate::lang::rust::doctests::examples;
 
 /// The generated test target, in every package that needs one.
 pub const TARGET: &str = "misfire_doctests";

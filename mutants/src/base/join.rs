@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::{Cut, Plan};
 use crate::cargo::CompileError;
-use crate::rust::diff::Role;
-use crate::rust::edit::Place;
-use crate::rust::syntax::words_in;
+use crate::discover::plan::{Cut, Plan};
+use crate::lang::rust::diff::Role;
+use crate::lang::rust::edit::Place;
+use crate::lang::rust::syntax::words_in;
 
 /// Errors about a name that is not there. A switch never causes one, so a build of its own would
 /// meet it too.

@@ -10,18 +10,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
 use super::store::Store;
 use crate::cargo::{
     self, Artifacts, Build, BuildFailure, Built, Listed, Products, Stamp, TestBinary, Workspace,
 };
 use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
+use crate::discover::layout::Layout;
 use crate::error::{Context, Error, Result};
+use crate::lang::rust::modules::tidy;
+use crate::lang::rust::switch::SWITCHED;
 use crate::prove::Session;
 use crate::runner::Trial;
-use crate::rust::modules::tidy;
-use crate::rust::switch::SWITCHED;
 use crate::scratch::{Edit, Scratch};
 use crate::text::shell_quote;
 

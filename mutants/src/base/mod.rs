@@ -5,20 +5,12 @@
 //! each of the rest gets a [`separate`] one, and [`trials`] runs the tests under them.
 
 mod attempt;
-mod configured;
-mod describe;
-mod doctests;
-mod gist;
+pub mod doctests;
 mod join;
 mod lab;
-mod layout;
-mod named;
-mod plan;
 mod roster;
 mod separate;
 mod shared;
-mod sides;
-mod split;
 mod store;
 mod trials;
 
@@ -26,16 +18,17 @@ use std::collections::HashSet;
 
 use self::attempt::{Attempt, Way};
 use self::lab::Lab;
-use self::plan::{Mutant, Plan};
 use self::roster::Roster;
 use self::separate::Settled;
 use self::shared::Shared;
 use self::trials::Trials;
+use crate::discover::plan::{Mutant, Plan};
+use crate::discover::{configured, named, split};
 use crate::error::{Error, Result};
 use crate::git::Repo;
+use crate::lang::rust::switch::Form;
 use crate::prove::Session;
 use crate::report::{GuardSource, GuardVerdict, Report};
-use crate::rust::switch::Form;
 
 /// Judges what the flags and `misfire.toml` ask for. Says whether the project may hold a `guard!`.
 pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use super::doctests;
 use super::lab::{Lab, Suite};
-use super::plan::Plan;
 use super::shared::Shared;
 use crate::cargo::TestCase;
+use crate::discover::plan::Plan;
 use crate::error::{Error, Result};
+use crate::lang::rust::changed_tests::ChangedTest;
 use crate::prove::Session;
 use crate::prove::switched::{Baseline, Subject};
 use crate::report::{Guard, Report, RunResult, Tally, TestId};
 use crate::runner::Trial;
-use crate::rust::changed_tests::ChangedTest;
 
 pub struct Roster {
     /// A test is `listed` if the change added or edited it.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::join::Complaint;
 use super::lab::Lab;
-use super::plan::Plan;
 use crate::cargo::{BuildFailure, CompileError};
+use crate::discover::plan::Plan;
 use crate::error::Result;
+use crate::lang::rust::changed_tests::item_around;
+use crate::lang::rust::diff::Role;
+use crate::lang::rust::edit::Edited;
 use crate::report::GuardSource;
-use crate::rust::changed_tests::item_around;
-use crate::rust::diff::Role;
-use crate::rust::edit::Edited;
 use crate::scratch::Edit;
 
 const MOST_ROUNDS: usize = 24;

@@ -9,13 +9,13 @@ use std::rc::Rc;
 use super::doctests;
 use super::join::{Complaint, is_missing_name};
 use super::lab::{Lab, Suite};
-use super::plan::{Cut, Plan};
 use crate::cargo::{BuildFailure, CompileError};
+use crate::discover::plan::{Cut, Plan};
 use crate::error::Result;
+use crate::lang::rust::diff::Role;
+use crate::lang::rust::edit::Edit;
+use crate::lang::rust::switch::{self, Blame, Form, Switched, Wanted};
 use crate::report::GuardSource;
-use crate::rust::diff::Role;
-use crate::rust::edit::Edit;
-use crate::rust::switch::{self, Blame, Form, Switched, Wanted};
 use crate::scratch;
 
 /// After this many failed builds, all switches are given up.
@@ -289,7 +289,7 @@ fn drop_doctests(lab: &Lab, plan: &mut Plan, failure: &BuildFailure) -> bool {
         .filter_map(|(file, at)| plan.cut_test_code(file, at))
         .collect();
     for (file, edited) in plan.edit(&BTreeSet::from_iter(cuts.iter().copied())) {
-        plan.files[file].source = crate::rust::syntax::Source::parse(&edited.text)
+        plan.files[file].source = crate::lang::rust::syntax::Source::parse(&edited.text)
             .ok()
             .map(Rc::new);
         plan.files[file].text = edited.text;

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
 use crate::cargo::Outside;
+use crate::discover::layout::Layout;
 
 /// Beyond this many bytes of programs, further builds are made again whenever they are wanted.
 const ROOM: u64 = 4 << 30;

@@ -1,30 +1,26 @@
 //! `misfire prove -- COMMAND`: proof for any language, with a command's exit status as the test.
 
-mod changed_tests;
-mod driver;
-pub mod hunks;
-mod junit;
+pub mod driver;
+pub mod junit;
 mod lab;
-pub mod names;
 mod not_a_test;
-pub mod plan;
 mod python;
 mod record;
 mod suite;
-mod syntax;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use crate::discover::reverts::{self as plan, Revert, Split};
 use crate::error::{Error, Result};
 use crate::git::Repo;
+use crate::lang::text::{changed_tests, syntax};
 use crate::prove::Session;
 use crate::report::{GuardSource, GuardVerdict, Report, Tally};
 use crate::scratch::Edit;
 use driver::Drivers;
 use junit::Case;
 use lab::{Lab, Tried};
-use plan::{Revert, Split};
 use record::{Finished, Tests};
 use suite::Suite;
 

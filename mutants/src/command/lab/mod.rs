@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::junit::{self, Results};
-use super::plan::Revert;
+use super::not_a_test;
 use super::suite::{Sample, Suite};
-use super::{not_a_test, syntax};
+use crate::discover::reverts::Revert;
 use crate::error::{Context, Error, Result};
+use crate::lang::text::syntax;
 use crate::prove::Session;
 use crate::report::{FailureKind, RunResult, TestId};
 use crate::runner::{Ending, FIRST_RUN_TIMEOUT, Run, Runs, Trial};

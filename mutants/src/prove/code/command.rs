@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::source::{self, Written};
 use super::{by_name, guard_of, suite};
 use crate::cargo::{self, Workspace};
+use crate::discover::guards::{self as source, Written};
 use crate::error::{Error, Result};
 use crate::prove::Session;
 use crate::prove::switched::Baseline;

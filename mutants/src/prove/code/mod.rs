@@ -3,7 +3,6 @@
 mod claims;
 mod command;
 mod sites;
-mod source;
 mod suite;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +10,10 @@ use std::path::Path;
 
 pub use self::command::prove as prove_by_command;
 use self::sites::Compiled;
-use self::source::Written;
 use self::suite::Suite;
 use super::Session;
 use super::switched::Baseline;
+use crate::discover::guards::{self as source, Written};
 use crate::error::{Error, Result};
 use crate::report::{Guard, GuardSource, Report, Site};
 use crate::text::count;

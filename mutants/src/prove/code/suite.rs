@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::sites::{self, Compiled};
-use super::source::tidy;
 use crate::cargo::{self, Artifacts, Listed, Products, Stamp, TestBinary, TestCase, Workspace};
+use crate::discover::guards::tidy;
 use crate::error::{Context, Result};
 use crate::prove::Session;
 

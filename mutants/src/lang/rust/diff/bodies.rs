@@ -1,0 +1,337 @@
+//! Comparing two nodes, and the statements, arms and fields inside them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::align::{Step, align};
+use super::followers::{alternatives, has_catch_all, names};
+use super::{Differ, Role, shared_cfgs};
+use crate::lang::rust::edit::Edit;
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, Source, Token};
+
+impl<'a> Differ<'a> {
+    /// Compares two versions of one node: what is around their lists, then each list.
+    pub(super) fn node(&mut self, old: &'a Node, new: &'a Node) {
+        if self.old.meaning(&old.range) == self.new.meaning(&new.range) {
+            return;
+        }
+        let shape = |node: &Node| Vec::from_iter(node.lists.iter().map(|list| list.kind));
+        let same_shape = shape(old) == shape(new);
+        let frame = |node: &Node| match same_shape {
+            true => frame(node),
+            false => vec![node.range.clone()],
+        };
+        let (old_frame, new_frame) = (frame(old), frame(new));
+        let mut edits: Vec<_> = (old_frame.iter().zip(&new_frame))
+            .filter_map(|(old, new)| self.smallest_edit(old, new))
+            .map(|edit| Edit {
+                binds: old.binds,
+                ..edit.at(&new.range)
+            })
+            .collect();
+        // An arm that loses its braces needs a comma.
+        let has_comma = |source: &Source, node: &Node| source.comma_after(node.range.end).is_some();
+        if !same_shape && has_comma(self.old, old) && !has_comma(self.new, new) {
+            edits.push(Edit::new(new.range.end..new.range.end, ",").at(&new.range));
+        }
+
+        self.path.push(new);
+        if !edits.is_empty() {
+            let role = match new.item {
+                Some(_) => self.role_of_heading(&old_frame, &new_frame),
+                None => Role::Fix,
+            };
+            let only_pattern = same_shape && new.item.is_none() && edits.len() == 1;
+            self.push(role, edits, self.defined_here());
+            if only_pattern {
+                self.note_alternatives(&old_frame[0], &new_frame[0]);
+            }
+            // Where the `cfg` itself changed, one of the two versions may be compiled without the other.
+            for edit in self
+                .pieces
+                .last_mut()
+                .into_iter()
+                .flat_map(|piece| &mut piece.edits)
+            {
+                edit.cfgs.retain(|cfg| {
+                    old.attributes.cfgs.contains(cfg) || !new.attributes.cfgs.contains(cfg)
+                });
+            }
+        }
+        if same_shape {
+            for (old, new) in old.lists.iter().zip(&new.lists) {
+                self.items(old, new);
+                self.sequence(old, new);
+            }
+        }
+        self.path.pop();
+    }
+
+    /// Notes on the last piece the alternatives that an arm's pattern only gained, or only lost.
+    fn note_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
+        let (old, new) = (
+            alternatives(&self.old.meaning(old)),
+            alternatives(&self.new.meaning(new)),
+        );
+        let beyond =
+            |all: &[Vec<&str>], some: &[Vec<&str>]| match some.iter().all(|it| all.contains(it)) {
+                true => all
+                    .iter()
+                    .filter(|it| !some.contains(it))
+                    .map(|it| names(it))
+                    .collect(),
+                false => Vec::new(),
+            };
+        if let Some(piece) = self.pieces.last_mut() {
+            (piece.gains, piece.loses) = (beyond(&new, &old), beyond(&old, &new));
+            let around = self.new.root.lists_around(&piece.edits[0].anchor);
+            piece.gains.retain(|_| {
+                around
+                    .last()
+                    .is_some_and(|(_, arms)| !has_catch_all(self.new, arms))
+            });
+        }
+    }
+
+    /// The names that a change to the innermost node of the path, outside its lists, redefines.
+    fn defined_here(&self) -> BTreeSet<String> {
+        let item = self.path.iter().rposition(|node| node.item.is_some());
+        let Some((item, inner)) = item.and_then(|at| self.path[at..].split_first()) else {
+            return BTreeSet::from(["crate".into()]);
+        };
+        match inner.first() {
+            Some(member) if item.kind() == Some(&ItemKind::Data) => {
+                BTreeSet::from([item.name().into(), member_name(self.new, member)])
+            }
+            Some(_) => BTreeSet::new(),
+            None => super::items::names(self.new, item, false),
+        }
+    }
+
+    /// The edit from `new` to `old` that leaves alone the tokens they begin and end with, and so
+    /// their docs.
+    fn smallest_edit(&self, old: &Range<usize>, new: &Range<usize>) -> Option<Edit> {
+        if self.old.meaning(old) == self.new.meaning(new) {
+            return None;
+        }
+        let (olds, news) = (self.old.tokens(old), self.new.tokens(new));
+        let same =
+            |i: usize, j: usize| self.old.slice(&olds[i].range) == self.new.slice(&news[j].range);
+        // One token stays on each side, to carry the spacing.
+        let most = olds.len().min(news.len()).saturating_sub(1);
+        let mut front = (0..most).take_while(|&i| same(i, i)).count();
+        let mut back = (1..=most - front)
+            .take_while(|&i| same(olds.len() - i, news.len() - i))
+            .count();
+        // `<` and `-` must not come to touch, nor `<` and `=` to part.
+        let touch =
+            |tokens: &[Token], at: usize| tokens[at - 1].range.end == tokens[at].range.start;
+        while front > 0 && touch(olds, front) != touch(news, front) {
+            front -= 1;
+        }
+        while back > 0 && touch(olds, olds.len() - back) != touch(news, news.len() - back) {
+            back -= 1;
+        }
+        let span = |tokens: &[Token], all: &Range<usize>| match most {
+            0 if tokens.is_empty() => all.end..all.end,
+            _ => tokens[front].range.start..tokens[tokens.len() - back - 1].range.end,
+        };
+        let (from, to) = (span(olds, old), span(news, new));
+        let mut text = self.old.slice(&from).to_owned();
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        if text.starts_with(is_word) && self.new.text[..to.start].ends_with(is_word) {
+            text.insert(0, ' ');
+        }
+        if text.ends_with(is_word) && self.new.text[to.end..].starts_with(is_word) {
+            text.push(' ');
+        }
+        Some(Edit::new(to, text))
+    }
+
+    /// Compares the nodes of two lists whose order matters: all but items and test code.
+    fn sequence(&mut self, old: &'a List, new: &'a List) {
+        let ordered = |list: &'a List| -> Vec<&'a Node> {
+            let nodes = list.nodes.iter();
+            nodes
+                .filter(|node| node.item.is_none() && !node.attributes.test_only)
+                .collect()
+        };
+        let (olds, news) = (ordered(old), ordered(new));
+        let old_tokens: Vec<_> = olds
+            .iter()
+            .map(|node| self.old.meaning(&node.range))
+            .collect();
+        let new_tokens: Vec<_> = news
+            .iter()
+            .map(|node| self.new.meaning(&node.range))
+            .collect();
+        let moved = |tokens| old_tokens.contains(tokens) && new_tokens.contains(tokens);
+        let may_pair = |i: usize, j: usize| {
+            let same_member = || member_name(self.old, olds[i]) == member_name(self.new, news[j]);
+            olds[i].is_tail == news[j].is_tail
+                && !moved(&old_tokens[i])
+                && !moved(&new_tokens[j])
+                && (new.kind != ListKind::Members || same_member())
+        };
+        let steps = match new.kind {
+            ListKind::Expression if olds.len() == 1 && news.len() == 1 => vec![Step::Edited(0, 0)],
+            _ => align(&old_tokens, &new_tokens, may_pair),
+        };
+
+        // A node that moved is taken out in one step and put in by another. Those make one piece.
+        let mut groups: Vec<Vec<(Range<usize>, Range<usize>)>> = Vec::new();
+        for step in steps {
+            match step {
+                Step::Edited(i, j) => self.node(olds[i], news[j]),
+                Step::Replaced(gone, came) => {
+                    let shares = |a: &Range<usize>, b: &Range<usize>| {
+                        old_tokens[a.clone()]
+                            .iter()
+                            .any(|tokens| new_tokens[b.clone()].contains(tokens))
+                    };
+                    let linked = groups.extract_if(.., |group| {
+                        group
+                            .iter()
+                            .any(|(a, b)| shares(a, &came) || shares(&gone, b))
+                    });
+                    let mut group: Vec<_> = linked.flatten().collect();
+                    group.push((gone, came));
+                    groups.push(group);
+                }
+            }
+        }
+        // Each new arm or field stands alone.
+        let apart = |group: Vec<(Range<usize>, Range<usize>)>| match &group[..] {
+            [(gone, came)] if gone.is_empty() && new.kind == ListKind::Entries => came
+                .clone()
+                .map(|at| vec![(gone.clone(), at..at + 1)])
+                .collect(),
+            _ => vec![group],
+        };
+        for group in groups.into_iter().flat_map(apart) {
+            let edits = group
+                .iter()
+                .flat_map(|(gone, came)| self.replacement(&olds[gone.clone()], new, &news, came))
+                .collect();
+            let gone: Vec<_> = group
+                .iter()
+                .flat_map(|(gone, _)| &olds[gone.clone()])
+                .collect();
+            let came: Vec<_> = group
+                .iter()
+                .flat_map(|(_, came)| &news[came.clone()])
+                .collect();
+            if new.kind != ListKind::Members {
+                self.push(Role::Fix, edits, BTreeSet::new());
+                let about = |source: &Source, nodes: &[&&Node], others: &[&&Node]| {
+                    let alone = nodes
+                        .iter()
+                        .filter(|_| others.is_empty() && new.kind == ListKind::Entries);
+                    alone
+                        .flat_map(|node| alternatives(&source.meaning(&node.range)))
+                        .map(|it| names(&it))
+                        .collect()
+                };
+                if let Some(piece) = self.pieces.last_mut() {
+                    (piece.gains, piece.loses) =
+                        (about(self.new, &came, &gone), about(self.old, &gone, &came));
+                    piece.gains.retain(|_| !has_catch_all(self.new, new));
+                }
+                continue;
+            }
+            let gone = BTreeSet::from_iter(gone.iter().map(|node| member_name(self.old, node)));
+            let came = BTreeSet::from_iter(came.iter().map(|node| member_name(self.new, node)));
+            // Fields are dropped in order, so moving one is a fix.
+            let role = match (gone.is_empty(), gone.is_disjoint(&came)) {
+                (true, _) => Role::Added,
+                (_, true) => Role::Reshaped,
+                _ => Role::Fix,
+            };
+            let owner = self.path.last().map(|node| node.name().to_owned());
+            self.push(role, edits, gone.into_iter().chain(came).collect());
+            if let Some(piece) = self.pieces.last_mut() {
+                piece.owner = owner;
+            }
+        }
+    }
+
+    /// The edits that put `gone` in the place of `news[came]`. Items and test code among them stay.
+    fn replacement(
+        &self,
+        gone: &[&Node],
+        list: &List,
+        news: &[&Node],
+        came: &Range<usize>,
+    ) -> Vec<Edit> {
+        let commas = list.kind != ListKind::Statements;
+        let comma = if commas { "," } else { "" };
+        let (before, after) = (news[..came.start].last(), news.get(came.end));
+        let came = &news[came.clone()];
+        let neighbour = came.first().or(after).or(before);
+        let gap = neighbour.map_or(" ".into(), |node| self.new.gap_before(node.range.start));
+        let text = Vec::from_iter(gone.iter().map(|node| self.old.slice(&node.range)))
+            .join(&format!("{comma}{gap}"));
+
+        let with_comma = |node: &Node| {
+            let end = self.new.comma_after(node.range.end).filter(|_| commas);
+            node.range.start..end.unwrap_or(node.range.end)
+        };
+        let delete = |node: &&Node| {
+            Edit::new(self.new.with_its_lines(&with_comma(node)), "").at(&node.range)
+        };
+        let mut edits: Vec<_> = came.iter().map(delete).collect();
+        match (came.first(), before, after) {
+            _ if gone.is_empty() => {}
+            (Some(first), ..) => {
+                edits[0] = Edit::new(with_comma(first), text + comma).at(&first.range)
+            }
+            (None, _, Some(next)) => edits.push(Edit::new(
+                next.range.start..next.range.start,
+                text + comma + &gap,
+            )),
+            (None, Some(last), None) => edits.push(Edit::new(
+                last.range.end..last.range.end,
+                format!("{comma}{gap}{text}"),
+            )),
+            (None, None, None) => {
+                let end = list
+                    .nodes
+                    .last()
+                    .filter(|_| !commas)
+                    .map_or(list.range.start, |last| last.range.end);
+                edits.push(Edit::new(end..end, format!(" {text}{comma} ")));
+            }
+        }
+        let cfgs = shared_cfgs(gone.iter().chain(came).copied());
+        for edit in &mut edits {
+            edit.binds = gone.iter().any(|node| node.binds);
+            edit.cfgs = cfgs.clone();
+            if let Some(owner) = self.path.last().filter(|_| commas) {
+                edit.anchor = owner.range.clone();
+            }
+        }
+        edits
+    }
+}
+
+/// The stretches of a node that lie before, between and after its lists.
+fn frame(node: &Node) -> Vec<Range<usize>> {
+    let starts =
+        std::iter::once(node.range.start).chain(node.lists.iter().map(|list| list.range.end));
+    let ends = node
+        .lists
+        .iter()
+        .map(|list| list.range.start)
+        .chain([node.range.end]);
+    starts.zip(ends).map(|(start, end)| start..end).collect()
+}
+
+/// The name of a field or variant: its first word outside brackets, but for `pub`.
+fn member_name(source: &Source, member: &Node) -> String {
+    let mut depth = 0;
+    let name = source.meaning(&member.range).into_iter().find(|token| {
+        depth += i32::from(matches!(*token, "(" | "[")) - i32::from(matches!(*token, ")" | "]"));
+        depth == 0 && !matches!(*token, "#" | "]" | ")" | "pub")
+    });
+    name.unwrap_or_default().into()
+}

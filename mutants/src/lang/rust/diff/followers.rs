@@ -1,0 +1,120 @@
+//! Code that only follows from a new or deleted declaration, and so is no fix of its own.
+//!
+//! A new variant needs an arm in every `match`, and a new field a value in every constructor.
+//! Reverting those would take the declaration with them, and every test that names it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Piece, Role};
+use crate::lang::rust::syntax::{List, Source};
+
+/// Gives such pieces the role of what they follow. `sources` are the new versions of `files`.
+pub fn demote_followers(files: &mut [Vec<Piece>], sources: &[&Source]) {
+    follow_traits(files);
+    for role in [Role::Added, Role::Reshaped] {
+        follow_members(files, role);
+    }
+    for (pieces, source) in files.iter_mut().zip(sources) {
+        follow_values(pieces, source);
+    }
+}
+
+fn follow_traits(files: &mut [Vec<Piece>]) {
+    let key = |piece: &Piece| (piece.of_trait.clone(), piece.defines.clone());
+    let members = files
+        .iter()
+        .flatten()
+        .filter(|piece| piece.of_trait.is_some() && piece.role != Role::Fix);
+    let declared: BTreeMap<_, _> = members.map(|piece| (key(piece), piece.role)).collect();
+    for piece in files.iter_mut().flatten() {
+        piece.role = *declared.get(&key(piece)).unwrap_or(&piece.role);
+    }
+}
+
+fn follow_members(files: &mut [Vec<Piece>], role: Role) {
+    let declarations = files
+        .iter()
+        .flatten()
+        .filter(|piece| piece.owner.is_some() && piece.role == role);
+    // Nothing reads a field such as `_guard`: holding it is the fix.
+    let declared: BTreeSet<_> = declarations
+        .flat_map(|piece| piece.defines.clone())
+        .filter(|name| !name.starts_with('_'))
+        .collect();
+    for piece in files.iter_mut().flatten() {
+        let entries = if role == Role::Added {
+            &piece.gains
+        } else {
+            &piece.loses
+        };
+        if !entries.is_empty() && entries.iter().all(|names| !declared.is_disjoint(names)) {
+            piece.role = role;
+        }
+    }
+}
+
+/// A new `let` that gives a new field its value.
+fn follow_values(pieces: &mut [Piece], source: &Source) {
+    let entries = pieces
+        .iter()
+        .filter(|piece| piece.role == Role::Added && !piece.gains.is_empty());
+    let used: BTreeSet<_> = entries
+        .flat_map(|piece| {
+            source
+                .words(&piece.edits[0].range)
+                .map(|word| (piece.function.clone().map(|it| it.start), word))
+        })
+        .collect();
+    for piece in pieces.iter_mut().filter(|piece| piece.is_in_body()) {
+        let function = piece.function.as_ref().map(|function| function.start);
+        let gives_value = |edit: &crate::lang::rust::edit::Edit| {
+            let tokens = source.meaning(&edit.range);
+            let mut pattern = tokens
+                .iter()
+                .skip(1)
+                .take_while(|token| !matches!(**token, "=" | ":"));
+            edit.text.is_empty()
+                && tokens.first() == Some(&"let")
+                && pattern.any(|name| *name != "mut" && used.contains(&(function, name)))
+        };
+        if piece.edits.iter().all(gives_value) {
+            piece.role = Role::Added;
+        }
+    }
+}
+
+/// For an arm, the tokens of each alternative of its pattern. For a field, its name.
+pub(super) fn alternatives<'a>(tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
+    let (mut found, mut depth) = (vec![Vec::new()], 0);
+    for (at, token) in tokens.iter().enumerate() {
+        depth += i32::from(matches!(*token, "(" | "[" | "{"))
+            - i32::from(matches!(*token, ")" | "]" | "}"));
+        match tokens[at..] {
+            ["=", ">", ..] if depth == 0 => return found,
+            ["|", ..] if depth == 0 => found.push(Vec::new()),
+            _ => found
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.push(*token)),
+        }
+    }
+    vec![tokens.iter().take(1).copied().collect()]
+}
+
+/// Whether `entries` would compile without one of them, which is then there by choice.
+pub(super) fn has_catch_all(source: &Source, entries: &List) -> bool {
+    let is_binding = |token: &str| token.starts_with(|c: char| c == '_' || c.is_lowercase());
+    let last = entries.nodes.last().map(|node| source.meaning(&node.range));
+    source.text[entries.range.end..].starts_with("..")
+        || last.is_some_and(|tokens| matches!(tokens[..], [name, "=", ">", ..] if is_binding(name)))
+}
+
+/// The variants that an alternative may name, or the field.
+pub(super) fn names(alternative: &[&str]) -> BTreeSet<String> {
+    let is_field = alternative.len() == 1;
+    let names = alternative
+        .iter()
+        .take_while(|token| **token != "if")
+        .filter(|token| is_field || token.starts_with(char::is_uppercase));
+    names.map(|name| name.to_string()).collect()
+}

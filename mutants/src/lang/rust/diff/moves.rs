@@ -1,0 +1,73 @@
+//! Functions that moved to another `impl` block, module or file, and were fixed on the way.
+
+use std::collections::BTreeMap;
+
+use super::{Differ, Piece};
+use crate::lang::rust::syntax::{self, ItemKind, Node, Source};
+
+/// A function, as its file's index and its path in that file.
+type Found<'a> = (usize, Vec<&'a Node>);
+
+/// The pieces inside functions that left one place and came to another, each with the index of the
+/// file that holds it now. `files` are pairs of old and new, `pieces` what was found in each.
+pub fn pieces_of_moved_functions(
+    files: &[(&Source, &Source)],
+    pieces: &[&[Piece]],
+) -> Vec<(usize, Piece)> {
+    let mut by_name = BTreeMap::<String, (Vec<Found>, Vec<Found>)>::new();
+    for (index, (old, new)) in files.iter().enumerate() {
+        let edits = || {
+            pieces[index]
+                .iter()
+                .filter(|piece| !piece.is_in_body())
+                .flat_map(|piece| &piece.edits)
+        };
+        for (name, path) in functions(old) {
+            let text = old.slice(&path[path.len() - 1].range);
+            if edits().any(|edit| edit.range.is_empty() && edit.text.contains(text))
+                || new.text.is_empty()
+            {
+                by_name.entry(name).or_default().0.push((index, path));
+            }
+        }
+        for (name, path) in functions(new) {
+            let range = &path[path.len() - 1].range;
+            if edits().any(|edit| edit.text.is_empty() && syntax::holds(&edit.range, range)) {
+                by_name.entry(name).or_default().1.push((index, path));
+            }
+        }
+    }
+
+    let mut found = Vec::new();
+    for (left, came) in by_name.into_values() {
+        let ([(from, old)], [(to, new)]) = (&left[..], &came[..]) else {
+            continue;
+        };
+        let mut differ = Differ::new(files[*from].0, files[*to].1);
+        differ.path = new[..new.len() - 1].to_vec();
+        differ.node(old[old.len() - 1], new[new.len() - 1]);
+        found.extend(differ.pieces.into_iter().map(|piece| (*to, piece)));
+    }
+    found
+}
+
+fn functions(source: &Source) -> Vec<(String, Vec<&Node>)> {
+    let mut functions = Vec::new();
+    source.root.walk(&mut |path| {
+        let node = path[path.len() - 1];
+        if node.is_function() && !node.attributes.test_only {
+            let of_trait = path
+                .iter()
+                .rev()
+                .nth(1)
+                .and_then(|owner| match owner.kind() {
+                    Some(ItemKind::Impl { of_trait }) => of_trait.as_deref(),
+                    _ => None,
+                });
+            let name = format!("{} {of_trait:?}", syntax::place(path.iter().copied()));
+            functions.push((name, path.to_vec()));
+        }
+        !node.is_function() && !node.attributes.test_only
+    });
+    functions
+}

@@ -1,0 +1,87 @@
+//! Statements that a change put in another order.
+
+use super::{Kind, Knockout, settle};
+use crate::lang::rust::edit::Edit;
+use crate::lang::rust::syntax::{List, ListKind, Node, Source};
+
+/// One knockout for each two neighbours, among the statements that both versions of a block have,
+/// that used to come the other way round.
+pub(super) fn between(old: &Source, earlier: &Node, new: &Source, path: &[&Node]) -> Vec<Knockout> {
+    let old_blocks: Vec<Vec<_>> = (blocks(earlier).iter())
+        .map(|block| {
+            block
+                .nodes
+                .iter()
+                .map(|node| old.meaning(&node.range))
+                .collect()
+        })
+        .collect();
+    let mut found = Vec::new();
+    for block in blocks(path[path.len() - 1]) {
+        let statements: Vec<_> = block
+            .nodes
+            .iter()
+            .map(|node| new.meaning(&node.range))
+            .collect();
+        let shared = |old_block: &&Vec<Vec<&str>>| {
+            statements
+                .iter()
+                .filter(|tokens| old_block.contains(tokens))
+                .count()
+        };
+        if old_blocks.contains(&statements) {
+            continue;
+        }
+        let Some(old_block) = old_blocks.iter().max_by_key(shared) else {
+            continue;
+        };
+        let once = |among: &[Vec<&str>], tokens: &Vec<&str>| {
+            among.iter().filter(|other| *other == tokens).count() == 1
+        };
+        let kept: Vec<(&Node, usize)> = (block.nodes.iter().zip(&statements))
+            .filter(|(node, tokens)| {
+                node.item.is_none() && once(old_block, tokens) && once(&statements, tokens)
+            })
+            .filter(|(node, _)| !is_logging(new, node))
+            .filter_map(|(node, tokens)| {
+                Some((node, old_block.iter().position(|other| other == tokens)?))
+            })
+            .collect();
+        for pair in kept.windows(2).filter(|pair| pair[0].1 > pair[1].1) {
+            let (first, second) = (&pair[0].0.range, &pair[1].0.range);
+            let focus = first.start..second.end;
+            let put = |here: &std::ops::Range<usize>, that| {
+                Edit::new(here.clone(), new.slice(that)).at(&focus)
+            };
+            let mut swap = Knockout {
+                kind: Kind::Swap,
+                edits: vec![put(first, second), put(second, first)],
+                focus,
+            };
+            if settle(new, &mut swap) {
+                found.push(swap);
+            }
+        }
+    }
+    found
+}
+
+fn blocks(function: &Node) -> Vec<&List> {
+    let mut blocks = Vec::new();
+    function.walk(&mut |path| {
+        let node = path[path.len() - 1];
+        let is_own = path.len() == 1 || node.item.is_none();
+        blocks.extend(
+            node.lists
+                .iter()
+                .filter(|list| is_own && list.kind == ListKind::Statements),
+        );
+        is_own
+    });
+    blocks
+}
+
+fn is_logging(source: &Source, node: &Node) -> bool {
+    syn::parse_str(source.slice(&node.range))
+        .is_ok_and(|statement| super::statements::only_logs(&statement))
+}

@@ -1,0 +1,73 @@
+//! The bounds of timeouts.
+
+use proc_macro2::{Delimiter, TokenTree};
+use syn::Expr;
+
+use super::statements::callee;
+use super::{Finder, Kind};
+use crate::lang::rust::syntax::{is_punct, macro_name};
+
+/// Not `Duration::MAX`: adding that to an instant panics, and a test would seem to notice.
+const A_YEAR: &str = "::std::time::Duration::from_secs(31_536_000)";
+
+impl Finder<'_> {
+    /// Lifts the bound, if the function or method `name` takes one.
+    pub(super) fn timeout(&mut self, name: &str, arguments: &[&Expr]) {
+        let words: Vec<_> = name.split('_').collect();
+        let is_instant = words.contains(&"deadline") || name == "timeout_at";
+        if !is_instant && !words.contains(&"timeout") || words.contains(&"ms") {
+            return;
+        }
+        let bound = match arguments {
+            // `Condvar::wait_timeout(guard, bound)`.
+            [_, bound, ..] if name.starts_with("wait_timeout") => bound,
+            [bound, _] if matches!(name, "timeout" | "timeout_at") => bound,
+            [bound] => bound,
+            _ => match arguments
+                .iter()
+                .find(|argument| self.text(**argument).contains("Duration"))
+            {
+                Some(bound) => bound,
+                None => return,
+            },
+        };
+        let bound = match bound {
+            Expr::Call(some)
+                if some.args.len() == 1
+                    && callee(&some.func).is_some_and(|name| name == "Some") =>
+            {
+                &some.args[0]
+            }
+            Expr::Lit(_) | Expr::Closure(_) => return,
+            _ if self.text(*bound) == "None" => return,
+            _ => bound,
+        };
+        self.lift(self.range(bound), is_instant);
+    }
+
+    /// A `sleep` that is a branch of `select!` bounds the other branches.
+    pub(super) fn timeouts_of_select(&mut self, call: &syn::Macro) {
+        if !macro_name(call).starts_with("select") {
+            return;
+        }
+        let trees: Vec<_> = call.tokens.clone().into_iter().collect();
+        for window in trees.windows(3) {
+            if let [TokenTree::Ident(name), TokenTree::Group(arguments), next] = window
+                && (name == "sleep" || name == "sleep_until" || name == "after")
+                && arguments.delimiter() == Delimiter::Parenthesis
+                && (is_punct(next, '=') || is_punct(next, ','))
+                && let Ok(bound) = syn::parse2::<Expr>(arguments.stream())
+            {
+                self.lift(self.range(&bound), name == "sleep_until");
+            }
+        }
+    }
+
+    fn lift(&mut self, bound: std::ops::Range<usize>, is_instant: bool) {
+        let lifted = match is_instant {
+            true => format!("({}) + {A_YEAR}", self.source.slice(&bound)),
+            false => A_YEAR.into(),
+        };
+        self.replace(Kind::Timeout, bound, lifted);
+    }
+}

@@ -1,0 +1,184 @@
+use super::{parse, with};
+use crate::lang::rust::diff;
+use crate::lang::rust::exemptions::exemptions;
+use crate::lang::rust::knockouts::{self, Knockout};
+use crate::lang::rust::syntax::Source;
+
+/// `kind: what is left of the body`.
+fn describe(source: &Source, found: &[Knockout]) -> Vec<String> {
+    let describe = |knockout: &Knockout| {
+        let text = with(source, &knockout.edits);
+        let body = text[text.find('{').unwrap() + 1..text.len() - 1].trim();
+        format!("{}: {body}", knockout.kind.word())
+            .trim()
+            .to_owned()
+    };
+    found.iter().map(describe).collect()
+}
+
+fn all(body: &str) -> Vec<String> {
+    let source = parse(&format!("async fn f() {{ {body} }}"));
+    describe(&source, &knockouts::all(&source, |_| true))
+}
+
+fn added(old: &str, new: &str) -> Vec<String> {
+    let [old, new] = [old, new].map(|body| parse(&format!("fn f() {{ {body} }}")));
+    describe(
+        &new,
+        &knockouts::added(&old, &new, &diff::pieces(&old, &new), |_| false),
+    )
+}
+
+#[test]
+fn adjacent_statements_go_one_at_a_time() {
+    assert_eq!(
+        all("let x = a(); b(x); c()"),
+        [
+            "statement: let x = a(); c()",
+            "statement: let x = a(); b(x);"
+        ]
+    );
+    assert_eq!(
+        all("let n = n.min(9); let m = n.min(9);"),
+        ["statement: let m = n.min(9);"]
+    );
+}
+
+#[test]
+fn early_returns_and_each_operand_of_their_conditions() {
+    assert_eq!(
+        all("if a || b { return; }"),
+        [
+            "early-return:",
+            "condition: if b { return; }",
+            "condition: if a { return; }"
+        ]
+    );
+    assert_eq!(
+        all("check()?;"),
+        ["statement:", "early-return: let _ = check();"]
+    );
+}
+
+#[test]
+fn a_formatter_keeps_its_question_marks() {
+    assert_eq!(all("f.write_str(\"a\")?;"), ["statement:"]);
+}
+
+#[test]
+fn a_wait_on_a_handle_goes_but_its_work_stays() {
+    assert_eq!(all("let _ = task.await;"), ["await:"]);
+    assert_eq!(
+        all("spawn(work()).await?;"),
+        ["await: let _ = spawn(work());"]
+    );
+    assert_eq!(all("thread.join().unwrap();"), ["await:"]);
+}
+
+#[test]
+fn a_timeout_loses_its_bound() {
+    let year = "::std::time::Duration::from_secs(31_536_000)";
+    assert_eq!(
+        all("let r = timeout(CAP, a()).await;"),
+        [format!("timeout: let r = timeout({year}, a()).await;")]
+    );
+    assert_eq!(
+        all("let r = rx.recv_timeout(CAP);"),
+        [format!("timeout: let r = rx.recv_timeout({year});")]
+    );
+    assert!(
+        all("select! { _ = sleep(CAP) => {} _ = a() => {} };")
+            .iter()
+            .any(|it| it.contains(&format!("sleep({year})")))
+    );
+}
+
+#[test]
+fn a_lock_is_let_go_early_and_taken_again_where_needed() {
+    assert_eq!(
+        all("let g = m.lock(); let n = *g; let w = work(); let k = *g;"),
+        [
+            "lock: let g = m.lock(); let n = *g; ::std::mem::drop(g); let w = work(); let g = m.lock(); let k = *g;"
+        ]
+    );
+}
+
+#[test]
+fn a_drop_body_goes_whole_and_line_by_line() {
+    let source = parse("impl Drop for S { fn drop(&mut self) { a(); b(); } }");
+    let mut found = describe(&source, &knockouts::all(&source, |name| name == "S::drop"));
+    found.sort();
+    assert_eq!(
+        found,
+        [
+            "drop: fn drop(&mut self) { }",
+            "statement: fn drop(&mut self) { a(); }",
+            "statement: fn drop(&mut self) { b(); }"
+        ]
+    );
+}
+
+#[test]
+fn a_drop_that_only_gained_a_line_is_not_emptied() {
+    let [old, new] = ["a();", "a(); b();"].map(|body| {
+        parse(&format!(
+            "impl Drop for S {{ fn drop(&mut self) {{ {body} }} }}"
+        ))
+    });
+    let found = knockouts::added(&old, &new, &diff::pieces(&old, &new), |_| false);
+    assert_eq!(
+        describe(&new, &found),
+        ["statement: fn drop(&mut self) { a(); }"]
+    );
+}
+
+#[test]
+fn logging_is_left_alone() {
+    assert_eq!(
+        all(
+            "log::warn!(\"a\"); if a && b { eprintln!(\"b\"); } let _s = info_span!(\"c\").entered();"
+        ),
+        [""; 0]
+    );
+}
+
+#[test]
+fn of_a_change_only_what_it_added_goes() {
+    assert_eq!(
+        added("a(); b();", "a(); c(); b();"),
+        ["statement: a(); b();"]
+    );
+    assert_eq!(
+        added("if x { a(); }", "if x && y { a(); }").last().unwrap(),
+        "condition: if x { a(); }"
+    );
+    assert!(
+        !added("if x { a(); }", "if x && y { a(); }").contains(&"condition: if y { a(); }".into())
+    );
+}
+
+#[test]
+fn reordered_statements_are_swapped_back() {
+    assert_eq!(
+        added("a(); b(); c(); d();", "b(); a(); d(); c();"),
+        ["swap: a(); b(); d(); c();", "swap: b(); a(); c(); d();"]
+    );
+}
+
+#[test]
+fn an_exemption_covers_its_line_or_what_follows_and_needs_a_reason() {
+    let source = parse(
+        "fn f() {\n a(); // misfire: skip one\n // misfire: skip: two\n if b {\n c(\"// misfire: skip\");\n }\n}",
+    );
+    let found = exemptions(&source).unwrap();
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|it| (it.covers.clone(), &*it.reason))),
+        [(2..=2, "one"), (4..=6, "two")]
+    );
+    assert_eq!(
+        exemptions(&parse("fn f() {\n a(); // misfire: skip\n}"))
+            .unwrap_err()
+            .line,
+        2
+    );
+}
