@@ -213,14 +213,14 @@ impl Shared {
         let ruling = self.rule(&course, scenario, &course.control(self.catalog.control())?)?;
         let (word, objection) = match ruling.verdict {
             Verdict::Fail if ruling.why.contains(saying) => {
-                trace::append(&["claim", guard, "holds", &ruling.why]);
+                trace::append(&trace::line(["claim", guard, "holds", &ruling.why]));
                 return Ok(Completion::Completed);
             }
             // The portable back end cannot judge a leak.
             Verdict::Inconclusive
                 if misfire_process::Backend::current().require_rest().is_err() =>
             {
-                trace::append(&["claim", guard, "inconclusive", &ruling.why]);
+                trace::append(&trace::line(["claim", guard, "inconclusive", &ruling.why]));
                 return Ok(Completion::ignored_with(&ruling.why));
             }
             Verdict::Fail => ("false", format!("it was to fail saying {saying:?}")),
@@ -228,7 +228,7 @@ impl Shared {
             _ => ("inconclusive", "nothing was learnt".to_owned()),
         };
         let objection = format!("with {guard:?} reverted, {objection}");
-        trace::append(&["claim", guard, word, &objection]);
+        trace::append(&trace::line(["claim", guard, word, &objection]));
         Err(format!("{objection}\n{ruling}").into())
     }
 

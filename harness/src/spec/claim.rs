@@ -48,14 +48,19 @@ pub(super) fn judge(spec: &Spec, claim: &Claim) {
             "with {} reverted, {} failed: {message}",
             claim.guard, spec.name
         );
-        return trace::append(&["claim", claim.guard, "holds", &message]);
+        return trace::append(&trace::line(["claim", claim.guard, "holds", &message]));
     };
     let word = if objection.how.catch().is_some() {
         "false"
     } else {
         "inconclusive"
     };
-    trace::append(&["claim", claim.guard, word, &objection.message]);
+    trace::append(&trace::line([
+        "claim",
+        claim.guard,
+        word,
+        &objection.message,
+    ]));
     verdict.trial.print_output();
     let test = format!("{} without {}", spec.name, claim.guard);
     eprint!(

@@ -56,10 +56,10 @@ pub(super) fn judge(spec: &Spec) {
     }
     let panicked = spec.apply_should_panic(&mut verdict.trial.ending.failure);
     let Some(failure) = &verdict.trial.ending.failure else {
-        trace::append(&["spec", "pass", ""]);
+        trace::append(&trace::line(["spec", "pass", ""]));
         return panicked.map_or((), fail);
     };
-    trace::append(&["spec", failure.how.word(), &failure.message]);
+    trace::append(&trace::line(["spec", failure.how.word(), &failure.message]));
     eprint!("{}", spec.report(spec.name, failure, &verdict, None));
     // Under `should_panic` it is returning that fails the test.
     if spec.should_panic.is_none() {

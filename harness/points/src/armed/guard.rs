@@ -7,6 +7,9 @@ use std::vec::Vec;
 
 use super::trace;
 
+/// The variable that names the guards to revert, separated by commas.
+pub const REVERT_VARIABLE: &str = "MISFIRE_REVERT";
+
 const UNDECIDED: u8 = 0;
 const HOLDS: u8 = 1;
 const REVERTED: u8 = 2;
@@ -41,9 +44,9 @@ impl Guard {
     #[cold]
     fn decide(&'static self) -> bool {
         decided_guards().push(self);
-        let mut fields = std::vec!["reached"];
-        fields.extend(self.marker.trim_end_matches('\0').splitn(4, '\t').skip(1));
-        trace::append(&fields);
+        let mut place = self.marker.trim_end_matches('\0').rsplit('\t');
+        let (line, file) = (place.next().unwrap_or("0"), place.next().unwrap_or("-"));
+        trace::append(&trace::reached_line(self.name, file, line));
         let holds = !reverted().iter().any(|name| name == self.name);
         self.state
             .store(if holds { HOLDS } else { REVERTED }, Ordering::Relaxed);
@@ -60,7 +63,7 @@ pub fn decided_guards() -> MutexGuard<'static, Vec<&'static Guard>> {
 
 /// The guards that `MISFIRE_REVERT` names.
 pub fn reverted() -> Vec<std::string::String> {
-    let names = std::env::var_os("MISFIRE_REVERT").unwrap_or_default();
+    let names = std::env::var_os(REVERT_VARIABLE).unwrap_or_default();
     let names = names.to_string_lossy();
     names
         .split(',')

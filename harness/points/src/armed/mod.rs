@@ -14,7 +14,7 @@ pub mod trace;
 pub mod wanted;
 
 pub use director::{COUNTED, Director, Held, Kind, direct};
-pub use guard::{Guard, decided_guards, reverted};
+pub use guard::{Guard, REVERT_VARIABLE, decided_guards, reverted};
 pub use idle::HOOKS;
 pub use key::{DisplayKey, Key, PathKey};
 pub use passage::Passage;

@@ -1,28 +1,51 @@
-//! The file named by `MISFIRE_TRACE`, through which a runner learns what a test reached.
+//! The line format of the file that `MISFIRE_TRACE` names: one record a line, with tabs between
+//! escaped fields. `misfire_engine::trace` defines the records.
 
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::string::String;
 use std::vec::Vec;
 
-/// Appends one line of tab-separated fields, if a trace was asked for.
-pub fn append(fields: &[&str]) {
-    let Some(path) = std::env::var_os("MISFIRE_TRACE").filter(|path| !path.is_empty()) else {
+/// The variable that names the trace file.
+pub const VARIABLE: &str = "MISFIRE_TRACE";
+/// The first field of a [`reached_line`].
+pub const REACHED: &str = "reached";
+
+/// The record that says that a guard was reached.
+pub fn reached_line(guard: &str, file: &str, line_number: &str) -> String {
+    line([REACHED, guard, file, line_number])
+}
+
+/// One record, with its newline.
+pub fn line<'a>(fields: impl IntoIterator<Item = &'a str>) -> String {
+    let escape = |field: &str| {
+        let field = field.replace('\\', "\\\\");
+        field.replace('\t', "\\t").replace('\n', "\\n")
+    };
+    Vec::from_iter(fields.into_iter().map(escape)).join("\t") + "\n"
+}
+
+/// Appends a [`line()`] to the trace, if there is one.
+pub fn append(line: &str) {
+    let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) else {
         return;
     };
-    let fields: Vec<String> = fields.iter().map(|field| escape(field)).collect();
-    let line = fields.join("\t") + "\n";
     // One write keeps the lines of several processes apart. A lost line reads as "not reached",
-    // which is never taken for proof, so the program under test is not disturbed over it.
+    // which never counts as proof, so an error here must not disturb the program under test.
     if let Ok(mut file) = OpenOptions::new().create(true).append(true).open(path) {
         let _ = file.write_all(line.as_bytes());
     }
 }
 
-/// A field as the trace spells it.
-pub fn escape(field: &str) -> String {
-    field
-        .replace('\\', "\\\\")
-        .replace('\t', "\\t")
-        .replace('\n', "\\n")
+/// The fields of each record. A process that was killed may have left an unfinished last line.
+pub fn records(text: &str) -> impl Iterator<Item = Vec<String>> {
+    let lines = text.split_inclusive('\n');
+    let finished = lines.filter_map(|line| line.strip_suffix('\n'));
+    finished.map(|line| line.split('\t').map(unescape).collect())
+}
+
+fn unescape(field: &str) -> String {
+    let pieces = field.split("\\\\");
+    let pieces = pieces.map(|piece| piece.replace("\\t", "\t").replace("\\n", "\n"));
+    Vec::from_iter(pieces).join("\\")
 }
