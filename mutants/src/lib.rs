@@ -3,6 +3,7 @@
 //! The commands, their exit codes and their JSON are the interface. This library only lets the two
 //! binaries share their code.
 
+mod backend;
 mod base;
 mod cargo;
 mod cli;
@@ -11,12 +12,12 @@ mod config;
 mod digest;
 mod discover;
 mod error;
+mod exec;
 mod git;
 mod lang;
 mod output_file;
 mod prove;
 mod report;
-mod runner;
 mod scratch;
 mod text;
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lab::Lab;
 use super::roster::{self, Roster};
-use super::shared::Shared;
+use crate::backend::cargo::builder::Builder;
+use crate::backend::cargo::switched::SwitchedBuild;
 use crate::discover::describe;
 use crate::discover::plan::Plan;
 use crate::lang::rust::switch;
@@ -38,7 +38,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(plan: &Plan, shared: &Shared, id: usize, way: Way) -> Self {
+    pub fn new(plan: &Plan, shared: &SwitchedBuild, id: usize, way: Way) -> Self {
         Self {
             guard: describe::guard(plan, id),
             way,
@@ -105,7 +105,7 @@ impl Attempt {
     pub fn finish(
         self,
         session: &Session,
-        lab: &Lab,
+        lab: &Builder,
         roster: &Roster,
         report: &mut Report,
     ) -> Guard {

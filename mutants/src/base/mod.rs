@@ -6,22 +6,17 @@
 
 mod attempt;
 pub mod doctests;
-mod join;
-mod lab;
 mod roster;
-mod separate;
-mod shared;
-mod store;
 mod trials;
 
 use std::collections::HashSet;
 
 use self::attempt::{Attempt, Way};
-use self::lab::Lab;
 use self::roster::Roster;
-use self::separate::Settled;
-use self::shared::Shared;
 use self::trials::Trials;
+use crate::backend::cargo::builder::Builder;
+use crate::backend::cargo::separate::{self, Settled};
+use crate::backend::cargo::switched::SwitchedBuild;
 use crate::discover::plan::{Mutant, Plan};
 use crate::discover::{configured, named, split};
 use crate::error::{Error, Result};
@@ -36,7 +31,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
     if args.base.is_none() && !args.rust.names_code() && !session.config.has_guards() {
         return Ok(true);
     }
-    let project = lab::find_project(session)?;
+    let project = crate::backend::cargo::builder::find_project(session)?;
     let change = match &args.base {
         Some(revision) => {
             let repo = Repo::discover(&project)?;
@@ -44,7 +39,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
         }
         None => None,
     };
-    let mut lab = Lab::open(session, &project)?;
+    let mut lab = Builder::open(session, &project)?;
     let mut plan = Plan::new(lab.layout());
     if let Some((change, repo)) = &change {
         report.base = Some(change.base.clone());
@@ -80,7 +75,7 @@ fn is_asked_for(session: &Session, mutant: &Mutant) -> bool {
     session.args.guards.is_empty() || session.args.guards.contains(&mutant.name)
 }
 
-fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report) -> Result<()> {
+fn judge(session: &Session, lab: &mut Builder, plan: &mut Plan, report: &mut Report) -> Result<()> {
     let (shared, mut tests) = prepare(session, lab, plan)?;
     let mut attempts = Vec::new();
     let mut parts = HashSet::new();
@@ -136,25 +131,29 @@ fn judge(session: &Session, lab: &mut Lab, plan: &mut Plan, report: &mut Report)
 }
 
 /// The shared build, and how the tests behave in it. It holds less if what it holds breaks a test.
-fn prepare(session: &Session, lab: &mut Lab, plan: &mut Plan) -> Result<(Shared, Roster)> {
+fn prepare(
+    session: &Session,
+    lab: &mut Builder,
+    plan: &mut Plan,
+) -> Result<(SwitchedBuild, Roster)> {
     for most in [Form::Switch, Form::Marker] {
-        let shared = Shared::build(lab, plan, most)?;
+        let shared = SwitchedBuild::build(lab, plan, most)?;
         let roster = Roster::measure(session, lab, plan, &shared)?;
         match roster.upset_by_switches(session, lab, plan, &shared)? {
             Some(test) => plan.notes.push(format!("{test} fails in a build that holds switches, so every revert got a build of its own")),
             None => return Ok((shared, roster)),
         }
     }
-    let plain = Shared::plain(lab, plan)?;
+    let plain = SwitchedBuild::plain(lab, plan)?;
     let roster = Roster::measure(session, lab, plan, &plain)?;
     Ok((plain, roster))
 }
 
 fn find_way(
     session: &Session,
-    lab: &mut Lab,
+    lab: &mut Builder,
     plan: &mut Plan,
-    shared: &Shared,
+    shared: &SwitchedBuild,
     id: usize,
 ) -> Result<Way> {
     if !shared.is_compiled(plan, id) {

@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::doctests;
-use super::lab::{Lab, Suite};
-use super::shared::Shared;
+use crate::backend::cargo::builder::{Builder, TestBuild};
+use crate::backend::cargo::switched::SwitchedBuild;
 use crate::cargo::TestCase;
 use crate::discover::plan::Plan;
 use crate::error::{Error, Result};
+use crate::exec::Trial;
 use crate::lang::rust::changed_tests::ChangedTest;
 use crate::prove::Session;
 use crate::prove::switched::{Baseline, Subject};
 use crate::report::{Guard, Report, RunResult, Tally, TestId};
-use crate::runner::Trial;
 
 pub struct Roster {
     /// A test is `listed` if the change added or edited it.
@@ -25,9 +25,9 @@ pub struct Roster {
 impl Roster {
     pub fn measure(
         session: &Session,
-        lab: &mut Lab,
+        lab: &mut Builder,
         plan: &mut Plan,
-        shared: &Shared,
+        shared: &SwitchedBuild,
     ) -> Result<Self> {
         lab.build_again(&shared.edits)?;
         let lists = lab.list(&shared.suite)?;
@@ -108,9 +108,9 @@ impl Roster {
     pub fn upset_by_switches(
         &self,
         session: &Session,
-        lab: &mut Lab,
+        lab: &mut Builder,
         plan: &mut Plan,
-        shared: &Shared,
+        shared: &SwitchedBuild,
     ) -> Result<Option<String>> {
         let tests = self.baseline.tests.iter().enumerate();
         let broken: Vec<_> = tests
@@ -119,7 +119,7 @@ impl Roster {
         if broken.is_empty() || shared.is_plain() {
             return Ok(None);
         }
-        let plain = Shared::plain(lab, plan)?;
+        let plain = SwitchedBuild::plain(lab, plan)?;
         let trials: Vec<_> = broken
             .iter()
             .filter_map(|(index, _)| self.trial_in(session, lab, &plain.suite, *index))
@@ -138,8 +138,8 @@ impl Roster {
     pub fn trial_in(
         &self,
         session: &Session,
-        lab: &Lab,
-        suite: &Suite,
+        lab: &Builder,
+        suite: &TestBuild,
         test: usize,
     ) -> Option<Trial> {
         let case = &self.cases[test];
@@ -186,7 +186,7 @@ impl Roster {
     }
 
     /// Lists the tests that the change brought, and those that ran under one of `guards`.
-    pub fn report(&mut self, lab: &Lab, guards: &[Guard], report: &mut Report) {
+    pub fn report(&mut self, lab: &Builder, guards: &[Guard], report: &mut Report) {
         let tried: HashSet<_> = guards
             .iter()
             .flat_map(|guard| &guard.tests)
@@ -210,7 +210,7 @@ impl Roster {
     }
 }
 
-pub fn with_original_paths(lab: &Lab, tally: &mut Tally) {
+pub fn with_original_paths(lab: &Builder, tally: &mut Tally) {
     if let Some(failure) = &mut tally.failure {
         for text in [&mut failure.message, &mut failure.output]
             .into_iter()
@@ -246,7 +246,7 @@ enum Novelty {
     Added,
 }
 
-fn novelty(lab: &Lab, plan: &Plan, case: &TestCase) -> Option<Novelty> {
+fn novelty(lab: &Builder, plan: &Plan, case: &TestCase) -> Option<Novelty> {
     // A new example is there to be read, so one that passes without the fix is no finding.
     if is_doctest(case) {
         let is_it =
@@ -299,7 +299,7 @@ fn is_of(plan: &Plan, file: usize, test: &ChangedTest, case: &TestCase, root: &P
 }
 
 /// Tells of each new test that is not among `cases`.
-fn note_absent_tests(lab: &Lab, plan: &mut Plan, cases: &[TestCase]) {
+fn note_absent_tests(lab: &Builder, plan: &mut Plan, cases: &[TestCase]) {
     let roots: Vec<_> = cases
         .iter()
         .map(|case| lab.original(&case.binary.source))

@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use super::attempt::{Attempt, Way};
-use super::lab::Lab;
 use super::roster::Roster;
-use super::shared::Shared;
+use crate::backend::cargo::builder::Builder;
+use crate::backend::cargo::switched::SwitchedBuild;
 use crate::error::Result;
+use crate::exec::{Run, Trial};
 use crate::prove::Session;
 use crate::report::{GuardSource, RunResult};
-use crate::runner::{Run, Trial};
 use crate::scratch::Edit;
 
 /// How many older tests are tried at first. Each further batch is that many times larger. A mutant
@@ -19,8 +19,8 @@ const BATCH: usize = 4;
 
 pub struct Trials<'a, 'lab> {
     pub session: &'a Session<'a>,
-    pub lab: &'a mut Lab<'lab>,
-    pub shared: &'a Shared,
+    pub lab: &'a mut Builder<'lab>,
+    pub shared: &'a SwitchedBuild,
     pub tests: &'a mut Roster,
 }
 

@@ -13,7 +13,7 @@ use super::cases::TestBinary;
 use super::workspace::{Workspace, cargo_program, folder};
 use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
-use crate::runner::{Runner, Tool};
+use crate::exec::{Runner, Tool};
 use crate::text;
 
 /// What cargo says when the flags, not the code, are at fault.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::selection::TestFilter;
 use crate::error::{Error, Result};
+use crate::exec::{FIRST_RUN_TIMEOUT, Protocol, Runner, Tool, Trial};
 use crate::report::TestId;
-use crate::runner::{FIRST_RUN_TIMEOUT, Protocol, Runner, Tool, Trial};
 use crate::text::shell_quote;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

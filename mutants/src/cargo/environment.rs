@@ -10,7 +10,7 @@ use super::workspace::{cargo_program, folder};
 use super::{Unit, is_local};
 use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
-use crate::runner::{Runner, Tool};
+use crate::exec::{Runner, Tool};
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
     "DYLD_FALLBACK_LIBRARY_PATH"

@@ -14,8 +14,8 @@ use super::{Artifacts, Build, Workspace};
 use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
+use crate::exec::Runner;
 use crate::output_file::write_atomically;
-use crate::runner::Runner;
 use crate::text::shell_quote;
 
 pub fn build_in_place(

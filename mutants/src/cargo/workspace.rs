@@ -9,7 +9,7 @@ use cargo_metadata::{Metadata, Package};
 use super::environment::Settings;
 use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
-use crate::runner::{Runner, Tool};
+use crate::exec::{Runner, Tool};
 
 pub struct Workspace {
     /// Where cargo runs, which decides its configuration and its toolchain.

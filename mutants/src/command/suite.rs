@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::junit::{Case, Results};
+use crate::exec::Run;
 use crate::report::{Failure, FailureKind, RunResult, Tally, TestId};
-use crate::runner::Run;
 
 /// One run: how the command ended and, if JUnit XML was asked for, what that said.
 pub struct Sample {

@@ -8,9 +8,9 @@ use crate::cli::prove::ProveArgs;
 use crate::config::Config;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
+use crate::exec::{Runner, Runs, Tool, Trial};
 use crate::git::Repo;
 use crate::report::Report;
-use crate::runner::{Runner, Runs, Tool, Trial};
 
 const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
 const LEAST_MEMORY: u64 = 1 << 30;

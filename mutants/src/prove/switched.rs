@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use super::Session;
 use crate::cargo::TestCase;
 use crate::error::Result;
+use crate::exec::{Ending, Run, Runs, Series, Trial};
 use crate::report::{Guard, GuardVerdict, Report, RunResult, Tally, Test, TestId};
-use crate::runner::{Ending, Run, Runs, Series, Trial};
 
 /// With fewer runs, no two intact runs overlap, so nothing would show that a test bears it.
 const RUNS_TO_OVERLAP: u32 = 4;

@@ -17,8 +17,8 @@ use super::output::Output;
 use super::prove::{at_least_one, duration};
 use super::run::not_run;
 use crate::error::{Context, Error, Exit, Result};
+use crate::exec::{Progress, Runner};
 use crate::report::Format;
-use crate::runner::{Progress, Runner};
 
 #[derive(Clone, Debug, Args)]
 #[command(after_help = EXAMPLES)]

@@ -8,8 +8,8 @@ use super::{FIRST_TIMEOUT, Lab, is_one_of};
 use crate::command::not_a_test;
 use crate::command::suite::Sample;
 use crate::error::{Error, Result};
+use crate::exec::Run;
 use crate::report::{FailureKind, RunResult};
-use crate::runner::Run;
 use crate::scratch::{Edit, wait_for_next_second};
 
 /// Languages with no cache that goes by whole seconds, or with one that an edit clears.

@@ -13,10 +13,10 @@ use super::not_a_test;
 use super::suite::{Sample, Suite};
 use crate::discover::reverts::Revert;
 use crate::error::{Context, Error, Result};
+use crate::exec::{Ending, FIRST_RUN_TIMEOUT, Run, Runs, Trial};
 use crate::lang::text::syntax;
 use crate::prove::Session;
 use crate::report::{FailureKind, RunResult, TestId};
-use crate::runner::{Ending, FIRST_RUN_TIMEOUT, Run, Runs, Trial};
 use crate::scratch::{Edit, Scratch};
 
 /// For a whole suite or build, while nothing is known of how long it takes.

@@ -8,8 +8,8 @@ use super::{FIRST_TIMEOUT, Lab, is_one_of};
 use crate::command::python;
 use crate::discover::reverts::Revert;
 use crate::error::{Error, Result};
+use crate::exec::Trial;
 use crate::prove::Session;
-use crate::runner::Trial;
 use crate::scratch::Scratch;
 use crate::text::shell_quote;
 

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use crate::cargo::TestCase;
 use crate::error::Result;
+use crate::exec::{ClaimLine, Run, Trial};
 use crate::prove::Session;
 use crate::prove::switched::Baseline;
 use crate::report::{Claim, ClaimVerdict, Guard, Report, RunResult};
-use crate::runner::{ClaimLine, Run, Trial};
 
 /// A generated test to run: its spec's index, and its own name.
 pub type Wanted<'a> = (usize, &'a str);

@@ -6,10 +6,10 @@ use super::{by_name, guard_of, suite};
 use crate::cargo::{self, Workspace};
 use crate::discover::guards::{self as source, Written};
 use crate::error::{Error, Result};
+use crate::exec::Trial;
 use crate::prove::Session;
 use crate::prove::switched::Baseline;
 use crate::report::{Guard, Report};
-use crate::runner::Trial;
 use crate::text::shell_quote;
 
 /// The first run may have to build everything.

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::doctests;
+use super::builder::{Builder, TestBuild};
 use super::join::{Complaint, is_missing_name};
-use super::lab::{Lab, Suite};
+use crate::base::doctests;
 use crate::cargo::{BuildFailure, CompileError};
 use crate::discover::plan::{Cut, Plan};
 use crate::error::Result;
@@ -21,9 +21,9 @@ use crate::scratch;
 /// After this many failed builds, all switches are given up.
 const MOST_ROUNDS: usize = 16;
 
-pub struct Shared {
+pub struct SwitchedBuild {
     pub edits: Vec<scratch::Edit>,
-    pub suite: Rc<Suite>,
+    pub suite: Rc<TestBuild>,
     /// For each mutant, what the build holds of it and for which cuts. Empty if it holds nothing.
     woven: Vec<(Form, BTreeSet<usize>)>,
 }
@@ -31,9 +31,9 @@ pub struct Shared {
 /// A woven file, and the cuts that it restores.
 type Woven = BTreeMap<usize, (Switched, Vec<usize>)>;
 
-impl Shared {
+impl SwitchedBuild {
     /// No mutant goes into it with more than the form `most`.
-    pub fn build(lab: &mut Lab, plan: &mut Plan, most: Form) -> Result<Self> {
+    pub fn build(builder: &mut Builder, plan: &mut Plan, most: Form) -> Result<Self> {
         let mut limits = vec![most; plan.mutants.len()];
         let mut plain_builds = false;
         for round in 0.. {
@@ -48,7 +48,7 @@ impl Shared {
                     .iter()
                     .map(|(file, (switched, _))| (*file, switched.text.as_str())),
             );
-            let failure = match lab.build(&edits)? {
+            let failure = match builder.build(&edits)? {
                 Ok(suite) => {
                     let cuts = plan.mutants.iter().map(|mutant| mutant.cuts.clone());
                     return Ok(Self {
@@ -59,13 +59,13 @@ impl Shared {
                 }
                 Err(failure) => failure,
             };
-            if drop_doctests(lab, plan, &failure) {
+            if drop_doctests(builder, plan, &failure) {
                 continue;
             }
             // An error outside all reverted code may be the user's own, and then this is the end.
             let is_in_intact_code = |error| {
                 matches!(
-                    blame(lab, plan, &woven, error),
+                    blame(builder, plan, &woven, error),
                     None | Some((_, Blame::Near(_)))
                 )
             };
@@ -73,15 +73,15 @@ impl Shared {
                 failure.errors.is_empty() || failure.errors.iter().any(is_in_intact_code);
             if is_suspect && !std::mem::replace(&mut plain_builds, true) {
                 let examples = plan.writes([]);
-                if Self::plain(lab, plan)?.edits != examples {
+                if Self::plain(builder, plan)?.edits != examples {
                     continue;
                 }
             }
-            if round >= MOST_ROUNDS || !mend(lab, plan, &woven, &forms, &failure, &mut limits) {
+            if round >= MOST_ROUNDS || !mend(builder, plan, &woven, &forms, &failure, &mut limits) {
                 match forms.iter().min() {
                     Some(Form::Switch) => limits.fill(Form::Probe),
                     Some(Form::Probe) => limits.fill(Form::Marker),
-                    _ => return Self::plain(lab, plan),
+                    _ => return Self::plain(builder, plan),
                 }
                 limits
                     .iter_mut()
@@ -93,10 +93,10 @@ impl Shared {
     }
 
     /// The user's tree, with nothing woven in.
-    pub fn plain(lab: &mut Lab, plan: &mut Plan) -> Result<Self> {
+    pub fn plain(builder: &mut Builder, plan: &mut Plan) -> Result<Self> {
         loop {
             let edits = plan.writes([]);
-            match lab.build(&edits)? {
+            match builder.build(&edits)? {
                 Ok(suite) => {
                     return Ok(Self {
                         edits,
@@ -104,14 +104,16 @@ impl Shared {
                         woven: Vec::new(),
                     });
                 }
-                Err(failure) if drop_doctests(lab, plan, &failure) => {}
+                Err(failure) if drop_doctests(builder, plan, &failure) => {}
                 // Examples may also clash in ways that no place in them shows, as when linking.
                 Err(failure) if !edits.is_empty() && failure.output.contains(doctests::TARGET) => {
                     plan.files
                         .iter_mut()
                         .for_each(|file| file.is_generated = false);
                 }
-                Err(failure) => return Err(lab.explain(BuildFailure::clone(&failure).into_error())),
+                Err(failure) => {
+                    return Err(builder.explain(BuildFailure::clone(&failure).into_error()));
+                }
             }
         }
     }
@@ -202,7 +204,7 @@ fn weave(plan: &Plan, forms: &[Form]) -> Woven {
 
 /// Joins or lowers each mutant that is to blame for `failure`. False if none is.
 fn mend(
-    lab: &Lab,
+    builder: &Builder,
     plan: &mut Plan,
     woven: &Woven,
     forms: &[Form],
@@ -212,7 +214,7 @@ fn mend(
     let mut joins = BTreeMap::<usize, Vec<usize>>::new();
     let mut refused = BTreeSet::new();
     for error in &failure.errors {
-        let Some((file, blame)) = blame(lab, plan, woven, error) else {
+        let Some((file, blame)) = blame(builder, plan, woven, error) else {
             continue;
         };
         let (ids, at) = match blame {
@@ -257,9 +259,14 @@ fn mend(
     is_mended
 }
 
-fn blame(lab: &Lab, plan: &Plan, woven: &Woven, error: &CompileError) -> Option<(usize, Blame)> {
+fn blame(
+    builder: &Builder,
+    plan: &Plan,
+    woven: &Woven,
+    error: &CompileError,
+) -> Option<(usize, Blame)> {
     let blames = error.spans.iter().filter_map(|span| {
-        let file = plan.find_file(&lab.original(&span.file))?;
+        let file = plan.find_file(&builder.original(&span.file))?;
         Some((file, woven.get(&file)?.0.blame(&span.bytes), span.primary))
     });
     let rank = |(_, blame, primary): &(usize, Blame, bool)| match blame {
@@ -273,14 +280,18 @@ fn blame(lab: &Lab, plan: &Plan, woven: &Woven, error: &CompileError) -> Option<
 }
 
 /// Takes out the doc examples that do not compile as ordinary tests. False if there are none.
-fn drop_doctests(lab: &Lab, plan: &mut Plan, failure: &BuildFailure) -> bool {
+fn drop_doctests(builder: &Builder, plan: &mut Plan, failure: &BuildFailure) -> bool {
     let spans = failure
         .errors
         .iter()
         .flat_map(|error| &error.spans)
         .filter(|span| span.primary);
-    let places = spans
-        .filter_map(|span| Some((plan.find_file(&lab.original(&span.file))?, span.bytes.start)));
+    let places = spans.filter_map(|span| {
+        Some((
+            plan.find_file(&builder.original(&span.file))?,
+            span.bytes.start,
+        ))
+    });
     let places: Vec<_> = places
         .filter(|(file, _)| plan.files[*file].is_generated)
         .collect();

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::builder::Builder;
 use super::join::Complaint;
-use super::lab::Lab;
 use crate::cargo::{BuildFailure, CompileError};
 use crate::discover::plan::Plan;
 use crate::error::Result;
@@ -22,14 +22,14 @@ pub enum Settled {
     Fails(String),
 }
 
-pub fn settle(lab: &mut Lab, plan: &mut Plan, id: usize) -> Result<Settled> {
+pub fn settle(builder: &mut Builder, plan: &mut Plan, id: usize) -> Result<Settled> {
     let begun_with = plan.mutants[id].cuts.clone();
     let mut first_failure = None;
     for _ in 0..MOST_ROUNDS {
         let mutant = &plan.mutants[id];
         let edited = plan.edit(mutant.cuts.union(&mutant.without));
         let edits = edits(plan, id, &edited);
-        let Err(failure) = lab.build(&edits)? else {
+        let Err(failure) = builder.build(&edits)? else {
             return Ok(Settled::Builds(
                 edits,
                 first_failure.filter(|_| !mutant.without.is_empty()),
@@ -38,13 +38,13 @@ pub fn settle(lab: &mut Lab, plan: &mut Plan, id: usize) -> Result<Settled> {
         let complaints: Vec<_> = failure
             .errors
             .iter()
-            .map(|error| complaint(lab, plan, &edited, error))
+            .map(|error| complaint(builder, plan, &edited, error))
             .collect();
         // That a test needs the fix says more than an error that joining went on to mend.
         if first_failure.is_none()
             || complaints.iter().all(|it| is_in_test(plan, it)) && mutant.without.is_empty()
         {
-            first_failure = Some(why(lab, plan, &failure, &complaints));
+            first_failure = Some(why(builder, plan, &failure, &complaints));
         }
         let is_mended = match plan.mutants[id].source {
             GuardSource::Change => {
@@ -89,7 +89,7 @@ fn edits(plan: &Plan, id: usize, edited: &BTreeMap<usize, Edited>) -> Vec<Edit> 
 }
 
 fn complaint<'a>(
-    lab: &Lab,
+    builder: &Builder,
     plan: &Plan,
     edited: &BTreeMap<usize, Edited>,
     error: &'a CompileError,
@@ -97,7 +97,7 @@ fn complaint<'a>(
     let places = |primary: bool| {
         let spans = error.spans.iter().filter(|span| span.primary == primary);
         let places = spans.filter_map(|span| {
-            let file = plan.find_file(&lab.original(&span.file))?;
+            let file = plan.find_file(&builder.original(&span.file))?;
             Some((
                 file,
                 edited.get(&file).map_or_else(
@@ -212,12 +212,12 @@ fn leave_out_tests(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool
     some_remain && plan.mutants[id].without.len() > before
 }
 
-fn why(lab: &Lab, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint]) -> String {
+fn why(builder: &Builder, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint]) -> String {
     let Some(first) = complaints.first() else {
         let lines: Vec<_> = failure.output.lines().take(12).collect();
         return format!(
             "with it reverted, the build fails: {}",
-            lab.with_original_paths(&lines.join("\n"))
+            builder.with_original_paths(&lines.join("\n"))
         );
     };
     let place = first.at.first().and_then(|(file, place)| {
@@ -235,7 +235,7 @@ fn why(lab: &Lab, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint])
     };
     format!(
         "with it reverted, {what}: {}{}",
-        lab.with_original_paths(&first.error.message),
+        builder.with_original_paths(&first.error.message),
         place.unwrap_or_default()
     )
 }

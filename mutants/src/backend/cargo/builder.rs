@@ -18,14 +18,14 @@ use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
 use crate::discover::layout::Layout;
 use crate::error::{Context, Error, Result};
+use crate::exec::Trial;
 use crate::lang::rust::modules::tidy;
 use crate::lang::rust::switch::SWITCHED;
 use crate::prove::Session;
-use crate::runner::Trial;
 use crate::scratch::{Edit, Scratch};
 use crate::text::shell_quote;
 
-pub struct Lab<'a> {
+pub struct Builder<'a> {
     session: &'a Session<'a>,
     scratch: Scratch,
     store: Store,
@@ -42,10 +42,10 @@ pub struct Lab<'a> {
     current: Option<(String, Outcome)>,
 }
 
-pub type Outcome = std::result::Result<Rc<Suite>, Rc<BuildFailure>>;
+pub type Outcome = std::result::Result<Rc<TestBuild>, Rc<BuildFailure>>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Suite {
+pub struct TestBuild {
     pub binaries: Vec<Arc<TestBinary>>,
     /// The variables that the compiler read, unless that could not be told.
     pub variables: Option<BTreeSet<String>>,
@@ -61,7 +61,7 @@ pub fn find_project(session: &Session) -> Result<PathBuf> {
         .could_not(|| format!("find {}", folder.display()))
 }
 
-impl<'a> Lab<'a> {
+impl<'a> Builder<'a> {
     pub fn open(session: &'a Session<'a>, project: &Path) -> Result<Self> {
         let is_workspace = |folder: &&Path| {
             let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
@@ -160,8 +160,8 @@ impl<'a> Lab<'a> {
         Ok(outcome)
     }
 
-    /// As [`Lab::build`], for edits that have been built before.
-    pub fn build_again(&mut self, edits: &[Edit]) -> Result<Rc<Suite>> {
+    /// As [`Builder::build`], for edits that have been built before.
+    pub fn build_again(&mut self, edits: &[Edit]) -> Result<Rc<TestBuild>> {
         self.build(edits)?.map_err(|failure| {
             Error::could_not_judge("code that built a moment ago no longer does")
                 .evidence(self.with_original_paths(&failure.output))
@@ -193,7 +193,7 @@ impl<'a> Lab<'a> {
         };
         let (outcome, artifacts) = match build.run(&self.session.runner)? {
             Built::Tests(artifacts) => (
-                Ok(Rc::new(Suite::of(workspace, &artifacts, key))),
+                Ok(Rc::new(TestBuild::of(workspace, &artifacts, key))),
                 Some(artifacts),
             ),
             Built::Failed(failure) => (Err(Rc::new(failure)), None),
@@ -217,7 +217,7 @@ impl<'a> Lab<'a> {
     }
 
     /// The tests in each binary of `suite`, which must be the build in place.
-    pub fn list(&self, suite: &Suite) -> Result<Vec<Vec<Listed>>> {
+    pub fn list(&self, suite: &TestBuild) -> Result<Vec<Vec<Listed>>> {
         let (runner, key) = (&self.session.runner, format!("{}-tests", suite.key));
         if let Some(lists) = self.store.recall(&key) {
             return Ok(lists);
@@ -269,7 +269,7 @@ fn load(session: &Session, scratch: &Scratch, dir: &Path, args: &CargoArgs) -> R
     Ok(workspace)
 }
 
-impl Suite {
+impl TestBuild {
     fn of(workspace: &Workspace, artifacts: &Artifacts, key: &str) -> Self {
         let local = artifacts.units.iter().filter(|unit| cargo::is_local(unit));
         let variables: Option<Vec<_>> = local

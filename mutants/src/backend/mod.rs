@@ -1,0 +1,3 @@
+//! Builds and runs tests for the pipeline.
+
+pub mod cargo;
