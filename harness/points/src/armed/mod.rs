@@ -6,6 +6,7 @@ mod director;
 mod guard;
 mod idle;
 mod key;
+mod orphan;
 mod passage;
 mod remote;
 mod site;

@@ -1,0 +1,19 @@
+//! `on point …: orphan` runs this program again, and this constructor turns that run into the orphan.
+
+/// The priority puts it just after std's constructor, and before those of the program.
+#[used]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
+#[cfg_attr(
+    not(target_vendor = "apple"),
+    unsafe(link_section = ".init_array.00101")
+)]
+static TAKE_OVER_IF_ORPHAN: extern "C" fn() = {
+    extern "C" fn take_over() {
+        // SAFETY: in an orphan this runs before the program's code, so that has started no thread.
+        unsafe { misfire_fixtures::take_over_orphan(super::HOOKS) }
+    }
+    take_over
+};
