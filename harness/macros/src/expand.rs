@@ -1,4 +1,4 @@
-//! The tests that a spec becomes: itself, and one for each `fails_without` in a module of its name.
+//! Generates a spec's test, and a module of the same name with one test for each `fails_without`.
 
 use proc_macro::{TokenStream, TokenTree};
 
@@ -7,8 +7,8 @@ use crate::options::Options;
 use crate::tokens::{braces, code};
 
 /// Attributes that belong on a test. All others stay on the body.
-const FOR_EVERY_TEST: [&str; 3] = ["cfg", "cfg_attr", "ignore"];
-const FOR_THE_SPEC: [&str; 2] = ["should_panic", "doc"];
+const ON_EVERY_TEST: [&str; 3] = ["cfg", "cfg_attr", "ignore"];
+const ON_SPEC_TEST: [&str; 2] = ["should_panic", "doc"];
 
 const DEFAULT_CASES: u64 = 64;
 
@@ -27,13 +27,13 @@ pub fn tests(function: &Function, options: &Options) -> TokenStream {
 
 fn spec_test(function: &Function, options: &Options) -> TokenStream {
     let name = &function.name;
-    let for_the_test = |name: &str| FOR_EVERY_TEST.contains(&name) || FOR_THE_SPEC.contains(&name);
+    let for_the_test = |name: &str| ON_EVERY_TEST.contains(&name) || ON_SPEC_TEST.contains(&name);
     // The body keeps the test's name, which is how insta names its snapshots.
     let mut inside = attributes(function, |name| !for_the_test(name));
     inside.extend(function.item.clone());
     inside.extend(code(&format!(
         "{spec}.{run}({body})",
-        spec = description(
+        spec = spec_expression(
             function,
             options,
             &format!("::core::concat!(::core::module_path!(), \"::{name}\")")
@@ -51,7 +51,7 @@ fn spec_test(function: &Function, options: &Options) -> TokenStream {
     )));
 
     let mut test = test_attributes(function, options.needs_rest);
-    test.extend(attributes(function, |name| FOR_THE_SPEC.contains(&name)));
+    test.extend(attributes(function, |name| ON_SPEC_TEST.contains(&name)));
     test.extend(code("#[allow(non_snake_case)] fn"));
     test.extend([TokenTree::from(name.clone())]);
     test.extend(code("()"));
@@ -60,7 +60,7 @@ fn spec_test(function: &Function, options: &Options) -> TokenStream {
 }
 
 fn claim_tests(function: &Function, options: &Options) -> TokenStream {
-    let spec = description(function, options, "::core::module_path!()");
+    let spec = spec_expression(function, options, "::core::module_path!()");
     let mut names: Vec<String> = Vec::new();
     let mut tests = code(if options.plans.is_some() {
         "#[allow(unused_imports)] use super::*;"
@@ -91,7 +91,7 @@ fn claim_tests(function: &Function, options: &Options) -> TokenStream {
 }
 
 /// An expression that makes a `Spec`. `path` is an expression for the test's full path.
-fn description(function: &Function, options: &Options, path: &str) -> String {
+fn spec_expression(function: &Function, options: &Options, path: &str) -> String {
     let mut spec = format!(
         "::misfire::__private::Spec::new({path}, ::core::file!(), ::core::line!(), \
          ::core::cfg!(debug_assertions)){}",
@@ -118,7 +118,7 @@ fn description(function: &Function, options: &Options, path: &str) -> String {
 
 fn test_attributes(function: &Function, needs_rest: bool) -> TokenStream {
     let mut output = code("#[::core::prelude::v1::test]");
-    output.extend(attributes(function, |name| FOR_EVERY_TEST.contains(&name)));
+    output.extend(attributes(function, |name| ON_EVERY_TEST.contains(&name)));
     if (needs_rest || function.needs_rest) && function.attribute("ignore").is_none() {
         output.extend(ignore_without_rest());
     }
@@ -133,7 +133,7 @@ pub fn ignore_without_rest() -> TokenStream {
     } else {
         "not(target_os = \"linux\")"
     };
-    let why = "needs to see rest, which the portable back end cannot";
+    let why = "needs rest detection, which the portable back end does not have";
     code(&format!("#[cfg_attr({condition}, ignore = {why:?})]"))
 }
 

@@ -4,7 +4,7 @@ use proc_macro::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 
 use crate::tokens::{Argument, Result, error, flatten, is_punct, is_word};
 
-/// The stage's methods that cannot work without seeing rest.
+/// The stage's methods that need rest detection.
 const NEED_REST: [&str; 5] = [
     "last",
     "order",
@@ -45,7 +45,10 @@ impl Function {
         let keyword = rest.iter().position(|token| is_word(token, "fn"));
         let (qualifiers, signature) = rest.split_at(keyword.unwrap_or(rest.len()));
         let [_, TokenTree::Ident(name), parameters, .., body] = signature else {
-            return error(Span::call_site(), "`#[misfire::test]` goes on a function");
+            return error(
+                Span::call_site(),
+                "`#[misfire::test]` can be used only on a function",
+            );
         };
         let TokenTree::Group(parameters) = parameters else {
             return error(parameters.span(), "a spec cannot be generic");
@@ -58,7 +61,7 @@ impl Function {
         if let Some(third) = each.next() {
             return error(
                 third[0].span(),
-                "a spec takes `stage: Stage` at most, and with `plans` also `plan: Plan`",
+                "too many parameters: a spec can take `stage: Stage` and, with the `plans` option, `plan: Plan`",
             );
         }
         let stage_name = stage.and_then(|stage| stage.iter().find(|token| !is_word(token, "mut")));
@@ -67,7 +70,7 @@ impl Function {
             is_async: qualifiers.iter().any(|token| is_word(token, "async")),
             takes_stage: stage.is_some(),
             takes_plan: plan.is_some(),
-            needs_rest: stage_name.is_some_and(|stage| calls_for_rest(body, &stage.to_string())),
+            needs_rest: stage_name.is_some_and(|stage| calls_rest_method(body, &stage.to_string())),
             attributes,
             item: rest.iter().cloned().collect(),
         })
@@ -90,7 +93,7 @@ impl Attribute {
         if name == "test" {
             return error(
                 group.span(),
-                "`#[misfire::test]` already makes the test: remove this attribute",
+                "`#[misfire::test]` already makes this function a test: remove this attribute",
             );
         }
         let tokens = [hash.clone(), group.clone().into()].into_iter().collect();
@@ -114,7 +117,7 @@ impl Attribute {
     }
 }
 
-fn calls_for_rest(token: &TokenTree, stage: &str) -> bool {
+fn calls_rest_method(token: &TokenTree, stage: &str) -> bool {
     let TokenTree::Group(group) = token else {
         return false;
     };
@@ -125,5 +128,5 @@ fn calls_for_rest(token: &TokenTree, stage: &str) -> bool {
             && NEED_REST.iter().any(|method| is_word(&call[2], method))
             && matches!(&call[3], TokenTree::Group(list) if list.delimiter() == Delimiter::Parenthesis)
     };
-    tokens.windows(4).any(is_call) || tokens.iter().any(|token| calls_for_rest(token, stage))
+    tokens.windows(4).any(is_call) || tokens.iter().any(|token| calls_rest_method(token, stage))
 }

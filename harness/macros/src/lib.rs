@@ -13,7 +13,7 @@ use proc_macro::TokenStream;
 use crate::function::Function;
 use crate::options::Options;
 
-/// Makes a spec: a test that runs in a process tree of its own, and may take a `Stage`.
+/// Defines a spec: a test that runs in a process tree of its own, and may take a `Stage`.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     let spec = Function::parse(item.clone()).and_then(|function| {
@@ -29,7 +29,7 @@ pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     })
 }
 
-/// For misfire's own plain tests, above `#[test]`: ignores the test where rest cannot be seen.
+/// For misfire's own plain tests, above `#[test]`: ignores the test where rest cannot be detected.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn needs_rest(_: TokenStream, item: TokenStream) -> TokenStream {

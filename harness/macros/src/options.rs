@@ -32,7 +32,7 @@ impl Options {
         let mut options = Self::default();
         let (mut multi_thread, mut workers, mut virtual_clock) = (None, None, None);
         let arguments = Argument::parse_list(stream)?;
-        refuse_repeats(&arguments)?;
+        check_no_duplicates(&arguments)?;
         for argument in &arguments {
             let span = argument.span();
             match (argument.name().as_str(), argument) {
@@ -64,7 +64,9 @@ impl Options {
                 (name, _) => {
                     return error(
                         span,
-                        format!("`{name}` is no option as written; there are {OPTIONS}"),
+                        format!(
+                            "`{name}` is not an option, or has the wrong form; the options are {OPTIONS}"
+                        ),
                     );
                 }
             }
@@ -72,12 +74,12 @@ impl Options {
         if options.plans.is_some() != function.takes_plan
             || (options.cases.is_some() && !function.takes_plan)
         {
-            let why = "`plans = STRATEGY` and a second parameter, `plan: Plan`, go together";
+            let why = "generated plans need both the option `plans = STRATEGY` and a second parameter, `plan: Plan`";
             return error(function.name.span(), why);
         }
         match (multi_thread, workers, virtual_clock) {
             (Some(span), ..) if !function.is_async => {
-                return error(span, "only an `async fn` has a runtime");
+                return error(span, "`flavor = \"multi_thread\"` needs an `async fn`");
             }
             (Some(_), _, Some(span)) => {
                 let why = "tokio can pause only a current-thread runtime: \
@@ -101,7 +103,7 @@ impl Options {
     }
 
     fn explore(&mut self, settings: &[Argument]) -> Result<()> {
-        refuse_repeats(settings)?;
+        check_no_duplicates(settings)?;
         self.needs_rest = true;
         let mut search = String::from("::misfire::__private::Search::DEFAULT");
         for setting in settings {
@@ -113,7 +115,7 @@ impl Options {
                     search += &format!(".{name}({})", number(value)?);
                 }
                 _ => {
-                    let why = "`explore` takes `budget`, `samples`, `seed`, `faults` and `timers`, each `= N`";
+                    let why = "`explore` accepts `budget = N`, `samples = N`, `seed = N`, `faults = N` and `timers = N`";
                     return error(setting.span(), why);
                 }
             }
@@ -125,7 +127,10 @@ impl Options {
 
 fn claim(span: Span, list: &[Argument]) -> Result<Claim> {
     let [Argument::Bare(guard), reasons @ ..] = list else {
-        return error(span, "name the guard first: `fails_without(\"guard\")`");
+        return error(
+            span,
+            "the first argument must be the guard's name: `fails_without(\"guard\")`",
+        );
     };
     let mut claim = Claim {
         guard: text(guard)?,
@@ -135,17 +140,17 @@ fn claim(span: Span, list: &[Argument]) -> Result<Claim> {
     if claim.guard.is_empty() || claim.guard.contains(',') {
         return error(
             guard.span(),
-            "name one guard; repeat `fails_without` for another",
+            "expected the name of one guard; for several guards, repeat `fails_without`",
         );
     }
-    refuse_repeats(reasons)?;
+    check_no_duplicates(reasons)?;
     for reason in reasons {
         match (reason.name().as_str(), reason) {
             ("saying", Argument::Value(_, words)) => {
                 if text(words)?.is_empty() {
                     return error(
                         words.span(),
-                        "every message holds the empty text: give some words",
+                        "`saying` cannot be empty: write some text from the expected failure message",
                     );
                 }
                 claim.source += &format!(".saying({words})");
@@ -155,8 +160,8 @@ fn claim(span: Span, list: &[Argument]) -> Result<Claim> {
                 claim.source += &format!(".by({how})");
             }
             _ => {
-                let why = "after the guard come `saying = \"words\"` and `by = \"hang\"`; \
-                    repeat `fails_without` for another guard";
+                let why = "expected `saying = \"text\"` or `by = \"hang\"` after the guard's name; \
+                    for several guards, repeat `fails_without`";
                 return error(reason.span(), why);
             }
         }
@@ -164,7 +169,7 @@ fn claim(span: Span, list: &[Argument]) -> Result<Claim> {
     Ok(claim)
 }
 
-fn refuse_repeats(arguments: &[Argument]) -> Result<()> {
+fn check_no_duplicates(arguments: &[Argument]) -> Result<()> {
     for (at, argument) in arguments.iter().enumerate() {
         let name = argument.name();
         if name != "fails_without" && arguments[..at].iter().any(|earlier| earlier.name() == name) {

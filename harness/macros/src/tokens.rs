@@ -19,11 +19,11 @@ pub fn error<T>(span: Span, message: impl Into<String>) -> Result<T> {
 impl Error {
     pub fn into_compile_error(self) -> TokenStream {
         let call = format!("::core::compile_error! {{ {:?} }}", self.message);
-        let at_the_fault = |mut token: TokenTree| {
+        let with_error_span = |mut token: TokenTree| {
             token.set_span(self.span);
             token
         };
-        code(&call).into_iter().map(at_the_fault).collect()
+        code(&call).into_iter().map(with_error_span).collect()
     }
 }
 
@@ -119,7 +119,7 @@ impl Argument {
     }
 }
 
-/// What stands between the quotes of a string literal, escapes as written.
+/// The text between the quotes of a string literal. Escapes are not decoded.
 pub fn text(literal: &Literal) -> Result<String> {
     let source = literal.to_string();
     let quoted = source

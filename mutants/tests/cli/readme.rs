@@ -102,7 +102,7 @@ const WRONG_SPECS: [(&str, &str); 7] = [
     ),
     (
         r#"(clok = "virtual")] async fn c() {}"#,
-        "`clok` is no option as written",
+        "`clok` is not an option",
     ),
     (
         r#"(fails_without("g", by = "luck"))] fn d() {}"#,
@@ -110,13 +110,16 @@ const WRONG_SPECS: [(&str, &str); 7] = [
     ),
     (
         r#"(fails_without(saying = "x"))] fn e() {}"#,
-        "name the guard first",
+        "must be the guard's name",
     ),
     (
         r#"(timeout = "1s", timeout = "2s")] fn f() {}"#,
         "`timeout` is given twice",
     ),
-    (r#"] #[test] fn g() {}"#, "already makes the test"),
+    (
+        r#"] #[test] fn g() {}"#,
+        "already makes this function a test",
+    ),
 ];
 
 /// One test, since its steps share a build of tokio.

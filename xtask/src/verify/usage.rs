@@ -69,7 +69,7 @@ pub fn portable(sample: &Sample) -> Result {
         cargo
     };
     let said = passes(&mut cargo(&["test"]), TESTS / 2)?;
-    if !said.contains("keeps_last_words ... ignored, needs to see rest") {
+    if !said.contains("keeps_last_words ... ignored, needs rest detection") {
         return Err(format!("the spec that needs rest was not ignored:\n{said}").into());
     }
     pins(

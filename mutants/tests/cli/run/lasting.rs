@@ -97,7 +97,7 @@ fn wrong_input_makes_and_spoils_nothing() {
     project.write("mine", "precious").write("folder/file", "");
     let before = project.snapshot();
     for (path, plan, says) in [
-        ("mine", "", "no fixture's"),
+        ("mine", "", "does not belong to a fixture"),
         ("mine/server", "", "cannot make the folder"),
         ("folder", "", "name the executable"),
         ("other/", "", "name the executable"),
