@@ -21,7 +21,7 @@ const PROOFS: &[&[&str]] = &[
         "--timeout=15s",
         "--exact",
         "ending::dropping_a_tree_ends_it",
-        "descendants::leaks_are_found_wherever_they_hide",
+        "descendants::leaks_are_found_in_other_sessions_and_when_stopped",
         "descendants::an_inner_warden_that_ignores_term_is_killed",
     ],
     // Two `guard!`s in the runner. With --workspace, the build is that of `cargo test --workspace`.

@@ -1,4 +1,4 @@
-//! The pace of repeated looks.
+//! The pauses between looks at a busy tree.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ const LONGEST: Duration = Duration::from_millis(5);
 
 /// Pauses that start at microseconds and grow to a few milliseconds.
 ///
-/// A pause only spares the CPU. It never decides whether a tree is at rest.
+/// A pause only saves CPU time. It never decides whether a tree is at rest.
 #[derive(Clone, Debug)]
 pub struct Backoff {
     next: Duration,

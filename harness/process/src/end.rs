@@ -2,27 +2,27 @@
 
 use std::fmt;
 
-/// What the operating system, or a limit, says about a process's end.
+/// A process's raw exit status, before [`classify`] interprets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// It exited with this code. Windows reports crashes this way too.
     Code(i32),
     /// This signal ended it.
     Signal(i32),
-    /// It did not end, and was given up on.
+    /// It did not end within its limits.
     GivenUp,
 }
 
-/// The kind of a process's end.
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
     /// It exited with code 0.
     Clean,
     /// It exited with another code.
     Exit(i32),
-    /// It died of its own fault.
+    /// It crashed, as after a bad memory access or an abort.
     Crash(Crash),
-    /// This signal, which is no fault of its own, ended it.
+    /// This signal killed it. Signals that mean a crash give [`Crash`](Self::Crash) instead.
     Killed(i32),
     /// It did not end.
     Hang,
@@ -49,7 +49,7 @@ const CRASH_SIGNALS: [i32; 7] = [
 const WINDOWS_BREAKPOINT: u32 = 0x8000_0003;
 const WINDOWS_CONTROL_C: u32 = 0xC000_013A;
 
-/// Decides what kind of end `status` is.
+/// Interprets a raw exit status.
 ///
 /// A shell's `128 + N` stays an exit: a program is free to choose such a code.
 pub fn classify(status: Status) -> End {
@@ -110,7 +110,7 @@ impl End {
     }
 }
 
-/// Reads `clean`, `exit 1`, `crash SEGV`, `killed TERM` or `hang`.
+/// Formats as `clean`, `exit 1`, `crash SEGV`, `killed TERM` or `hang`.
 impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
@@ -155,7 +155,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_status_has_its_kind() {
+    fn each_status_is_classified() {
         let windows = |code: u32| Status::Code(code.cast_signed());
         for (status, expected) in [
             (Status::Code(0), "clean"),

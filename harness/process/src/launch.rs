@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::Cancel;
+use crate::cancel::Cancel;
 
 const DEFAULT_TAIL: usize = 64 * 1024;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -17,9 +17,9 @@ pub enum Stdin {
     /// Nothing: `/dev/null`.
     #[default]
     Null,
-    /// Our own stdin.
+    /// The stdin of this process.
     Inherit,
-    /// These bytes through a pipe, then its end.
+    /// These bytes through a pipe, which is then closed.
     Bytes(Vec<u8>),
 }
 
@@ -42,7 +42,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Runs `program`. A name without a slash is looked for in the program's own `PATH`.
+    /// Runs `program`. A name without a slash is searched for in the program's own `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: program.as_ref().to_owned(),
@@ -101,7 +101,7 @@ impl Launch {
         self
     }
 
-    /// Sets the working directory. A relative program path starts from it.
+    /// Sets the working directory. A relative program path is resolved from there.
     pub fn cwd(&mut self, dir: impl AsRef<Path>) -> &mut Self {
         self.cwd = Some(dir.as_ref().to_owned());
         self
@@ -113,32 +113,32 @@ impl Launch {
         self
     }
 
-    /// Hands over a folder, which the caller made, to be removed with all it holds.
+    /// Names a folder that the caller created, and that misfire removes with all its contents.
     ///
-    /// It goes once the tree has been ended: by [`Tree::end`](crate::Tree::end), by a failure to
-    /// start the program, or by the death of this process, even by SIGKILL.
+    /// It is removed after [`Tree::end`](crate::Tree::end), if the program fails to start, and if
+    /// this process dies, even by SIGKILL.
     pub fn scratch(&mut self, dir: impl AsRef<Path>) -> &mut Self {
         self.scratch = Some(dir.as_ref().to_owned());
         self
     }
 
-    /// Sets how many of the last bytes of stdout, and of stderr, are kept. 64 KiB unless told.
+    /// Sets how many of the last bytes of stdout, and of stderr, are kept. The default is 64 KiB.
     pub fn tail(&mut self, bytes: usize) -> &mut Self {
         self.tail = bytes;
         self
     }
 
-    /// Ends the tree once its processes together hold more than `bytes` of memory.
+    /// Ends the tree once its processes together use more than `bytes` of memory.
     ///
-    /// Memory is sampled while the tree is pumped, so the tree can overshoot by what it touches in
-    /// 5 ms, or 50 ms after a long lull. The portable back end has no cap.
+    /// Memory is sampled during [`run`](crate::run) and [`Tree::pump`](crate::Tree::pump), every 5
+    /// to 50 ms. The tree can exceed the cap between samples. The portable back end ignores the cap.
     pub fn memory_cap(&mut self, bytes: u64) -> &mut Self {
         self.memory_cap = Some(bytes);
         self
     }
 
     /// Makes [`run`](crate::run) and [`Tree::pump`](crate::Tree::pump) fail with
-    /// [`Interrupted`](std::io::ErrorKind::Interrupted) once `cancel` is tripped.
+    /// [`Interrupted`](std::io::ErrorKind::Interrupted) once `cancel` is cancelled.
     pub fn cancel(&mut self, cancel: &Cancel) -> &mut Self {
         self.cancel = Some(cancel.clone());
         self

@@ -1,4 +1,4 @@
-//! Own a process tree: spawn it, tail it, see it rest and end it.
+//! Run a process tree, capture its output, detect when it is at rest, and end it.
 //!
 //! | To | Use |
 //! |---|---|
@@ -6,8 +6,9 @@
 //! | drive a program step by step | [`Tree`] |
 //! | learn whether every thread of a tree is blocked, and on what | [`Watch`] |
 //!
-//! Every tree hangs below a *warden*: a small process that adopts all orphans, and ends the whole
-//! tree when asked to or when its parent dies.
+//! A *tree* is a program, called the *root*, and all its descendants. Its parent is a *warden*: a
+//! small process that adopts all orphans, and ends the whole tree when asked to or when its own
+//! parent dies. A tree is *at rest* when every thread is blocked and no wake-up is pending.
 //!
 //! ```
 //! use misfire_process::{End, Launch, Limits, run};
@@ -20,6 +21,12 @@
 //! assert_eq!(outcome.stderr.text(), "bad token\n");
 //! # Ok::<(), std::io::Error>(())
 //! ```
+//!
+//! # Stability
+//!
+//! Every item in this documentation is stable. Items that are hidden from it are there for
+//! misfire's other crates: do not use them in new code. Messages and descriptions, such as
+//! [`Wait::what`], are for people to read, and their wording may change.
 
 #[cfg(not(unix))]
 compile_error!("misfire runs on Unix: list it under [target.'cfg(unix)'.dev-dependencies]");
@@ -43,17 +50,25 @@ mod sys;
 mod tail;
 mod text;
 mod tree;
+mod warden;
 
-pub use backend::{Backend, deadlocks_are_reported};
-pub use backoff::Backoff;
+pub use backend::Backend;
 pub use cancel::Cancel;
-pub use end::{Crash, End, Status, classify, signal_name};
+pub use end::{Crash, End};
 pub use launch::{Launch, Stdin};
 pub use process::{Process, State};
 pub use rest::{Busy, Kind, Look, Rest, Wait, Watch};
 pub use run::{Hang, Limits, Outcome, run};
 pub use tail::Tail;
 pub use tree::{Event, Stream, Tree};
+
+// Version 0.1.0 documented these, so they must keep working.
+#[doc(hidden)]
+pub use {
+    backend::deadlocks_are_reported,
+    backoff::Backoff,
+    end::{Status, classify, signal_name},
+};
 
 // For misfire's other crates.
 #[doc(hidden)]

@@ -4,28 +4,28 @@ use std::time::{Duration, Instant};
 
 use crate::procfs;
 
-const SHORTEST: Duration = Duration::from_millis(5);
-const LONGEST: Duration = Duration::from_millis(50);
-/// More than a few cores can touch for the first time.
-const BYTES_A_NANOSECOND: u64 = 16;
+const MIN_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_INTERVAL: Duration = Duration::from_millis(50);
+/// An upper bound on how fast a few cores can fill new memory.
+const BYTES_PER_NANOSECOND: u64 = 16;
 
 /// Samples a tree's memory against a cap.
 #[derive(Debug)]
-pub(crate) struct Meter {
+pub(crate) struct MemoryMonitor {
     cap: u64,
     pub due: Instant,
     pub peak: u64,
-    /// The last sample, and since when every sample has been the same.
-    steady: (u64, Instant),
+    /// The last sample, and when that value was first seen.
+    last: (u64, Instant),
 }
 
-impl Meter {
+impl MemoryMonitor {
     pub fn new(cap: u64) -> Self {
         Self {
             cap,
             due: Instant::now() + time_to_fill(cap),
             peak: 0,
-            steady: (0, Instant::now()),
+            last: (0, Instant::now()),
         }
     }
 
@@ -38,20 +38,18 @@ impl Meter {
         let pids = procfs::descendants(warden);
         let mut used = pids.iter().filter_map(|&pid| resident(pid)).sum();
         if used > self.cap {
-            // Pages shared since a fork were counted once for each holder. Their fair shares are
-            // slow to read, so they are read only now.
-            used = pids
-                .iter()
-                .filter_map(|&pid| share(pid).or_else(|| resident(pid)))
-                .sum();
+            // That counts a page once for each process that shares it. The proportional set size
+            // does not, but it is slow to read, so it is read only now.
+            let size = |&pid: &u32| proportional(pid).or_else(|| resident(pid));
+            used = pids.iter().filter_map(size).sum();
         }
         self.peak = self.peak.max(used);
-        if used != self.steady.0 {
-            self.steady = (used, started);
+        if used != self.last.0 {
+            self.last = (used, started);
         }
-        let pause = (started.elapsed() * 4).max(self.steady.1.elapsed() / 8);
+        let pause = (started.elapsed() * 4).max(self.last.1.elapsed() / 8);
         let safe = time_to_fill(self.cap.saturating_sub(used));
-        self.due = Instant::now() + pause.clamp(safe, LONGEST);
+        self.due = Instant::now() + pause.clamp(safe, MAX_INTERVAL);
     }
 
     pub fn is_over(&self) -> bool {
@@ -59,35 +57,24 @@ impl Meter {
     }
 }
 
-/// A tree that is far below its cap needs no sample soon.
+/// The least time in which a tree could use this much more memory. No sample is needed sooner.
 fn time_to_fill(bytes: u64) -> Duration {
-    Duration::from_nanos(bytes / BYTES_A_NANOSECOND).clamp(SHORTEST, LONGEST)
+    Duration::from_nanos(bytes / BYTES_PER_NANOSECOND).clamp(MIN_INTERVAL, MAX_INTERVAL)
 }
 
 fn resident(pid: u32) -> Option<u64> {
-    sum(
-        &format!("/proc/{pid}/status"),
-        ["RssAnon", "RssShmem", "VmSwap"],
-    )
+    sum_of_sizes(pid, "status", ["RssAnon", "RssShmem", "VmSwap"])
 }
 
-fn share(pid: u32) -> Option<u64> {
-    sum(
-        &format!("/proc/{pid}/smaps_rollup"),
-        ["Pss_Anon", "Pss_Shmem", "SwapPss"],
-    )
+fn proportional(pid: u32) -> Option<u64> {
+    sum_of_sizes(pid, "smaps_rollup", ["Pss_Anon", "Pss_Shmem", "SwapPss"])
 }
 
-fn sum(path: &str, keys: [&str; 3]) -> Option<u64> {
-    let text = procfs::text(path)?;
+fn sum_of_sizes(pid: u32, file: &str, keys: [&str; 3]) -> Option<u64> {
+    let text = procfs::text(&format!("/proc/{pid}/{file}"))?;
     let bytes = |key| {
-        Some(
-            procfs::field(&text, key)?
-                .strip_suffix(" kB")?
-                .parse::<u64>()
-                .ok()?
-                * 1024,
-        )
+        let kibibytes = procfs::field(&text, key)?.strip_suffix(" kB")?;
+        Some(kibibytes.parse::<u64>().ok()? * 1024)
     };
     keys.into_iter().map(bytes).sum()
 }

@@ -1,4 +1,4 @@
-//! A process of a tree, and listing them without waiting for rest.
+//! Listing the processes of a tree, without waiting for rest.
 
 use std::{fmt, io};
 
@@ -13,7 +13,7 @@ pub struct Process {
     pub pid: u32,
     /// Its parent's id. An orphan's parent is the warden.
     pub parent: u32,
-    /// Its arguments, the program first. Only its name where they are gone, as in a zombie.
+    /// Its arguments, the program first. Only its name if they cannot be read, as for a zombie.
     pub command: Vec<String>,
     /// Whether it is alive.
     pub state: State,
@@ -40,7 +40,7 @@ impl State {
         }
     }
 
-    /// A process's state from its threads' state letters. It outlives a main thread that exits.
+    /// A process's state from its threads' state letters. It is alive while any thread is.
     pub(crate) fn of_threads(letters: impl IntoIterator<Item = u8>) -> Self {
         match letters.into_iter().find(|letter| !b"ZX".contains(letter)) {
             None => Self::Zombie,
@@ -57,59 +57,42 @@ impl fmt::Display for State {
 }
 
 impl Process {
-    /// The descendants of a process as they are just now, parents first. None without `/proc`.
+    /// The current descendants of a process, parents first. The list is empty without `/proc`.
     pub fn below(top: u32) -> Vec<Self> {
-        descendants(top)
+        let pids = procfs::descendants(top);
+        pids.into_iter().filter_map(Self::read).collect()
     }
-}
 
-/// Reads `sleep 60 (pid 12, running)`, with control characters escaped.
-impl fmt::Display for Process {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} (pid {}, {})",
-            printable(&self.command.join(" ")),
-            self.pid,
-            self.state
-        )
-    }
-}
-
-/// The descendants of `top`, parents first.
-pub(crate) fn descendants(top: u32) -> Vec<Process> {
-    let describe = |pid| {
-        let threads: Vec<_> = procfs::threads(pid)
-            .into_iter()
-            .filter_map(|tid| procfs::status(pid, tid))
-            .collect();
+    fn read(pid: u32) -> Option<Self> {
+        let tids = procfs::threads(pid).into_iter();
+        let threads: Vec<_> = tids.filter_map(|tid| procfs::status(pid, tid)).collect();
         let first = threads.first()?;
         let cmdline = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        Some(Process {
+        Some(Self {
             pid,
             parent: first.parent,
             command: procfs::arguments(&cmdline, &first.name),
             state: State::of_threads(threads.iter().map(|thread| thread.state)),
         })
-    };
-    procfs::descendants(top)
-        .into_iter()
-        .filter_map(describe)
-        .collect()
+    }
+}
+
+/// Formats as `sleep 60 (pid 12, running)`, with control characters escaped.
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let command = printable(&self.command.join(" "));
+        write!(f, "{command} (pid {}, {})", self.pid, self.state)
+    }
 }
 
 /// The members of a process group according to `ps`, for the portable back end.
 pub(crate) fn group_members(group: u32) -> io::Result<Vec<Process>> {
     let listing = std::process::Command::new("ps")
-        .args([
-            "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "stat=", "-o", "args=",
-        ])
+        .args("-A -o pid= -o ppid= -o pgid= -o stat= -o args=".split(' '))
         .output()
         .map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot run `ps` to list processes: {error}"),
-            )
+            let message = format!("cannot run `ps` to list processes: {error}");
+            io::Error::new(error.kind(), message)
         })?;
     let member = |line: &str| {
         let mut words = line.split_whitespace();

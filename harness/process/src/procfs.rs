@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
-use crate::sys;
+use nix::fcntl::{AT_FDCWD, OFlag};
+
+use crate::{backend, sys};
 
 const PAGE: usize = 4096;
 
@@ -20,14 +21,14 @@ pub(crate) struct ThreadStatus {
     pub parent: u32,
     /// How many threads its process has.
     pub threads: usize,
-    /// How often it has left a CPU, by choice or not.
+    /// Its context switches, voluntary and involuntary.
     pub switches: u64,
     /// The signals that have a handler, signal 1 in bit 0.
     pub caught: u64,
 }
 
 impl ThreadStatus {
-    /// This runs twice a thread in every look, so it goes through the file once, in its order.
+    /// Every look calls this twice for each thread, so it reads the fields in one pass, in file order.
     pub fn parse(mut bytes: &[u8]) -> Option<Self> {
         let mut next = |key: &str| {
             bytes = &bytes[sys::find(bytes, key.as_bytes())? + key.len()..];
@@ -57,7 +58,7 @@ impl ThreadStatus {
     }
 }
 
-/// Reads an open `/proc` file afresh into `buffer`.
+/// Reads an open `/proc` file again, from the start, into `buffer`.
 pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
     let mut length = 0;
     loop {
@@ -77,8 +78,8 @@ pub(crate) fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a
     }
 }
 
-/// A `/proc` file claims to be empty, so `fs::read` would creep up on its size 32 bytes at a time.
-/// Unlike [`reread`], it goes on to the end: a long path in `maps` can make an earlier read short.
+/// A `/proc` file reports a size of 0, so `fs::read` would start with reads of only 32 bytes.
+/// Unlike [`reread`], it reads until the end: a long path in `maps` can make an earlier read short.
 fn bytes(path: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(PAGE);
     let mut file = File::open(path).ok()?.take(u64::MAX);
@@ -129,20 +130,11 @@ pub(crate) fn arguments(cmdline: &[u8], name: &str) -> Vec<String> {
     line.split_terminator('\0').map(str::to_owned).collect()
 }
 
-/// Whether `MISFIRE_WITHOUT` names a kernel feature, so that its fallback can be tested anywhere.
-pub(crate) fn is_withheld(feature: &str) -> bool {
-    static WITHHELD: OnceLock<Option<String>> = OnceLock::new();
-    WITHHELD
-        .get_or_init(|| std::env::var("MISFIRE_WITHOUT").ok())
-        .as_ref()
-        .is_some_and(|names| names.split(',').any(|name| name == feature))
-}
-
 /// Whether the kernel lists each thread's children.
-pub(crate) fn lists_children() -> bool {
-    static LISTS: OnceLock<bool> = OnceLock::new();
-    *LISTS.get_or_init(|| {
-        !is_withheld("children") && fs::metadata("/proc/thread-self/children").is_ok()
+pub(crate) fn has_children_file() -> bool {
+    static EXISTS: OnceLock<bool> = OnceLock::new();
+    *EXISTS.get_or_init(|| {
+        !backend::is_disabled("children") && fs::metadata("/proc/thread-self/children").is_ok()
     })
 }
 
@@ -151,8 +143,8 @@ pub(crate) fn read_start<'a>(pid: u32, file: &str, buffer: &'a mut [u8]) -> &'a 
     let mut path = [0; 40];
     let _ = write!(&mut path[..], "/proc/{pid}/{file}");
     let path = CStr::from_bytes_until_nul(&path).ok();
-    match path.and_then(|path| sys::open_at(libc::AT_FDCWD, path, 0)) {
-        Some(file) => sys::read(file.as_raw_fd(), buffer),
+    match path.and_then(|path| sys::open_at(AT_FDCWD, path, OFlag::empty()).ok()) {
+        Some(file) => sys::read(file, buffer),
         None => &[],
     }
 }
@@ -164,27 +156,27 @@ pub(crate) fn stat_fields(stat: &[u8]) -> Option<impl Iterator<Item = &str>> {
     Some(str::from_utf8(after_name).ok()?.split_ascii_whitespace())
 }
 
-pub(crate) fn parent_in_stat(stat: &[u8]) -> Option<u32> {
+/// The id of a process's parent. It does not allocate.
+pub(crate) fn parent(pid: u32) -> Option<u32> {
+    let mut buffer = [0; 256];
+    let stat = read_start(pid, "stat", &mut buffer);
     stat_fields(stat)?.nth(1)?.parse().ok()
 }
 
 /// Every process's children, by a scan of the whole machine.
 pub(crate) fn children_by_parent() -> HashMap<u32, Vec<u32>> {
     let mut children = HashMap::<u32, Vec<u32>>::new();
-    let mut buffer = Vec::new();
     for pid in numbered("/proc").unwrap_or_default() {
-        let stat =
-            File::open(format!("/proc/{pid}/stat")).and_then(|file| reread(&file, &mut buffer));
-        if let Some(parent) = stat.ok().and_then(parent_in_stat) {
+        if let Some(parent) = parent(pid) {
             children.entry(parent).or_default().push(pid);
         }
     }
     children
 }
 
-/// The descendants of `top`, parents first. One that is changing parents just now may be missed.
+/// The descendants of `top`, parents first. One that is being reparented may be missed.
 pub(crate) fn descendants(top: u32) -> Vec<u32> {
-    let mut scanned = (!lists_children()).then(children_by_parent);
+    let mut scanned = (!has_children_file()).then(children_by_parent);
     let mut found = vec![top];
     let mut seen = std::collections::HashSet::from([top]);
     let mut next = 0;
@@ -209,8 +201,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_cannot_pose_as_a_field() {
-        assert_eq!(parent_in_stat(b"7 (a) S 9 (\xff) R 42 7 7 0"), Some(42));
+    fn a_name_is_not_mistaken_for_a_field() {
+        let fields = stat_fields(b"7 (a) S 9 (\xff) R 42 7").unwrap();
+        assert_eq!(fields.collect::<Vec<_>>(), ["R", "42", "7"]);
         let status =
             b"Name:\tState:\tZ\xff\nState:\tS (sleeping)\nPPid:\t3\nThreads:\t2\nSigCgt:\t2000\n\
                        voluntary_ctxt_switches:\t5\nnonvoluntary_ctxt_switches:\t6\n";

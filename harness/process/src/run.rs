@@ -3,24 +3,28 @@
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use crate::{
-    Backend, End, Event, Launch, Look, Process, Tail, Tree, Wait, Watch, deadlocks_are_reported,
-};
+use crate::backend::{Backend, deadlocks_are_reported};
+use crate::end::End;
+use crate::launch::Launch;
+use crate::process::Process;
+use crate::rest::{Look, Wait, Watch};
+use crate::tail::Tail;
+use crate::tree::{Event, Tree};
 
-/// Most runs are over by then, and never pay for a look.
+/// The delay before the first look for a deadlock. Most runs end sooner, and need no look.
 const FIRST_LOOK: Duration = Duration::from_millis(8);
-const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
-/// How long what the root left behind may stay busy before it counts as leaked.
-const LEAK_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a process may stay busy after the root has ended, before it counts as leaked.
+const LEAK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// When [`run`] gives up. The default has no time limit, and reports deadlocks.
+/// When [`run`] stops waiting for a program. The default has no time limit, and reports deadlocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The longest that the program may run.
     pub total: Option<Duration>,
     /// The longest that the tree may go without output.
     pub quiet: Option<Duration>,
-    /// Whether to give up as soon as the tree is deadlocked. It has no effect on the portable back
+    /// Whether to stop as soon as the tree is deadlocked. It has no effect on the portable back
     /// end, or under `MISFIRE_DEADLOCK=off`.
     pub deadlock: bool,
 }
@@ -35,15 +39,15 @@ impl Default for Limits {
     }
 }
 
-/// Why a run was given up.
+/// Why a run was stopped before its program ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hang {
     /// It ran longer than [`Limits::total`].
     Timeout,
-    /// It was silent longer than [`Limits::quiet`].
+    /// It wrote no output for longer than [`Limits::quiet`].
     Quiet,
-    /// Every thread waited for something that could never come.
+    /// Every thread waited for something that could never happen.
     Deadlock(Vec<Wait>),
 }
 
@@ -61,33 +65,34 @@ impl fmt::Display for Hang {
     }
 }
 
-/// What came of a [`run`].
+/// The result of a [`run`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
     /// How the program ended.
     pub end: End,
-    /// Why, if that is [`End::Hang`].
+    /// The reason, if `end` is [`End::Hang`].
     pub hang: Option<Hang>,
-    /// The last of its stdout.
+    /// The last bytes of its stdout.
     pub stdout: Tail,
-    /// The last of its stderr.
+    /// The last bytes of its stderr.
     pub stderr: Tail,
-    /// What was still running or stopped, at rest, after the program ended. All have been ended.
+    /// The processes that were still running or stopped, at rest, after the program ended.
+    /// They have all been killed.
     pub leaks: Vec<Process>,
-    /// False if `leaks` says nothing: after a hang, or where rest was needed and cannot be read.
+    /// False if leaks were not checked: after a hang, or if that needed rest on the portable back end.
     pub leaks_judged: bool,
-    /// The time until the program ended or was given up.
+    /// The time until the program ended or was stopped.
     pub elapsed: Duration,
     /// See [`Tree::cpu`].
     pub cpu: Duration,
-    /// Whether the tree was killed for passing [`Launch::memory_cap`].
+    /// Whether the tree was killed for exceeding [`Launch::memory_cap`].
     pub memory_cap_hit: bool,
     /// See [`Tree::peak_memory`].
     pub peak_memory: Option<u64>,
 }
 
-/// Runs a program until it ends or passes a limit, then ends its whole tree.
+/// Runs a program until it ends or exceeds a limit, then ends its whole tree.
 ///
 /// Any number of threads may call it at once. It fails if the program cannot be started, or with
 /// [`io::ErrorKind::Interrupted`] if it was [cancelled](Launch::cancel).
@@ -96,7 +101,7 @@ pub fn run(launch: &Launch, limits: &Limits) -> io::Result<Outcome> {
     let mut tree = Tree::start(launch, true)?;
     let ending = supervise(&mut tree, limits, started)?;
     let elapsed = started.elapsed();
-    let leaks = match ending.is_ok().then(|| tree.leaks(LEAK_PATIENCE)) {
+    let leaks = match ending.is_ok().then(|| tree.leaks(LEAK_TIMEOUT)) {
         Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => None,
         leaks => leaks.transpose()?,
     };
@@ -133,13 +138,13 @@ fn supervise(tree: &mut Tree, limits: &Limits, started: Instant) -> io::Result<R
             Event::Output => quiet = after(now, limits.quiet),
             _ if passed(quiet) => return Ok(Err(Hang::Quiet)),
             _ if passed(look) => {
-                if let Some(waits) = deadlock(tree, &mut watch) {
+                if let Some(waits) = find_deadlock(tree, &mut watch) {
                     return Ok(Err(Hang::Deadlock(waits)));
                 }
-                // A deadlock is seen within a quarter of the time it took to form, and looking
-                // takes a tenth of a core at most.
+                // The pause is at most a quarter of the time so far, but long enough that looks
+                // use a tenth of a core at most.
                 let pause = (started.elapsed() / 4)
-                    .min(LONGEST_BETWEEN_LOOKS)
+                    .min(MAX_LOOK_INTERVAL)
                     .max(now.elapsed() * 10);
                 look = Some(Instant::now() + pause);
             }
@@ -148,8 +153,8 @@ fn supervise(tree: &mut Tree, limits: &Limits, started: Instant) -> io::Result<R
     }
 }
 
-/// A look that fails, as when descriptors run out, leaves the hang to the timeout.
-fn deadlock(tree: &Tree, watch: &mut Option<Watch>) -> Option<Vec<Wait>> {
+/// If the look fails, as when descriptors run out, only the timeout will find the hang.
+fn find_deadlock(tree: &Tree, watch: &mut Option<Watch>) -> Option<Vec<Wait>> {
     if watch.is_none() {
         *watch = tree.watch().ok();
     }

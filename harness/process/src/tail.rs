@@ -29,14 +29,10 @@ impl Tail {
         self.kept.drain(..excess);
         self.kept.extend(bytes);
         if self.dropped() > 0 {
-            // A character that lost its first byte goes as a whole.
-            let torn = self
-                .kept
-                .iter()
-                .take(3)
-                .take_while(|&&byte| byte & 0xC0 == 0x80)
-                .count();
-            self.kept.drain(..torn);
+            // Drop the rest of a character whose first byte was dropped.
+            let start = self.kept.iter().take(3);
+            let partial = start.take_while(|&&byte| byte & 0xC0 == 0x80).count();
+            self.kept.drain(..partial);
         }
     }
 
@@ -52,7 +48,7 @@ impl Tail {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 
-    /// How many bytes the stream has had in all.
+    /// How many bytes the stream has had in total.
     pub fn total(&self) -> u64 {
         self.total
     }
@@ -103,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn says_what_it_dropped_and_survives_bad_bytes() {
+    fn reports_dropped_bytes_and_replaces_invalid_utf8() {
         let mut tail = Tail::new(4);
         tail.push(b"0123456\xff9");
         assert_eq!(tail.to_string(), "[5 earlier bytes dropped]\n56\u{fffd}9");

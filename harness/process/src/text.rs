@@ -1,14 +1,14 @@
 //! Escapes text from other programs, so that it cannot break a line or control a terminal.
 
-/// `text` on one line. Control characters, and those that change the text's direction, are escaped.
+/// `text` on one line. Control, invisible and direction-changing characters are escaped.
 pub fn printable(text: &str) -> String {
-    escape(text, is_unsafe)
+    escape(text, is_hidden)
 }
 
 /// Like [`printable`], but keeps line breaks and tabs.
 pub fn printable_lines(text: &str) -> String {
     escape(&text.replace("\r\n", "\n"), |c| {
-        is_unsafe(c) && !matches!(c, '\n' | '\t')
+        is_hidden(c) && !matches!(c, '\n' | '\t')
     })
 }
 
@@ -17,8 +17,11 @@ pub fn escape_controls(text: &str) -> String {
     escape(text, char::is_control)
 }
 
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+fn is_hidden(c: char) -> bool {
+    let changes_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // Not the joiners U+200C and U+200D, which emoji and some scripts need.
+    let is_invisible = matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}');
+    c.is_control() || changes_direction || is_invisible
 }
 
 fn escape(text: &str, needs_escape: fn(char) -> bool) -> String {
@@ -40,6 +43,7 @@ mod tests {
     #[test]
     fn control_characters_become_text() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
+        assert_eq!(printable("o\u{200b}n\u{200d}"), "o\\u{200b}n\u{200d}");
         assert_eq!(printable_lines("a\r\nb\rc\t"), "a\nb\\rc\t");
         assert_eq!(escape_controls("\n\u{202e}"), "\\n\u{202e}");
     }

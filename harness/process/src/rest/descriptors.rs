@@ -1,13 +1,13 @@
-//! What a process's descriptors lead to.
+//! What a process's descriptors refer to.
 
 use std::fs;
 
-use super::files::Id;
+use super::thread_files::ThreadId;
 use crate::procfs;
 
-/// What a descriptor leads to. Pipes and sockets are known by their inodes.
+/// What a descriptor refers to. Pipes and sockets are identified by their inodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Target {
+pub(super) enum FdTarget {
     Pipe(u64),
     Socket(u64),
     /// A kernel object such as `eventfd`.
@@ -15,7 +15,7 @@ pub(super) enum Target {
     Path(String),
 }
 
-impl Target {
+impl FdTarget {
     fn parse(link: &str) -> Self {
         let inode = |prefix| link.strip_prefix(prefix)?.strip_suffix(']')?.parse().ok();
         if let Some(inode) = inode("pipe:[") {
@@ -32,47 +32,45 @@ impl Target {
     }
 }
 
-/// A descriptor, reached through a live thread: a main thread that has exited shows none.
+/// A descriptor of a process. `owner` is a live thread, because one that has exited shows none.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Descriptor {
-    pub owner: Id,
+    pub owner: ThreadId,
     pub fd: u32,
 }
 
 impl Descriptor {
     pub fn link(self) -> String {
-        format!("/proc/{}/fd/{}", self.owner.1, self.fd)
+        format!("/proc/{}/fd/{}", self.owner.tid, self.fd)
     }
 
-    pub fn target(self) -> Option<Target> {
-        Some(Target::parse(
-            &fs::read_link(self.link()).ok()?.to_string_lossy(),
-        ))
+    pub fn target(self) -> Option<FdTarget> {
+        let link = fs::read_link(self.link()).ok()?;
+        Some(FdTarget::parse(&link.to_string_lossy()))
     }
 
     pub fn info(self) -> Option<String> {
-        procfs::text(&format!("/proc/{}/fdinfo/{}", self.owner.1, self.fd))
+        procfs::text(&format!("/proc/{}/fdinfo/{}", self.owner.tid, self.fd))
     }
 
-    /// Whether it is open for writing, or else for reading.
+    /// Whether it is open for writing, or, if `writing` is false, for reading.
     pub fn allows(self, writing: bool) -> bool {
         let flags = self
             .info()
             .and_then(|info| i32::from_str_radix(procfs::field(&info, "flags")?, 8).ok());
-        let other_way_only = if writing {
-            libc::O_RDONLY
-        } else {
-            libc::O_WRONLY
+        let forbidding = match writing {
+            true => libc::O_RDONLY,
+            false => libc::O_WRONLY,
         };
-        flags.is_some_and(|flags| flags & libc::O_ACCMODE != other_way_only)
+        flags.is_some_and(|flags| flags & libc::O_ACCMODE != forbidding)
     }
 }
 
-/// All that a process has open. In our own, most are the watch's files, which are passed over.
-pub(super) fn held_by(owner: Id, own_files: &[u32]) -> Vec<(Descriptor, Target)> {
-    let mut fds = procfs::numbered(&format!("/proc/{}/fd", owner.1)).unwrap_or_default();
-    if owner.0 == std::process::id() {
-        fds.retain(|fd| own_files.binary_search(fd).is_err());
+/// The open descriptors of a process. In this process, it skips `own_fds`: the watch's many files.
+pub(super) fn open_in(owner: ThreadId, own_fds: &[u32]) -> Vec<(Descriptor, FdTarget)> {
+    let mut fds = procfs::numbered(&format!("/proc/{}/fd", owner.tid)).unwrap_or_default();
+    if owner.pid == std::process::id() {
+        fds.retain(|fd| own_fds.binary_search(fd).is_err());
     }
     let descriptors = fds.into_iter().map(|fd| Descriptor { owner, fd });
     descriptors

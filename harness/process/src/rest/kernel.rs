@@ -1,36 +1,36 @@
-//! What a kernel may withhold, and what each lack costs.
+//! Kernel features that may be missing, and the effect of each.
 
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
-use super::net::Diag;
+use super::net::SockDiag;
 use crate::{procfs, sys};
 
-/// A sentence for each thing that this kernel withholds from a [`Watch`](super::Watch).
+/// A sentence for each feature that a [`Watch`](super::Watch) cannot use on this kernel.
 ///
-/// None of them makes a rest or a deadlock false. They make a look slower, or a wait unknown.
+/// None of them causes a false rest or deadlock. They make a look slower, or a wait unknown.
 pub fn kernel_limits() -> Vec<&'static str> {
     let yama = procfs::text("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let limits = [
         (
-            !procfs::lists_children(),
-            "/proc lists no children (CONFIG_PROC_CHILDREN), so each look scans every process",
+            !procfs::has_children_file(),
+            "/proc does not list child processes (CONFIG_PROC_CHILDREN), so detecting rest is slower",
         ),
         (
             procfs::text("/proc/self/timers").is_none(),
-            "/proc lists no timers (CONFIG_CHECKPOINT_RESTORE), so every wait is unknown",
+            "/proc does not list timers (CONFIG_CHECKPOINT_RESTORE), so misfire cannot detect deadlocks",
         ),
         (
             !finds_unix_peers(),
-            "sock_diag does not answer (CONFIG_UNIX_DIAG), so a wait on a Unix socket is unknown, as an idle tokio runtime's may be",
+            "sock_diag is not available (CONFIG_UNIX_DIAG), so misfire cannot classify a wait on a Unix socket; an idle tokio runtime may have one",
         ),
         (
             yama.trim() == "1",
-            "Yama's ptrace_scope is 1, so without CAP_SYS_PTRACE a spec knows few waits of an orphan that is no fixture",
+            "Yama's ptrace_scope is 1, so without CAP_SYS_PTRACE a spec cannot classify most waits of an orphan process that is not a fixture",
         ),
         (
             matches!(yama.trim(), "2" | "3"),
-            "Yama's ptrace_scope is above 1, so few waits of other processes may be known: set kernel.yama.ptrace_scope to 1",
+            "Yama's ptrace_scope is above 1, so misfire may be unable to classify most waits of other processes: set kernel.yama.ptrace_scope to 1",
         ),
     ];
     let found = limits.into_iter().filter(|&(applies, _)| applies);
@@ -41,7 +41,7 @@ fn finds_unix_peers() -> bool {
     let ask = || {
         let ends = UnixStream::pair().ok()?;
         let inode = sys::inode(ends.0.as_raw_fd())?;
-        Diag::open().ok()?.unix(inode).ok()?.peer
+        SockDiag::open().ok()?.unix(inode).ok()?.peer
     };
     ask().is_some()
 }

@@ -1,11 +1,11 @@
-//! Reading rest from the kernel. `docs/rest.md` has the argument for why it is sound.
+//! Detecting rest. `docs/rest.md` explains why the method is sound.
 
 mod descriptors;
-mod files;
 mod kernel;
 mod net;
 mod snapshot;
 mod terminal;
+mod thread_files;
 mod wait;
 mod watch;
 
@@ -17,44 +17,39 @@ pub use net::SocketPeer;
 pub use wait::{Kind, Wait};
 pub use watch::Watch;
 
-use crate::Process;
+use crate::process::Process;
 use crate::text::printable;
 use snapshot::Snapshot;
 
 /// What one look at a tree saw.
 #[derive(Debug)]
 pub enum Look {
-    /// Something can still run, or moved during the look.
+    /// Something can still run, or ran during the look.
     Busy(Busy),
-    /// At one instant during the look, every thread was blocked and no wake-up was on its way.
+    /// At one instant during the look, every thread was blocked and no wake-up was pending.
     Rest(Rest),
 }
 
-/// Who kept a tree from rest. Its `Display` is a sentence for a report.
+/// Why a tree is not at rest. Its `Display` is a sentence for a report.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Busy {
-    /// The process, or 0 if the cause is in none, such as unread output.
+    /// The process, or 0 if the cause is not a process, as with unread output.
     pub pid: u32,
     /// The thread, or 0.
     pub tid: u32,
     /// The thread's name, if it has been read.
     pub thread: String,
-    /// Words such as "is running".
+    /// The reason, such as "is running".
     pub why: &'static str,
 }
 
 impl fmt::Display for Busy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.pid, self.thread.as_str()) {
-            (0, _) => f.write_str(self.why),
-            (pid, "") => write!(f, "process {pid} {}", self.why),
-            (pid, thread) => write!(
-                f,
-                "thread '{}' of process {pid} {}",
-                printable(thread),
-                self.why
-            ),
+        match (self.pid, printable(&self.thread).as_str(), self.why) {
+            (0, _, why) => f.write_str(why),
+            (pid, "", why) => write!(f, "process {pid} {why}"),
+            (pid, thread, why) => write!(f, "thread '{thread}' of process {pid} {why}"),
         }
     }
 }
@@ -68,18 +63,17 @@ pub struct Rest {
 }
 
 impl Rest {
-    /// The watched processes, parents first. Zombies are among them; ignored processes are not.
+    /// The watched processes, parents first. It includes zombies, but not ignored processes.
     pub fn processes(&self) -> &[Process] {
         &self.processes
     }
 
     /// What each live thread waits on.
     ///
-    /// This is read at the first call, so make that before waking or ending the tree. A thread
-    /// that has moved by then counts as [`Kind::Timer`], since a timer that is now spent may have
-    /// woken it.
+    /// The first call reads the waits, so make it before you wake or end the tree. A thread that
+    /// has already woken counts as [`Kind::Timer`], because an expired timer may have woken it.
     pub fn waits(&self) -> &[Wait] {
-        self.waits.get_or_init(|| wait::examine(&self.snapshot))
+        self.waits.get_or_init(|| wait::classify(&self.snapshot))
     }
 
     /// Whether some thread's wait is of this kind.
@@ -89,7 +83,7 @@ impl Rest {
 
     /// Whether there are threads, and all are [`Kind::Stuck`].
     ///
-    /// The caller decides whether to say so: see [`deadlocks_are_reported`](crate::deadlocks_are_reported).
+    /// `MISFIRE_DEADLOCK=off` does not change the answer.
     pub fn is_deadlock(&self) -> bool {
         !self.waits().is_empty() && self.waits().iter().all(|wait| wait.kind == Kind::Stuck)
     }

@@ -2,47 +2,49 @@
 
 use std::os::fd::RawFd;
 
-use super::files::{Id, Place};
 use super::net::Connection;
+use super::thread_files::{BlockedAt, ThreadId};
 use crate::procfs::ThreadStatus;
 
 /// What is watched.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scope {
     pub top: u32,
-    /// If so, the top must be at rest like the others, but is not reported.
+    /// If true, `top` must be at rest like the others, but is not reported.
     pub top_is_warden: bool,
     pub ignored_threads: Vec<u32>,
     pub ignored_processes: Vec<u32>,
-    pub drained: Vec<Channel>,
-    pub inside: Vec<Channel>,
+    /// See [`Watch::drained`](super::Watch::drained).
+    pub drained: Vec<WatchedFd>,
+    /// See [`Watch::inside`](super::Watch::inside).
+    pub inside: Vec<WatchedFd>,
 }
 
-/// A pipe or socket of the watcher's.
+/// A pipe or socket of the watching process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Channel {
+pub(super) struct WatchedFd {
     pub fd: RawFd,
     pub inode: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Thread {
-    pub id: Id,
+    pub id: ThreadId,
     pub status: ThreadStatus,
-    pub place: Place,
+    pub blocked_at: BlockedAt,
     /// An ignored thread is read only for its children.
     pub ignored: bool,
     pub children: Vec<u32>,
 }
 
-/// A tree's threads as one look found them, a process's together and parents first.
+/// A tree's threads as one look found them: grouped by process, parents first.
 #[derive(Debug)]
 pub(super) struct Snapshot {
     pub scope: Scope,
     pub threads: Vec<Thread>,
     pub connections: Vec<Connection>,
     /// The descriptors that the watch itself keeps open, sorted.
-    pub own_files: Vec<u32>,
+    pub own_fds: Vec<u32>,
 }
 
 impl Snapshot {
@@ -50,10 +52,14 @@ impl Snapshot {
     pub fn processes(&self) -> impl Iterator<Item = &[Thread]> {
         self.scope.processes(&self.threads)
     }
+
+    pub fn has_process(&self, pid: u32) -> bool {
+        self.processes().any(|threads| threads[0].id.pid == pid)
+    }
 }
 
 /// A live thread of a process, through which its descriptors and memory can be read.
-pub(super) fn live(threads: &[Thread]) -> Option<Id> {
+pub(super) fn live_thread(threads: &[Thread]) -> Option<ThreadId> {
     threads
         .iter()
         .find(|thread| !thread.status.is_zombie())
@@ -63,8 +69,8 @@ pub(super) fn live(threads: &[Thread]) -> Option<Id> {
 impl Scope {
     pub fn processes<'a>(&self, threads: &'a [Thread]) -> impl Iterator<Item = &'a [Thread]> {
         threads
-            .chunk_by(|a, b| a.id.0 == b.id.0)
-            .filter(|threads| self.reports(threads[0].id.0))
+            .chunk_by(|a, b| a.id.pid == b.id.pid)
+            .filter(|threads| self.reports(threads[0].id.pid))
     }
 
     pub fn is_drained(&self, inode: u64) -> bool {

@@ -1,19 +1,19 @@
-//! Bytes on their way across a pseudo-terminal.
+//! Bytes in flight through a pseudo-terminal.
 //!
-//! A write to either side only queues work for a kernel thread, which wakes the reader later, while
-//! every thread of the tree may sleep. That work can be waited for.
+//! A write to either side only queues work for a kernel thread, which wakes the reader later.
+//! Until then every thread of the tree may sleep, so a look waits for that work.
 
 use super::descriptors::Descriptor;
 use crate::sys;
 
-/// The order is that of delivery: what reaches the program's side may be echoed to the master.
+/// The order is the delivery order: bytes that reach the program's side may be echoed to the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Side {
+pub(super) enum TerminalSide {
     Program,
     Master,
 }
 
-impl Side {
+impl TerminalSide {
     /// The side of a terminal that has this path, if it is one.
     pub fn of(path: &str) -> Option<Self> {
         match path {
@@ -26,20 +26,17 @@ impl Side {
 }
 
 /// Returns once all that was written to these terminals has woken its reader.
-pub(super) fn await_delivery(mut terminals: Vec<(Side, Descriptor)>) {
+pub(super) fn wait_for_delivery(mut terminals: Vec<(TerminalSide, Descriptor)>) {
     terminals.sort_by_key(|&(side, _)| side);
-    // With no master in the tree, whatever comes is from an outside peer.
-    if terminals
-        .last()
-        .is_none_or(|&(side, _)| side != Side::Master)
-    {
+    // With no master in the tree, all input is from an outside peer.
+    if !matches!(terminals.last(), Some((TerminalSide::Master, _))) {
         return;
     }
     for (side, descriptor) in terminals {
         // Opening a master's link would make a new terminal, and `/dev/tty` would be our own.
-        let may_reopen = side == Side::Program
+        let may_reopen = side == TerminalSide::Program
             && std::fs::read_link(descriptor.link()).is_ok_and(|path| path.starts_with("/dev/pts"));
         let link = may_reopen.then(|| descriptor.link());
-        sys::await_terminal_input(descriptor.owner.0, descriptor.fd, link.as_deref());
+        sys::wait_for_terminal_input(descriptor.owner.pid, descriptor.fd, link.as_deref());
     }
 }

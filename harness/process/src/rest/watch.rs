@@ -1,42 +1,44 @@
 //! The two passes over a tree's threads.
 //!
-//! The first pass notes how often each thread has left a CPU. The second finds each thread off the
-//! run queue, and then its count unchanged. So none ran at any moment between the passes, and that
-//! is when everything else that could wake one is checked.
+//! The first pass records each thread's count of context switches. The second checks that each
+//! thread is off the run queue, and then that its count is unchanged. So no thread ran between the
+//! passes. Everything else that could wake a thread is checked in that interval.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::OnceLock;
 
-use super::descriptors::{Descriptor, Target};
-use super::files::{Files, Id, Place, is_gone};
-use super::net::{Connection, Network};
-use super::snapshot::{Channel, Scope, Snapshot, Thread, live};
+use super::descriptors::{Descriptor, FdTarget};
+use super::net::{Connection, NetworkState};
+use super::snapshot::{Scope, Snapshot, Thread, WatchedFd, live_thread};
+use super::thread_files::{BlockedAt, ThreadFiles, ThreadId, is_gone};
 use super::{Busy, Look, Rest};
-use crate::{Backend, Process, State, sys};
-use crate::{probe, procfs};
+use crate::backend::Backend;
+use crate::process::{Process, State};
+use crate::{probe, procfs, sys};
 
 /// Looks at a process tree, to learn whether it is at rest.
 ///
-/// The thread that looks may be part of the tree: it is left out of its own look.
+/// The thread that looks may be part of the tree: it ignores itself.
 #[derive(Debug)]
 pub struct Watch {
     scope: Scope,
-    files: Files,
-    network: Network,
-    /// How often each thread has spoilt a look by waking during it.
-    restless: BTreeMap<Id, u32>,
+    files: ThreadFiles,
+    network: NetworkState,
+    /// How often each thread has woken during a look.
+    wake_counts: BTreeMap<ThreadId, u32>,
 }
 
 /// Why a look stopped early.
-enum Stop {
+enum LookAborted {
     Busy(Busy),
     Failed(io::Error),
 }
 
-fn busy((pid, tid): Id, thread: &str, why: &'static str) -> Stop {
-    Stop::Busy(Busy {
+/// `pid` and `tid` are 0 if the cause is not a process or not a thread.
+fn busy(pid: u32, tid: u32, thread: &str, why: &'static str) -> LookAborted {
+    LookAborted::Busy(Busy {
         pid,
         tid,
         thread: thread.to_owned(),
@@ -45,11 +47,11 @@ fn busy((pid, tid): Id, thread: &str, why: &'static str) -> Stop {
 }
 
 impl Thread {
-    fn busy(&self, why: &'static str) -> Stop {
-        busy(self.id, &self.status.name, why)
+    fn busy(&self, why: &'static str) -> LookAborted {
+        busy(self.id.pid, self.id.tid, &self.status.name, why)
     }
 
-    fn check_asleep(&self) -> Result<(), Stop> {
+    fn check_asleep(&self) -> Result<(), LookAborted> {
         match self.status.state {
             _ if self.ignored => Ok(()),
             b'S' | b'T' | b't' | b'Z' => Ok(()),
@@ -67,7 +69,7 @@ impl Watch {
         Self::new(warden, true)
     }
 
-    /// Watches a process and its descendants. Unless it is a subreaper, orphans drop out of sight.
+    /// Watches a process and its descendants. Unless it is a subreaper, its orphans are not seen.
     ///
     /// Fails like [`below`](Self::below).
     pub fn from(pid: u32) -> io::Result<Self> {
@@ -82,9 +84,9 @@ impl Watch {
                 top_is_warden,
                 ..Scope::default()
             },
-            files: Files::default(),
-            network: Network::default(),
-            restless: BTreeMap::new(),
+            files: ThreadFiles::default(),
+            network: NetworkState::default(),
+            wake_counts: BTreeMap::new(),
         })
     }
 
@@ -93,22 +95,23 @@ impl Watch {
         sys::thread_id()
     }
 
-    /// Leaves a thread out. Its children still count.
+    /// Ignores a thread. Its children still count.
     pub fn ignore_thread(&mut self, tid: u32) -> &mut Self {
         self.scope.ignored_threads.push(tid);
         self
     }
 
-    /// Leaves a process out. Its descendants still count.
+    /// Ignores a process. Its descendants still count.
     pub fn ignore_process(&mut self, pid: u32) -> &mut Self {
         self.scope.ignored_processes.push(pid);
         self
     }
 
-    /// Names a pipe, by either end, that someone outside the tree keeps reading.
+    /// Registers either end of a pipe that a process outside the tree keeps reading.
     ///
     /// The tree is busy while the pipe holds bytes. The descriptor is not kept open, and is
-    /// forgotten once it is closed. Anything but a pipe is passed over.
+    /// forgotten once it is closed. Anything but a pipe is ignored.
+    #[doc(hidden)]
     pub fn drained(&mut self, pipe: impl AsFd) -> &mut Self {
         let fd = pipe.as_fd().as_raw_fd();
         let link = std::fs::read_link(probe::own_fd_path(fd)).unwrap_or_default();
@@ -118,10 +121,11 @@ impl Watch {
         self
     }
 
-    /// Names the watcher's own end of a socket or pipe that leads into the tree, or its listener.
+    /// Registers the watcher's end of a socket or pipe that leads into the tree, or its listener.
     ///
     /// The tree is busy while it is readable or hung up, and a thread that waits on the other end
     /// has no outside peer. The descriptor is not kept open, and is forgotten once it is closed.
+    #[doc(hidden)]
     pub fn inside(&mut self, end: impl AsFd) -> &mut Self {
         register(&mut self.scope.inside, end.as_fd().as_raw_fd());
         self
@@ -133,26 +137,26 @@ impl Watch {
     pub fn look(&mut self) -> io::Result<Look> {
         match self.both_passes() {
             Ok(snapshot) => Ok(Look::Rest(self.rest(snapshot))),
-            Err(Stop::Busy(busy)) => Ok(Look::Busy(busy)),
-            Err(Stop::Failed(error)) => Err(io::Error::new(
+            Err(LookAborted::Busy(busy)) => Ok(Look::Busy(busy)),
+            Err(LookAborted::Failed(error)) => Err(io::Error::new(
                 error.kind(),
-                format!("cannot look for rest: {error}"),
+                format!("cannot check whether the processes are at rest: {error}"),
             )),
         }
     }
 
-    fn both_passes(&mut self) -> Result<Snapshot, Stop> {
-        let scanned = (!procfs::lists_children()).then(procfs::children_by_parent);
+    fn both_passes(&mut self) -> Result<Snapshot, LookAborted> {
+        let scanned = (!procfs::has_children_file()).then(procfs::children_by_parent);
         let mut threads = self.first_pass(scanned.as_ref())?;
 
-        // A thread on a short timer never sleeps through a whole look. So the restless are read
-        // again last, and confirmed first: they need only sleep through the middle.
+        // A thread on a short timer never sleeps through a whole look. So threads that often wake
+        // are read again at the end of the first pass, and at the start of the second.
         let mut order: Vec<usize> = (0..threads.len()).collect();
-        order.sort_by_key(|&index| self.restless.get(&threads[index].id));
+        order.sort_by_key(|&index| self.wake_counts.get(&threads[index].id));
         for &index in &order {
             let thread = &mut threads[index];
-            if self.restless.contains_key(&thread.id) {
-                let status = self.read(thread.id, Files::status)?;
+            if self.wake_counts.contains_key(&thread.id) {
+                let status = self.read(thread.id, ThreadFiles::status)?;
                 if status.threads != thread.status.threads {
                     return Err(thread.busy("started or ended a thread"));
                 }
@@ -161,58 +165,58 @@ impl Watch {
             }
         }
 
-        let connections = self.settled_connections(&threads)?;
+        let connections = self.idle_connections(&threads)?;
         self.between_passes(&threads)?;
         for &index in order.iter().rev() {
-            self.confirm(&mut threads[index])?;
+            self.second_pass(&mut threads[index])?;
         }
         Ok(Snapshot {
             scope: self.scope.clone(),
             threads,
             connections,
-            own_files: self.files.descriptors(),
+            own_fds: self.files.descriptors(),
         })
     }
 
     fn first_pass(
         &mut self,
         scanned: Option<&HashMap<u32, Vec<u32>>>,
-    ) -> Result<Vec<Thread>, Stop> {
-        let looker = sys::thread_id();
+    ) -> Result<Vec<Thread>, LookAborted> {
+        let own_thread = sys::thread_id();
         let mut threads = Vec::new();
         let mut seen = BTreeSet::new();
         let mut queue = VecDeque::from([self.scope.top]);
         while let Some(pid) = queue.pop_front() {
             // Most processes have one thread, and then there is no need to list them.
-            let mut only = self
+            let mut single = self
                 .files
-                .status((pid, pid))
+                .status(ThreadId::main_thread(pid))
                 .ok()
                 .filter(|main| main.threads == 1);
-            let tids = match only {
+            let tids = match single {
                 Some(_) => Ok(vec![pid]),
                 None => procfs::numbered(&format!("/proc/{pid}/task")),
             };
             let tids = match tids {
                 Err(error) if is_gone(&error) && pid == self.scope.top => break,
-                Err(error) if !is_gone(&error) => return Err(Stop::Failed(error)),
+                Err(error) if !is_gone(&error) => return Err(LookAborted::Failed(error)),
                 tids => tids.unwrap_or_default(),
             };
             if tids.is_empty() || !seen.insert(pid) {
-                return Err(busy((pid, 0), "", "has just ended or changed parents"));
+                return Err(busy(pid, 0, "", "has just ended or been reparented"));
             }
             for &tid in &tids {
-                let id = (pid, tid);
-                let ignored = tid == looker
+                let id = ThreadId { pid, tid };
+                let ignored = tid == own_thread
                     || self.scope.ignored_threads.contains(&tid)
                     || self.scope.ignored_processes.contains(&pid);
-                let status = only
+                let status = single
                     .take()
-                    .map_or_else(|| self.read(id, Files::status), Ok)?;
+                    .map_or_else(|| self.read(id, ThreadFiles::status), Ok)?;
                 let mut thread = Thread {
                     id,
                     status,
-                    place: Place::Running,
+                    blocked_at: BlockedAt::Running,
                     ignored,
                     children: Vec::new(),
                 };
@@ -220,7 +224,7 @@ impl Watch {
                 if thread.status.threads != tids.len() {
                     return Err(thread.busy("started or ended a thread"));
                 }
-                thread.children = self.read(id, Files::children)?;
+                thread.children = self.read(id, ThreadFiles::children)?;
                 queue.extend(&thread.children);
                 threads.push(thread);
             }
@@ -231,94 +235,89 @@ impl Watch {
                     .flatten(),
             );
         }
-        if self.files.threads().max(self.restless.len()) > threads.len() {
+        if self.files.thread_count().max(self.wake_counts.len()) > threads.len() {
             let ids: HashSet<_> = threads.iter().map(|thread| thread.id).collect();
-            self.files.keep(|id| ids.contains(&id));
-            self.restless.retain(|id, _| ids.contains(id));
+            self.files.retain(|id| ids.contains(&id));
+            self.wake_counts.retain(|id, _| ids.contains(id));
         }
         Ok(threads)
     }
 
-    fn settled_connections(&mut self, threads: &[Thread]) -> Result<Vec<Connection>, Stop> {
+    fn idle_connections(&mut self, threads: &[Thread]) -> Result<Vec<Connection>, LookAborted> {
         let processes = self.scope.processes(threads).filter_map(|threads| {
             let watched = threads.iter().filter(|thread| !thread.ignored);
             Some((
-                live(threads)?,
+                live_thread(threads)?,
                 watched.map(|thread| thread.status.switches).collect(),
             ))
         });
         self.network
-            .settled(processes, &self.files)
-            .ok_or_else(|| busy((0, 0), "", "a packet is on its way over loopback"))
+            .idle_connections(processes, &self.files)
+            .ok_or_else(|| {
+                busy(
+                    0,
+                    0,
+                    "",
+                    "a loopback network packet has not been delivered yet",
+                )
+            })
     }
 
-    fn between_passes(&mut self, threads: &[Thread]) -> Result<(), Stop> {
+    fn between_passes(&mut self, threads: &[Thread]) -> Result<(), LookAborted> {
         if threads.iter().any(|thread| thread.status.is_zombie()) {
-            sys::await_exit_notices();
+            sys::wait_for_exit_notices();
         }
         for channels in [&mut self.scope.drained, &mut self.scope.inside] {
             channels.retain(|channel| sys::inode(channel.fd) == Some(channel.inode));
         }
-        if self
-            .scope
-            .drained
-            .iter()
-            .any(|pipe| sys::unread_bytes(pipe.fd) > Some(0))
-        {
-            return Err(busy((0, 0), "", "output is waiting to be read"));
+        let has_bytes = |pipe: &WatchedFd| sys::unread_bytes(pipe.fd) > Some(0);
+        if self.scope.drained.iter().any(has_bytes) {
+            return Err(busy(0, 0, "", "output is waiting to be read"));
         }
-        if self
-            .scope
-            .inside
-            .iter()
-            .any(|end| sys::PollFd::readable(end.fd).is_ready())
-        {
-            return Err(busy((0, 0), "", "a message is waiting to be read"));
+        let is_readable = |end: &WatchedFd| sys::PollFd::readable(end.fd).is_ready();
+        if self.scope.inside.iter().any(is_readable) {
+            return Err(busy(0, 0, "", "a message is waiting to be read"));
         }
-        if !procfs::lists_children() {
-            let known: HashSet<u32> = threads.iter().map(|thread| thread.id.0).collect();
+        if !procfs::has_children_file() {
+            let known: HashSet<u32> = threads.iter().map(|thread| thread.id.pid).collect();
             let scanned = procfs::children_by_parent();
-            if let Some(&new) = known
-                .iter()
-                .filter_map(|pid| scanned.get(pid))
-                .flatten()
-                .find(|pid| !known.contains(pid))
-            {
-                return Err(busy((new, 0), "", "has just started"));
+            let mut children = known.iter().filter_map(|pid| scanned.get(pid)).flatten();
+            if let Some(&new) = children.find(|pid| !known.contains(pid)) {
+                return Err(busy(new, 0, "", "has just started"));
             }
         }
         Ok(())
     }
 
-    /// The second pass, for one thread. The count is read last, so that it vouches for the rest.
-    fn confirm(&mut self, thread: &mut Thread) -> Result<(), Stop> {
-        if self.read(thread.id, Files::children)? != thread.children {
+    /// The second pass, for one thread. The count is read last: if it is unchanged, the thread
+    /// slept through the other reads.
+    fn second_pass(&mut self, thread: &mut Thread) -> Result<(), LookAborted> {
+        if self.read(thread.id, ThreadFiles::children)? != thread.children {
             return Err(thread.busy("gained or lost a child"));
         }
         if thread.ignored {
             return Ok(());
         }
-        thread.place = self.files.place(thread.id, thread.status.switches);
-        let status = self.read(thread.id, Files::status)?;
-        // A zombie has no place to show, and can wake nobody once it has told its parent.
-        if status != thread.status || (thread.place == Place::Running && !status.is_zombie()) {
-            *self.restless.entry(thread.id).or_default() += 1;
+        thread.blocked_at = self.files.blocked_at(thread.id, thread.status.switches);
+        let status = self.read(thread.id, ThreadFiles::status)?;
+        // A zombie is not blocked anywhere, and can wake nothing after it has notified its parent.
+        if status != thread.status
+            || (thread.blocked_at == BlockedAt::Running && !status.is_zombie())
+        {
+            *self.wake_counts.entry(thread.id).or_default() += 1;
             return Err(thread.busy("is running"));
         }
         // The reader empties a pipe first, and only then wakes its writer.
-        if let Place::Call { number, args } = thread.place
+        let owner = thread.id;
+        if let BlockedAt::Call { number, args } = thread.blocked_at
             && let sys::Call::Write(fd) = sys::decode(number, args)
-            && let Some(Target::Pipe(inode)) = (Descriptor {
-                owner: thread.id,
-                fd,
-            })
-            .target()
+            && let Some(FdTarget::Pipe(inode)) = (Descriptor { owner, fd }).target()
             && self.scope.is_drained(inode)
         {
             return Err(thread.busy("is writing output"));
         }
-        if thread.place == Place::Hidden && !status.is_zombie() {
-            return Err(thread.busy("cannot be inspected (it is set-uid, another user's, or not dumpable), so its rest cannot be told"));
+        if thread.blocked_at == BlockedAt::Forbidden && !status.is_zombie() {
+            return Err(thread.busy("cannot be inspected (it is set-uid, belongs to another user, or is not dumpable), so misfire cannot tell whether it is at rest"));
         }
         Ok(())
     }
@@ -327,11 +326,11 @@ impl Watch {
         let describe = |threads: &[Thread]| {
             let Thread { id, status, .. } = &threads[0];
             Process {
-                pid: id.0,
+                pid: id.pid,
                 parent: status.parent,
                 command: self
                     .files
-                    .command(live(threads).unwrap_or(*id), &status.name),
+                    .command(live_thread(threads).unwrap_or(*id), &status.name),
                 state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
             }
         };
@@ -342,19 +341,23 @@ impl Watch {
         }
     }
 
-    fn read<T>(&mut self, id: Id, read: fn(&mut Files, Id) -> io::Result<T>) -> Result<T, Stop> {
+    fn read<T>(
+        &mut self,
+        id: ThreadId,
+        read: fn(&mut ThreadFiles, ThreadId) -> io::Result<T>,
+    ) -> Result<T, LookAborted> {
         read(&mut self.files, id).map_err(|error| {
             self.files.forget(id);
             if is_gone(&error) {
-                busy(id, "", "has a thread that just ended")
+                busy(id.pid, id.tid, "", "has a thread that just ended")
             } else {
-                Stop::Failed(error)
+                LookAborted::Failed(error)
             }
         })
     }
 }
 
-fn register(channels: &mut Vec<Channel>, fd: RawFd) {
+fn register(channels: &mut Vec<WatchedFd>, fd: RawFd) {
     channels.retain(|channel| channel.fd != fd);
-    channels.extend(sys::inode(fd).map(|inode| Channel { fd, inode }));
+    channels.extend(sys::inode(fd).map(|inode| WatchedFd { fd, inode }));
 }

@@ -15,8 +15,8 @@ pub(crate) enum Timeout {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) enum Call {
     Sleep,
-    /// A timed wait that went on after a stop or a signal. Its number is lost.
-    Resumed,
+    /// A timed wait that was restarted after a stop or a signal. The original call is not shown.
+    Restarted,
     Futex {
         address: u64,
         private: bool,
@@ -43,7 +43,7 @@ pub(crate) enum Call {
         sets: [u64; 3],
         timed: bool,
     },
-    /// A call that we can name, but not see the end of.
+    /// A call that we can describe, though we cannot tell what will end it.
     Opaque(&'static str),
     Unrecognised,
 }
@@ -62,7 +62,8 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
 
     let fd = args[0] as u32;
     let epoll_timeout = u32::try_from(args[3] as i32).map_or(Timeout::None, Timeout::Millis);
-    let pointer = |index: usize| args[index] != 0;
+    let is_set = |index: usize| args[index] != 0;
+    let epoll = |timeout| Call::Epoll { fd, timeout };
     let poll = |timed| Call::Poll {
         list: args[0],
         count: args[1] as u32,
@@ -71,21 +72,21 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
     let select = Call::Select {
         count: args[0] as u32,
         sets: [args[1], args[2], args[3]],
-        timed: pointer(4),
+        timed: is_set(4),
     };
     match number as c_long {
         SYS_nanosleep | SYS_clock_nanosleep => Call::Sleep,
-        SYS_restart_syscall => Call::Resumed,
+        SYS_restart_syscall => Call::Restarted,
         SYS_futex => Call::Futex {
             address: args[0],
             private: args[1] as i32 & FUTEX_PRIVATE_FLAG != 0,
-            timed: pointer(3),
+            timed: is_set(3),
         },
         SYS_wait4 | SYS_waitid => Call::Child,
         SYS_rt_sigsuspend => Call::Signal { timed: false },
-        SYS_rt_sigtimedwait => Call::Signal { timed: pointer(2) },
-        SYS_recvmmsg | SYS_mq_timedreceive | SYS_mq_timedsend if pointer(4) => Call::Sleep,
-        SYS_semtimedop if pointer(3) => Call::Sleep,
+        SYS_rt_sigtimedwait => Call::Signal { timed: is_set(2) },
+        SYS_recvmmsg | SYS_mq_timedreceive | SYS_mq_timedsend if is_set(4) => Call::Sleep,
+        SYS_semtimedop if is_set(3) => Call::Sleep,
         SYS_read | SYS_readv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => {
             Call::Read(fd)
         }
@@ -93,25 +94,13 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
             Call::Write(fd)
         }
         SYS_accept | SYS_accept4 => Call::Accept(fd),
-        SYS_epoll_pwait => Call::Epoll {
-            fd,
-            timeout: epoll_timeout,
-        },
-        SYS_epoll_pwait2 => Call::Epoll {
-            fd,
-            timeout: if pointer(3) {
-                Timeout::At(args[3])
-            } else {
-                Timeout::None
-            },
-        },
-        SYS_ppoll => poll(pointer(2)),
+        SYS_epoll_pwait => epoll(epoll_timeout),
+        SYS_epoll_pwait2 if is_set(3) => epoll(Timeout::At(args[3])),
+        SYS_epoll_pwait2 => epoll(Timeout::None),
+        SYS_ppoll => poll(is_set(2)),
         SYS_pselect6 => select,
         #[cfg(target_arch = "x86_64")]
-        SYS_epoll_wait => Call::Epoll {
-            fd,
-            timeout: epoll_timeout,
-        },
+        SYS_epoll_wait => epoll(epoll_timeout),
         #[cfg(target_arch = "x86_64")]
         SYS_poll => poll(args[2] as i32 >= 0),
         #[cfg(target_arch = "x86_64")]

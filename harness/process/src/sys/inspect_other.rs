@@ -1,8 +1,8 @@
-//! The names of `inspect.rs`, for systems where no watch can be made and so none is called.
+//! Stubs for `inspect.rs` on other systems. Nothing calls them, since a `Watch` needs Linux.
 
 use std::{fs::File, io};
 
-pub(crate) fn diag_socket() -> io::Result<File> {
+pub(crate) fn sock_diag_socket() -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -18,6 +18,6 @@ pub(crate) fn own_alarm_is_set() -> bool {
     false
 }
 
-pub(crate) fn await_due_timers() {}
+pub(crate) fn wait_for_due_timers() {}
 
-pub(crate) fn await_terminal_input(_: u32, _: u32, _: Option<&str>) {}
+pub(crate) fn wait_for_terminal_input(_: u32, _: u32, _: Option<&str>) {}

@@ -1,12 +1,13 @@
-//! Operating-system calls. All `unsafe` code of this crate is below this module.
+//! System calls that the standard library lacks. Only this module and `warden` have `unsafe` code.
+//!
+//! Calls go through nix where its `fs` and `signal` features have them. Each further feature would
+//! slow down every user's build, so the others use libc.
 
 mod call;
 mod fd;
 mod poll;
 mod search;
 mod signal;
-mod spawn;
-mod warden;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
@@ -15,32 +16,29 @@ mod os;
 #[cfg_attr(not(target_os = "linux"), path = "inspect_other.rs")]
 mod inspect;
 
-pub(crate) use call::{Call, Timeout, decode};
-pub(crate) use fd::{inode, open_at, read};
-pub use fd::{set_nonblocking, unread_bytes};
-pub(crate) use inspect::{
-    await_due_timers, await_terminal_input, diag_socket, own_alarm_is_set, socket_has_timeout,
-    socket_protocol,
-};
-pub use os::allow_inspection_by;
-pub(crate) use os::{await_exit_notices, thread_id};
-pub use poll::{PollFd, poll, writer_has_closed};
-pub use search::find;
-pub use signal::{block_all_signals, kill};
-pub(crate) use signal::{forward_interrupts, last_interrupt};
-pub(crate) use spawn::Warden;
-pub(crate) use warden::Report;
+use nix::errno::Errno;
 
-fn errno() -> i32 {
-    std::io::Error::last_os_error().raw_os_error().unwrap_or(0)
-}
+pub(crate) use call::{Call, Timeout, decode};
+pub(crate) use inspect::*;
+pub use {fd::*, os::*, poll::*, search::find, signal::*};
 
 /// Repeats a call that a signal interrupted.
-fn retry<T: PartialEq + From<i8>>(mut call: impl FnMut() -> T) -> T {
+fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
     loop {
-        let result = call();
-        if result != T::from(-1) || errno() != libc::EINTR {
-            return result;
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return result,
         }
     }
+}
+
+/// Waits for a child, and returns its pid, status and resource usage. The pid is 0 if `WNOHANG`
+/// found none.
+pub(crate) fn wait4(pid: i32, flags: i32) -> nix::Result<(i32, i32, libc::rusage)> {
+    // SAFETY: all zeros is a valid `rusage`, and wait4 writes one `rusage` and one int.
+    retry(|| unsafe {
+        let (mut status, mut usage) = std::mem::zeroed();
+        let pid = Errno::result(libc::wait4(pid, &mut status, flags, &mut usage))?;
+        Ok((pid, status, usage))
+    })
 }

@@ -4,7 +4,9 @@ use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use super::{errno, os, retry};
+use nix::errno::Errno;
+
+use super::{os, retry};
 
 /// A descriptor, and what to wait for on it. An error or a hang-up always makes it ready.
 ///
@@ -50,7 +52,7 @@ impl PollFd {
 
     fn events_now(self) -> libc::c_short {
         let mut fds = [self];
-        retry(|| os::poll(&mut fds, Some(Duration::ZERO)));
+        let _ = retry(|| os::raw_poll(&mut fds, Some(Duration::ZERO)));
         fds[0].0.revents
     }
 }
@@ -59,10 +61,10 @@ impl PollFd {
 ///
 /// Returns `None` after the timeout, or if a signal interrupts the wait.
 pub fn poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<Option<usize>> {
-    match os::poll(fds, timeout) {
-        0.. => Ok(fds.iter().position(PollFd::was_ready)),
-        _ if errno() == libc::EINTR => Ok(None),
-        _ => Err(io::Error::last_os_error()),
+    match os::raw_poll(fds, timeout) {
+        Ok(_) => Ok(fds.iter().position(PollFd::was_ready)),
+        Err(Errno::EINTR) => Ok(None),
+        Err(errno) => Err(errno.into()),
     }
 }
 

@@ -1,16 +1,9 @@
-//! Searching bytes with the C library.
+//! Searching bytes with the C library, which is fast even in an unoptimised test build.
 
-/// Where `needle` first occurs. It is fast even in a user's test build, which is not optimised.
+/// The position of the first `needle` in `haystack`.
 pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let start = haystack.as_ptr();
-    // SAFETY: both pointers come with the lengths of their slices.
-    let found = unsafe {
-        libc::memmem(
-            start.cast(),
-            haystack.len(),
-            needle.as_ptr().cast(),
-            needle.len(),
-        )
-    };
+    let (start, wanted) = (haystack.as_ptr().cast(), needle.as_ptr().cast());
+    // SAFETY: each pointer comes with the length of its slice.
+    let found = unsafe { libc::memmem(start, haystack.len(), wanted, needle.len()) };
     (!found.is_null()).then(|| found.addr() - start.addr())
 }

@@ -1,117 +1,84 @@
-//! Signal masks, and handlers that turn a signal into a byte on a pipe.
+//! Sending signals, and a handler that turns a signal into a byte on a pipe.
 
-use std::os::fd::RawFd;
+use std::os::fd::{IntoRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{io, mem, ptr};
 
-use super::{fd, os};
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::Pid;
 
-/// The signals that ask a process to stop what it does.
-pub(super) const INTERRUPTS: [i32; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+use super::fd;
+
+/// The signals that ask a process to stop.
+pub(crate) const INTERRUPTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 static LAST: AtomicI32 = AtomicI32::new(0);
 
-extern "C" fn forward_to_pipe(signal: i32) {
-    let errno = os::errno_location();
-    // SAFETY: it points at this thread's errno, which the interrupted code must find unchanged.
-    let saved = unsafe { *errno };
+extern "C" fn write_to_pipe(signal: i32) {
+    // The interrupted code must find its `errno` unchanged.
+    let errno = Errno::last_raw();
     LAST.store(signal, Ordering::SeqCst);
     fd::write(PIPE.load(Ordering::SeqCst), &[signal as u8]);
-    // SAFETY: as above.
-    unsafe { *errno = saved };
+    Errno::set_raw(errno);
 }
 
-fn set_action(signal: i32, handler: libc::sighandler_t, flags: i32) {
-    // SAFETY: all zeros is a valid action with an empty mask, and our handler is async-signal-safe.
+/// With `flags`, makes the signal write to the pipe. Without, restores its default action.
+fn set_action(signal: i32, flags: Option<i32>) {
+    // SAFETY: all zeros is the default action, and `write_to_pipe` is async-signal-safe.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handler;
-        action.sa_flags = flags;
+        if let Some(flags) = flags {
+            action.sa_sigaction = write_to_pipe as extern "C" fn(i32) as libc::sighandler_t;
+            action.sa_flags = flags | libc::SA_RESTART;
+        }
         libc::sigaction(signal, &action, ptr::null_mut());
     }
 }
 
-fn is_ignored(signal: i32) -> bool {
-    // SAFETY: sigaction only writes the old action, which is plain data.
+pub(crate) fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeros is a valid action, and this call only reads the current one into it.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
+        libc::sigaction(signal as i32, ptr::null(), &mut action);
         action.sa_sigaction == libc::SIG_IGN
     }
 }
 
-/// Makes `signal` write its number to `pipe`. A process has one such pipe.
-pub(super) fn forward(signal: i32, pipe: RawFd, flags: i32) {
-    PIPE.store(pipe, Ordering::SeqCst);
-    set_action(
-        signal,
-        forward_to_pipe as extern "C" fn(i32) as libc::sighandler_t,
-        flags | libc::SA_RESTART,
-    );
-}
-
-/// Makes the first of each interrupt write to `pipe`, which must stay open.
-pub(crate) fn forward_interrupts(pipe: RawFd) {
-    for signal in INTERRUPTS.into_iter().filter(|&signal| !is_ignored(signal)) {
-        forward(signal, pipe, libc::SA_RESETHAND);
+/// Makes each signal write its number to `pipe`, which is never closed. A process has one such pipe.
+pub(crate) fn forward_signals(
+    signals: impl IntoIterator<Item = Signal>,
+    pipe: OwnedFd,
+    flags: i32,
+) {
+    PIPE.store(pipe.into_raw_fd(), Ordering::SeqCst);
+    for signal in signals {
+        set_action(signal as i32, Some(flags));
     }
 }
 
-pub(crate) fn last_interrupt() -> Option<i32> {
+pub(crate) fn last_forwarded_signal() -> Option<i32> {
     Some(LAST.load(Ordering::SeqCst)).filter(|&signal| signal != 0)
 }
 
-/// Gives every signal its default action. Numbers that the system lacks just fail.
-pub(super) fn reset_actions() {
-    (1..=64).for_each(|signal| set_action(signal, libc::SIG_DFL, 0));
+/// Gives every signal its default action, including the real-time signals that nix's `Signal` lacks.
+pub(crate) fn reset_signal_actions() {
+    (1..=64).for_each(|signal| set_action(signal, None));
 }
 
 /// Signals one process, which the caller knows to be its own live descendant.
+///
+/// Signal 0 only checks that the process exists.
 pub fn kill(pid: u32, signal: i32) -> io::Result<()> {
-    let pid = libc::pid_t::try_from(pid).ok().filter(|&pid| pid > 1);
-    // SAFETY: it takes no pointers, and a pid above 1 names one process.
-    match unsafe { libc::kill(pid.ok_or(io::ErrorKind::InvalidInput)?, signal) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    // Lower numbers name groups of processes, or init.
+    let pid = i32::try_from(pid).ok().filter(|&pid| pid > 1);
+    let pid = Pid::from_raw(pid.ok_or(io::ErrorKind::InvalidInput)?);
+    let signal = (signal != 0).then(|| Signal::try_from(signal));
+    Ok(nix::sys::signal::kill(pid, signal.transpose()?)?)
 }
 
 /// Blocks every signal in the calling thread.
 pub fn block_all_signals() {
-    Mask::all_but(&[]).install();
-}
-
-/// A thread's signal mask.
-pub(super) struct Mask(libc::sigset_t);
-
-impl Mask {
-    pub fn empty() -> Self {
-        // SAFETY: a set is plain data, which sigemptyset initialises.
-        unsafe {
-            let mut set = mem::zeroed();
-            libc::sigemptyset(&mut set);
-            Self(set)
-        }
-    }
-
-    pub fn all_but(signals: &[i32]) -> Self {
-        let mut mask = Self::empty();
-        // SAFETY: both calls only change the set.
-        unsafe {
-            libc::sigfillset(&mut mask.0);
-            for &signal in signals {
-                libc::sigdelset(&mut mask.0, signal);
-            }
-        }
-        mask
-    }
-
-    /// Makes this the calling thread's mask, and gives the one before.
-    pub fn install(&self) -> Self {
-        let mut before = Self::empty();
-        // SAFETY: both sets are initialised.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, &mut before.0) };
-        before
-    }
+    let _ = SigSet::all().thread_block();
 }

@@ -1,9 +1,10 @@
-//! What only a warden that sees every descendant can do.
+//! What needs the Linux back end, where the warden adopts every orphan.
 
-use std::thread;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use misfire_process::{End, State, Tree};
+use misfire_process::internal::{open_pipe, writer_has_closed};
+use misfire_process::{End, Event, State, Tree};
 
 use crate::ending::{STUBBORN, own_a_tree};
 use crate::support::*;
@@ -13,7 +14,7 @@ const MIB: u64 = 1 << 20;
 
 #[needs_rest]
 #[test]
-fn leaks_are_found_wherever_they_hide() {
+fn leaks_are_found_in_other_sessions_and_when_stopped() {
     let outcome = finish(&sh(
         "(env -i setsid sleep 1000 & echo pid $!); sh -c 'kill -STOP $$' & echo pid $!",
     ));
@@ -32,8 +33,8 @@ fn leaks_are_found_wherever_they_hide() {
 
 #[needs_rest]
 #[test]
-fn a_child_that_is_merely_late_is_no_leak_and_one_that_spins_is() {
-    for (background, patience, leaks) in [
+fn a_slow_child_is_not_a_leak_but_one_that_spins_is() {
+    for (background, timeout, leaks) in [
         (
             "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done",
             BACKSTOP,
@@ -45,27 +46,27 @@ fn a_child_that_is_merely_late_is_no_leak_and_one_that_spins_is() {
         while tree.ended().is_none() {
             tree.pump(None).unwrap();
         }
-        assert_eq!(tree.leaks(patience).unwrap().len(), leaks, "{background}");
+        assert_eq!(tree.leaks(timeout).unwrap().len(), leaks, "{background}");
     }
 }
 
-/// Every member holds stdout, so the end of that pipe proves that none is left.
+/// Every process holds stdout, so that pipe closes only when none is left.
 #[needs_rest]
 #[test]
 fn processes_that_keep_forking_are_all_ended() {
     let launch = program(|| {
-        // Each line forks and exits, in a new session each time. The bound keeps even a broken
+        // Each chain forks and exits, in a new session each time. The bound keeps even a broken
         // warden from filling the machine's process table.
         for _ in 0..8 {
-            sys::fork(|| sys::hop(200));
+            sys::fork(|| sys::fork_repeatedly(200));
         }
         ready();
         block()
     });
     let mut tree = spawn_ready(&launch);
-    let pipe = sys::reopen(&format!("/proc/{}/fd/1", tree.root()));
+    let pipe = open_pipe(tree.root(), 1).unwrap();
     tree.end().unwrap();
-    assert!(sys::is_hung_up(&pipe));
+    assert!(writer_has_closed(pipe.as_raw_fd()));
 }
 
 #[needs_rest]
@@ -77,7 +78,7 @@ fn an_inner_warden_gets_to_clean_up() {
         let mut tree = spawn_ready(launch.env("SCRATCH", scratch.path()));
         let pids = pids_in(&tree.stderr().text());
         if stop_it {
-            kill(libc::SIGSTOP, pids[2].into());
+            kill(libc::SIGSTOP, pids[2]);
         }
         tree.end().unwrap();
         assert_gone(&pids);
@@ -87,7 +88,7 @@ fn an_inner_warden_gets_to_clean_up() {
 
 #[needs_rest]
 #[test]
-fn a_fork_that_keeps_the_lifeline_does_not_keep_the_tree() {
+fn a_tree_ends_with_its_parent_even_if_a_fork_holds_the_wardens_socket() {
     let launch = program(|| {
         let tree = spawn_ready(&sh(STUBBORN));
         sys::fork(sys::pause);
@@ -95,8 +96,10 @@ fn a_fork_that_keeps_the_lifeline_does_not_keep_the_tree() {
         block()
     });
     let tree = spawn_ready(&launch);
-    kill(libc::SIGKILL, tree.root().into());
-    eventually(|| !pids_in(&tree.stderr().text()).into_iter().any(is_alive));
+    let pids = pids_in(&tree.stderr().text());
+    assert_eq!(pids.iter().filter(|&&pid| is_alive(pid)).count(), 2);
+    kill(libc::SIGKILL, tree.root());
+    eventually(|| !pids.iter().any(|&pid| is_alive(pid)));
 }
 
 #[needs_rest]
@@ -120,19 +123,17 @@ fn memory_shared_by_forks_counts_once() {
         for _ in 0..4 {
             sys::fork(sys::pause);
         }
-        // Time for many samples. A slow machine makes the test weaker, never wrong.
-        thread::sleep(Duration::from_millis(100));
+        ready();
+        block()
     });
-    let outcome = finish(launch.memory_cap(80 * MIB));
-    assert_eq!(
-        (outcome.end, outcome.memory_cap_hit),
-        (End::Clean, false),
-        "{:?}",
-        outcome.peak_memory
-    );
+    let mut tree = spawn_ready(launch.memory_cap(80 * MIB));
+    // Samples are at most 50 ms apart, so a longer pump takes one that includes all the forks.
+    while tree.pump(Duration::from_millis(60)).unwrap() != Event::TimedOut {}
+    let peak = tree.peak_memory();
+    assert!(peak > Some(30 * MIB) && !tree.memory_cap_hit(), "{peak:?}");
 }
 
-/// A warden within the tree is asked first. This one only has the name, and does not listen.
+/// A warden inside the tree gets SIGTERM first. This process only has a warden's name.
 #[needs_rest]
 #[test]
 fn an_inner_warden_that_ignores_term_is_killed() {

@@ -7,9 +7,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use misfire_process::Cancel;
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
 
 use crate::support::*;
 
+/// Two processes that ignore every interrupt.
 pub const STUBBORN: &str =
     "trap '' TERM INT HUP; sleep 1000 & echo pid $! pid $$; echo ready >&2; wait";
 
@@ -34,7 +37,7 @@ fn dropping_a_tree_ends_it() {
 }
 
 #[test]
-fn a_scratch_folder_goes_whatever_it_holds() {
+fn a_scratch_folder_is_removed_whatever_it_contains() {
     let (scratch, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     fs::write(outside.path().join("keep"), "").unwrap();
     symlink(&outside, scratch.path().join("link")).unwrap();
@@ -54,7 +57,7 @@ fn a_scratch_folder_goes_whatever_it_holds() {
     assert!(outside.path().join("keep").exists());
 }
 
-/// A program that owns a stubborn tree with the scratch folder `$SCRATCH`, and names its pids.
+/// A program that owns a `STUBBORN` tree with the scratch folder `$SCRATCH`, and prints its pids.
 pub fn own_a_tree() {
     let cancel = Cancel::on_interrupt().unwrap();
     let mut tree = spawn_ready(
@@ -75,12 +78,12 @@ pub fn own_a_tree() {
 fn nothing_outlives_a_parent_that_is_killed_or_interrupted() {
     program(own_a_tree);
     for (signal, whole_group) in [
-        (libc::SIGKILL, false),
-        (libc::SIGKILL, true),
-        (libc::SIGINT, true),
+        (Signal::SIGKILL, false),
+        (Signal::SIGKILL, true),
+        (Signal::SIGINT, true),
     ] {
         let scratch = tempfile::tempdir().unwrap();
-        // No warden of ours is around it, which would clean up in its stead.
+        // It must not run below a warden, which would clean up for it.
         let mut command = Command::new(this_binary());
         command
             .args(own_arguments())
@@ -106,11 +109,10 @@ fn nothing_outlives_a_parent_that_is_killed_or_interrupted() {
         let pids = pids_in(&line);
         assert_eq!(pids.len(), 3, "{line}");
 
-        kill(
-            signal,
-            i64::from(parent.id()) * if whole_group { -1 } else { 1 },
-        );
-        assert_eq!(parent.wait().unwrap().success(), signal == libc::SIGINT);
+        let target = parent.id().cast_signed() * if whole_group { -1 } else { 1 };
+        signal::kill(Pid::from_raw(target), signal).unwrap();
+        let expected = (signal == Signal::SIGINT).then_some(COMPLETED);
+        assert_eq!(parent.wait().unwrap().code(), expected);
         eventually(|| !pids.iter().any(|&pid| is_alive(pid)));
         assert!(!scratch.path().exists());
     }
@@ -119,17 +121,17 @@ fn nothing_outlives_a_parent_that_is_killed_or_interrupted() {
 #[test]
 fn a_stopped_warden_still_ends_its_tree() {
     let mut tree = spawn_ready(&sh(STUBBORN));
-    kill(libc::SIGSTOP, tree.warden().into());
+    kill(libc::SIGSTOP, tree.warden());
     tree.end().unwrap();
     assert_gone(&pids_in(&tree.stdout().text()));
 }
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_killed_warden_takes_the_root_along_and_is_an_error() {
+fn killing_the_warden_kills_the_root_and_is_an_error() {
     let scratch = tempfile::tempdir().unwrap();
     let mut tree = spawn_ready(sh("echo ready >&2; exec sleep 1000").scratch(&scratch));
-    kill(libc::SIGKILL, tree.warden().into());
+    kill(libc::SIGKILL, tree.warden());
     assert!(tree.end().unwrap_err().to_string().contains("was killed"));
     eventually(|| !is_alive(tree.root()));
     assert!(!scratch.path().exists());

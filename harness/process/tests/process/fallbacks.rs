@@ -1,100 +1,89 @@
-//! The other tests again, on a machine that has less.
+//! The other tests again, with a kernel feature or a privilege missing.
 
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use misfire_process::{End, Hang, Limits, Watch, run};
+use misfire_process::{Hang, Limits, Watch, run};
 
 use crate::support::*;
+use crate::sys;
 
-/// Once is enough for these.
-const SLOW: [&str; 4] = ["--skip", "cpu_time", "--skip", "ignores_term"];
+/// These are slow, and do not depend on a fallback.
+const SLOW: [&str; 2] = ["cpu_time", "ignores_term"];
 
-/// Runs the tests that `filters` select.
+/// Runs the tests that match one of `filters` and none of `skipped`. Each filter must match.
 #[track_caller]
-fn assert_suite_passes(filters: &[&str], prepare: impl FnOnce(&mut Command) -> &mut Command) {
+fn assert_suite_passes(command: &mut Command, filters: &[&str], skipped: &[&str]) {
+    let skipped = skipped.iter().chain(&SLOW);
+    command
+        .args(filters)
+        .args(skipped.flat_map(|name| ["--skip", name]));
+    let output = command.output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{stdout}");
+    for filter in filters {
+        let passed = |line: &str| line.contains(filter) && line.ends_with("... ok");
+        assert!(stdout.lines().any(passed), "no `{filter}` in {stdout}");
+    }
+}
+
+fn suite_with(variable: &str, value: &str) -> Command {
     let mut command = Command::new(this_binary());
-    let output = prepare(command.args(filters).args(SLOW)).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && !said.contains(" 0 passed"),
-        "{said}"
-    );
+    command.env(variable, value);
+    command
+}
+
+fn suite_without(feature: &str) -> Command {
+    suite_with("MISFIRE_WITHOUT", feature)
 }
 
 #[needs_rest]
 #[test]
 fn without_the_syscall_file() {
     let filters = ["rest::", "waits::a_sleep", "waits::a_shell", "waits::stdin"];
-    assert_suite_passes(&filters, |command| {
-        command.env("MISFIRE_WITHOUT", "syscall")
-    });
+    assert_suite_passes(&mut suite_without("syscall"), &filters, &[]);
 }
 
 #[needs_rest]
 #[test]
 fn without_the_children_file() {
-    // A scan of every process is too slow to see between the ticks of a short timer.
-    let filters = [
-        "rest::",
-        "ending::",
-        "descendants::",
-        "waits::a_tokio",
-        "--skip",
-        "a_short_timer",
-        "--skip",
-        "cross_a_terminal",
-        "--skip",
-        "wake_each_other",
-    ];
-    assert_suite_passes(&filters, |command| {
-        command.env("MISFIRE_WITHOUT", "children")
-    });
+    let filters = ["rest::", "ending::", "descendants::", "waits::a_tokio"];
+    // A scan of every process is too slow for a short timer, and for tests that look very often.
+    let skipped = ["a_short_timer", "cross_a_terminal", "wake_each_other"];
+    assert_suite_passes(&mut suite_without("children"), &filters, &skipped);
 }
 
 #[needs_rest]
 #[test]
 fn without_copies_of_descriptors() {
-    assert_suite_passes(&["terminal"], |command| {
-        command.env("MISFIRE_WITHOUT", "pidfd_getfd")
-    });
+    let filters = ["terminal", "a_socket_timeout", "a_tcp_listener"];
+    assert_suite_passes(&mut suite_without("pidfd_getfd"), &filters, &[]);
 }
 
 #[needs_rest]
 #[test]
 fn without_sock_diag() {
-    assert_suite_passes(&["tcp"], |command| {
-        command.env("MISFIRE_WITHOUT", "sock_diag")
-    });
+    assert_suite_passes(&mut suite_without("sock_diag"), &["tcp"], &[]);
 }
 
 #[test]
 fn on_the_portable_back_end() {
-    assert_suite_passes(&["running::", "ending::"], |command| {
-        command.env("MISFIRE_BACKEND", "portable")
-    });
+    let mut suite = suite_with("MISFIRE_BACKEND", "portable");
+    assert_suite_passes(&mut suite, &["running::", "ending::"], &[]);
 }
 
 #[test]
 fn as_an_ordinary_user() {
-    const NOBODY: u32 = 65534;
-    fn as_nobody(command: &mut Command) -> &mut Command {
-        command
-            .uid(NOBODY)
-            .gid(NOBODY)
-            .current_dir("/")
-            .env("TMPDIR", "/tmp")
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+    let mut suite = suite_with("TMPDIR", "/tmp");
+    suite
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .current_dir("/");
+    if sys::is_root() {
+        suite.uid(sys::NOBODY).gid(sys::NOBODY);
     }
-    if as_nobody(&mut Command::new(this_binary()))
-        .arg("--list")
-        .output()
-        .is_err()
-    {
-        return eprintln!("skipped: we cannot become another user, so the other tests cover this");
-    }
-    assert_suite_passes(&["--skip", "fallbacks::"], as_nobody);
+    // A kernel may allow io_uring for root only.
+    assert_suite_passes(&mut suite, &["::"], &["fallbacks::", "io_uring"]);
 }
 
 #[test]
@@ -114,6 +103,5 @@ fn the_portable_back_end_says_what_it_cannot_tell() {
             Some(Hang::Timeout)
         );
     });
-    let outcome = finish(launch.env("MISFIRE_BACKEND", "portable"));
-    assert_eq!(outcome.end, End::Clean, "{}", outcome.stderr);
+    assert_completes(launch.env("MISFIRE_BACKEND", "portable"));
 }

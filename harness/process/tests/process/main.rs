@@ -1,4 +1,4 @@
-//! Known-bad programs, and what must be said of each.
+//! Known-bad programs, and what misfire must report about each.
 
 #[cfg(target_os = "linux")]
 mod descendants;

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use misfire_process::{End, Kind, Launch, Look, State, Watch};
+use misfire_process::{Kind, Look, State, Watch};
 
 use crate::support::*;
 use crate::sys;
@@ -20,19 +20,6 @@ fn assert_stays_busy(watch: &mut Watch) {
         let look = watch.look().unwrap();
         assert!(matches!(look, Look::Busy(_)), "{look:?}");
     }
-}
-
-/// Runs a program that makes its own checks.
-#[track_caller]
-fn assert_passes(launch: &Launch) {
-    let outcome = finish(launch);
-    assert_eq!(
-        outcome.end,
-        End::Clean,
-        "{:?} {}",
-        outcome.hang,
-        outcome.stderr
-    );
 }
 
 #[needs_rest]
@@ -94,7 +81,7 @@ fn unread_output_is_not_rest() {
 fn zombies_and_stopped_processes_are_at_rest() {
     let launch = program(|| {
         sys::fork(|| ());
-        kill(libc::SIGSTOP, sys::fork(sys::pause).into());
+        kill(libc::SIGSTOP, sys::fork(sys::pause));
         ready();
         block()
     });
@@ -129,7 +116,7 @@ fn a_process_outlives_its_main_thread() {
 
 #[needs_rest]
 #[test]
-fn a_short_timer_does_not_starve_a_look_at_many_threads() {
+fn a_short_timer_does_not_prevent_rest_among_many_threads() {
     let launch = program(|| {
         for _ in 0..100 {
             thread::spawn(|| block());
@@ -145,7 +132,7 @@ fn a_short_timer_does_not_starve_a_look_at_many_threads() {
 #[needs_rest]
 #[test]
 fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
-    assert_passes(&program(|| {
+    assert_completes(&program(|| {
         static DONE: AtomicBool = AtomicBool::new(false);
         let (sender, spinner) = mpsc::channel();
         thread::spawn(move || {
@@ -169,11 +156,11 @@ fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
     }));
 }
 
-/// Nagle's rule holds the second byte until the first is acknowledged, which is put off for 40 ms.
+/// Nagle's rule holds the second byte until the first is acknowledged, which is delayed for 40 ms.
 #[needs_rest]
 #[test]
 fn bytes_that_tcp_holds_back_are_not_rest() {
-    assert_passes(&program(|| {
+    assert_completes(&program(|| {
         static ANSWERED: AtomicU32 = AtomicU32::new(0);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -200,7 +187,7 @@ fn bytes_that_tcp_holds_back_are_not_rest() {
 #[needs_rest]
 #[test]
 fn bytes_that_cross_a_terminal_are_not_rest() {
-    assert_passes(&program(|| {
+    assert_completes(&program(|| {
         static ANSWERED: AtomicU32 = AtomicU32::new(0);
         let (mut master, slave) = sys::terminal();
         let mut screen = master.try_clone().unwrap();
@@ -226,18 +213,16 @@ fn bytes_that_cross_a_terminal_are_not_rest() {
 #[needs_rest]
 #[test]
 fn a_process_that_cannot_be_inspected_is_never_at_rest() {
-    if sys::is_root() {
-        return eprintln!("skipped: root may inspect anything");
-    }
-    let launch = program(|| {
+    assert_completes(&program(|| {
+        // Root may inspect any process.
+        sys::give_up_root();
         sys::forbid_inspection();
-        ready();
-        block()
-    });
-    let tree = spawn_ready(&launch);
-    let mut watch = tree.watch().unwrap();
-    eventually(|| match watch.look().unwrap() {
-        Look::Busy(busy) => busy.to_string().contains("cannot be inspected"),
-        Look::Rest(rest) => panic!("{rest:?}"),
-    });
+        let child = sys::fork(sys::pause);
+        let mut watch = Watch::from(child).unwrap();
+        eventually(|| match watch.look().unwrap() {
+            Look::Busy(busy) => busy.to_string().contains("cannot be inspected"),
+            Look::Rest(rest) => panic!("{rest:?}"),
+        });
+        kill(libc::SIGKILL, child);
+    }));
 }

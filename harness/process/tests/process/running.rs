@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use misfire_process::{Cancel, Crash, End, Event, Hang, Launch, Limits, Stdin, Stream, Tree, run};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use crate::support::*;
 
@@ -36,7 +37,7 @@ fn ends_are_classified() {
 }
 
 #[test]
-fn a_program_that_cannot_start_is_named_with_the_mend() {
+fn a_failure_to_start_names_the_program_and_the_fix() {
     let dir = tempfile::tempdir().unwrap();
     let file = |name: &str, text: &str, mode| {
         let path = dir.path().join(name);
@@ -74,7 +75,7 @@ fn a_program_that_cannot_start_is_named_with_the_mend() {
 }
 
 #[test]
-fn the_environment_and_folder_are_as_told() {
+fn the_environment_and_working_directory_are_set() {
     let mut launch = Launch::new("env");
     launch
         .env("GONE", "1")
@@ -101,7 +102,7 @@ fn large_input_and_output_do_not_block_each_other() {
 }
 
 #[test]
-fn a_flood_keeps_its_last_words() {
+fn the_tail_keeps_the_end_of_a_large_output() {
     let outcome = finish(sh("yes | head -c 3000000 >&2; printf 'no newline' >&2").tail(12));
     assert_eq!(outcome.stderr.text(), "y\nno newline");
     assert_eq!(outcome.stderr.total(), 3_000_010);
@@ -115,7 +116,7 @@ fn a_grandchild_that_holds_the_pipes_is_not_waited_for() {
 }
 
 #[test]
-fn time_limits_tell_their_hangs_apart() {
+fn each_time_limit_gives_its_own_kind_of_hang() {
     let short = Some(Duration::from_millis(50));
     let flood = run(
         &Launch::new("yes"),
@@ -150,12 +151,12 @@ fn output_renews_the_quiet_limit() {
         ..LIMITS
     };
     let ticks = sh("for tick in 1 2 3 4 5 6 7 8 9 10; do sleep 0.05; echo $tick; done");
-    // A machine that stalls the script makes it rightly quiet. Without renewal it never ends clean.
+    // On a loaded machine the script can really be quiet for too long. Without renewal it always is.
     eventually(|| run(&ticks, &limits).unwrap().end == End::Clean);
 }
 
 #[test]
-fn a_pump_streams_output_and_serves_the_callers_descriptor() {
+fn a_pump_streams_output_and_polls_the_callers_descriptor() {
     let mut tree = Tree::spawn(&sh("printf out; printf err >&2; exit 2")).unwrap();
     let (sender, chunks) = mpsc::channel();
     tree.stream(move |stream, bytes| sender.send((stream, bytes.to_vec())).unwrap());
@@ -200,7 +201,7 @@ fn a_cancel_stops_running_and_later_runs() {
 }
 
 #[test]
-fn runs_in_many_threads_keep_apart() {
+fn runs_in_many_threads_do_not_affect_each_other() {
     let bystander = spawn_ready(&sh("echo ready >&2; exec sleep 1000"));
     thread::scope(|scope| {
         for worker in 0..8 {
@@ -221,8 +222,7 @@ fn runs_in_many_threads_keep_apart() {
 #[test]
 fn no_descriptor_of_ours_reaches_the_warden_or_the_program() {
     let (reader, writer) = std::io::pipe().unwrap();
-    // SAFETY: F_SETFD takes a number.
-    unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&writer), libc::F_SETFD, 0) };
+    fcntl(&writer, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
     let mut tree = spawn_ready(&sh("echo ready >&2; exec sleep 1000"));
     drop(writer);
     assert_eq!(
@@ -235,8 +235,7 @@ fn no_descriptor_of_ours_reaches_the_warden_or_the_program() {
 fn a_parent_with_no_standard_streams_still_runs_programs() {
     let launch = program(|| {
         for fd in 0..3 {
-            // SAFETY: this program prints nothing from here on.
-            unsafe { libc::close(fd) };
+            nix::unistd::close(fd).unwrap();
         }
         let outcome = finish(sh("cat; echo err >&2").stdin(Stdin::Bytes("in".into())));
         assert_eq!(
@@ -244,11 +243,11 @@ fn a_parent_with_no_standard_streams_still_runs_programs() {
             ("in".into(), "err\n".into())
         );
     });
-    assert_eq!(finish(&launch).end, End::Clean);
+    assert_completes(&launch);
 }
 
 #[test]
-fn a_storm_of_signals_disturbs_no_wait() {
+fn frequent_signals_do_not_break_a_run() {
     let launch = program(|| {
         extern "C" fn interrupt(_: i32) {}
         // SAFETY: the handler does nothing, and without SA_RESTART every blocked call fails.
@@ -271,17 +270,16 @@ fn a_storm_of_signals_disturbs_no_wait() {
             assert_gone(&pids_in(&outcome.stdout.text()));
         }
     });
-    let outcome = finish(&launch);
-    assert_eq!(outcome.end, End::Clean, "{}", outcome.stderr);
+    assert_completes(&launch);
 }
 
 #[test]
-fn a_misspelt_switch_is_refused() {
+fn a_misspelt_variable_value_is_rejected() {
     let mut launch = program(|| eprintln!("{}", run(&sh(""), &LIMITS).unwrap_err()));
-    let said = finish(launch.env("MISFIRE_DEADLOCK", "of")).stderr.text();
+    let stderr = finish(launch.env("MISFIRE_DEADLOCK", "of")).stderr.text();
     assert!(
-        said.contains("MISFIRE_DEADLOCK is \"of\": set it to on or off"),
-        "{said}"
+        stderr.contains("MISFIRE_DEADLOCK is \"of\": set it to on or off"),
+        "{stderr}"
     );
 }
 

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 pub use misfire_macros::needs_rest;
 use misfire_process::{
-    Backend, Backoff, Event, Launch, Limits, Look, Outcome, Rest, Tree, Watch, run,
+    Backend, Backoff, End, Event, Launch, Limits, Look, Outcome, Rest, Tree, Watch, run,
 };
 
-/// Nothing should take this long. It only turns a hang of ours into a failure.
+/// Nothing should take this long. It only turns a hang into a failure.
 pub const BACKSTOP: Duration = Duration::from_secs(120);
 pub const LIMITS: Limits = Limits {
     total: Some(BACKSTOP),
@@ -18,6 +18,8 @@ pub const LIMITS: Limits = Limits {
     deadlock: true,
 };
 pub const IS_PROGRAM: &str = "MISFIRE_TEST_IS_PROGRAM";
+/// The exit code of a [`program`] that ran to its end. libtest exits with 0 if it runs no test.
+pub const COMPLETED: i32 = 42;
 
 pub fn sh(script: &str) -> Launch {
     let mut launch = Launch::new("sh");
@@ -42,20 +44,30 @@ pub fn this_binary() -> PathBuf {
 pub fn program(main: impl FnOnce()) -> Launch {
     if std::env::var_os(IS_PROGRAM).is_some() {
         main();
-        std::process::exit(0);
+        std::process::exit(COMPLETED);
     }
     let mut launch = Launch::new(this_binary());
     launch.args(own_arguments()).env(IS_PROGRAM, "1");
     launch
 }
 
+/// Runs a [`program`] that makes its own assertions.
+#[track_caller]
+pub fn assert_completes(launch: &Launch) {
+    let Outcome {
+        end, hang, stderr, ..
+    } = finish(launch);
+    assert_eq!(end, End::Exit(COMPLETED), "{hang:?} {stderr}");
+}
+
 /// The arguments that run the calling test alone. With more threads, libtest keeps a timer.
-pub fn own_arguments() -> [String; 4] {
+pub fn own_arguments() -> [String; 5] {
     [
         "--exact",
         std::thread::current().name().unwrap(),
         "--test-threads=1",
         "--nocapture",
+        "--include-ignored",
     ]
     .map(String::from)
 }
@@ -70,7 +82,7 @@ pub fn block() -> ! {
     }
 }
 
-/// Spawns a program, and pumps until it has said `ready` on stderr.
+/// Spawns a program, and pumps until it has printed `ready` on stderr.
 pub fn spawn_ready(launch: &Launch) -> Tree {
     let mut tree = Tree::spawn(launch).unwrap();
     while !tree.stderr().text().contains("ready\n") {
@@ -108,13 +120,16 @@ pub fn await_rest(watch: &mut Watch, mut pause: impl FnMut(Duration)) -> Rest {
     }
 }
 
-/// For what another process does with no way to tell us.
+/// Polls for a change in another process that sends no notification.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     let mut backoff = Backoff::new();
     while !holds() {
-        assert!(started.elapsed() < BACKSTOP, "it never came true");
+        assert!(
+            started.elapsed() < BACKSTOP,
+            "the condition never became true"
+        );
         backoff.pause();
     }
 }
@@ -122,8 +137,7 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
 /// Whether a process is running or stopped.
 pub fn is_alive(pid: u32) -> bool {
     if cfg!(target_os = "linux") {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
-        return stat.is_ok_and(|stat| !stat.contains(") Z "));
+        return !misfire_process::internal::has_ended(pid);
     }
     let state = finish(&sh(&format!("ps -o stat= -p {pid}"))).stdout.text();
     !state.trim().is_empty() && !state.contains('Z')
@@ -139,17 +153,16 @@ pub fn assert_gone(pids: &[u32]) {
     assert_eq!(pids.iter().find(|&&pid| is_alive(pid)), None);
 }
 
-/// The numbers in a program's output that follow the word `pid`.
+/// The numbers in a program's output that follow the word `pid`. There must be at least one.
+#[track_caller]
 pub fn pids_in(output: &str) -> Vec<u32> {
-    output
-        .split("pid ")
-        .skip(1)
-        .map(|rest| rest.split_whitespace().next().unwrap().parse().unwrap())
-        .collect()
+    let parse = |rest: &str| rest.split_whitespace().next().unwrap().parse().unwrap();
+    let pids: Vec<_> = output.split("pid ").skip(1).map(parse).collect();
+    assert!(!pids.is_empty(), "no pid in {output:?}");
+    pids
 }
 
-/// Signals a process, or with a minus a group, that the calling test started.
-pub fn kill(signal: i32, target: i64) {
-    // SAFETY: kill takes numbers.
-    assert_eq!(unsafe { libc::kill(target.try_into().unwrap(), signal) }, 0);
+/// Signals a process that the calling test started.
+pub fn kill(signal: i32, pid: u32) {
+    misfire_process::internal::kill(pid, signal).unwrap();
 }

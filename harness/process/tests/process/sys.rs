@@ -1,10 +1,13 @@
-//! The raw calls that known-bad programs are made of.
+//! The system calls that the known-bad programs need.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 use std::{mem, ptr};
+
+pub use nix::unistd::pause;
+
+pub const NOBODY: u32 = 65534;
 
 fn own(fd: i32) -> File {
     assert!(fd >= 0, "{}", std::io::Error::last_os_error());
@@ -25,8 +28,8 @@ pub fn fork(child: impl FnOnce()) -> u32 {
     }
 }
 
-/// Moves to a new pid and session, again and again, and stays at the last.
-pub fn hop(times: u32) {
+/// Moves to a new pid and session `times` times, then pauses.
+pub fn fork_repeatedly(times: u32) {
     for _ in 0..times {
         // SAFETY: these calls take nothing, and are async-signal-safe.
         unsafe {
@@ -39,19 +42,13 @@ pub fn hop(times: u32) {
     pause();
 }
 
-pub fn pause() {
-    // SAFETY: it takes nothing.
-    unsafe { libc::pause() };
-}
-
 pub fn exit_thread() {
     // SAFETY: nothing borrows from the calling thread's stack.
     unsafe { libc::syscall(libc::SYS_exit, 0) };
 }
 
 pub fn forbid_inspection() {
-    // SAFETY: it takes numbers.
-    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
+    nix::sys::prctl::set_dumpable(false).unwrap();
 }
 
 pub fn is_root() -> bool {
@@ -59,37 +56,21 @@ pub fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
-pub fn reopen(link: &str) -> File {
-    File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(link)
-        .unwrap()
+pub fn give_up_root() {
+    // SAFETY: it takes no pointers.
+    assert!(!is_root() || unsafe { libc::setuid(NOBODY) } == 0);
 }
 
-pub fn poll(fd: &impl AsRawFd, millis: i32) -> i16 {
-    let mut entry = libc::pollfd {
+/// Waits until one of `fds` is readable. It calls `poll`, where misfire's own code calls `ppoll`.
+pub fn poll(fds: &[&dyn AsRawFd], millis: i32) {
+    let entry = |fd: &&dyn AsRawFd| libc::pollfd {
         fd: fd.as_raw_fd(),
         events: libc::POLLIN,
         revents: 0,
     };
-    // SAFETY: one live entry.
-    unsafe { libc::poll(&mut entry, 1, millis) };
-    entry.revents
-}
-
-pub fn poll_both(first: &impl AsRawFd, second: &impl AsRawFd) {
-    let mut entries = [first.as_raw_fd(), second.as_raw_fd()].map(|fd| libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    });
-    // SAFETY: two live entries.
-    unsafe { libc::poll(entries.as_mut_ptr(), 2, -1) };
-}
-
-pub fn is_hung_up(pipe: &File) -> bool {
-    poll(pipe, 0) & libc::POLLHUP != 0
+    let mut entries: Vec<_> = fds.iter().map(entry).collect();
+    // SAFETY: the pointer and the count come from one vector.
+    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, millis) };
 }
 
 pub fn select(fd: &impl AsRawFd, seconds: Option<i64>) {
@@ -179,22 +160,20 @@ pub fn posix_timer(seconds: i64) {
 
 pub fn alarm(seconds: u32, handled: bool) {
     extern "C" fn handle(_: i32) {}
-    // SAFETY: the handler does nothing.
-    unsafe {
-        if handled {
-            libc::signal(libc::SIGALRM, handle as extern "C" fn(i32) as usize);
-        }
-        libc::alarm(seconds);
+    if handled {
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGALRM, handle as extern "C" fn(i32) as usize) };
     }
+    nix::unistd::alarm::set(seconds);
 }
 
 pub fn eventfd() -> File {
-    // SAFETY: it takes numbers.
+    // SAFETY: it takes no pointers.
     own(unsafe { libc::eventfd(0, 0) })
 }
 
 pub fn pidfd(pid: u32) -> File {
-    // SAFETY: it takes numbers.
+    // SAFETY: it takes no pointers.
     own(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) } as i32)
 }
 
@@ -230,17 +209,21 @@ pub fn wait_in_shared_memory() {
     }
 }
 
-/// An io_uring with nothing submitted, where the kernel allows one.
-pub fn io_uring() -> Option<File> {
+/// An io_uring with nothing submitted.
+pub fn io_uring() -> File {
     let mut parameters = [0u64; 15];
     // SAFETY: the array has the size of `io_uring_params`.
     let fd = unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, parameters.as_mut_ptr()) };
-    (fd >= 0).then(|| own(fd as i32))
+    assert!(
+        fd >= 0,
+        "this machine forbids io_uring, as containers often do: run the tests with `--skip io_uring`"
+    );
+    own(fd as i32)
 }
 
 pub fn io_uring_wait(ring: &File) {
     const GET_EVENTS: u32 = 1;
-    // SAFETY: it takes numbers, and a null signal set.
+    // SAFETY: its only pointer is a null signal set.
     unsafe {
         libc::syscall(
             libc::SYS_io_uring_enter,
@@ -256,7 +239,10 @@ pub fn io_uring_wait(ring: &File) {
 
 /// Containers often forbid `pidfd_getfd`.
 pub fn may_copy_descriptors(pid: u32) -> bool {
-    // SAFETY: it takes numbers.
+    if std::env::var("MISFIRE_WITHOUT").is_ok_and(|names| names.contains("pidfd_getfd")) {
+        return false;
+    }
+    // SAFETY: it takes no pointers.
     let copy = unsafe { libc::syscall(libc::SYS_pidfd_getfd, pidfd(pid).as_raw_fd(), 0, 0) };
     (copy >= 0).then(|| own(copy as i32)).is_some()
 }

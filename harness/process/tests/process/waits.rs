@@ -13,19 +13,12 @@ use crate::sys;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// Checks the first kind among the tree's waits, which is the one that decides, and its words.
+/// Checks the first kind among the tree's waits, which is the one that decides, and its text.
 #[track_caller]
 fn assert_waits(tree: &mut Tree, kind: Kind, words: &str) {
     let rest = rest_of(tree);
     let waits = rest.waits();
     let first = waits.iter().map(|wait| wait.kind).min();
-    let hidden = |wait: &misfire_process::Wait| wait.what.contains("may have a timeout");
-    if first == Some(Kind::Unknown)
-        && waits.iter().any(hidden)
-        && !sys::may_copy_descriptors(tree.root())
-    {
-        return eprintln!("skipped: this machine does not show another process's socket timeouts");
-    }
     assert_eq!(first, Some(kind), "{waits:#?}");
     assert!(
         waits
@@ -36,9 +29,19 @@ fn assert_waits(tree: &mut Tree, kind: Kind, words: &str) {
     assert_eq!(rest.is_deadlock(), kind == Kind::Stuck);
 }
 
+/// A blocking call on a socket may have a timeout, which only a copy of the descriptor shows. If
+/// this machine forbids the copy, the wait must be reported as unknown.
+#[track_caller]
+fn assert_blocks_on_socket(tree: &mut Tree, kind: Kind, words: &str) {
+    match sys::may_copy_descriptors(tree.root()) {
+        true => assert_waits(tree, kind, words),
+        false => assert_waits(tree, Kind::Unknown, "may have a timeout"),
+    }
+}
+
 /// Each program sets up, then calls `ready` and at once makes the wait under test.
 macro_rules! waits {
-    ($($name:ident: $kind:ident, $words:literal, { $($setup:stmt;)* } $wait:expr;)*) => {$(
+    ($assert:ident; $($name:ident: $kind:ident, $words:literal, { $($setup:stmt;)* } $wait:expr;)*) => {$(
         #[needs_rest]
         #[test]
         #[allow(redundant_semicolons)]
@@ -48,7 +51,7 @@ macro_rules! waits {
                 ready();
                 let _ = $wait;
             });
-            assert_waits(&mut spawn_ready(&launch), Kind::$kind, $words);
+            $assert(&mut spawn_ready(&launch), Kind::$kind, $words);
         }
     )*};
 }
@@ -59,16 +62,26 @@ fn read(mut reader: impl Read) -> usize {
 
 fn tcp_pair(address: &str) -> (TcpStream, TcpStream) {
     let listener = TcpListener::bind(address)
-        .or_else(|_| TcpListener::bind("127.0.0.1:0"))
-        .unwrap();
+        .unwrap_or_else(|error| panic!("this test needs to listen on {address}: {error}"));
     let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     (client, listener.accept().unwrap().0)
 }
 
 waits! {
+    assert_blocks_on_socket;
+    a_socket_timeout: Timer, "timeout", {
+        let ends = UnixStream::pair().unwrap();
+        ends.0.set_read_timeout(Some(HOUR)).unwrap();
+    } read(&ends.0);
+    a_tcp_listener: Listener, "listening TCP", {} TcpListener::bind("127.0.0.1:0").unwrap().accept();
+    its_own_tcp6_connection: Stuck, "TCP", { let ends = tcp_pair("[::1]:0"); } read(&ends.1);
+}
+
+waits! {
+    assert_waits;
     a_sleep: Timer, "sleeping", {} thread::sleep(HOUR);
     a_timed_park: Timer, "timeout", {} thread::park_timeout(HOUR);
-    a_timed_poll: Timer, "timeout", { let ends = pipe().unwrap(); } sys::poll(&ends.0, 3_600_000);
+    a_timed_poll: Timer, "timeout", { let ends = pipe().unwrap(); } sys::poll(&[&ends.0], 3_600_000);
     a_timed_select: Timer, "timeout", { let ends = pipe().unwrap(); } sys::select(&ends.0, Some(3600));
     a_timerfd_read: Timer, "timerfd", {} read(sys::timerfd(HOUR));
     a_timerfd_in_nested_epoll_sets: Timer, "epoll set", {
@@ -76,10 +89,6 @@ waits! {
         let inner = sys::epoll(&timer);
     } sys::epoll_wait(&sys::epoll(&inner));
     a_posix_timer: Timer, "POSIX timer", { sys::posix_timer(3600); } thread::park();
-    a_socket_timeout: Timer, "timeout", {
-        let ends = UnixStream::pair().unwrap();
-        ends.0.set_read_timeout(Some(HOUR)).unwrap();
-    } read(&ends.0);
 
     a_handled_alarm: Unknown, "SIGALRM", { sys::alarm(3600, true); } thread::park();
     a_pause_for_a_fatal_alarm: Unknown, "signal", { sys::alarm(3600, false); } sys::pause();
@@ -89,37 +98,33 @@ waits! {
     a_terminal: Peer, "terminal", { let sides = sys::terminal(); } read(&sides.1);
     a_watch_on_a_folder: Peer, "files", {} read(sys::inotify(c"/proc"));
     a_udp_socket: Peer, "UDP", {} UdpSocket::bind("127.0.0.1:0").unwrap().recv(&mut [0]);
-    a_process_outside: Peer, "outside", {} sys::poll(&sys::pidfd(std::os::unix::process::parent_id()), -1);
+    a_process_outside: Peer, "outside", {} sys::poll(&[&sys::pidfd(std::os::unix::process::parent_id())], -1);
 
-    a_tcp_listener: Listener, "listening TCP", {} TcpListener::bind("127.0.0.1:0").unwrap().accept();
     a_unix_listener: Listener, "listening Unix", {
         let dir = tempfile::tempdir().unwrap();
         let listener = UnixListener::bind(dir.path().join("socket")).unwrap();
         drop(dir);
-    } sys::poll(&listener, -1);
+    } sys::poll(&[&listener], -1);
 
     an_eventfd: Stuck, "eventfd", {} read(sys::eventfd());
     a_join_of_a_parked_thread: Stuck, "lock", {} thread::spawn(|| block()).join();
     a_pipe_of_its_own: Stuck, "reading a pipe (fd 3)", { let ends = pipe().unwrap(); } read(&ends.0);
     a_watch_on_its_own_pipe: Stuck, "watch", { let _ends = pipe().unwrap(); } read(sys::inotify(c"/proc/self/fd/3"));
     a_full_pipe: Stuck, "writing to a pipe", { let mut ends = pipe().unwrap(); } ends.1.write_all(&vec![0; 1 << 21]);
-    a_poll_of_its_own_socket: Stuck, "Unix socket", { let ends = UnixStream::pair().unwrap(); } sys::poll(&ends.0, -1);
+    a_poll_of_its_own_socket: Stuck, "Unix socket", { let ends = UnixStream::pair().unwrap(); } sys::poll(&[&ends.0], -1);
     a_select_of_its_own_pipe: Stuck, "a pipe (fd 3)", { let ends = pipe().unwrap(); } sys::select(&ends.0, None);
-    a_set_is_told_in_the_order_of_its_words_not_its_numbers: Stuck, "a pipe (fd 4), an eventfd (fd 3)", {
+    a_set_is_sorted_by_text_and_not_by_number: Stuck, "a pipe (fd 4), an eventfd (fd 3)", {
         let event = sys::eventfd();
         let ends = pipe().unwrap();
-    } sys::poll_both(&event, &ends.0);
+    } sys::poll(&[&event, &ends.0], -1);
     a_timerfd_that_is_not_set: Stuck, "not set", {} read(sys::timerfd(Duration::ZERO));
-    its_own_tcp_connection: Stuck, "TCP", { let ends = tcp_pair("127.0.0.1:0"); } sys::poll(&ends.0, -1);
-    its_own_tcp6_connection: Stuck, "TCP", { let ends = tcp_pair("[::1]:0"); } read(&ends.1);
+    its_own_tcp_connection: Stuck, "TCP", { let ends = tcp_pair("127.0.0.1:0"); } sys::poll(&[&ends.0], -1);
 }
 
 #[needs_rest]
 #[test]
 fn an_io_uring() {
-    let Some(ring) = sys::io_uring() else {
-        return eprintln!("skipped: this machine allows no io_uring");
-    };
+    let ring = sys::io_uring();
     let launch = program(|| {
         ready();
         sys::io_uring_wait(&ring);
@@ -130,9 +135,7 @@ fn an_io_uring() {
 #[needs_rest]
 #[test]
 fn an_eventfd_beside_an_io_uring() {
-    let Some(_ring) = sys::io_uring() else {
-        return eprintln!("skipped: this machine allows no io_uring");
-    };
+    let _ring = sys::io_uring();
     let launch = program(|| {
         ready();
         read(sys::eventfd());
@@ -178,7 +181,7 @@ fn a_unix_peer_is_outside_unless_it_is_the_watcher() {
     let dir = tempfile::tempdir_in("/tmp").unwrap();
     let listener = UnixListener::bind(dir.path().join("socket")).unwrap();
     let mut tree = spawn_ready(launch.env("SOCKET", dir.path().join("socket")));
-    assert_waits(&mut tree, Kind::Peer, "nobody has accepted");
+    assert_waits(&mut tree, Kind::Peer, "not accepted yet");
     let accepted = listener.accept().unwrap().0;
     assert_waits(&mut tree, Kind::Peer, "outside");
 
@@ -193,7 +196,7 @@ fn a_unix_peer_is_outside_unless_it_is_the_watcher() {
 
 #[needs_rest]
 #[test]
-fn a_polled_pipe_whose_writer_is_a_stranger() {
+fn a_polled_pipe_whose_writer_is_outside_the_tree() {
     let launch = program(|| {
         let (reader, writer) = pipe().unwrap();
         // The pause lets the test take a copy of the writing end first.
@@ -210,7 +213,7 @@ fn a_polled_pipe_whose_writer_is_a_stranger() {
         "exec 5>/proc/{}/fd/4; printf x >&5; echo ready >&2; exec sleep 1000",
         tree.root()
     );
-    let _stranger = spawn_ready(&sh(&script));
+    let _outsider = spawn_ready(&sh(&script));
     while !tree.stderr().text().contains("alone\n") {
         tree.pump(None).unwrap();
     }
@@ -336,8 +339,9 @@ fn a_shell_whose_child_fills_a_pipe_is_deadlocked() {
     assert!(report.contains("writing to a pipe"), "{report}");
 }
 
+#[needs_rest]
 #[test]
-fn a_switch_leaves_deadlocks_to_the_timeout() {
+fn deadlock_detection_can_be_turned_off() {
     let mut launch = program(|| {
         let limits = misfire_process::Limits {
             total: Some(Duration::from_millis(200)),
@@ -350,10 +354,7 @@ fn a_switch_leaves_deadlocks_to_the_timeout() {
             Some(Hang::Timeout)
         );
     });
-    assert_eq!(
-        finish(launch.env("MISFIRE_DEADLOCK", "off")).end,
-        End::Clean
-    );
+    assert_completes(launch.env("MISFIRE_DEADLOCK", "off"));
 }
 
 /// Each timer is about to fire as it is examined, when it looks most like one that is not set.

@@ -1,10 +1,10 @@
 //! Bytes in flight.
 //!
 //! A write to a pipe or a Unix socket wakes its reader before it returns. A write over loopback or
-//! to a terminal need not: the kernel may deliver it later, while every thread of the tree sleeps.
+//! to a terminal may not: the kernel may deliver it later, while every thread of the tree sleeps.
 
-mod diag;
 mod peer;
+mod sock_diag;
 mod tcp;
 
 use std::collections::BTreeMap;
@@ -12,19 +12,19 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use std::{fs, mem};
 
-pub(crate) use diag::Diag;
 pub use peer::SocketPeer;
+pub(crate) use sock_diag::SockDiag;
 pub(super) use tcp::{Connection, Traffic};
 
-use super::descriptors::{self, Descriptor, Target};
-use super::files::{Files, Id};
-use super::terminal::{self, Side};
+use super::descriptors::{self, Descriptor, FdTarget};
+use super::terminal::{self, TerminalSide};
+use super::thread_files::{ThreadFiles, ThreadId};
 use crate::{procfs, sys};
-use tcp::Tcp;
+use tcp::TcpSocket;
 
-/// Traffic that stands still this long is waiting for a retry on a timer, or will never move, as
-/// behind address translation. It then counts as a timer, so that it cannot forbid rest for ever.
-const STALLED: Duration = Duration::from_secs(1);
+/// Traffic that has not moved for this long is waiting for a retransmission timer, or will never
+/// move, as behind NAT. It then counts as a timer, so that it cannot prevent rest for ever.
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -45,64 +45,57 @@ impl Protocol {
     }
 }
 
-/// A process's sockets, by inode, and terminals. They hold for as long as none of its threads runs.
+/// A process's sockets, by inode, and terminals. They stay valid until one of its threads runs.
 #[derive(Debug, Default)]
-struct Lines {
+struct Endpoints {
     switches: Vec<u64>,
     protocols: BTreeMap<u64, Protocol>,
     addresses: BTreeMap<u64, (SocketAddr, SocketAddr)>,
-    terminals: Vec<(Side, Descriptor)>,
+    terminals: Vec<(TerminalSide, Descriptor)>,
 }
 
 /// What a watch remembers of its tree's sockets and terminals.
 #[derive(Debug, Default)]
-pub(super) struct Network {
-    lines: BTreeMap<u32, Lines>,
-    diag: Option<Diag>,
+pub(super) struct NetworkState {
+    endpoints: BTreeMap<u32, Endpoints>,
+    diag: Option<SockDiag>,
     in_flight: Vec<(Connection, Instant)>,
 }
 
-impl Network {
+impl NetworkState {
     /// The tree's TCP sockets, or `None` while a packet is in flight.
     ///
-    /// Each process comes as a live thread, and the switch counts of all its threads.
-    pub fn settled(
+    /// Each process is given as one live thread, and the context switches of all its threads.
+    pub fn idle_connections(
         &mut self,
-        processes: impl Iterator<Item = (Id, Vec<u64>)>,
-        own_files: &Files,
+        processes: impl Iterator<Item = (ThreadId, Vec<u64>)>,
+        files: &ThreadFiles,
     ) -> Option<Vec<Connection>> {
-        let mut before = mem::take(&mut self.lines);
+        let mut before = mem::take(&mut self.endpoints);
         let mut connections = Vec::new();
         let mut sends_packets = false;
         let mut terminals = Vec::new();
         for (owner, switches) in processes {
-            let mut lines = before.remove(&owner.0).unwrap_or_default();
-            if lines.switches != switches {
-                lines.switches = switches;
-                lines.list(owner, own_files);
+            let mut endpoints = before.remove(&owner.pid).unwrap_or_default();
+            if endpoints.switches != switches {
+                endpoints.switches = switches;
+                endpoints.refresh(owner, files);
             }
-            sends_packets |= lines
-                .protocols
-                .values()
-                .any(|protocol| matches!(protocol, Protocol::Tcp | Protocol::Udp));
-            if lines
-                .protocols
-                .values()
-                .any(|&protocol| protocol == Protocol::Tcp)
-            {
-                connections.extend(self.connections(owner, &mut lines));
+            let uses = |wanted| endpoints.protocols.values().any(|&found| found == wanted);
+            let uses_tcp = uses(Protocol::Tcp);
+            sends_packets |= uses_tcp || uses(Protocol::Udp);
+            if uses_tcp {
+                connections.extend(self.connections(owner, &mut endpoints));
             }
-            terminals.extend(&lines.terminals);
-            self.lines.insert(owner.0, lines);
+            terminals.extend(&endpoints.terminals);
+            self.endpoints.insert(owner.pid, endpoints);
         }
-        terminal::await_delivery(terminals);
+        terminal::wait_for_delivery(terminals);
 
         let now = Instant::now();
         let since = |connection| {
-            self.in_flight
-                .iter()
-                .find(|(seen, _)| *seen == connection)
-                .map_or(now, |&(_, since)| since)
+            let earlier = self.in_flight.iter().find(|(seen, _)| *seen == connection);
+            earlier.map_or(now, |&(_, since)| since)
         };
         let in_flight = connections
             .iter()
@@ -113,54 +106,36 @@ impl Network {
         let moving = self
             .in_flight
             .iter()
-            .any(|&(_, since)| now - since < STALLED);
+            .any(|&(_, since)| now - since < STALL_TIMEOUT);
         (!(moving || (sends_packets && has_backlog()))).then_some(connections)
     }
 
-    fn connections(&mut self, owner: Id, lines: &mut Lines) -> Vec<Connection> {
-        self.ask_kernel(owner, lines).unwrap_or_else(|| {
-            let tables = ["tcp", "tcp6"].map(|name| {
-                procfs::text(&format!("/proc/{}/net/{name}", owner.1)).unwrap_or_default()
-            });
-            let all: Vec<_> = tables
-                .iter()
-                .flat_map(|table| table.lines())
-                .filter_map(Tcp::parse)
-                .collect();
-            let find = |local, remote| {
-                all.iter()
-                    .find(|socket| (socket.local, socket.remote) == (local, remote))
-                    .copied()
-            };
-            let held = all
-                .iter()
-                .filter(|socket| lines.protocols.contains_key(&socket.inode));
-            held.map(|&near| Connection {
-                near,
-                far: find(near.remote, near.local),
-            })
-            .collect()
-        })
+    fn connections(&mut self, owner: ThreadId, endpoints: &mut Endpoints) -> Vec<Connection> {
+        self.query_sock_diag(owner, endpoints)
+            .unwrap_or_else(|| read_tcp_tables(owner, endpoints))
     }
 
     /// The fast way: once a socket's addresses are known, it is looked up directly.
-    fn ask_kernel(&mut self, owner: Id, lines: &mut Lines) -> Option<Vec<Connection>> {
+    fn query_sock_diag(
+        &mut self,
+        owner: ThreadId,
+        endpoints: &mut Endpoints,
+    ) -> Option<Vec<Connection>> {
         let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).ok();
-        if namespace(&owner.1.to_string()) != namespace("thread-self") {
+        if namespace(&owner.tid.to_string()) != namespace("thread-self") {
             return None;
         }
         if self.diag.is_none() {
-            self.diag = Diag::open().ok();
+            self.diag = SockDiag::open().ok();
         }
         let diag = self.diag.as_ref()?;
         let mut all = None;
         let mut connections = Vec::new();
-        for (&inode, _) in lines
-            .protocols
-            .iter()
-            .filter(|&(_, &protocol)| protocol == Protocol::Tcp)
-        {
-            let known = lines
+        for (&inode, &protocol) in &endpoints.protocols {
+            if protocol != Protocol::Tcp {
+                continue;
+            }
+            let known = endpoints
                 .addresses
                 .get(&inode)
                 .and_then(|&(local, remote)| diag.tcp(local, remote));
@@ -178,9 +153,9 @@ impl Network {
                     near
                 }
             };
-            lines.addresses.insert(inode, (near.local, near.remote));
+            endpoints.addresses.insert(inode, (near.local, near.remote));
             let far = near
-                .stays_on_this_machine()
+                .is_local()
                 .then(|| diag.tcp(near.remote, near.local))
                 .flatten();
             connections.push(Connection { near, far });
@@ -189,16 +164,31 @@ impl Network {
     }
 }
 
-impl Lines {
-    fn list(&mut self, owner: Id, own_files: &Files) {
+/// The slow way, if sock_diag is missing or the process is in another network namespace.
+fn read_tcp_tables(owner: ThreadId, endpoints: &Endpoints) -> Vec<Connection> {
+    let read = |name| procfs::text(&format!("/proc/{}/net/{name}", owner.tid));
+    let tables = ["tcp", "tcp6"].map(read);
+    let rows = tables.iter().flatten().flat_map(|table| table.lines());
+    let all: Vec<_> = rows.filter_map(TcpSocket::parse).collect();
+    let connection = |&near: &TcpSocket| {
+        let is_far = |far: &&TcpSocket| (far.local, far.remote) == (near.remote, near.local);
+        let far = all.iter().find(is_far).copied();
+        Connection { near, far }
+    };
+    let is_open = |socket: &&TcpSocket| endpoints.protocols.contains_key(&socket.inode);
+    all.iter().filter(is_open).map(connection).collect()
+}
+
+impl Endpoints {
+    fn refresh(&mut self, owner: ThreadId, files: &ThreadFiles) {
         let known = mem::take(&mut self.protocols);
         self.terminals.clear();
-        for (descriptor, target) in descriptors::held_by(owner, &own_files.descriptors()) {
-            if let Target::Path(path) = &target {
+        for (descriptor, target) in descriptors::open_in(owner, &files.descriptors()) {
+            if let FdTarget::Path(path) = &target {
                 self.terminals
-                    .extend(Side::of(path).map(|side| (side, descriptor)));
+                    .extend(TerminalSide::of(path).map(|side| (side, descriptor)));
             }
-            if let Target::Socket(inode) = target {
+            if let FdTarget::Socket(inode) = target {
                 let protocol = known
                     .get(&inode)
                     .copied()

@@ -11,7 +11,7 @@ const ZERO_WINDOW_TIMER: u8 = 4;
 
 /// One end of a connection, or a listener.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tcp {
+pub(crate) struct TcpSocket {
     pub local: SocketAddr,
     pub remote: SocketAddr,
     pub state: u8,
@@ -21,61 +21,53 @@ pub(crate) struct Tcp {
     pub unacknowledged: u32,
     /// 0 for an end that is closed, or not yet accepted.
     pub inode: u64,
-    /// All the bytes sent, given only if an acknowledgement would neither send more nor wake a writer.
+    /// The total bytes sent. `None` if an acknowledgement could send more, or wake a writer.
     pub sent: Option<u64>,
-    /// All the bytes received, where known.
+    /// The total bytes received, if known.
     pub received: Option<u64>,
 }
 
 /// A socket of the tree, with its other end if that is on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Connection {
-    pub near: Tcp,
-    pub far: Option<Tcp>,
+    pub near: TcpSocket,
+    pub far: Option<TcpSocket>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Traffic {
-    Settled,
-    /// A sender waits for a reader that has not read. Its probes may yet find room.
-    PushedBack,
+    Idle,
+    /// The receiver's buffer is full. A zero-window probe may still find room later.
+    ReceiverFull,
     /// A packet is on its way, or held back for an acknowledgement.
     InFlight,
 }
 
-impl Tcp {
+impl TcpSocket {
     pub fn is_listener(&self) -> bool {
         self.state == LISTEN
     }
 
-    pub fn stays_on_this_machine(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         !self.is_listener()
             && (self.remote.ip().is_loopback() || self.remote.ip() == self.local.ip())
     }
 
-    /// Reads a line of `/proc/net/tcp` or `tcp6`.
+    /// Parses a line of `/proc/net/tcp` or `tcp6`.
     pub fn parse(line: &str) -> Option<Self> {
         let hex = |text| u32::from_str_radix(text, 16).ok();
         let address = |text: &str| {
             let (ip, port) = text.split_once(':')?;
-            let word = |at: usize| {
-                Some(
-                    u32::from_str_radix(ip.get(at..at + 8)?, 16)
-                        .ok()?
-                        .to_ne_bytes(),
-                )
+            let word = |at: usize| u32::from_str_radix(ip.get(at..at + 8)?, 16).ok();
+            let word = |at| word(at).map(u32::to_ne_bytes);
+            let ip = if ip.len() == 8 {
+                IpAddr::from(word(0)?)
+            } else {
+                let words = [word(0)?, word(8)?, word(16)?, word(24)?];
+                IpAddr::from(<[u8; 16]>::try_from(words.as_flattened()).ok()?)
             };
-            let ip = match ip.len() {
-                8 => IpAddr::from(word(0)?),
-                _ => IpAddr::from(
-                    <[u8; 16]>::try_from([word(0)?, word(8)?, word(16)?, word(24)?].as_flattened())
-                        .ok()?,
-                ),
-            };
-            Some(SocketAddr::new(
-                ip.to_canonical(),
-                u16::from_str_radix(port, 16).ok()?,
-            ))
+            let port = u16::from_str_radix(port, 16).ok()?;
+            Some(SocketAddr::new(ip.to_canonical(), port))
         };
         let words: Vec<_> = line.split_ascii_whitespace().collect();
         let &[_, local, remote, state, queues, timer, _, _, _, inode, ..] = words.as_slice() else {
@@ -100,16 +92,16 @@ impl Tcp {
             SYN_SENT | SYN_RECEIVED => Traffic::InFlight,
             // The other end has sent a reset, or has not had the handshake's last packet.
             ESTABLISHED if other.is_none() => Traffic::InFlight,
-            _ if self.unacknowledged == 0 => Traffic::Settled,
-            // Only the acknowledgement is missing, which the other end puts off for 40 ms.
+            _ if self.unacknowledged == 0 => Traffic::Idle,
+            // Only the acknowledgement is missing, which the other end delays for 40 ms.
             ESTABLISHED
                 if self.sent.is_some()
                     && other.is_some_and(|other| other.received == self.sent) =>
             {
-                Traffic::Settled
+                Traffic::Idle
             }
             _ if self.timer == ZERO_WINDOW_TIMER && other.is_some_and(|other| other.unread > 0) => {
-                Traffic::PushedBack
+                Traffic::ReceiverFull
             }
             _ => Traffic::InFlight,
         }
@@ -118,12 +110,12 @@ impl Tcp {
 
 impl Connection {
     pub fn traffic(&self) -> Traffic {
-        if !self.near.stays_on_this_machine() {
-            return Traffic::Settled;
+        if !self.near.is_local() {
+            return Traffic::Idle;
         }
         let inbound = self
             .far
-            .map_or(Traffic::Settled, |far| far.traffic_to(Some(&self.near)));
+            .map_or(Traffic::Idle, |far| far.traffic_to(Some(&self.near)));
         self.near.traffic_to(self.far.as_ref()).max(inbound)
     }
 }
@@ -134,7 +126,7 @@ mod tests {
 
     #[test]
     fn traffic_is_whatever_could_still_wake_a_reader() {
-        let idle = Tcp {
+        let idle = TcpSocket {
             local: "127.0.0.1:1".parse().unwrap(),
             remote: "127.0.0.1:2".parse().unwrap(),
             state: ESTABLISHED,
@@ -145,34 +137,34 @@ mod tests {
             sent: None,
             received: Some(5),
         };
-        let sending = Tcp {
+        let sending = TcpSocket {
             unacknowledged: 5,
             ..idle
         };
-        let probing = Tcp {
+        let probing = TcpSocket {
             timer: ZERO_WINDOW_TIMER,
             ..sending
         };
-        let full = Tcp { unread: 9, ..idle };
-        let abroad = Tcp {
+        let full = TcpSocket { unread: 9, ..idle };
+        let remote_host = TcpSocket {
             remote: "192.0.2.1:2".parse().unwrap(),
             ..sending
         };
         for (near, far, expected) in [
-            (idle, Some(idle), Traffic::Settled),
-            (full, Some(idle), Traffic::Settled),
+            (idle, Some(idle), Traffic::Idle),
+            (full, Some(idle), Traffic::Idle),
             (sending, Some(idle), Traffic::InFlight),
             (idle, Some(sending), Traffic::InFlight),
             (
-                Tcp {
+                TcpSocket {
                     sent: Some(5),
                     ..sending
                 },
                 Some(idle),
-                Traffic::Settled,
+                Traffic::Idle,
             ),
             (
-                Tcp {
+                TcpSocket {
                     sent: Some(6),
                     ..sending
                 },
@@ -181,7 +173,7 @@ mod tests {
             ),
             (idle, None, Traffic::InFlight),
             (
-                Tcp {
+                TcpSocket {
                     state: SYN_SENT,
                     ..idle
                 },
@@ -190,23 +182,23 @@ mod tests {
             ),
             (
                 idle,
-                Some(Tcp {
+                Some(TcpSocket {
                     state: SYN_RECEIVED,
                     ..idle
                 }),
                 Traffic::InFlight,
             ),
-            (probing, Some(full), Traffic::PushedBack),
+            (probing, Some(full), Traffic::ReceiverFull),
             (probing, Some(idle), Traffic::InFlight),
             (
-                Tcp {
+                TcpSocket {
                     state: LISTEN,
                     ..sending
                 },
                 None,
-                Traffic::Settled,
+                Traffic::Idle,
             ),
-            (abroad, None, Traffic::Settled),
+            (remote_host, None, Traffic::Idle),
         ] {
             assert_eq!(
                 Connection { near, far }.traffic(),

@@ -5,17 +5,17 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
 use crate::rest::descriptors::Descriptor;
-use crate::rest::files::Id;
+use crate::rest::thread_files::ThreadId;
 
 const READABLE: u32 = 0x1;
 const WRITABLE: u32 = 0x4;
-const MOST_DESCRIPTORS: u32 = 1 << 16;
+const MAX_DESCRIPTORS: u32 = 1 << 16;
 
 /// A descriptor in a set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Member {
     pub fd: u32,
-    /// Whether room to write is all that it is asked for.
+    /// Whether the thread waits only to write to it.
     pub writing: bool,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn epoll(set: Descriptor) -> Option<Vec<Member>> {
         if events & 0xFFFF == 0 {
             continue;
         }
-        // An entry outlives its number, if a copy of the descriptor is open elsewhere.
+        // An entry stays after its descriptor is closed, if a copy is open elsewhere.
         let inode = fs::metadata(Descriptor { fd, ..set }.link()).ok()?.ino();
         if u64::from_str_radix(value("ino:")?, 16) != Ok(inode) {
             return None;
@@ -49,12 +49,9 @@ pub(super) fn epoll(set: Descriptor) -> Option<Vec<Member>> {
     Some(members)
 }
 
-pub(super) fn poll(owner: Id, list: u64, count: u32) -> Option<Vec<Member>> {
-    let entries = memory(
-        owner,
-        list,
-        (count <= MOST_DESCRIPTORS).then_some(count)? as usize * 8,
-    )?;
+pub(super) fn poll(owner: ThreadId, list: u64, count: u32) -> Option<Vec<Member>> {
+    let count = (count <= MAX_DESCRIPTORS).then_some(count)?;
+    let entries = read_memory(owner, list, count as usize * 8)?;
     let member = |&[a, b, c, d, low, high, ..]: &[u8; 8]| {
         let fd = u32::try_from(i32::from_ne_bytes([a, b, c, d])).ok()?;
         Some(Member::new(fd, u16::from_ne_bytes([low, high]).into()))
@@ -62,18 +59,12 @@ pub(super) fn poll(owner: Id, list: u64, count: u32) -> Option<Vec<Member>> {
     Some(entries.as_chunks().0.iter().filter_map(member).collect())
 }
 
-pub(super) fn select(owner: Id, count: u32, sets: [u64; 3]) -> Option<Vec<Member>> {
+pub(super) fn select(owner: ThreadId, count: u32, sets: [u64; 3]) -> Option<Vec<Member>> {
     let mut members = Vec::new();
-    for (address, events) in sets
-        .into_iter()
-        .zip([READABLE, WRITABLE, READABLE])
-        .filter(|&(address, _)| address != 0)
-    {
-        let bits = memory(
-            owner,
-            address,
-            (count <= MOST_DESCRIPTORS).then_some(count)?.div_ceil(64) as usize * 8,
-        )?;
+    let sets = sets.into_iter().zip([READABLE, WRITABLE, READABLE]);
+    for (address, events) in sets.filter(|&(address, _)| address != 0) {
+        let count = (count <= MAX_DESCRIPTORS).then_some(count)?;
+        let bits = read_memory(owner, address, count.div_ceil(64) as usize * 8)?;
         let is_set = |&fd: &u32| {
             u64::from_ne_bytes(bits.as_chunks().0[fd as usize / 64]) >> (fd % 64) & 1 == 1
         };
@@ -82,8 +73,8 @@ pub(super) fn select(owner: Id, count: u32, sets: [u64; 3]) -> Option<Vec<Member
     Some(members)
 }
 
-pub(super) fn timespec(owner: Id, address: u64) -> Option<Duration> {
-    let bytes = memory(owner, address, 16)?;
+pub(super) fn timespec(owner: ThreadId, address: u64) -> Option<Duration> {
+    let bytes = read_memory(owner, address, 16)?;
     let &[seconds, nanos] = bytes.as_chunks().0 else {
         return None;
     };
@@ -91,11 +82,9 @@ pub(super) fn timespec(owner: Id, address: u64) -> Option<Duration> {
         .checked_add(Duration::from_nanos(u64::from_ne_bytes(nanos)))
 }
 
-fn memory(owner: Id, address: u64, length: usize) -> Option<Vec<u8>> {
+fn read_memory(owner: ThreadId, address: u64, length: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; length];
-    File::open(format!("/proc/{}/mem", owner.1))
-        .ok()?
-        .read_exact_at(&mut bytes, address)
-        .ok()?;
+    let file = File::open(format!("/proc/{}/mem", owner.tid)).ok()?;
+    file.read_exact_at(&mut bytes, address).ok()?;
     Some(bytes)
 }

@@ -1,18 +1,19 @@
-//! From where a thread is blocked to what it waits on.
+//! Classifying a wait by the system call or kernel function in which the thread is blocked.
 
 use std::time::Duration;
 
-use super::channel::Interest;
-use super::{Finding, Inquiry, Kind, sets};
+use super::descriptor::WaitMode;
+use super::{Classifier, Description, Kind, sets};
 use crate::procfs;
-use crate::rest::descriptors::{Descriptor, Target};
-use crate::rest::files::Place;
+use crate::rest::descriptors::{Descriptor, FdTarget};
 use crate::rest::snapshot::Thread;
+use crate::rest::thread_files::BlockedAt;
 use crate::sys::{self, Call, Timeout};
 
-/// The timeout of a thread's epoll wait, which [`Inquiry::thread`] leaves out of its finding.
+/// The timeout of a thread's epoll wait, which [`Classifier::thread`] leaves out of its description.
 pub(super) fn epoll_timeout(thread: &Thread) -> Option<Duration> {
-    let (b'S', &Place::Call { number, args }) = (thread.status.state, &thread.place) else {
+    let (b'S', &BlockedAt::Call { number, args }) = (thread.status.state, &thread.blocked_at)
+    else {
         return None;
     };
     let Call::Epoll { timeout, .. } = sys::decode(number, args) else {
@@ -25,24 +26,30 @@ pub(super) fn epoll_timeout(thread: &Thread) -> Option<Duration> {
     }
 }
 
-impl Inquiry<'_> {
-    pub(super) fn thread(&self, thread: &Thread) -> Finding {
-        match (thread.status.state, &thread.place) {
+impl Classifier<'_> {
+    pub(super) fn thread(&self, thread: &Thread) -> Description {
+        match (thread.status.state, &thread.blocked_at) {
             (b'T', _) => (Kind::Stuck, "stopped".into()),
             (b't', _) => (Kind::Unknown, "stopped by a debugger".into()),
-            (_, &Place::Call { number, args }) => self.call(thread, number, args),
-            (_, Place::Function(name)) => self.function(thread, name),
+            (_, &BlockedAt::Call { number, args }) => self.call(thread, number, args),
+            (_, BlockedAt::Function(name)) => self.function(thread, name),
             _ => (Kind::Unknown, "blocked in the kernel".into()),
         }
     }
 
-    fn call(&self, thread: &Thread, number: i64, args: [u64; 6]) -> Finding {
+    fn call(&self, thread: &Thread, number: i64, args: [u64; 6]) -> Description {
         let owner = thread.id;
         let descriptor = |fd| Descriptor { owner, fd };
         let (kind, what) = match sys::decode(number, args) {
             Call::Sleep => (Kind::Timer, "sleeping"),
-            Call::Resumed => (Kind::Timer, "in a wait that it resumed after a signal"),
-            Call::Futex { timed: true, .. } => (Kind::Timer, "parked, with a timeout"),
+            Call::Restarted => (
+                Kind::Timer,
+                "in a timed wait that was restarted after a signal",
+            ),
+            Call::Futex { timed: true, .. } => (
+                Kind::Timer,
+                "waiting on a lock or a channel, with a timeout",
+            ),
             Call::Futex {
                 address,
                 private: false,
@@ -54,18 +61,20 @@ impl Inquiry<'_> {
             Call::Child => self.child(thread),
             Call::Signal { timed: true } => (Kind::Timer, "waiting for a signal, with a timeout"),
             Call::Signal { timed: false } => self.signal(thread),
-            Call::Read(fd) => return self.transfer(descriptor(fd), "reading", false),
-            Call::Write(fd) => return self.transfer(descriptor(fd), "writing to", true),
-            Call::Accept(fd) => return self.transfer(descriptor(fd), "accepting on", false),
+            Call::Read(fd) => return self.blocking_call(descriptor(fd), "reading", false),
+            Call::Write(fd) => return self.blocking_call(descriptor(fd), "writing to", true),
+            Call::Accept(fd) => {
+                return self.blocking_call(descriptor(fd), "accepting a connection on", false);
+            }
             Call::Poll { timed: true, .. } | Call::Select { timed: true, .. } => {
                 (Kind::Timer, "waiting for events, with a timeout")
             }
-            Call::Epoll { fd, .. } => return self.polling(owner, sets::epoll(descriptor(fd))),
+            Call::Epoll { fd, .. } => return self.describe_set(owner, sets::epoll(descriptor(fd))),
             Call::Poll { list, count, .. } => {
-                return self.polling(owner, sets::poll(owner, list, count));
+                return self.describe_set(owner, sets::poll(owner, list, count));
             }
             Call::Select { count, sets, .. } => {
-                return self.polling(owner, sets::select(owner, count, sets));
+                return self.describe_set(owner, sets::select(owner, count, sets));
             }
             Call::Opaque(what) => (Kind::Unknown, what),
             Call::Unrecognised => return (Kind::Unknown, format!("in system call {number}")),
@@ -73,9 +82,9 @@ impl Inquiry<'_> {
         (kind, what.into())
     }
 
-    /// All that the name of a kernel function proves. It shows no descriptor and no timeout.
-    fn function(&self, thread: &Thread, name: &str) -> Finding {
-        // The compiler adds endings such as `.constprop.0`.
+    /// Classifies by the name of a kernel function, which shows no descriptor and no timeout.
+    fn function(&self, thread: &Thread, name: &str) -> Description {
+        // The compiler adds suffixes such as `.constprop.0`.
         let (kind, what) = match name.split('.').next().unwrap_or(name) {
             "do_wait" => self.child(thread),
             "sigsuspend" | "__do_sys_rt_sigsuspend" => self.signal(thread),
@@ -84,14 +93,19 @@ impl Inquiry<'_> {
                 (self.any_pipe(thread.id, true), "writing to a pipe")
             }
             name if name.contains("nanosleep") => (Kind::Timer, "sleeping"),
-            _ => return (Kind::Unknown, format!("blocked in the kernel's {name}")),
+            _ => {
+                return (
+                    Kind::Unknown,
+                    format!("blocked in the kernel function {name}"),
+                );
+            }
         };
         (kind, what.into())
     }
 
     fn child(&self, thread: &Thread) -> (Kind, &'static str) {
         let ignored = |other: &Thread| {
-            other.status.parent == thread.id.0 && !self.snapshot.scope.reports(other.id.0)
+            other.status.parent == thread.id.pid && !self.snapshot.scope.reports(other.id.pid)
         };
         let kind = if self.snapshot.threads.iter().any(ignored) {
             Kind::Peer
@@ -101,13 +115,10 @@ impl Inquiry<'_> {
         (kind, "waiting for a child")
     }
 
-    /// This is how shells wait for their children. Anyone else may be waiting for an `alarm`.
+    /// Shells wait for their children in this way. Any other program may be waiting for an `alarm`.
     fn signal(&self, thread: &Thread) -> (Kind, &'static str) {
-        let has_child = self
-            .snapshot
-            .threads
-            .iter()
-            .any(|other| other.status.parent == thread.id.0);
+        let is_child = |other: &Thread| other.status.parent == thread.id.pid;
+        let has_child = self.snapshot.threads.iter().any(is_child);
         if has_child && thread.status.catches(libc::SIGCHLD) {
             self.child(thread)
         } else {
@@ -116,21 +127,14 @@ impl Inquiry<'_> {
     }
 
     /// A blocking call on one descriptor.
-    fn transfer(&self, descriptor: Descriptor, verb: &str, writing: bool) -> Finding {
-        let (kind, noun) = self.channel(
-            descriptor,
-            Interest {
-                writing,
-                polled: false,
-            },
-            0,
-        );
+    fn blocking_call(&self, descriptor: Descriptor, verb: &str, writing: bool) -> Description {
+        let (kind, noun) = self.describe_fd(descriptor, WaitMode::blocking(writing), 0);
         let what = format!("{verb} {noun} (fd {})", descriptor.fd);
-        let Some(Target::Socket(inode)) = descriptor.target() else {
+        let Some(FdTarget::Socket(inode)) = descriptor.target() else {
             return (kind, what);
         };
-        // A socket's own timeout is in no argument.
-        match sys::socket_has_timeout(descriptor.owner.0, descriptor.fd, writing) {
+        // A socket's own timeout is an option of the socket, not an argument of the call.
+        match sys::socket_has_timeout(descriptor.owner.pid, descriptor.fd, writing) {
             Some(true) => (Kind::Timer, format!("{what}, with a timeout")),
             None if kind > Kind::Unknown && !self.leads_to_watcher(inode) => {
                 (Kind::Unknown, format!("{what}, which may have a timeout"))
@@ -141,7 +145,7 @@ impl Inquiry<'_> {
 }
 
 /// Whether a process outside the tree could have this memory too. Joining a thread also uses a
-/// futex that is not marked private, so the mapping must be asked.
+/// futex that is not marked private, so we must check the mapping.
 fn may_be_shared(thread: &Thread, address: u64) -> bool {
     let is_private = |line: &str| {
         let (range, rest) = line.split_once(' ')?;
@@ -151,6 +155,6 @@ fn may_be_shared(thread: &Thread, address: u64) -> bool {
             .contains(&address)
             .then(|| rest.as_bytes().get(3) == Some(&b'p'))
     };
-    let maps = procfs::text(&format!("/proc/{}/maps", thread.id.1)).unwrap_or_default();
+    let maps = procfs::text(&format!("/proc/{}/maps", thread.id.tid)).unwrap_or_default();
     maps.lines().find_map(is_private) != Some(true)
 }

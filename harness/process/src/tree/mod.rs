@@ -1,17 +1,24 @@
 //! A running process tree.
 
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+mod pipes;
+
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
-use crate::memory::Meter;
-use crate::sys::{self, PollFd, Report, Warden};
+use crate::backend::{self, Backend};
+use crate::backoff::Backoff;
+use crate::cancel::Cancel;
+use crate::end::{End, Status, classify};
+use crate::launch::{Launch, Stdin};
+use crate::memory::MemoryMonitor;
+use crate::process::{self, Process, State};
+use crate::rest::{Look, Watch};
+use crate::sys::{self, PollFd};
+use crate::tail::Tail;
 use crate::text::printable;
-use crate::{
-    Backend, Backoff, Cancel, End, Launch, Look, Process, State, Status, Stdin, Tail, Watch,
-};
-use crate::{backend, classify, process};
+use crate::warden::{RootExit, Warden};
+use pipes::{Input, Output};
 
 /// One of a program's two output streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,30 +33,17 @@ pub enum Stream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// The root ended, and all that it wrote is in the tails. This comes once.
+    /// The root ended, and all that it wrote is in the tails. This is returned once.
     Ended(End),
-    /// One of the caller's descriptors is readable. Output may have come too.
+    /// One of the caller's descriptors is readable. There may be new output too.
     Ready,
-    /// Output came.
+    /// There is new output.
     Output,
-    /// The time passed.
+    /// The timeout passed.
     TimedOut,
 }
 
 type Sink = Box<dyn FnMut(Stream, &[u8]) + Send>;
-
-struct Output {
-    stream: Stream,
-    pipe: Option<PipeReader>,
-    tail: Tail,
-}
-
-struct Input {
-    pipe: PipeWriter,
-    /// Held so that a write can never raise SIGPIPE here.
-    _reader: PipeReader,
-    unsent: io::Cursor<Vec<u8>>,
-}
 
 /// A program and all its descendants. Dropping it ends them all.
 pub struct Tree {
@@ -58,9 +52,9 @@ pub struct Tree {
     input: Option<Input>,
     sink: Option<Sink>,
     cancel: Option<Cancel>,
-    meter: Option<Meter>,
-    report: Option<Report>,
-    end_announced: bool,
+    memory: Option<MemoryMonitor>,
+    root_exit: Option<RootExit>,
+    end_reported: bool,
 }
 
 impl Tree {
@@ -69,9 +63,9 @@ impl Tree {
         Self::start(launch, false)
     }
 
-    /// With `leave_when_empty`, the warden cleans up unasked if the root leaves nothing behind.
-    pub(crate) fn start(launch: &Launch, leave_when_empty: bool) -> io::Result<Self> {
-        Self::try_start(launch, leave_when_empty).map_err(|error| {
+    /// With `exit_when_empty`, the warden cleans up and exits as soon as the tree is empty.
+    pub(crate) fn start(launch: &Launch, exit_when_empty: bool) -> io::Result<Self> {
+        Self::try_start(launch, exit_when_empty).map_err(|error| {
             if let Some(scratch) = &launch.scratch {
                 // There may have been no warden to do it.
                 let _ = fs::remove_dir_all(scratch);
@@ -81,8 +75,8 @@ impl Tree {
         })
     }
 
-    fn try_start(launch: &Launch, leave_when_empty: bool) -> io::Result<Self> {
-        backend::check_switches()?;
+    fn try_start(launch: &Launch, exit_when_empty: bool) -> io::Result<Self> {
+        backend::check_variables()?;
         if launch.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             return Err(cancelled());
         }
@@ -90,52 +84,31 @@ impl Tree {
             Stdin::Inherit => (None, None),
             Stdin::Null => (Some(fs::File::open("/dev/null")?.into()), None),
             Stdin::Bytes(bytes) => {
-                let (reader, pipe) = io::pipe()?;
-                sys::set_nonblocking(pipe.as_raw_fd())?;
-                let stdin = reader.try_clone()?.into();
-                (
-                    Some(stdin),
-                    Some(Input {
-                        pipe,
-                        _reader: reader,
-                        unsent: io::Cursor::new(bytes.clone()),
-                    }),
-                )
+                let (input, stdin) = Input::new(bytes.clone())?;
+                (Some(stdin.into()), Some(input))
             }
         };
-        let output = |stream| -> io::Result<_> {
-            let (pipe, writer) = io::pipe()?;
-            sys::set_nonblocking(pipe.as_raw_fd())?;
-            Ok((
-                Output {
-                    stream,
-                    pipe: Some(pipe),
-                    tail: Tail::new(launch.tail),
-                },
-                writer,
-            ))
-        };
-        let (stdout, stdout_writer) = output(Stream::Stdout)?;
-        let (stderr, stderr_writer) = output(Stream::Stderr)?;
+        let (stdout, stdout_writer) = Output::new(launch.tail)?;
+        let (stderr, stderr_writer) = Output::new(launch.tail)?;
         let stdio = [
             stdin.as_ref().map_or(0, AsRawFd::as_raw_fd),
             stdout_writer.as_raw_fd(),
             stderr_writer.as_raw_fd(),
         ];
         let mut tree = Self {
-            warden: Warden::spawn(launch, stdio, leave_when_empty)?,
+            warden: Warden::spawn(launch, stdio, exit_when_empty)?,
             outputs: [stdout, stderr],
             input,
             sink: None,
             cancel: launch.cancel.clone(),
-            meter: launch
+            memory: launch
                 .memory_cap
                 .filter(|_| Backend::current() == Backend::Linux)
-                .map(Meter::new),
-            report: None,
-            end_announced: false,
+                .map(MemoryMonitor::new),
+            root_exit: None,
+            end_reported: false,
         };
-        tree.feed();
+        tree.write_input();
         Ok(tree)
     }
 
@@ -149,7 +122,7 @@ impl Tree {
         self.warden.root
     }
 
-    /// Also hands all later output to `sink`, as it comes.
+    /// Also passes all later output to `sink`, as it arrives.
     pub fn stream(&mut self, sink: impl FnMut(Stream, &[u8]) + Send + 'static) {
         self.sink = Some(Box::new(sink));
     }
@@ -166,20 +139,20 @@ impl Tree {
 
     /// How the root ended, once a pump or [`end`](Self::end) has seen it.
     pub fn ended(&self) -> Option<End> {
-        self.report
-            .map(|report| classify(Status::from_wait(report.status)))
+        self.root_exit
+            .map(|exit| classify(Status::from_wait(exit.status)))
     }
 
-    /// Whether the tree was ended for passing its [memory cap](Launch::memory_cap).
+    /// Whether the tree was ended for exceeding its [memory cap](Launch::memory_cap).
     pub fn memory_cap_hit(&self) -> bool {
-        self.meter.as_ref().is_some_and(Meter::is_over)
+        self.memory.as_ref().is_some_and(MemoryMonitor::is_over)
     }
 
-    /// The most memory seen, in bytes: the root's own peak, or under a cap the largest sample of
-    /// the whole tree if that is more. `None` if it was too small to tell from the warden's.
+    /// The peak memory in bytes: that of the root, or under a memory cap the largest sample of the
+    /// whole tree if that is more. `None` if it was too small to measure apart from the warden's.
     pub fn peak_memory(&self) -> Option<u64> {
-        let sampled = self.meter.as_ref().map_or(0, |meter| meter.peak);
-        Some(sampled.max(self.report.map_or(0, |report| report.peak_memory)))
+        let sampled = self.memory.as_ref().map_or(0, |memory| memory.peak);
+        Some(sampled.max(self.root_exit.map_or(0, |exit| exit.peak_memory)))
             .filter(|&peak| peak > 0)
     }
 
@@ -190,25 +163,22 @@ impl Tree {
         self.warden.cpu
     }
 
-    /// A watch over this tree. It is busy while there is output, or an end, left to pump.
+    /// A watch over this tree. It reports busy until [`pump`](Self::pump) has read all output and,
+    /// if the root has ended, its end.
     pub fn watch(&self) -> io::Result<Watch> {
         let mut watch = Watch::below(self.warden())?;
-        for pipe in self
-            .outputs
-            .iter()
-            .filter_map(|output| output.pipe.as_ref())
-        {
+        for pipe in self.outputs.iter().flat_map(|output| &output.pipe) {
             watch.drained(pipe);
         }
-        if self.report.is_none() {
-            watch.inside(&self.warden.lifeline);
+        if self.root_exit.is_none() {
+            watch.inside(&self.warden.socket);
         }
         Ok(watch)
     }
 
-    /// Waits for output or the root's end, for `timeout` at most (`None`: for ever).
+    /// Waits for output or for the root to end, for `timeout` at most. `None` means no limit.
     ///
-    /// It never waits for the end of a pipe, which any descendant could hold open.
+    /// It never waits for a pipe to close, because any descendant could keep it open.
     pub fn pump(&mut self, timeout: impl Into<Option<Duration>>) -> io::Result<Event> {
         self.pump_with(timeout, &[])
     }
@@ -223,17 +193,17 @@ impl Tree {
             .into()
             .and_then(|timeout| Instant::now().checked_add(timeout));
         loop {
-            if let Some(end) = self.ended().filter(|_| !self.end_announced) {
-                self.end_announced = true;
+            if let Some(end) = self.ended().filter(|_| !self.end_reported) {
+                self.end_reported = true;
                 return Ok(Event::Ended(end));
             }
             let sample = self
-                .meter
+                .memory
                 .as_ref()
-                .filter(|_| !self.warden.is_gone())
-                .map(|meter| meter.due);
+                .filter(|_| !self.warden.has_exited)
+                .map(|memory| memory.due);
             let event = self.step([deadline, sample].into_iter().flatten().min(), others)?;
-            if self.report.is_some() && !self.end_announced {
+            if self.root_exit.is_some() && !self.end_reported {
                 continue;
             }
             if let Some(event) = event {
@@ -245,7 +215,7 @@ impl Tree {
         }
     }
 
-    /// Waits once, and serves whatever is ready.
+    /// Waits once, and handles whatever is ready.
     fn step(
         &mut self,
         until: Option<Instant>,
@@ -257,7 +227,7 @@ impl Tree {
         let mut fds = vec![
             PollFd::readable(raw(self.outputs[0].pipe.as_ref())),
             PollFd::readable(raw(self.outputs[1].pipe.as_ref())),
-            PollFd::readable(raw(self.report.is_none().then_some(&self.warden.lifeline))),
+            PollFd::readable(raw(self.root_exit.is_none().then_some(&self.warden.socket))),
             PollFd::readable(raw(self.cancel.as_ref())),
             PollFd::writable(raw(self.input.as_ref().map(|input| &input.pipe))),
         ];
@@ -267,118 +237,91 @@ impl Tree {
             &mut fds,
             until.map(|until| until.saturating_duration_since(Instant::now())),
         )?;
-        let [stdout, stderr, lifeline, cancel, stdin] =
+        let [stdout, stderr, warden, cancel, stdin] =
             std::array::from_fn(|index| fds[index].was_ready());
 
         if cancel {
             return Err(cancelled());
         }
         if stdin {
-            self.feed();
+            self.write_input();
         }
-        if lifeline {
-            self.report = Some(self.warden.read_report());
+        if warden {
+            self.root_exit = Some(self.warden.read_root_exit());
         }
-        let output = (stdout || stderr || lifeline) && self.drain();
-        if let Some(meter) = self.meter.as_mut().filter(|_| !self.warden.is_gone()) {
-            meter.sample(self.warden.pid);
-            if meter.is_over() {
+        let output = (stdout || stderr || warden) && self.read_output();
+        if let Some(memory) = self.memory.as_mut().filter(|_| !self.warden.has_exited) {
+            memory.sample(self.warden.pid);
+            if memory.is_over() {
                 self.end()?;
             }
         }
         let ready = fds[ours..].iter().any(PollFd::was_ready);
-        Ok(if ready {
-            Some(Event::Ready)
-        } else {
-            output.then_some(Event::Output)
-        })
+        Ok((ready.then_some(Event::Ready)).or(output.then_some(Event::Output)))
     }
 
-    fn feed(&mut self) {
-        let Some(Input { pipe, unsent, .. }) = &mut self.input else {
-            return;
-        };
-        let rest = &unsent.get_ref()[unsent.position() as usize..];
-        let sent = pipe.write(rest).unwrap_or(0);
-        if sent == rest.len() {
-            self.input = None;
-        } else {
-            unsent.set_position(unsent.position() + sent as u64);
-        }
+    fn write_input(&mut self) {
+        // Dropping the input closes the pipe, so that the program sees its end.
+        self.input.take_if(|input| input.write());
     }
 
-    /// Reads what the pipes hold now, and no more: a flood must not keep us here.
-    fn drain(&mut self) -> bool {
+    /// Reads what the pipes hold now, and returns whether there was any output.
+    fn read_output(&mut self) -> bool {
         let mut any = false;
         let mut buffer = [0; 16 * 1024];
-        for output in &mut self.outputs {
-            let Some(pipe) = &mut output.pipe else {
-                continue;
-            };
-            // One read of an empty pipe tells whether it has ended.
-            let mut left = sys::unread_bytes(pipe.as_raw_fd()).unwrap_or(0).max(1);
-            while left > 0 {
-                match pipe.read(&mut buffer) {
-                    Ok(0) => {
-                        output.pipe = None;
-                        break;
-                    }
-                    Ok(count) => {
-                        any = true;
-                        left = left.saturating_sub(count as u64);
-                        output.tail.push(&buffer[..count]);
-                        if let Some(sink) = &mut self.sink {
-                            sink(output.stream, &buffer[..count]);
-                        }
-                    }
-                    Err(_) => break,
+        for (output, stream) in self
+            .outputs
+            .iter_mut()
+            .zip([Stream::Stdout, Stream::Stderr])
+        {
+            output.read(&mut buffer, |bytes| {
+                any = true;
+                if let Some(sink) = &mut self.sink {
+                    sink(stream, bytes);
                 }
-            }
+            });
         }
         any
     }
 
     fn is_empty(&self) -> bool {
-        self.warden.is_gone() || self.report.is_some_and(|report| report.alone)
+        self.warden.has_exited || self.root_exit.is_some_and(|exit| exit.was_last)
     }
 
-    /// The processes that are running or stopped just now, the root among them if it is.
+    /// The processes that are running or stopped now, including the root.
     ///
     /// One of them may be about to end. [`leaks`](Self::leaks) waits for rest first.
     pub fn survivors(&self) -> io::Result<Vec<Process>> {
         let mut processes = match Backend::current() {
             _ if self.is_empty() => Vec::new(),
-            Backend::Linux => process::descendants(self.warden()),
+            Backend::Linux => Process::below(self.warden()),
             Backend::Portable { .. } => process::group_members(self.root())?,
         };
         processes.retain(|process| process.state != State::Zombie && process.pid != self.warden());
         Ok(processes)
     }
 
-    /// Pumps until the tree is at rest, and gives the processes that are running or stopped then.
+    /// Pumps until the tree is at rest, and returns the processes that are running or stopped then.
     ///
-    /// If it is still busy after `patience`, as when a leak spins, they are taken as they are.
-    /// The portable back end can only tell that there are none: otherwise it fails with
+    /// If it is still busy after `timeout`, as when a leaked process spins, it returns the survivors.
+    /// The portable back end can only confirm that there are none. Otherwise it fails with
     /// [`Unsupported`](io::ErrorKind::Unsupported).
-    pub fn leaks(&mut self, patience: Duration) -> io::Result<Vec<Process>> {
+    pub fn leaks(&mut self, timeout: Duration) -> io::Result<Vec<Process>> {
         if self.is_empty() {
             return Ok(Vec::new());
         }
         let started = Instant::now();
         let mut watch = self.watch()?;
         let mut backoff = Backoff::new();
-        while started.elapsed() < patience && !self.is_empty() {
+        while started.elapsed() < timeout && !self.is_empty() {
             if let Look::Rest(rest) = watch.look()? {
-                return Ok(rest
-                    .processes()
-                    .iter()
-                    .filter(|process| process.state != State::Zombie)
-                    .cloned()
-                    .collect());
+                let mut processes = rest.processes().to_vec();
+                processes.retain(|process| process.state != State::Zombie);
+                return Ok(processes);
             }
-            let had_ended = self.report.is_some();
+            let had_ended = self.root_exit.is_some();
             self.step(Some(Instant::now() + backoff.next_pause()), &[])?;
-            if !had_ended && self.report.is_some() {
+            if !had_ended && self.root_exit.is_some() {
                 watch = self.watch()?;
             }
         }
@@ -390,15 +333,15 @@ impl Tree {
     /// The tails then hold all that was written. It is an error if a process could not be killed.
     /// A second call does nothing.
     pub fn end(&mut self) -> io::Result<()> {
-        if self.warden.is_gone() {
+        if self.warden.has_exited {
             return Ok(());
         }
         self.input = None;
-        let result = self.warden.dismiss();
-        if self.report.is_none() {
-            self.report = Some(self.warden.read_report());
+        let result = self.warden.stop();
+        if self.root_exit.is_none() {
+            self.root_exit = Some(self.warden.read_root_exit());
         }
-        self.drain();
+        self.read_output();
         result
     }
 }
@@ -409,7 +352,7 @@ fn cancelled() -> io::Error {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        // Whoever wants the error calls `end`.
+        // A caller that needs the error calls `end` itself.
         let _ = self.end();
     }
 }

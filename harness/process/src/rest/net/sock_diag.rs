@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr};
 
-use super::tcp::Tcp;
-use crate::{procfs, sys};
+use super::tcp::TcpSocket;
+use crate::{backend, sys};
 
 const HEADER: usize = 16;
 const ERROR: u16 = 2;
@@ -23,8 +23,8 @@ const MEMORY_INFO: u16 = 7;
 
 /// A Unix socket.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Unix {
-    /// Whether an outsider could connect or send to it.
+pub(crate) struct UnixSocket {
+    /// Whether a process outside the tree could connect or send to it.
     pub reachable: bool,
     /// The inode of the other end, if that is accepted and still open.
     pub peer: Option<u64>,
@@ -35,17 +35,17 @@ pub(crate) struct Unix {
 }
 
 #[derive(Debug)]
-pub(crate) struct Diag(File);
+pub(crate) struct SockDiag(File);
 
-impl Diag {
+impl SockDiag {
     pub fn open() -> io::Result<Self> {
-        if procfs::is_withheld("sock_diag") {
+        if backend::is_disabled("sock_diag") {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        sys::diag_socket().map(Self)
+        sys::sock_diag_socket().map(Self)
     }
 
-    pub fn unix(&self, inode: u64) -> io::Result<Unix> {
+    pub fn unix(&self, inode: u64) -> io::Result<UnixSocket> {
         const SHOW_NAME_PEER_AND_QUEUES: u32 = 0b1_0101;
         const NAME: u16 = 0;
         const PEER: u16 = 2;
@@ -61,14 +61,14 @@ impl Diag {
             &NO_COOKIE,
         ];
         let answer = self
-            .ask(&request.concat(), 0)?
+            .query(&request.concat(), 0)?
             .pop()
             .ok_or_else(malformed)?;
         let (&[_, kind, state, ..], rest) =
             answer.split_first_chunk::<16>().ok_or_else(malformed)?;
-        let mut socket = Unix {
+        let mut socket = UnixSocket {
             reachable: state == super::tcp::LISTEN,
-            ..Unix::default()
+            ..UnixSocket::default()
         };
         for (name, value) in attributes(rest) {
             match name {
@@ -83,18 +83,11 @@ impl Diag {
     }
 
     /// Every TCP socket that a process could hold. This walks the kernel's whole table.
-    pub fn all_tcp(&self) -> io::Result<Vec<Tcp>> {
+    pub fn all_tcp(&self) -> io::Result<Vec<TcpSocket>> {
+        let states = (!(1u32 << super::tcp::TIME_WAIT)).to_ne_bytes();
         let dump = |family| {
-            let states = !(1u32 << super::tcp::TIME_WAIT);
-            self.ask(
-                &[
-                    &[family, PROTOCOL_TCP, 0, 0][..],
-                    &states.to_ne_bytes(),
-                    &[0; 48],
-                ]
-                .concat(),
-                DUMP,
-            )
+            let request = [&[family, PROTOCOL_TCP, 0, 0][..], &states, &[0; 48]];
+            self.query(&request.concat(), DUMP)
         };
         let answers = dump(INET)?
             .into_iter()
@@ -103,19 +96,15 @@ impl Diag {
     }
 
     /// The one TCP socket with these addresses.
-    pub fn tcp(&self, local: SocketAddr, remote: SocketAddr) -> Option<Tcp> {
+    pub fn tcp(&self, local: SocketAddr, remote: SocketAddr) -> Option<TcpSocket> {
         let padded = |address: SocketAddr| match address.ip() {
             IpAddr::V4(ip) => (u128::from(ip.to_bits()) << 96).to_be_bytes(),
             IpAddr::V6(ip) => ip.octets(),
         };
         let family = if local.is_ipv4() { INET } else { INET6 };
+        let extensions = 1 << (TCP_INFO - 1) | 1 << (MEMORY_INFO - 1);
         let request = [
-            &[
-                family,
-                PROTOCOL_TCP,
-                1 << (TCP_INFO - 1) | 1 << (MEMORY_INFO - 1),
-                0,
-            ][..],
+            &[family, PROTOCOL_TCP, extensions, 0][..],
             &u32::MAX.to_ne_bytes(),
             &local.port().to_be_bytes(),
             &remote.port().to_be_bytes(),
@@ -125,11 +114,11 @@ impl Diag {
             &NO_COOKIE,
         ];
         // With no such connection, the kernel answers with the port's listener.
-        parse_tcp(&self.ask(&request.concat(), 0).ok()?.pop()?)
+        parse_tcp(&self.query(&request.concat(), 0).ok()?.pop()?)
             .filter(|socket| socket.remote == remote)
     }
 
-    fn ask(&self, request: &[u8], flags: u16) -> io::Result<Vec<Vec<u8>>> {
+    fn query(&self, request: &[u8], flags: u16) -> io::Result<Vec<Vec<u8>>> {
         let length = (HEADER + request.len()) as u32;
         let header = [
             &length.to_ne_bytes()[..],
@@ -166,7 +155,8 @@ impl Diag {
     }
 }
 
-fn parse_tcp(answer: &[u8]) -> Option<Tcp> {
+/// Parses an `inet_diag_msg`, with its `tcp_info` and `SK_MEMINFO` attributes if it has them.
+fn parse_tcp(answer: &[u8]) -> Option<TcpSocket> {
     let [family, state, timer] = bytes(answer, 0)?;
     let address = |port_at, ip_at| {
         let ip = if family == INET {
@@ -184,17 +174,14 @@ fn parse_tcp(answer: &[u8]) -> Option<Tcp> {
     };
     let counter = |at| bytes(attribute(TCP_INFO)?, at).map(u64::from_ne_bytes);
     let sent = || {
-        let (unsent, sent, sent_again) = (
-            number(attribute(TCP_INFO)?, 144)?,
-            counter(200)?,
-            counter(208)?,
-        );
+        let unsent = number(attribute(TCP_INFO)?, 144)?;
+        let (sent, retransmitted) = (counter(200)?, counter(208)?);
         let memory = attribute(MEMORY_INFO)?;
-        let (room, queued) = (number(memory, 12)?, number(memory, 20)?);
-        sent.checked_sub(sent_again)
-            .filter(|_| unsent == 0 && queued < room / 2)
+        let (capacity, queued) = (number(memory, 12)?, number(memory, 20)?);
+        sent.checked_sub(retransmitted)
+            .filter(|_| unsent == 0 && queued < capacity / 2)
     };
-    Some(Tcp {
+    Some(TcpSocket {
         sent: sent(),
         received: counter(128),
         local: address(4, 8)?,
