@@ -170,3 +170,15 @@ async fn with_no_worker_the_host_indexes_and_says_so() {
     let expected = "indexed a.txt bad.txt c.txt d.txt; in this process, since no worker started";
     assert!(index.starts_with(expected), "{index}");
 }
+
+/// The indexer links only `misfire-points`, so this covers the constructor in that crate.
+#[misfire::test]
+async fn an_armed_program_can_start_an_orphan() {
+    let plan = r#"on point parse #1: orphan stderr { on start: write stderr "orphan\n", exit 0 }"#;
+
+    let mut host = indexer(&[("MISFIRE_PLAN", plan)]);
+    let output = host.arg(project()).output().await.unwrap();
+
+    assert_eq!(output.stdout, b"indexed a.txt bad.txt c.txt d.txt\n");
+    assert_eq!(output.stderr, b"orphan\n");
+}
