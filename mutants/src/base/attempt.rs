@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::roster::{self, Roster};
 use crate::backend::cargo::builder::Builder;
 use crate::backend::cargo::switched::SwitchedBuild;
-use crate::discover::describe;
-use crate::discover::plan::Plan;
+use crate::discover::{MutantId, Plan, RevertId};
 use crate::lang::rust::switch;
 use crate::prove::Session;
 use crate::report::{FailureKind, Guard, GuardSource, GuardVerdict, Report, Tally};
@@ -26,7 +25,7 @@ pub enum Way {
 pub struct Attempt {
     pub guard: Guard,
     pub way: Way,
-    pub cuts: BTreeSet<usize>,
+    pub reverts: BTreeSet<RevertId>,
     /// Its name in traces, if those tell which tests reach it.
     pub traced_as: Option<String>,
     /// The names of the test functions that do not compile under it.
@@ -38,13 +37,13 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(plan: &Plan, shared: &SwitchedBuild, id: usize, way: Way) -> Self {
+    pub fn new(plan: &Plan, shared: &SwitchedBuild, id: MutantId, way: Way) -> Self {
         Self {
-            guard: describe::guard(plan, id),
+            guard: plan.describe(id),
             way,
-            cuts: plan.mutants[id].cuts.clone(),
+            reverts: plan.mutants[id].reverts.clone(),
             traced_as: shared.is_traced(plan, id).then(|| switch::name(id)),
-            left_out: plan.left_out(id).map(Into::into).collect(),
+            left_out: plan.omitted_test_names(id).map(Into::into).collect(),
             first: Vec::new(),
             others: Vec::new(),
             tallies: BTreeMap::new(),

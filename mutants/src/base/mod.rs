@@ -5,7 +5,6 @@
 //! each of the rest gets a [`separate`] one, and [`trials`] runs the tests under them.
 
 mod attempt;
-pub mod doctests;
 mod roster;
 mod trials;
 
@@ -17,11 +16,10 @@ use self::trials::Trials;
 use crate::backend::cargo::builder::Builder;
 use crate::backend::cargo::separate::{self, Settled};
 use crate::backend::cargo::switched::SwitchedBuild;
-use crate::discover::plan::{Mutant, Plan};
-use crate::discover::{configured, named, split};
+use crate::discover::{self, Mutant, MutantId, Plan};
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::lang::rust::switch::Form;
+use crate::lang::rust::switch::Level;
 use crate::prove::Session;
 use crate::report::{GuardSource, GuardVerdict, Report};
 
@@ -40,21 +38,10 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
         None => None,
     };
     let mut lab = Builder::open(session, &project)?;
-    let mut plan = Plan::new(lab.layout());
-    if let Some((change, repo)) = &change {
-        report.base = Some(change.base.clone());
-        split::add_change(&mut plan, session, change, repo.root())?;
-        lab.also_select(plan.packages_touched());
-    } else if args.rust.names_code() {
-        named::add_knockouts(&mut plan, session)?;
-        lab.also_select(plan.packages_touched());
-    }
-    if !args.rust.names_code() {
-        configured::add_guards(&mut plan, session)?;
-    }
-    if args.cargo.runs_doctests() {
-        doctests::add(&mut plan);
-    }
+    let change = change.as_ref().map(|(change, repo)| (change, repo.root()));
+    report.base = change.map(|(change, _)| change.base.clone());
+    let mut plan = discover::plan(lab.layout(), &options(session, change))?;
+    lab.also_select(plan.packages_touched());
     report.set_root(&plan.layout.root);
     if plan
         .mutants
@@ -71,6 +58,24 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
     Ok(plan.layout.may_hold_guards && !args.rust.names_code())
 }
 
+pub fn options<'a>(
+    session: &'a Session,
+    change: Option<(&'a crate::git::Change, &'a std::path::Path)>,
+) -> discover::Options<'a> {
+    let args = session.args;
+    discover::Options {
+        config: &session.config,
+        cwd: &session.cwd,
+        change,
+        command: &args.command,
+        files: &args.rust.files,
+        functions: &args.rust.functions,
+        guards: &args.guards,
+        knockouts: !args.rust.no_knockouts,
+        doctests: args.cargo.runs_doctests(),
+    }
+}
+
 fn is_asked_for(session: &Session, mutant: &Mutant) -> bool {
     session.args.guards.is_empty() || session.args.guards.contains(&mutant.name)
 }
@@ -79,7 +84,7 @@ fn judge(session: &Session, lab: &mut Builder, plan: &mut Plan, report: &mut Rep
     let (shared, mut tests) = prepare(session, lab, plan)?;
     let mut attempts = Vec::new();
     let mut parts = HashSet::new();
-    for id in 0..plan.mutants.len() {
+    for id in plan.mutants.indices() {
         let name = plan.mutants[id].name.clone();
         // What a part is joined with decides which parts there are, and all shards must agree on that.
         let is_part = plan.mutants[id].source == GuardSource::Part;
@@ -91,8 +96,8 @@ fn judge(session: &Session, lab: &mut Builder, plan: &mut Plan, report: &mut Rep
             .then(|| find_way(session, lab, plan, &shared, id))
             .transpose()?;
         if is_part {
-            let is_idle = session.args.guards.is_empty() && plan.only_serves_others(id);
-            if is_idle || !parts.insert(plan.mutants[id].cuts.clone()) || !session.takes(&name) {
+            let is_idle = session.args.guards.is_empty() && plan.only_binds_for_other_parts(id);
+            if is_idle || !parts.insert(plan.mutants[id].reverts.clone()) || !session.takes(&name) {
                 continue;
             }
         }
@@ -116,7 +121,8 @@ fn judge(session: &Session, lab: &mut Builder, plan: &mut Plan, report: &mut Rep
         .find(|guard| guard.source == GuardSource::Change);
     if let Some(change) = change.filter(|_| !tests.any_changed()) {
         let is_noticed = change.tests.iter().any(|test| !test.tally.always_passed());
-        let could_be = change.verdict == GuardVerdict::Unreached && shared.is_compiled(plan, 0);
+        let could_be =
+            change.verdict == GuardVerdict::Unreached && shared.is_compiled(plan, 0.into());
         if plan.lacks_tests && could_be && !is_noticed && tests.all_pass() {
             return Err(Error::could_not_judge("the change has no tests, and no older test notices its fix")
                 .help("add a test that fails without the fix; if a changed file is one, name it with --test-path"));
@@ -136,7 +142,7 @@ fn prepare(
     lab: &mut Builder,
     plan: &mut Plan,
 ) -> Result<(SwitchedBuild, Roster)> {
-    for most in [Form::Switch, Form::Marker] {
+    for most in [Level::Switch, Level::Marker] {
         let shared = SwitchedBuild::build(lab, plan, most)?;
         let roster = Roster::measure(session, lab, plan, &shared)?;
         match roster.upset_by_switches(session, lab, plan, &shared)? {
@@ -154,7 +160,7 @@ fn find_way(
     lab: &mut Builder,
     plan: &mut Plan,
     shared: &SwitchedBuild,
-    id: usize,
+    id: MutantId,
 ) -> Result<Way> {
     if !shared.is_compiled(plan, id) {
         let why = "it is not compiled here: it is for another platform, feature or target";

@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::doctests;
 use crate::backend::cargo::builder::{Builder, TestBuild};
 use crate::backend::cargo::switched::SwitchedBuild;
 use crate::cargo::TestCase;
-use crate::discover::plan::Plan;
+use crate::discover::{DOCTEST_TARGET, Doctest, FileId, Plan};
 use crate::error::{Error, Result};
 use crate::exec::Trial;
-use crate::lang::rust::changed_tests::ChangedTest;
+use crate::lang::ChangedTest;
 use crate::prove::Session;
 use crate::prove::switched::{Baseline, Subject};
 use crate::report::{Guard, Report, RunResult, Tally, TestId};
@@ -222,7 +221,7 @@ pub fn with_original_paths(lab: &Builder, tally: &mut Tally) {
 }
 
 fn is_doctest(case: &TestCase) -> bool {
-    case.id.target == doctests::TARGET
+    case.id.target == DOCTEST_TARGET
 }
 
 fn id(plan: &Plan, case: &TestCase) -> TestId {
@@ -249,8 +248,7 @@ enum Novelty {
 fn novelty(lab: &Builder, plan: &Plan, case: &TestCase) -> Option<Novelty> {
     // A new example is there to be read, so one that passes without the fix is no finding.
     if is_doctest(case) {
-        let is_it =
-            |doctest: &doctests::Doctest| doctest.is_changed && doctest.test == case.id.name;
+        let is_it = |doctest: &Doctest| doctest.is_changed && doctest.test == case.id.name;
         return plan.doctests.iter().any(is_it).then_some(Novelty::Edited);
     }
     let root = lab.original(&case.binary.source);
@@ -277,7 +275,7 @@ fn novelty(lab: &Builder, plan: &Plan, case: &TestCase) -> Option<Novelty> {
 }
 
 /// Whether `case`, of the crate whose root file is `root`, comes of `test` in the plan's `file`.
-fn is_of(plan: &Plan, file: usize, test: &ChangedTest, case: &TestCase, root: &Path) -> bool {
+fn is_of(plan: &Plan, file: FileId, test: &ChangedTest, case: &TestCase, root: &Path) -> bool {
     let file = &plan.files[file];
     let name: Vec<_> = case.id.name.split("::").map(bare).collect();
     // A macro or a symlink hides which module the file is.
@@ -290,7 +288,7 @@ fn is_of(plan: &Plan, file: usize, test: &ChangedTest, case: &TestCase, root: &P
     }
     file.memberships
         .iter()
-        .filter(|it| plan.layout.targets[it.root].root == root)
+        .filter(|it| plan.layout.targets[it.target].root == root)
         .any(|membership| {
             let module: Vec<_> = membership.module.iter().map(|word| bare(word)).collect();
             name.strip_prefix(&module[..])

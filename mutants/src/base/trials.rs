@@ -49,7 +49,7 @@ impl Trials<'_, '_> {
         });
         let is_twin = |it: &Attempt| {
             it.guard.source == GuardSource::Part
-                && change.is_some_and(|change| attempts[change].cuts == it.cuts)
+                && change.is_some_and(|change| attempts[change].reverts == it.reverts)
         };
         let twin = attempts.iter().position(is_twin);
 

@@ -8,13 +8,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::report::{Failure, FailureKind, RunResult};
 
-/// A test as its runner names it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Case {
-    /// Its class, or else its suite.
-    pub group: String,
-    pub name: String,
-}
+pub use crate::lang::TestName as Case;
 
 pub type Results = BTreeMap<Case, RunResult>;
 

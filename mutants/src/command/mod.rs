@@ -1,6 +1,5 @@
 //! `misfire prove -- COMMAND`: proof for any language, with a command's exit status as the test.
 
-pub mod driver;
 pub mod junit;
 mod lab;
 mod not_a_test;
@@ -11,36 +10,43 @@ mod suite;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::discover::reverts::{self as plan, Revert, Split};
+use crate::discover::{self, Layout, Plan};
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::lang::text::{changed_tests, syntax};
+use crate::lang::text;
 use crate::prove::Session;
 use crate::report::{GuardSource, GuardVerdict, Report, Tally};
 use crate::scratch::Edit;
-use driver::Drivers;
 use junit::Case;
 use lab::{Lab, Tried};
 use record::{Finished, Tests};
 use suite::Suite;
 
+#[derive(Clone)]
+pub struct Revert {
+    pub guard: crate::report::Guard,
+    pub edits: Vec<Edit>,
+}
+
 pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     let Session { args, config, .. } = session;
     let repo = Repo::discover(&session.cwd);
     report.commit = repo.as_ref().ok().and_then(Repo::head);
-    let (mut split, mut root) = (None, None);
-    if let Some(revision) = &args.base {
-        let repo = repo?;
-        let change = repo.change(revision)?;
-        let drivers = Drivers::of(&args.command, config.build.as_deref(), &session.cwd);
-        split = Some(plan::of_change(&change, config, repo.root(), &drivers)?);
-        report.base = Some(change.base);
-        root = Some(repo.root().to_owned());
-    }
     let project = config.folder().unwrap_or(&session.cwd);
-    let root = root.unwrap_or_else(|| crate::scratch::project_root(project));
-    let mut reverts = plan::of_config(config, &root)?;
-    reverts.extend(split.iter_mut().flat_map(|split| split.reverts.drain(..)));
+    let (change, root) = match &args.base {
+        Some(revision) => {
+            let repo = repo?;
+            (Some(repo.change(revision)?), repo.root().to_owned())
+        }
+        None => (None, crate::scratch::project_root(project)),
+    };
+    report.base = change.as_ref().map(|change| change.base.clone());
+    let options = crate::base::options(session, change.as_ref().map(|change| (change, &*root)));
+    let plan = discover::plan(Layout::without_cargo(&root).into(), &options)?;
+    let mut reverts = Vec::from_iter(plan.mutants.indices().map(|id| Revert {
+        guard: plan.describe(id),
+        edits: plan.edits(id),
+    }));
     if reverts.is_empty() {
         return Err(
             Error::could_not_judge("there is nothing to revert while the command runs")
@@ -54,21 +60,16 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
 
     let mut lab = Lab::open(session, &root, &reverts)?;
     let mut intact = lab.run_intact()?;
-    let lacks_tests = split.as_ref().is_some_and(|split| split.tests.is_empty());
+    let lacks_tests = plan.lacks_tests;
     if lacks_tests {
         report.note(
             "the change has no tests of its own, so it is judged by those that were there; \
              if a changed file is a test, name it with --test-path",
         );
     }
-    for file in split.iter().flat_map(|split| &split.drivers) {
-        report.note(format!(
-            "{} counts as a test, since the command runs it; if it is part of the fix, name it with --fix-path",
-            file.display()
-        ));
-    }
-    let (added, edited) = match &split {
-        Some(split) if !intact.cases.is_empty() => touched_cases(&mut lab, split, &intact)?,
+    plan.notes.iter().for_each(|note| report.note(note));
+    let (added, edited) = match &change {
+        Some(_) if !intact.cases.is_empty() => touched_cases(&mut lab, &plan, &intact)?,
         _ => Default::default(),
     };
     let mut round = Round {
@@ -96,21 +97,14 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
 /// The tests that the base does not have, and those whose bodies changed.
 fn touched_cases(
     lab: &mut Lab,
-    split: &Split,
+    plan: &Plan,
     intact: &Suite,
 ) -> Result<(BTreeSet<Case>, BTreeSet<Case>)> {
     let cases: Vec<&Case> = intact.cases.keys().collect();
-    let files = split.tests.iter();
-    let edited = files
-        .clone()
-        .flat_map(|file| changed_tests::edited_in(file, &cases));
-    let at_base = lab.cases_under(&split.undo_all)?;
+    let at_base = lab.cases_under(&plan.edits_to_base)?;
     let added = if at_base.is_empty() {
         // The base has no tests, or this command cannot run them. Their names are all there is.
-        files
-            .flat_map(|file| changed_tests::declared_in(file, &cases))
-            .cloned()
-            .collect()
+        plan.newly_named_tests(&cases)
     } else {
         cases
             .iter()
@@ -119,7 +113,7 @@ fn touched_cases(
             .cloned()
             .collect()
     };
-    Ok((added, edited.cloned().collect()))
+    Ok((added, plan.edited_tests(&cases)))
 }
 
 /// Tries one revert after another.
@@ -205,7 +199,7 @@ impl Round<'_, '_> {
                 && suite
                     .failures()
                     .any(|failure| misses(&failure.message) || misses(&failure.output))
-                && !syntax::is_source(&file, &std::fs::read(&file).unwrap_or_default())
+                && !text::is_source(&file, &std::fs::read(&file).unwrap_or_default())
         };
         let (kept, edits): (Vec<_>, Vec<_>) =
             revert.edits.iter().cloned().partition(is_missed_data);

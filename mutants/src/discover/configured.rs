@@ -1,61 +1,69 @@
-//! The guards of `misfire.toml`, under cargo's tests.
+//! The mutants of `[[guard]]` in `misfire.toml`.
 
-use super::plan::{Mutant, Plan};
+use super::{FileId, Mutant, Options, Plan};
+use crate::config::FileGuard;
 use crate::error::Result;
-use crate::lang::rust::diff::{self, Piece};
-use crate::lang::rust::edit;
-use crate::lang::rust::syntax::Source;
-use crate::prove::Session;
-use crate::report;
+use crate::lang::hunks::{changed_lines, unified_diff};
+use crate::lang::rust::diff;
+use crate::lang::rust::syntax::RustFile;
+use crate::lang::{Piece, edit};
+use crate::report::{GuardSource, Site};
 use crate::scratch::Edit;
 
-pub fn add_guards(plan: &mut Plan, session: &Session) -> Result<()> {
-    let layout = plan.layout.clone();
-    for given in crate::discover::reverts::of_config(&session.config, &layout.root)? {
-        // It belongs to packages that the selected tests are not built from.
-        let is_elsewhere = given.edits.iter().all(|edit| {
-            layout
-                .owner(edit.path())
+pub fn add_guards(plan: &mut Plan, options: &Options) -> Result<()> {
+    for FileGuard { name, rewrites } in options.config.guards()? {
+        let is_unbuilt = |path| {
+            plan.layout
+                .owner(path)
                 .is_some_and(|member| !member.is_built)
-        });
-        if is_elsewhere && !session.args.guards.contains(&given.guard.name) {
+        };
+        if rewrites.iter().all(|it| is_unbuilt(&it.path)) && !options.guards.contains(&name) {
+            tracing::debug!(guard = %name, "skipped: the selected tests do not depend on its package");
             continue;
         }
-        let pieces: Option<Vec<_>> = given
-            .edits
-            .iter()
-            .map(|edit| as_pieces(plan, edit))
-            .collect();
-        let mut cuts = Vec::new();
-        for (file, pieces) in pieces.unwrap_or_default() {
-            cuts.extend(
-                pieces
-                    .into_iter()
-                    .map(|piece| plan.add_cut(file, piece, false)),
-            );
+        let mut mutant = Mutant::new(name, GuardSource::File);
+        for rewrite in &rewrites {
+            let path = rewrite.path.canonicalize();
+            let file = plan.layout.name(path.as_ref().unwrap_or(&rewrite.path));
+            let (intact, reverted) = (rewrite.intact.as_deref(), rewrite.reverted.as_deref());
+            let [from, to] = [intact, reverted].map(|bytes| bytes.map(|bytes| (&*file, bytes)));
+            mutant
+                .diff
+                .get_or_insert_default()
+                .push_str(&unified_diff(from, to));
+            let lines = changed_lines(reverted.unwrap_or_default(), intact.unwrap_or_default());
+            mutant.sites.push(Site { file, lines });
         }
-        let mutant = Mutant::new(given.guard.name.clone(), report::GuardSource::File, cuts);
-        plan.mutants.push(Mutant {
-            given: Some(given),
-            ..mutant
-        });
+        mutant.sites.dedup();
+
+        let edits = Vec::from_iter(rewrites.iter().map(|rewrite| rewrite.edit()));
+        let by_syntax: Option<Vec<_>> = edits.iter().map(|edit| as_pieces(plan, edit)).collect();
+        for (file, pieces) in by_syntax.unwrap_or_default() {
+            let reverts = pieces
+                .into_iter()
+                .map(|piece| plan.add_revert(file, piece, false));
+            mutant.reverts.extend(reverts);
+        }
+        mutant.exact_edits = Some(edits);
+        plan.mutants.push(mutant);
     }
-    plan.locate_files();
+    plan.find_memberships();
     Ok(())
 }
 
-/// The same revert by syntax, which can be switched and traced, if that gives exactly the same code.
-fn as_pieces(plan: &mut Plan, edit: &Edit) -> Option<(usize, Vec<Piece>)> {
-    let Edit::Write(path, reverted) = edit else {
+/// The same edit as pieces of Rust, which can be switched at run time. `None` unless they give
+/// exactly the same code.
+fn as_pieces(plan: &mut Plan, edit: &Edit) -> Option<(FileId, Vec<Piece>)> {
+    let (Edit::Write(path, reverted), true) = (edit, plan.layout.is_cargo()) else {
         return None;
     };
     let file = plan.add_file(&path.canonicalize().ok()?, &std::fs::read(path).ok()?);
-    let intact = plan.files[file].source.as_ref()?;
-    let reverted = Source::parse(std::str::from_utf8(reverted).ok()?).ok()?;
+    let intact = plan.files[file].syntax.as_ref()?;
+    let reverted = RustFile::from_bytes(reverted)?;
     let pieces = diff::pieces(&reverted, intact);
     let edits = pieces.iter().flat_map(|piece| &piece.edits);
-    let rebuilt =
-        Source::parse(&edit::apply(&intact.text, 0..intact.text.len(), edits).text).ok()?;
-    let is_exact = rebuilt.meaning(&rebuilt.root.range) == reverted.meaning(&reverted.root.range);
+    let result = RustFile::parse(&edit::apply(&intact.text, edits).text).ok()?;
+    let is_exact =
+        result.code_tokens(&result.root.range) == reverted.code_tokens(&reverted.root.range);
     (is_exact && !pieces.is_empty()).then_some((file, pieces))
 }

@@ -2,83 +2,95 @@
 
 use std::collections::BTreeMap;
 
-use super::plan::{Cut, Plan};
-use crate::lang::rust::diff::Role;
-use crate::lang::rust::edit::Edit;
-use crate::lang::text::hunks::unified;
+use super::{FileId, Mutant, MutantId, Plan, Revert, RevertId};
+use crate::git::{FileChange, Version};
+use crate::lang::hunks::unified_diff;
+use crate::lang::{Role, bytes_of};
 use crate::report::{Guard, Site};
 
-pub fn guard(plan: &Plan, id: usize) -> Guard {
-    let mutant = &plan.mutants[id];
-    if let Some(given) = &mutant.given {
-        return given.guard.clone();
+impl Plan {
+    /// A mutant's entry in the report, before any test has run.
+    pub fn describe(&self, id: MutantId) -> Guard {
+        let mut mutant = self.mutants[id].clone();
+        if mutant.sites.is_empty() {
+            mutant.sites = self.sites(&mutant);
+        }
+        if mutant.diff.is_none() {
+            mutant.diff = Some(self.diff(&mutant));
+        }
+        mutant.describe()
     }
-    let cuts: Vec<_> = mutant.cuts.iter().map(|cut| &plan.cuts[*cut]).collect();
-    // What only comes along so that the rest compiles is in the diff, but is no place of the fix.
-    let has_fix = cuts.iter().any(|cut| cut.piece.role == Role::Fix);
-    let mut spans = BTreeMap::<usize, Site>::new();
-    for cut in cuts
-        .iter()
-        .filter(|cut| !has_fix || cut.piece.role == Role::Fix)
-    {
-        let own = site(plan, cut);
-        let [first, last] = own.lines;
-        let span = &mut spans.entry(cut.file).or_insert(own).lines;
-        *span = [span[0].min(first), span[1].max(last)];
-    }
-    let seed = mutant
-        .seed
-        .and_then(|seed| spans.remove(&plan.cuts[seed].file));
-    let is_rust = |file: &usize| plan.files[*file].source.is_some();
-    let lead = seed.or_else(|| spans.remove(spans.keys().copied().find(is_rust).as_ref()?));
-    let mut sites: Vec<_> = match &mutant.focus {
-        Some(focus) => vec![focus.clone()],
-        None => lead.into_iter().chain(spans.into_values()).collect(),
-    };
 
-    let mut diff = String::new();
-    for (file, edited) in plan.edit(&mutant.cuts) {
-        let file = &plan.files[file];
-        diff += &unified(
-            Some((&file.name, file.text.as_bytes())),
-            Some((&file.name, edited.text.as_bytes())),
-        );
+    pub(super) fn site(&self, revert: RevertId) -> Site {
+        let Revert { file, piece, .. } = &self.reverts[revert];
+        let file = &self.files[*file];
+        let last_line = file.text.lines().count().max(1) as u32;
+        let edited = piece.edits.iter().map(|edit| file.lines(&edit.range));
+        let edited = edited.reduce(span).unwrap_or([1, 1]);
+        Site {
+            file: file.name.clone(),
+            lines: match &piece.whole_file {
+                Some(whole_file) => whole_file.lines,
+                None => edited.map(|line| line.min(last_line)),
+            },
+        }
     }
-    diff.extend(
-        cuts.iter()
-            .filter_map(|cut| Some(cut.whole.as_ref()?.diff.as_str())),
-    );
-    let first = sites.remove(0);
-    Guard {
-        other_sites: sites,
-        diff: Some(diff),
-        ..Guard::new(&mutant.name, mutant.source, first.file, first.lines)
+
+    /// One site for each file. A part's own file comes first, or else the first Rust file.
+    fn sites(&self, mutant: &Mutant) -> Vec<Site> {
+        // Code that is reverted only so that the rest compiles is in the diff, but is not a site.
+        let is_fix = |id: &RevertId| self.reverts[*id].piece.role == Role::Fix;
+        let has_fix = mutant.reverts.iter().any(is_fix);
+        let mut by_file = BTreeMap::<FileId, Site>::new();
+        for &id in mutant.reverts.iter().filter(|id| !has_fix || is_fix(id)) {
+            let site = self.site(id);
+            let lines = site.lines;
+            let merged = by_file.entry(self.reverts[id].file).or_insert(site);
+            merged.lines = span(merged.lines, lines);
+        }
+        let own = mutant.first_revert.map(|id| self.reverts[id].file);
+        let first_rust = by_file
+            .keys()
+            .copied()
+            .find(|id| self.files[*id].syntax.is_some());
+        let main = own.or(first_rust).and_then(|file| by_file.remove(&file));
+        main.into_iter().chain(by_file.into_values()).collect()
+    }
+
+    fn diff(&self, mutant: &Mutant) -> String {
+        let edited = self
+            .edited_files(&mutant.reverts)
+            .into_iter()
+            .map(|(id, edited)| {
+                let file = &self.files[id];
+                let [intact, reverted] =
+                    [&file.text, &edited.text].map(|it| (&*file.name, it.as_bytes()));
+                unified_diff(Some(intact), Some(reverted))
+            });
+        let replaced = (mutant.reverts.iter()).flat_map(|id| &self.reverts[*id].piece.whole_file);
+        edited
+            .chain(replaced.map(|it| self.reverse_diff(&it.change)))
+            .collect()
+    }
+
+    fn reverse_diff(&self, FileChange { old, new }: &FileChange) -> String {
+        let name = |it: &Version| self.layout.name(&self.repository.join(&it.path));
+        let [old_name, new_name] = [old, new].map(|version| version.as_ref().map(name));
+        let diff = unified_diff(
+            new_name.as_deref().map(|name| (name, bytes_of(new))),
+            old_name.as_deref().map(|name| (name, bytes_of(old))),
+        );
+        match (new, old) {
+            (Some(from), Some(to)) if from.mode != to.mode => {
+                let (from, to) = (from.mode.octal(), to.mode.octal());
+                format!("old mode {from}\nnew mode {to}\n{diff}")
+            }
+            _ => diff,
+        }
     }
 }
 
-pub fn site(plan: &Plan, cut: &Cut) -> Site {
-    let file = &plan.files[cut.file];
-    let lines = |edit: &Edit| match &file.source {
-        Some(source) => source.lines(&edit.range),
-        None => {
-            let last = edit.range.end.saturating_sub(1).max(edit.range.start);
-            [edit.range.start, last].map(|at| {
-                1 + memchr::memchr_iter(b'\n', &file.text.as_bytes()[..at]).count() as u32
-            })
-        }
-    };
-    let spanned = cut
-        .piece
-        .edits
-        .iter()
-        .map(lines)
-        .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
-    let length = file.text.lines().count().max(1) as u32;
-    Site {
-        file: file.name.clone(),
-        lines: match &cut.whole {
-            Some(whole) => whole.lines,
-            None => spanned.unwrap_or([1, 1]).map(|line| line.min(length)),
-        },
-    }
+/// The smallest range of lines that holds both.
+fn span(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {
+    [a[0].min(b[0]), a[1].max(b[1])]
 }

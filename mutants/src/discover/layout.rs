@@ -1,48 +1,52 @@
-//! What a plan needs to know of a workspace. Paths are the user's, not those of the copy.
+//! The packages and targets of a project. Paths are the user's, not those of the scratch copy.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::{DependencyKind, Package};
+use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 
 use crate::cargo::{self, Workspace};
-use crate::lang::rust::modules::tidy;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, normalize};
 
-#[derive(Serialize, Deserialize)]
+index_vec::define_index_type! { pub struct MemberId = usize; }
+index_vec::define_index_type! { pub struct TargetId = usize; }
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Layout {
     pub root: PathBuf,
-    pub members: Vec<Member>,
-    pub targets: Vec<Target>,
+    pub members: IndexVec<MemberId, Member>,
+    pub targets: IndexVec<TargetId, Target>,
+    /// A package depends on misfire, so its source may contain `guard!`.
     pub may_hold_guards: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
-    /// Names it alone after `--package`, even if a dependency has the same name.
+    /// An argument for `--package` that is unique, even if a dependency has the same name.
     pub id: String,
     pub folder: PathBuf,
     pub selected: bool,
-    /// The tests of a selected package are built from it.
+    /// It is selected, or the tests of a selected package depend on it.
     pub is_built: bool,
-    /// It exists for the tests of other members.
-    pub serves_tests: bool,
+    /// It exists only to help the tests of other members.
+    pub is_test_helper: bool,
     /// A procedural macro or a build script uses it, so the compiler runs its code.
     pub runs_at_build_time: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Target {
-    pub member: usize,
+    pub member: MemberId,
     pub name: String,
-    pub kind: Kind,
+    pub kind: TargetKind,
     pub root: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum TargetKind {
     Library {
         doctests: bool,
     },
@@ -53,9 +57,22 @@ pub enum Kind {
 }
 
 impl Layout {
-    pub fn of(workspace: &Workspace, scratch: &Scratch) -> Self {
+    /// For `-- COMMAND`, where nothing is known about packages. Files are then split by lines.
+    pub fn without_cargo(root: &Path) -> Self {
+        Self {
+            root: root.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_cargo(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    pub fn of_cargo(workspace: &Workspace, scratch: &Scratch) -> Self {
         let packages = &workspace.packages;
-        let users = |name: &str| -> Vec<_> {
+        // How the other members depend on one member.
+        let dependency_kinds = |name: &str| -> Vec<_> {
             let dependencies = packages
                 .iter()
                 .filter(|user| user.name != name)
@@ -65,12 +82,11 @@ impl Layout {
                 .map(|it| it.kind)
                 .collect()
         };
-        let for_the_compiler = packages.iter().filter(|package| {
+        let build_tools = packages.iter().filter(|package| {
             package.targets.iter().any(|target| target.is_proc_macro())
-                || users(&package.name).contains(&DependencyKind::Build)
+                || dependency_kinds(&package.name).contains(&DependencyKind::Build)
         });
-        let at_build_time =
-            with_dependencies(packages, for_the_compiler.map(|it| it.name.as_str()));
+        let at_build_time = with_dependencies(packages, build_tools.map(|it| it.name.as_str()));
         let for_tests = workspace.selected().flat_map(|package| {
             let dependencies = package.dependencies.iter().map(|it| it.name.as_str());
             dependencies.chain([package.name.as_str()])
@@ -78,7 +94,7 @@ impl Layout {
         let built = with_dependencies(packages, for_tests);
 
         let member = |package: &Package| {
-            let users = users(&package.name);
+            let dependency_kinds = dependency_kinds(&package.name);
             let is_private = package.publish.as_ref().is_some_and(Vec::is_empty);
             Member {
                 name: package.name.to_string(),
@@ -88,9 +104,9 @@ impl Layout {
                     .selected()
                     .any(|selected| selected.id == package.id),
                 is_built: built.contains(package.name.as_str()),
-                serves_tests: (is_private || package.name.contains("test"))
-                    && !users.is_empty()
-                    && users
+                is_test_helper: (is_private || package.name.contains("test"))
+                    && !dependency_kinds.is_empty()
+                    && dependency_kinds
                         .iter()
                         .all(|kind| *kind == DependencyKind::Development),
                 runs_at_build_time: at_build_time.contains(package.name.as_str()),
@@ -98,10 +114,10 @@ impl Layout {
         };
         let targets = packages.iter().enumerate().flat_map(|(member, package)| {
             package.targets.iter().map(move |target| Target {
-                member,
+                member: MemberId::new(member),
                 name: target.name.clone(),
-                kind: Kind::of(target),
-                root: tidy(&scratch.original(target.src_path.as_ref())),
+                kind: TargetKind::of(target),
+                root: normalize(&scratch.original(target.src_path.as_ref())),
             })
         });
         Self {
@@ -112,16 +128,16 @@ impl Layout {
         }
     }
 
-    /// The member whose folder most closely holds `file`.
+    /// The member with the innermost folder that contains `file`.
     pub fn owner(&self, file: &Path) -> Option<&Member> {
-        let holders = self
+        let containing = self
             .members
             .iter()
             .filter(|member| file.starts_with(&member.folder));
-        holders.max_by_key(|member| member.folder.as_os_str().len())
+        containing.max_by_key(|member| member.folder.as_os_str().len())
     }
 
-    /// `file` as a report names it.
+    /// `file` relative to the root, as the report shows it.
     pub fn name(&self, file: &Path) -> String {
         let shared = self
             .root
@@ -135,7 +151,7 @@ impl Layout {
     }
 }
 
-impl Kind {
+impl TargetKind {
     fn of(target: &cargo_metadata::Target) -> Self {
         if target.is_test() || target.is_bench() || target.is_example() {
             Self::Test
@@ -151,6 +167,7 @@ impl Kind {
     }
 }
 
+/// These members, and all the members that they need to compile.
 fn with_dependencies<'a>(
     packages: &'a [Package],
     names: impl Iterator<Item = &'a str>,

@@ -1,13 +1,81 @@
-//! What gets reverted: the mutants of `guard!` sites, of `misfire.toml` and of a change.
+//! Decides what gets reverted. Nothing here builds or runs anything.
+//!
+//! | Source of mutants | Module |
+//! |---|---|
+//! | a change under `--base`: the whole fix, its parts and its knockouts | [`change`], with [`sides`] |
+//! | knockouts in the code that `--file` or `--function` names | [`named`] |
+//! | `[[guard]]` in `misfire.toml` | [`configured`] |
+//! | `guard!` in the source | [`guards`] |
 
-pub mod configured;
-pub mod describe;
-mod gist;
-pub mod guards;
-pub mod layout;
-pub mod named;
-pub mod names;
-pub mod plan;
-pub mod reverts;
+mod change;
+mod configured;
+mod describe;
+mod doctests;
+mod file_names;
+mod guards;
+mod layout;
+mod membership;
+mod mutant;
+mod named;
+mod plan;
 mod sides;
-pub mod split;
+mod test_command;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use doctests::{DOCTEST_TARGET, Doctest};
+pub use guards::guard_mutants;
+pub use layout::{Layout, TargetKind};
+pub use mutant::{Mutant, Revert, RevertId};
+pub use plan::{Plan, PlanFile};
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::git::Change;
+pub use crate::lang::{FileId, MutantId};
+
+pub struct Options<'a> {
+    pub config: &'a Config,
+    /// Where the user ran misfire.
+    pub cwd: &'a Path,
+    /// The change under `--base`, and the top of its repository.
+    pub change: Option<(&'a Change, &'a Path)>,
+    /// The words after `--`.
+    pub command: &'a [OsString],
+    /// `--file`.
+    pub files: &'a [PathBuf],
+    /// `--function`.
+    pub functions: &'a [String],
+    /// `--guard`. It filters nothing here, but keeps a `[[guard]]` of a package that is not selected.
+    pub guards: &'a [String],
+    /// Whether a change gets knockouts.
+    pub knockouts: bool,
+    /// Whether doc examples run as tests.
+    pub doctests: bool,
+}
+
+/// Every mutant that edits files. Shards are assigned by position, so the order must not change.
+pub fn plan(layout: Rc<Layout>, options: &Options) -> Result<Plan> {
+    let is_cargo = layout.is_cargo();
+    let names_code = !options.files.is_empty() || !options.functions.is_empty();
+    let mut plan = Plan::new(layout);
+    if !is_cargo {
+        configured::add_guards(&mut plan, options)?;
+    }
+    if let Some((change, repository)) = options.change {
+        change::add_mutants(&mut plan, options, change, repository)?;
+    } else if names_code {
+        named::add_knockouts(&mut plan, options)?;
+    }
+    if is_cargo && !names_code {
+        configured::add_guards(&mut plan, options)?;
+    }
+    if options.doctests {
+        doctests::add(&mut plan);
+    }
+    Ok(plan)
+}

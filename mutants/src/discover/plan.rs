@@ -1,107 +1,82 @@
-//! The mutants to try, each as a set of cuts in the user's files. Nothing here runs anything.
+//! The mutants to try, with the files that they edit and the tests that the change touched.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::gist::gist;
-use super::layout::{Kind, Layout};
-use crate::base::doctests::Doctest;
-use crate::digest::digest;
-use crate::discover::reverts::Revert;
-use crate::error::{Error, Result};
-use crate::lang::rust::changed_tests::ChangedTest;
-use crate::lang::rust::diff::{Piece, Role};
-use crate::lang::rust::edit::{self, Edit, Edited};
-use crate::lang::rust::exemptions::{Exemption, exemptions};
-use crate::lang::rust::knockouts::Knockout;
-use crate::lang::rust::modules::{self, Membership};
-use crate::lang::rust::syntax::Source;
-use crate::report::{self, Site};
-use crate::scratch;
+use index_vec::IndexVec;
 
+use super::membership::Membership;
+use super::{Doctest, Layout, Mutant, Revert, RevertId, TargetKind};
+use crate::digest::digest;
+use crate::error::Error;
+use crate::git::FileChange;
+use crate::lang::edit::{self, EditedText, TextEdit};
+use crate::lang::rust::changed_tests::test_item_at;
+use crate::lang::rust::is_rust;
+use crate::lang::rust::syntax::RustFile;
+use crate::lang::text::changed_tests::{added_in, edited_in};
+use crate::lang::{
+    ChangedTest, Exemption, FileId, Knockout, MutantId, Piece, Role, SyntaxError, TestName,
+};
+use crate::report::{GuardSource, Site};
+use crate::scratch::Edit;
+
+#[derive(Default)]
 pub struct Plan {
     pub layout: Rc<Layout>,
-    pub files: Vec<File>,
-    pub cuts: Vec<Cut>,
-    /// The whole change comes first, if there is one.
-    pub mutants: Vec<Mutant>,
-    /// Each with the index of its file.
-    pub changed_tests: Vec<(usize, ChangedTest)>,
-    /// The file and the line of each doc example that the change added or edited.
-    pub changed_examples: BTreeSet<(usize, u32)>,
+    pub mutants: IndexVec<MutantId, Mutant>,
+    pub files: IndexVec<FileId, PlanFile>,
+    pub reverts: IndexVec<RevertId, Revert>,
+    pub changed_tests: Vec<(FileId, ChangedTest)>,
     pub doctests: Vec<Doctest>,
-    /// The change touches no test, nor anything that serves one.
+    /// The change touches no test, and no test helper or test data.
     pub lacks_tests: bool,
+    /// For the report.
     pub notes: Vec<String>,
-    /// Every Rust file that was read, or `None` for one that is missing or does not parse.
-    sources: HashMap<PathBuf, Option<Rc<Source>>>,
-    /// Digests of what the mutants so far leave of their files.
-    outcomes: BTreeSet<String>,
+    /// The edits that take both the tests and the fix back to the base.
+    pub edits_to_base: Vec<Edit>,
+    /// The top of the repository, where the paths of a change start.
+    pub(super) repository: PathBuf,
+    pub(super) changed_test_files: Vec<FileChange>,
+    /// The first line of each doc example that the change added or edited.
+    pub(super) changed_examples: BTreeSet<(FileId, u32)>,
+    /// For each part and knockout so far, a digest of the code that it leaves.
+    results: BTreeSet<String>,
     names: BTreeSet<String>,
 }
 
 #[derive(Default)]
-pub struct File {
+pub struct PlanFile {
     pub path: PathBuf,
+    /// As the report shows it.
     pub name: String,
+    /// Empty if the file is not UTF-8.
     pub text: String,
-    pub source: Option<Rc<Source>>,
-    /// Its roots are indices into the layout's targets.
+    /// Set for a Rust file of a cargo project, if it parses.
+    pub syntax: Option<Rc<RustFile>>,
     pub memberships: Vec<Membership>,
     /// It stays as it is, whatever is reverted.
     pub is_test: bool,
-    /// Only the copy has it.
+    /// It exists only in the scratch copy.
     pub is_generated: bool,
 }
 
-pub struct Cut {
-    pub file: usize,
-    pub piece: Piece,
-    /// For a file that can only be reverted as a whole. The piece then has no edits.
-    pub whole: Option<Whole>,
-    /// It is a piece of the change, so a part may be joined with it.
-    pub of_change: bool,
-}
-
-pub struct Whole {
-    pub edits: Vec<scratch::Edit>,
-    pub diff: String,
-    pub lines: [u32; 2],
-}
-
-pub struct Mutant {
-    pub name: String,
-    pub source: report::GuardSource,
-    pub cuts: BTreeSet<usize>,
-    /// The cut that a part began with.
-    pub seed: Option<usize>,
-    /// Where a knockout's safeguard is.
-    pub focus: Option<Site>,
-    /// A guard of `misfire.toml`, exactly as the user wrote it.
-    pub given: Option<Revert>,
-    /// Test code that does not compile under it, and is left out of its build.
-    pub without: BTreeSet<usize>,
-    /// Cuts that it must not make, because a test needs what they take away.
-    pub kept: BTreeSet<usize>,
-}
-
-impl Mutant {
-    pub fn new(
-        name: String,
-        source: report::GuardSource,
-        cuts: impl IntoIterator<Item = usize>,
-    ) -> Self {
-        Self {
-            name,
-            source,
-            cuts: cuts.into_iter().collect(),
-            seed: None,
-            focus: None,
-            given: None,
-            without: BTreeSet::new(),
-            kept: BTreeSet::new(),
+impl PlanFile {
+    /// The first and last line of the code in `range`.
+    pub(super) fn lines(&self, range: &Range<usize>) -> [u32; 2] {
+        if let Some(syntax) = &self.syntax {
+            return syntax.lines(range);
         }
+        let last = range.end.saturating_sub(1).max(range.start);
+        let breaks_before = |at| memchr::memchr_iter(b'\n', &self.text.as_bytes()[..at]).count();
+        [range.start, last].map(|at| 1 + breaks_before(at) as u32)
+    }
+
+    pub(super) fn bad_exemption(&self, error: SyntaxError) -> Error {
+        Error::usage(format!("{}:{}: {}", self.name, error.line, error.message))
+            .help("say why no test can notice the line, as in `// misfire: skip only saves time`")
     }
 }
 
@@ -109,171 +84,224 @@ impl Plan {
     pub fn new(layout: Rc<Layout>) -> Self {
         Self {
             layout,
-            files: Vec::new(),
-            cuts: Vec::new(),
-            mutants: Vec::new(),
-            changed_tests: Vec::new(),
-            changed_examples: BTreeSet::new(),
-            doctests: Vec::new(),
-            lacks_tests: false,
-            notes: Vec::new(),
-            sources: HashMap::new(),
-            outcomes: BTreeSet::new(),
-            names: BTreeSet::new(),
+            ..Self::default()
         }
     }
 
-    /// The index of the file at `path`, which holds `bytes`.
-    pub fn add_file(&mut self, path: &Path, bytes: &[u8]) -> usize {
-        if let Some(known) = self.find_file(path) {
-            return known;
-        }
-        let text = std::str::from_utf8(bytes).ok();
-        let source = text
-            .filter(|_| is_rust(path))
-            .and_then(|text| Source::parse(text).ok())
-            .map(Rc::new);
-        self.sources.insert(path.into(), source.clone());
-        self.files.push(File {
-            path: path.into(),
-            name: self.layout.name(path),
-            text: text.unwrap_or_default().into(),
-            source,
-            ..File::default()
-        });
-        self.files.len() - 1
+    pub fn find_file(&self, path: &Path) -> Option<FileId> {
+        self.files.position(|file| file.path == path)
     }
 
-    pub fn find_file(&self, path: &Path) -> Option<usize> {
-        self.files.iter().position(|file| file.path == path)
-    }
-
-    /// Finds out which crates each Rust file belongs to.
-    pub fn locate_files(&mut self) {
-        let unplaced =
-            |file: &File| file.memberships.is_empty() && is_rust(&file.path) && file.path.is_file();
-        let wanted: BTreeSet<_> = self
-            .files
-            .iter()
-            .filter(|file| unplaced(file))
-            .map(|file| file.path.clone())
-            .collect();
-        let roots: Vec<_> = self
-            .layout
-            .targets
-            .iter()
-            .map(|target| target.root.as_path())
-            .collect();
-        let mut found = modules::locate(&roots, &wanted, &mut |path| {
-            let read = || {
-                Source::parse(&std::fs::read_to_string(path).ok()?)
-                    .ok()
-                    .map(Rc::new)
-            };
-            self.sources.entry(path.into()).or_insert_with(read).clone()
-        });
-        for file in &mut self.files {
-            file.memberships
-                .extend(found.remove(&file.path).unwrap_or_default());
-        }
-    }
-
-    /// Whether the code of a file runs only once its tests do, when a switch can be read.
-    pub fn can_switch(&self, file: usize) -> bool {
-        let file = &self.files[file];
-        let mut targets = file
-            .memberships
-            .iter()
-            .map(|it| &self.layout.targets[it.root]);
-        file.source.is_some()
+    /// Whether a file's code runs only during tests, when a switch can be read, and never in a build.
+    pub fn can_switch(&self, file: FileId) -> bool {
+        let (file, layout) = (&self.files[file], &self.layout);
+        let mut targets = file.memberships.iter().map(|it| &layout.targets[it.target]);
+        file.syntax.is_some()
             && !file.memberships.is_empty()
-            && targets.all(|it| {
-                it.kind != Kind::BuildScript && !self.layout.members[it.member].runs_at_build_time
+            && targets.all(|target| {
+                target.kind != TargetKind::BuildScript
+                    && !layout.members[target.member].runs_at_build_time
             })
     }
 
-    /// The members that hold a mutant or a changed test.
+    /// The workspace members that hold a changed test, or a mutant that is not a `[[guard]]`.
     pub fn packages_touched(&self) -> BTreeSet<String> {
-        let cuts = self
+        let mutants = self
             .mutants
             .iter()
-            .flat_map(|mutant| &mutant.cuts)
-            .map(|cut| self.cuts[*cut].file);
-        let files: BTreeSet<_> = cuts
-            .chain(self.changed_tests.iter().map(|(file, _)| *file))
-            .collect();
+            .filter(|it| it.source != GuardSource::File);
+        let mutated = mutants
+            .flat_map(|it| &it.reverts)
+            .map(|id| self.reverts[*id].file);
+        let files = BTreeSet::from_iter(mutated.chain(self.changed_tests.iter().map(|it| it.0)));
         let owners = files
-            .into_iter()
-            .filter_map(|file| self.layout.owner(&self.files[file].path));
+            .iter()
+            .filter_map(|id| self.layout.owner(&self.files[*id].path));
         owners.map(|member| member.name.clone()).collect()
     }
 
-    pub fn add_cut(&mut self, file: usize, piece: Piece, of_change: bool) -> usize {
-        self.cuts.push(Cut {
+    /// Those of a runner's tests whose bodies the change edited.
+    pub fn edited_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
+        let files = self.changed_test_files.iter();
+        files
+            .flat_map(|file| edited_in(file, tests))
+            .cloned()
+            .collect()
+    }
+
+    /// Those of a runner's tests whose names the change added to a test file.
+    pub fn newly_named_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
+        let files = self.changed_test_files.iter();
+        files
+            .flat_map(|file| added_in(file, tests))
+            .cloned()
+            .collect()
+    }
+
+    /// The revert that removes the outermost item of test code around the byte `at`, if there is one.
+    pub fn remove_test_item(&mut self, id: FileId, at: usize) -> Option<RevertId> {
+        let file = &self.files[id];
+        let item = test_item_at(file.syntax.as_ref()?, file.is_test, at)?;
+        // The line breaks stay, so that failures name the right lines.
+        let blank = file.text[item.range.clone()].replace(|c| c != '\n', "");
+        let edits = vec![TextEdit::new(item.range.clone(), blank)];
+        let piece = Piece::new(Role::Added, edits, [item.name().to_owned()]);
+        let is_same = |it: &Revert| it.file == id && !it.in_change && it.piece.edits == piece.edits;
+        let known = self.reverts.position(is_same);
+        Some(known.unwrap_or_else(|| self.add_revert(id, piece, false)))
+    }
+
+    /// The names of the test items that are left out of a mutant's build.
+    pub fn omitted_test_names(&self, id: MutantId) -> impl Iterator<Item = &str> {
+        let omitted = self.mutants[id].omitted_tests.iter();
+        let names = omitted.flat_map(|revert| &self.reverts[*revert].piece.defines);
+        names.map(String::as_str)
+    }
+
+    /// Whether a part is only a new `let`, and was joined with parts that are judged on their own.
+    pub fn only_binds_for_other_parts(&self, id: MutantId) -> bool {
+        let only_binds = |id: RevertId| {
+            let Revert { file, piece, .. } = &self.reverts[id];
+            let removes_let = |edit: &TextEdit| {
+                let removed = &self.files[*file].text[edit.range.clone()];
+                edit.text.is_empty() && removed.trim_start().starts_with("let ")
+            };
+            piece.is_in_body() && piece.edits.iter().all(removes_let)
+        };
+        let is_judged = |id: &RevertId| {
+            !only_binds(*id) && self.mutants.iter().any(|it| it.first_revert == Some(*id))
+        };
+        let mutant = &self.mutants[id];
+        mutant.first_revert.is_some_and(only_binds) && mutant.reverts.iter().any(is_judged)
+    }
+
+    /// The edits that apply a mutant to the scratch copy.
+    pub fn edits(&self, id: MutantId) -> Vec<Edit> {
+        let mutant = &self.mutants[id];
+        if let Some(edits) = &mutant.exact_edits {
+            return [self.writes([]), edits.clone()].concat();
+        }
+        let edited = self.edited_files(mutant.reverts.union(&mutant.omitted_tests));
+        let mut edits = self.writes(edited.iter().map(|(file, it)| (*file, it.text.as_str())));
+        let pieces = mutant.reverts.iter().map(|id| &self.reverts[*id].piece);
+        edits.extend(
+            pieces
+                .flat_map(|it| &it.whole_file)
+                .flat_map(|it| it.edits()),
+        );
+        edits
+    }
+
+    /// The text of each file that `reverts` edit. Those that replace a whole file are left out.
+    pub fn edited_files<'a>(
+        &self,
+        reverts: impl IntoIterator<Item = &'a RevertId>,
+    ) -> BTreeMap<FileId, EditedText> {
+        let mut by_file = BTreeMap::<FileId, Vec<&TextEdit>>::new();
+        for Revert { file, piece, .. } in reverts.into_iter().map(|id| &self.reverts[*id]) {
+            if piece.whole_file.is_none() {
+                by_file.entry(*file).or_default().extend(&piece.edits);
+            }
+        }
+        let apply = |(file, edits): (FileId, _)| (file, edit::apply(&self.files[file].text, edits));
+        by_file.into_iter().map(apply).collect()
+    }
+
+    /// The edits that write these texts, and all generated files.
+    pub fn writes<'a>(&'a self, texts: impl IntoIterator<Item = (FileId, &'a str)>) -> Vec<Edit> {
+        let generated = self
+            .files
+            .iter_enumerated()
+            .filter(|(_, file)| file.is_generated);
+        let generated = generated.map(|(id, file)| (id, file.text.as_str()));
+        let write =
+            |(id, text): (FileId, &str)| Edit::Write(self.files[id].path.clone(), text.into());
+        BTreeMap::from_iter(generated.chain(texts))
+            .into_iter()
+            .map(write)
+            .collect()
+    }
+
+    /// Adds the file at `path`, which holds `bytes`, unless the plan has it already.
+    pub(super) fn add_file(&mut self, path: &Path, bytes: &[u8]) -> FileId {
+        if let Some(known) = self.find_file(path) {
+            return known;
+        }
+        let may_parse = self.layout.is_cargo() && is_rust(path);
+        self.files.push(PlanFile {
+            path: path.into(),
+            name: self.layout.name(path),
+            text: std::str::from_utf8(bytes).unwrap_or_default().into(),
+            syntax: may_parse
+                .then(|| RustFile::from_bytes(bytes))
+                .flatten()
+                .map(Rc::new),
+            ..PlanFile::default()
+        })
+    }
+
+    pub(super) fn add_revert(&mut self, file: FileId, piece: Piece, in_change: bool) -> RevertId {
+        self.reverts.push(Revert {
             file,
             piece,
-            whole: None,
-            of_change,
-        });
-        self.cuts.len() - 1
+            in_change,
+        })
     }
 
-    /// A cut that takes the outermost item around `at` out of a file's test code, if it lies in any.
-    pub fn cut_test_code(&mut self, file: usize, at: usize) -> Option<usize> {
-        let File {
-            source, is_test, ..
-        } = &self.files[file];
-        let item = crate::lang::rust::changed_tests::item_around(source.as_ref()?, *is_test, at)?;
-        let is_same = |cut: &Cut| {
-            cut.file == file
-                && !cut.of_change
-                && cut
-                    .piece
-                    .edits
-                    .first()
-                    .is_some_and(|edit| edit.range == item.range)
+    pub(super) fn add_part(&mut self, revert: RevertId, exemptions: &[Exemption]) {
+        let site = self.site(revert);
+        let whole_file = self.reverts[revert].piece.whole_file.as_ref();
+        let name = match whole_file.and_then(|it| it.label) {
+            Some(label) => format!("{}:{label}", site.file),
+            None => format!("{}:{}", site.file, site.lines[0]),
         };
-        // Its line breaks stay, so that failures name the right lines.
-        let blank = self.files[file].text[item.range.clone()].replace(|c| c != '\n', "");
-        let piece = Piece::new(
-            Role::Added,
-            vec![Edit::new(item.range.clone(), blank)],
-            [item.name().to_owned()],
-        );
-        Some(
-            self.cuts
-                .iter()
-                .position(is_same)
-                .unwrap_or_else(|| self.add_cut(file, piece, false)),
-        )
+        let part = Mutant {
+            reverts: [revert].into(),
+            first_revert: Some(revert),
+            ..Mutant::new(name, GuardSource::Part)
+        };
+        self.add_unless_exempt(part, &site, exemptions);
     }
 
-    /// The names of the test code that is left out of a mutant's build.
-    pub fn left_out(&self, id: usize) -> impl Iterator<Item = &str> {
-        self.mutants[id]
-            .without
-            .iter()
-            .flat_map(|cut| &self.cuts[*cut].piece.defines)
-            .map(String::as_str)
+    pub(super) fn add_knockout(
+        &mut self,
+        id: FileId,
+        knockout: Knockout,
+        exemptions: &[Exemption],
+    ) {
+        let site = Site {
+            file: self.files[id].name.clone(),
+            lines: self.files[id].lines(&knockout.range),
+        };
+        let name = format!("{}:{}:{}", site.file, site.lines[0], knockout.kind.as_str());
+        let piece = Piece {
+            function: Some(knockout.range),
+            ..Piece::new(Role::Fix, knockout.edits, [])
+        };
+        let mutant = Mutant {
+            sites: vec![site.clone()],
+            reverts: [self.add_revert(id, piece, false)].into(),
+            ..Mutant::new(name, GuardSource::Knockout)
+        };
+        self.add_unless_exempt(mutant, &site, exemptions);
     }
 
-    /// Adds a part, or a knockout that does not do what an earlier mutant does, unless it is exempt.
-    pub fn add_mutant(&mut self, mut mutant: Mutant, site: &Site, exempt: &[Exemption]) {
-        let covers = |it: &&Exemption| site.lines.iter().all(|line| it.covers.contains(line));
-        let on_first_line =
-            |it: &&Exemption| it.covers.contains(&site.lines[0]) && it.line == site.lines[0];
-        if let Some(exemption) = exempt.iter().find(|it| covers(it) || on_first_line(it)) {
-            self.notes.push(format!(
-                "{}:{} is exempt: {}",
-                site.file, exemption.line, exemption.reason
-            ));
-            return;
+    /// Also drops a knockout that leaves the same code as an earlier mutant.
+    fn add_unless_exempt(&mut self, mut mutant: Mutant, site: &Site, exemptions: &[Exemption]) {
+        let [first, last] = site.lines;
+        let applies = |it: &&Exemption| {
+            it.covers.contains(&first) && (it.covers.contains(&last) || it.line == first)
+        };
+        if let Some(Exemption { line, reason, .. }) = exemptions.iter().find(applies) {
+            return self
+                .notes
+                .push(format!("{}:{line} is exempt: {reason}", site.file));
         }
-        let edited = self.edit(&mutant.cuts);
-        let code = edited
-            .iter()
-            .flat_map(|(file, edited)| [self.files[*file].name.clone(), gist(&edited.text)]);
-        if !self.outcomes.insert(digest(code)) && mutant.source == report::GuardSource::Knockout {
+        let edited = self.edited_files(&mutant.reverts).into_iter();
+        let code =
+            edited.flat_map(|(id, it)| [self.files[id].name.clone(), normalized_code(&it.text)]);
+        if !self.results.insert(digest(code)) && mutant.source == GuardSource::Knockout {
+            tracing::debug!(knockout = %mutant.name, "dropped: an earlier mutant leaves the same code");
             return;
         }
         while !self.names.insert(mutant.name.clone()) {
@@ -281,108 +309,10 @@ impl Plan {
         }
         self.mutants.push(mutant);
     }
-
-    pub fn add_knockouts(&mut self, file: usize, knockouts: Vec<Knockout>, exempt: &[Exemption]) {
-        let Some(source) = self.files[file].source.clone() else {
-            return;
-        };
-        for knockout in knockouts {
-            let site = Site {
-                file: self.files[file].name.clone(),
-                lines: source.lines(&knockout.focus),
-            };
-            let name = format!("{}:{}:{}", site.file, site.lines[0], knockout.kind.word());
-            let piece = Piece {
-                function: Some(knockout.focus),
-                ..Piece::new(Role::Fix, knockout.edits, [])
-            };
-            let cut = self.add_cut(file, piece, false);
-            let mutant = Mutant {
-                focus: Some(site.clone()),
-                ..Mutant::new(name, report::GuardSource::Knockout, [cut])
-            };
-            self.add_mutant(mutant, &site, exempt);
-        }
-    }
-
-    pub fn exemptions(&self, file: usize) -> Result<Vec<Exemption>> {
-        let file = &self.files[file];
-        let found = file
-            .source
-            .as_deref()
-            .map(exemptions)
-            .transpose()
-            .map_err(|error| {
-                Error::usage(format!("{}:{}: {}", file.name, error.line, error.message)).help(
-                    "say why no test can notice the line, as in `// misfire: skip only saves time`",
-                )
-            });
-        Ok(found?.unwrap_or_default())
-    }
-
-    /// Whether a part only names a value for other parts, which are judged without it.
-    pub fn only_serves_others(&self, id: usize) -> bool {
-        let mutant = &self.mutants[id];
-        let Some(seed) = mutant.seed else {
-            return false;
-        };
-        let only_binds = |cut: usize| {
-            let Cut { file, piece, .. } = &self.cuts[cut];
-            let is_let = |edit: &Edit| {
-                edit.text.is_empty()
-                    && self.files[*file].text[edit.range.clone()]
-                        .trim_start()
-                        .starts_with("let ")
-            };
-            piece.is_in_body() && piece.edits.iter().all(is_let)
-        };
-        let is_judged = |cut: &usize| {
-            !only_binds(*cut) && self.mutants.iter().any(|other| other.seed == Some(*cut))
-        };
-        only_binds(seed) && mutant.cuts.iter().any(is_judged)
-    }
-
-    /// The text of each file that `cuts` edit.
-    pub fn edit<'a>(&self, cuts: impl IntoIterator<Item = &'a usize>) -> BTreeMap<usize, Edited> {
-        let mut by_file = BTreeMap::<usize, Vec<&Edit>>::new();
-        for cut in cuts
-            .into_iter()
-            .map(|cut| &self.cuts[*cut])
-            .filter(|cut| cut.whole.is_none())
-        {
-            by_file
-                .entry(cut.file)
-                .or_default()
-                .extend(&cut.piece.edits);
-        }
-        let apply = |(file, edits): (usize, Vec<&Edit>)| {
-            let text = &self.files[file].text;
-            (file, edit::apply(text, 0..text.len(), edits))
-        };
-        by_file.into_iter().map(apply).collect()
-    }
-
-    /// The edits that give these files these texts, and the copy its generated files.
-    pub fn writes<'a>(
-        &'a self,
-        texts: impl IntoIterator<Item = (usize, &'a str)>,
-    ) -> Vec<scratch::Edit> {
-        let generated = self
-            .files
-            .iter()
-            .enumerate()
-            .filter(|(_, file)| file.is_generated);
-        let texts: BTreeMap<_, _> = generated
-            .map(|(index, file)| (index, file.text.as_str()))
-            .chain(texts)
-            .collect();
-        let write = |(file, text): (usize, &str)| {
-            scratch::Edit::Write(self.files[file].path.clone(), text.into())
-        };
-        texts.into_iter().map(write).collect()
-    }
 }
 
-pub fn is_rust(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "rs")
+/// Ignores layout, braces, `if true` and an empty `else`, so that equivalent reverts compare equal.
+pub(super) fn normalized_code(code: &str) -> String {
+    let code = code.replace(char::is_whitespace, "").replace("else{}", "");
+    code.replace(['{', '}'], "").replace("iftrue", "")
 }

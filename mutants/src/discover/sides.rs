@@ -1,114 +1,181 @@
-//! Which half of a change each file belongs to. Inside a Rust file, its syntax decides further.
+//! The one rule for whether a file is a test, the fix, or neither. Inside a file of the fix, its
+//! language may find more test code.
 
 use std::path::Path;
 
-use super::layout::{Kind, Layout, Target};
-use super::plan::{File, is_rust};
+use super::layout::{Layout, Target, TargetKind};
+use super::test_command::TestCommand;
+use super::{Options, Plan, PlanFile, file_names};
 use crate::config::{Config, Side};
-use crate::discover::names;
+use crate::lang::ChangedFile;
+use crate::lang::rust::is_rust;
 
-/// Folders, beside the usual ones of every language, that hold nothing of a cargo product.
-const TEST_FOLDERS: [&str; 7] = [
-    "benches",
-    "examples",
-    "fixtures",
-    "fuzz",
-    "proptest-regressions",
-    "snapshots",
-    "test-data",
-];
-
-/// What only people and their tools read, by its name without a leading dot.
-const TOOL_FILES: [&str; 14] = [
-    "Cargo.lock",
-    "Cross.toml",
-    "Justfile",
-    "Makefile",
-    "clippy.toml",
-    "codecov.yml",
-    "deny.toml",
-    "justfile",
-    "mutants.toml",
-    "nextest.toml",
-    "rust-toolchain",
-    "rust-toolchain.toml",
-    "rustfmt.toml",
-    "typos.toml",
-];
-
-/// `None` for a file that is neither, such as a changelog.
-pub fn of(file: &File, layout: &Layout, config: &Config) -> Option<Side> {
-    if let Some(side) = config.side(&file.path) {
-        return Some(side);
+/// The side of each changed file. `has_pieces` tells whether a file has anything to revert.
+pub fn of_change(
+    plan: &mut Plan,
+    options: &Options,
+    files: &[ChangedFile],
+    has_pieces: impl Fn(&ChangedFile) -> bool,
+) -> Vec<Option<Side>> {
+    let side = |file: &ChangedFile| of_file(&plan.files[file.id], &plan.layout, options.config);
+    let mut sides = Vec::from_iter(files.iter().map(side));
+    let on_side = |side| {
+        let found = files
+            .iter()
+            .zip(&sides)
+            .filter(|(_, it)| **it == Some(side));
+        Vec::from_iter(found.map(|(file, _)| *file))
+    };
+    let (tests, fix) = (on_side(Side::Test), on_side(Side::Fix));
+    let may_move = |file: &ChangedFile| options.config.side(&plan.files[file.id].path).is_none();
+    let helpers = match plan.layout.is_cargo() {
+        true => new_helper_programs(plan, files, &tests, fix, may_move),
+        false => test_scripts(plan, options, !tests.is_empty(), fix, may_move, has_pieces),
+    };
+    for (file, side) in files.iter().zip(&mut sides) {
+        if helpers.iter().any(|helper| helper.id == file.id) {
+            *side = Some(Side::Test);
+            let file = &plan.files[file.id].name;
+            tracing::debug!(%file, "is a test after all: a changed test or the test command runs it");
+            if !plan.layout.is_cargo() {
+                plan.notes.push(format!(
+                    "{file} counts as a test, because the command runs it; if it is part of the fix, name it with --fix-path"
+                ));
+            }
+        }
     }
-    let owner = layout.owner(&file.path);
-    // Only the folders within the workspace count: it may itself lie under `examples/`.
+    sides
+}
+
+/// `None` for a file that is neither a test nor the fix, such as a changelog.
+pub fn of_file(file: &PlanFile, layout: &Layout, config: &Config) -> Option<Side> {
+    let (side, reason) = classify(file, layout, config);
+    let what = match side {
+        Some(Side::Test) => "is a test",
+        Some(Side::Fix) => "may be reverted",
+        None => "is ignored",
+    };
+    tracing::debug!(file = %file.name, "{what}: {reason}");
+    side
+}
+
+/// The side, and the reason for it. The first rule that matches decides.
+fn classify(file: &PlanFile, layout: &Layout, config: &Config) -> (Option<Side>, &'static str) {
+    // Only folders inside the project count: the project itself may be under `examples/`.
     let path = Path::new(&file.name);
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_test = if !file.memberships.is_empty() {
-        file.memberships
-            .iter()
-            .all(|it| it.test_only || serves_tests(&layout.targets[it.root], layout))
-    } else {
-        let in_test_folder = path
-            .iter()
-            .any(|folder| TEST_FOLDERS.iter().any(|it| folder == *it));
-        names::is_test(path)
-            || in_test_folder
-            || name.ends_with(".snap")
-            || owner.is_some_and(|it| it.serves_tests)
-    };
-    let is_for_tools =
-        TOOL_FILES.contains(&name.trim_start_matches('.')) || config.is_own_file(&file.path);
-    let is_elsewhere = !file.path.starts_with(&layout.root)
-        && owner.is_none()
-        && !is_rust(path)
-        && name != "Cargo.toml";
-    match () {
-        _ if is_for_tools => None,
-        _ if is_test => Some(Side::Test),
-        _ if names::is_prose(path) || is_elsewhere => None,
-        _ => Some(Side::Fix),
+    let (is_cargo, owner) = (layout.is_cargo(), layout.owner(&file.path));
+    if let Some(side) = config.side(&file.path) {
+        return (Some(side), "--test-path, --fix-path or [change] names it");
+    } else if config.is_own_file(&file.path) {
+        return (None, "it is misfire.toml or one of its patches");
+    } else if file_names::is_lock_file(path) {
+        return (None, "it is a lock file");
+    } else if is_cargo && file_names::is_cargo_tool_config(path) {
+        return (None, "it configures a development tool");
     }
-}
 
-fn serves_tests(target: &Target, layout: &Layout) -> bool {
-    let root = layout.name(&target.root);
-    let is_helper = |word| {
-        matches!(
-            word,
-            "test" | "tests" | "helper" | "fixture" | "mock" | "fake" | "stub"
-        )
-    };
-    let member = &layout.members[target.member];
-    target.kind == Kind::Test
-        || member.serves_tests
-        || root
-            .split('/')
-            .rev()
-            .skip(1)
-            .any(|folder| matches!(folder, "tests" | "examples" | "benches"))
-        || target.kind == Kind::Program
-            && target.name != member.name
-            && target.name.split(['-', '_']).any(is_helper)
-}
-
-/// Whether `file` is of a program beside the package's main target, which `test_code` starts by name.
-pub fn is_started_by(file: &File, layout: &Layout, test_code: &[&str]) -> bool {
-    let is_started = |target: &Target| {
-        let mentions = [
-            format!("\"{}\"", target.name),
-            format!("CARGO_BIN_EXE_{}\"", target.name),
-        ];
-        target.kind == Kind::Program
-            && target.name != layout.members[target.member].name
-            && test_code
-                .iter()
-                .any(|code| mentions.iter().any(|mention| code.contains(mention)))
-    };
-    !file.memberships.is_empty()
-        && file
+    let is_test_crate = |target| is_for_tests(&layout.targets[target], layout);
+    if !file.memberships.is_empty() {
+        if file
             .memberships
             .iter()
-            .all(|it| is_started(&layout.targets[it.root]))
+            .all(|it| it.test_only || is_test_crate(it.target))
+        {
+            return (
+                Some(Side::Test),
+                "it is compiled only for tests and their helpers",
+            );
+        }
+    } else if file_names::is_test(path) || is_cargo && file_names::is_cargo_test_data(path) {
+        return (
+            Some(Side::Test),
+            "its name or folder is a usual one for tests",
+        );
+    } else if owner.is_some_and(|member| member.is_test_helper) {
+        return (Some(Side::Test), "its package is used only by tests");
+    }
+
+    let is_outside = !file.path.starts_with(&layout.root) && owner.is_none();
+    if file_names::is_documentation(path) {
+        (None, "it is documentation, or a setting of the repository")
+    } else if is_outside && !is_rust(path) && !path.ends_with("Cargo.toml") {
+        (None, "it is outside the workspace")
+    } else {
+        (Some(Side::Fix), "no rule makes it a test")
+    }
+}
+
+fn is_for_tests(target: &Target, layout: &Layout) -> bool {
+    const HELPER_WORDS: [&str; 7] = ["test", "tests", "helper", "fixture", "mock", "fake", "stub"];
+    let root = layout.name(&target.root);
+    let mut folders = root.split('/').rev().skip(1);
+    let mut words = target.name.split(['-', '_']);
+    target.kind == TargetKind::Test
+        || layout.members[target.member].is_test_helper
+        || folders.any(|folder| matches!(folder, "tests" | "examples" | "benches"))
+        || is_extra_program(target, layout) && words.any(|word| HELPER_WORDS.contains(&word))
+}
+
+/// Whether `target` is a program other than the main one of its package.
+fn is_extra_program(target: &Target, layout: &Layout) -> bool {
+    target.kind == TargetKind::Program && target.name != layout.members[target.member].name
+}
+
+/// The files of new programs that a changed test starts by name. If the change has no other Rust
+/// code, they are the fix instead.
+fn new_helper_programs<'a>(
+    plan: &Plan,
+    files: &[ChangedFile],
+    tests: &[ChangedFile],
+    mut fix: Vec<ChangedFile<'a>>,
+    may_move: impl Fn(&ChangedFile) -> bool,
+) -> Vec<ChangedFile<'a>> {
+    let text = |file: &ChangedFile| plan.files[file.id].text.as_str();
+    let with_inline_tests = files.iter().filter(|file| text(file).contains("test]"));
+    let test_code = Vec::from_iter(tests.iter().chain(with_inline_tests).map(text));
+    let is_started = |target: &Target| {
+        let mentions = ["\"", "CARGO_BIN_EXE_"].map(|start| format!("{start}{}\"", target.name));
+        let is_mentioned = |code: &&str| mentions.iter().any(|mention| code.contains(mention));
+        is_extra_program(target, &plan.layout) && test_code.iter().any(is_mentioned)
+    };
+    let helpers = Vec::from_iter(fix.extract_if(.., |file| {
+        let memberships = &plan.files[file.id].memberships;
+        file.change.old.is_none()
+            && may_move(file)
+            && !memberships.is_empty()
+            && memberships
+                .iter()
+                .all(|it| is_started(&plan.layout.targets[it.target]))
+    }));
+    let has_other_code = fix.iter().any(|file| is_rust(file.change.path()));
+    if has_other_code { helpers } else { Vec::new() }
+}
+
+/// The files that are tests because the command runs them. The command may also run the program
+/// that is being tested, so the rest of the change decides.
+fn test_scripts<'a>(
+    plan: &Plan,
+    options: &Options,
+    has_tests: bool,
+    mut fix: Vec<ChangedFile<'a>>,
+    may_move: impl Fn(&ChangedFile) -> bool,
+    has_pieces: impl Fn(&ChangedFile) -> bool,
+) -> Vec<ChangedFile<'a>> {
+    let command = TestCommand::parse(
+        options.command,
+        options.config.build.as_deref(),
+        options.cwd,
+    );
+    let path = |file: &ChangedFile| &plan.files[file.id].path;
+    let is_run = |file: &mut ChangedFile| may_move(file) && command.runs(path(file), file.change);
+    let mut scripts = Vec::from_iter(fix.extract_if(.., is_run));
+    scripts.retain(&has_pieces);
+    let has_other_fix = !scripts.is_empty() && fix.iter().any(has_pieces);
+    scripts.retain(|file| {
+        match file.change.old.is_none() || command.uses_new_task(path(file), file.change) {
+            true => has_other_fix || !has_tests,
+            false => has_other_fix && !has_tests,
+        }
+    });
+    scripts
 }

@@ -97,12 +97,14 @@ pub fn wait_for_next_second() {
     std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
 }
 
-/// Removes `.` and `..` without asking the file system.
-pub(super) fn normalize(path: &Path) -> PathBuf {
+/// Removes `.` and `..` without asking the file system. A leading `..` stays.
+pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {
-            Component::ParentDir => drop(normal.pop()),
+            Component::ParentDir if normal.is_absolute() || normal.file_name().is_some() => {
+                normal.pop();
+            }
             Component::CurDir => {}
             other => normal.push(other),
         }

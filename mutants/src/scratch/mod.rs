@@ -23,7 +23,7 @@ use std::{env, io};
 use crate::error::Error;
 use crate::git::{REPOSITORY_VARIABLES, Repo};
 pub use edit::Edit;
-pub use files::wait_for_next_second;
+pub use files::{normalize, wait_for_next_second};
 use relocate::Mirror;
 use slot::Slot;
 

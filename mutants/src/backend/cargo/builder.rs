@@ -16,12 +16,12 @@ use crate::cargo::{
 };
 use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
-use crate::discover::layout::Layout;
+use crate::discover::Layout;
 use crate::error::{Context, Error, Result};
 use crate::exec::Trial;
-use crate::lang::rust::modules::tidy;
 use crate::lang::rust::switch::SWITCHED;
 use crate::prove::Session;
+use crate::scratch::normalize;
 use crate::scratch::{Edit, Scratch};
 use crate::text::shell_quote;
 
@@ -98,7 +98,7 @@ impl<'a> Builder<'a> {
             Some(layout) => (layout, None),
             None => {
                 let workspace = load(session, &scratch, &dir, &args)?;
-                (Layout::of(&workspace, &scratch), Some(workspace))
+                (Layout::of_cargo(&workspace, &scratch), Some(workspace))
             }
         };
         // For a test that looks for a program in `target/debug`.
@@ -240,7 +240,7 @@ impl<'a> Builder<'a> {
 
     /// The user's file for one that cargo or the compiler names.
     pub fn original(&self, file: &Path) -> PathBuf {
-        tidy(&self.layout.root.join(self.scratch.original(file)))
+        normalize(&self.layout.root.join(self.scratch.original(file)))
     }
 
     pub fn with_original_paths(&self, text: &str) -> String {

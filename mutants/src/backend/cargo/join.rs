@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::cargo::CompileError;
-use crate::discover::plan::{Cut, Plan};
-use crate::lang::rust::diff::Role;
-use crate::lang::rust::edit::Place;
+use crate::discover::{FileId, Plan, Revert, RevertId};
+use crate::lang::Role;
+use crate::lang::edit::OriginalSpan;
 use crate::lang::rust::syntax::words_in;
 
 /// Errors about a name that is not there. A switch never causes one, so a build of its own would
@@ -34,25 +34,24 @@ pub fn is_missing_name(error: &CompileError) -> bool {
 pub struct Complaint<'a> {
     pub error: &'a CompileError,
     /// A file's index, and a place in it.
-    pub at: Vec<(usize, Place)>,
+    pub at: Vec<(FileId, OriginalSpan)>,
     /// The places that its notes point at.
-    pub also: Vec<(usize, Place)>,
+    pub also: Vec<(FileId, OriginalSpan)>,
 }
 
 struct Candidates<'a> {
     plan: &'a Plan,
-    reverted: &'a BTreeSet<usize>,
+    reverted: &'a BTreeSet<RevertId>,
 }
 
 impl Candidates<'_> {
     /// The cuts with the highest score above zero, if there are any.
-    fn best(&self, score: impl Fn(&Cut) -> usize) -> Option<Vec<usize>> {
+    fn best(&self, score: impl Fn(&Revert) -> usize) -> Option<Vec<RevertId>> {
         let open = self
             .plan
-            .cuts
-            .iter()
-            .enumerate()
-            .filter(|(index, cut)| cut.of_change && !self.reverted.contains(index));
+            .reverts
+            .iter_enumerated()
+            .filter(|(index, cut)| cut.in_change && !self.reverted.contains(index));
         let scored: Vec<_> = open.map(|(index, cut)| (score(cut), index)).collect();
         let best = scored
             .iter()
@@ -68,14 +67,14 @@ impl Candidates<'_> {
         )
     }
 
-    fn all(&self, wanted: impl Fn(&Cut) -> bool) -> Option<Vec<usize>> {
+    fn all(&self, wanted: impl Fn(&Revert) -> bool) -> Option<Vec<RevertId>> {
         self.best(|cut| usize::from(wanted(cut)))
     }
 }
 
 impl Complaint<'_> {
     /// The cuts that the error names or points at. `reverted` are those that the part has already.
-    pub fn asks_for(&self, plan: &Plan, reverted: &BTreeSet<usize>) -> Option<Vec<usize>> {
+    pub fn asks_for(&self, plan: &Plan, reverted: &BTreeSet<RevertId>) -> Option<Vec<RevertId>> {
         let candidates = Candidates { plan, reverted };
         let named = match self.error.message.starts_with("couldn't read ") {
             true => self.error.message.split(['/', '.', '`', ' ']).collect(),
@@ -97,12 +96,12 @@ impl Complaint<'_> {
                 }
             })
         };
-        let in_new_code = |cut: &Cut| {
+        let in_new_code = |cut: &Revert| {
             self.at
                 .iter()
                 .any(|(file, place)| !place.is_reverted && touches(cut, *file, place))
         };
-        let brings_back = |cut: &Cut, must_bind: bool| {
+        let brings_back = |cut: &Revert, must_bind: bool| {
             let mut edits = cut
                 .piece
                 .edits
@@ -118,7 +117,9 @@ impl Complaint<'_> {
         });
         in_the_way
             .filter(|_| !is_surplus)
-            .or_else(|| is_missing.then(|| defining(&[Role::Deleted, Role::Reshaped], &named))?)
+            .or_else(|| {
+                is_missing.then(|| defining(&[Role::Deleted, Role::DeletedMember], &named))?
+            })
             .or_else(|| is_surplus.then(|| defining(&[Role::Added], &named))?)
             // As for a method whose trait is no longer imported.
             .or_else(|| is_missing.then(|| defining(&[Role::Deleted], &explained))?)
@@ -149,7 +150,7 @@ impl Complaint<'_> {
 
     /// For an error that asks for nothing: a changed item that its lines mention, else the nearest
     /// cut of its function, else something deleted that it mentions.
-    pub fn guess(&self, plan: &Plan, reverted: &BTreeSet<usize>) -> Option<Vec<usize>> {
+    pub fn guess(&self, plan: &Plan, reverted: &BTreeSet<RevertId>) -> Option<Vec<RevertId>> {
         let candidates = Candidates { plan, reverted };
         let mentioned: BTreeSet<_> = words_in(&self.error.rendered).collect();
         let defining = |roles: &[Role]| {
@@ -161,7 +162,7 @@ impl Complaint<'_> {
                 }
             })
         };
-        let nearness = |cut: &Cut| {
+        let nearness = |cut: &Revert| {
             let distances = cut.piece.edits.iter().flat_map(|edit| {
                 self.at
                     .iter()
@@ -174,16 +175,16 @@ impl Complaint<'_> {
         };
         defining(&[Role::Fix])
             .or_else(|| candidates.best(nearness))
-            .or_else(|| defining(&[Role::Deleted, Role::Reshaped]))
+            .or_else(|| defining(&[Role::Deleted, Role::DeletedMember]))
     }
 
-    fn is_in(&self, cut: &Cut) -> bool {
+    fn is_in(&self, cut: &Revert) -> bool {
         self.at.iter().any(|(file, _)| *file == cut.file)
     }
 
     /// Whether `cut` is in the same function as the error.
-    fn is_beside(&self, cut: &Cut) -> bool {
-        let holds = |(file, place): &(usize, Place)| {
+    fn is_beside(&self, cut: &Revert) -> bool {
+        let holds = |(file, place): &(FileId, OriginalSpan)| {
             *file == cut.file
                 && cut
                     .piece
@@ -195,7 +196,7 @@ impl Complaint<'_> {
     }
 }
 
-fn touches(cut: &Cut, file: usize, place: &Place) -> bool {
+fn touches(cut: &Revert, file: FileId, place: &OriginalSpan) -> bool {
     cut.file == file
         && cut
             .piece
@@ -205,7 +206,7 @@ fn touches(cut: &Cut, file: usize, place: &Place) -> bool {
 }
 
 /// How many of `names` the cut defines. A field counts only beside the name of its type.
-fn defines(cut: &Cut, names: &BTreeSet<&str>) -> usize {
+fn defines(cut: &Revert, names: &BTreeSet<&str>) -> usize {
     let own = cut
         .piece
         .defines

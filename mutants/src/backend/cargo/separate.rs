@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::builder::Builder;
 use super::join::Complaint;
 use crate::cargo::{BuildFailure, CompileError};
-use crate::discover::plan::Plan;
+use crate::discover::{FileId, MutantId, Plan, RevertId};
 use crate::error::Result;
-use crate::lang::rust::changed_tests::item_around;
-use crate::lang::rust::diff::Role;
-use crate::lang::rust::edit::Edited;
+use crate::lang::Role;
+use crate::lang::edit::EditedText;
+use crate::lang::rust::changed_tests::test_item_at;
 use crate::report::GuardSource;
 use crate::scratch::Edit;
 
@@ -22,17 +22,17 @@ pub enum Settled {
     Fails(String),
 }
 
-pub fn settle(builder: &mut Builder, plan: &mut Plan, id: usize) -> Result<Settled> {
-    let begun_with = plan.mutants[id].cuts.clone();
+pub fn settle(builder: &mut Builder, plan: &mut Plan, id: MutantId) -> Result<Settled> {
+    let begun_with = plan.mutants[id].reverts.clone();
     let mut first_failure = None;
     for _ in 0..MOST_ROUNDS {
         let mutant = &plan.mutants[id];
-        let edited = plan.edit(mutant.cuts.union(&mutant.without));
-        let edits = edits(plan, id, &edited);
+        let edited = plan.edited_files(mutant.reverts.union(&mutant.omitted_tests));
+        let edits = plan.edits(id);
         let Err(failure) = builder.build(&edits)? else {
             return Ok(Settled::Builds(
                 edits,
-                first_failure.filter(|_| !mutant.without.is_empty()),
+                first_failure.filter(|_| !mutant.omitted_tests.is_empty()),
             ));
         };
         let complaints: Vec<_> = failure
@@ -42,7 +42,7 @@ pub fn settle(builder: &mut Builder, plan: &mut Plan, id: usize) -> Result<Settl
             .collect();
         // That a test needs the fix says more than an error that joining went on to mend.
         if first_failure.is_none()
-            || complaints.iter().all(|it| is_in_test(plan, it)) && mutant.without.is_empty()
+            || complaints.iter().all(|it| is_in_test(plan, it)) && mutant.omitted_tests.is_empty()
         {
             first_failure = Some(why(builder, plan, &failure, &complaints));
         }
@@ -66,32 +66,14 @@ pub fn settle(builder: &mut Builder, plan: &mut Plan, id: usize) -> Result<Settl
             break;
         }
     }
-    plan.mutants[id].cuts = begun_with;
+    plan.mutants[id].reverts = begun_with;
     Ok(Settled::Fails(first_failure.unwrap_or_default()))
-}
-
-fn edits(plan: &Plan, id: usize, edited: &BTreeMap<usize, Edited>) -> Vec<Edit> {
-    let mutant = &plan.mutants[id];
-    if let Some(given) = &mutant.given {
-        return [plan.writes([]), given.edits.clone()].concat();
-    }
-    let mut edits = plan.writes(
-        edited
-            .iter()
-            .map(|(file, edited)| (*file, edited.text.as_str())),
-    );
-    let wholes = mutant
-        .cuts
-        .iter()
-        .filter_map(|cut| plan.cuts[*cut].whole.as_ref());
-    edits.extend(wholes.flat_map(|whole| whole.edits.clone()));
-    edits
 }
 
 fn complaint<'a>(
     builder: &Builder,
     plan: &Plan,
-    edited: &BTreeMap<usize, Edited>,
+    edited: &BTreeMap<FileId, EditedText>,
     error: &'a CompileError,
 ) -> Complaint<'a> {
     let places = |primary: bool| {
@@ -102,7 +84,7 @@ fn complaint<'a>(
                 file,
                 edited.get(&file).map_or_else(
                     || span.bytes.clone().into(),
-                    |edited| edited.place(&span.bytes),
+                    |edited| edited.original_span(&span.bytes),
                 ),
             ))
         });
@@ -120,15 +102,15 @@ fn is_in_test(plan: &Plan, complaint: &Complaint) -> bool {
         let file = &plan.files[*file];
         !place.is_reverted
             && file
-                .source
+                .syntax
                 .as_ref()
-                .is_some_and(|source| item_around(source, file.is_test, place.start).is_some())
+                .is_some_and(|source| test_item_at(source, file.is_test, place.start).is_some())
     })
 }
 
 /// Reverting more never helps a test that needs the fix, so only errors in the product count.
-fn join(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
-    let reverted = &plan.mutants[id].cuts;
+fn join(plan: &mut Plan, id: MutantId, complaints: &[Complaint]) -> bool {
+    let reverted = &plan.mutants[id].reverts;
     let in_product: Vec<_> = complaints
         .iter()
         .filter(|it| !is_in_test(plan, it))
@@ -148,33 +130,37 @@ fn join(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
     }
     // Where even that fails, or cargo itself objects, the rest of the fix goes, then the rest of the change.
     if !in_product.is_empty() || complaints.is_empty() {
-        for roles in [&[Role::Fix][..], &[Role::Deleted, Role::Reshaped]] {
-            let open = (0..plan.cuts.len())
-                .filter(|cut| plan.cuts[*cut].of_change && !reverted.contains(cut));
+        for roles in [&[Role::Fix][..], &[Role::Deleted, Role::DeletedMember]] {
+            let open = plan
+                .reverts
+                .indices()
+                .filter(|cut| plan.reverts[*cut].in_change && !reverted.contains(cut));
             if more.is_empty() {
-                more.extend(open.filter(|cut| roles.contains(&plan.cuts[*cut].piece.role)));
+                more.extend(open.filter(|cut| roles.contains(&plan.reverts[*cut].piece.role)));
             }
         }
     }
     // What an earlier part could not do without, this one cannot either once it holds that part.
     let earlier = plan.mutants[..id]
         .iter()
-        .filter(|part| part.seed.is_some_and(|seed| more.contains(&seed)));
-    let needed: Vec<_> = earlier.flat_map(|part| part.cuts.iter().copied()).collect();
+        .filter(|part| part.first_revert.is_some_and(|seed| more.contains(&seed)));
+    let needed: Vec<_> = earlier
+        .flat_map(|part| part.reverts.iter().copied())
+        .collect();
     more.extend(needed);
-    more.retain(|cut| !plan.mutants[id].kept.contains(cut));
-    plan.mutants[id].cuts.extend(&more);
+    more.retain(|cut| !plan.mutants[id].never_revert.contains(cut));
+    plan.mutants[id].reverts.extend(&more);
     !more.is_empty()
 }
 
 /// A test may need the new version of a dependency. That stays then, if the fix has more to it.
-fn keep_manifests(plan: &mut Plan, id: usize) -> bool {
+fn keep_manifests(plan: &mut Plan, id: MutantId) -> bool {
     let cuts = plan.mutants[id]
-        .cuts
+        .reverts
         .iter()
-        .filter(|cut| plan.cuts[**cut].piece.role == Role::Fix);
-    let (manifests, rest): (Vec<usize>, Vec<usize>) = cuts.partition(|cut| {
-        plan.files[plan.cuts[**cut].file]
+        .filter(|cut| plan.reverts[**cut].piece.role == Role::Fix);
+    let (manifests, rest): (Vec<RevertId>, Vec<RevertId>) = cuts.partition(|cut| {
+        plan.files[plan.reverts[**cut].file]
             .path
             .ends_with("Cargo.toml")
     });
@@ -182,20 +168,20 @@ fn keep_manifests(plan: &mut Plan, id: usize) -> bool {
         return false;
     }
     let mutant = &mut plan.mutants[id];
-    mutant.cuts.retain(|cut| !manifests.contains(cut));
-    mutant.kept.extend(manifests);
+    mutant.reverts.retain(|cut| !manifests.contains(cut));
+    mutant.never_revert.extend(manifests);
     true
 }
 
 /// One test that cannot compile without the fix need not keep the others from being judged.
-fn leave_out_tests(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool {
+fn leave_out_tests(plan: &mut Plan, id: MutantId, complaints: &[Complaint]) -> bool {
     let places = complaints.iter().flat_map(|complaint| &complaint.at);
     let cuts: Vec<_> = places
-        .filter_map(|(file, place)| plan.cut_test_code(*file, place.start))
+        .filter_map(|(file, place)| plan.remove_test_item(*file, place.start))
         .collect();
-    let before = plan.mutants[id].without.len();
-    plan.mutants[id].without.extend(cuts);
-    let left_out: BTreeSet<_> = plan.left_out(id).collect();
+    let before = plan.mutants[id].omitted_tests.len();
+    plan.mutants[id].omitted_tests.extend(cuts);
+    let left_out: BTreeSet<_> = plan.omitted_test_names(id).collect();
     let tests = plan
         .changed_tests
         .iter()
@@ -209,7 +195,7 @@ fn leave_out_tests(plan: &mut Plan, id: usize, complaints: &[Complaint]) -> bool
                 .map(|doctest| &doctest.test),
         )
         .any(|test| !left_out.contains(test.as_str()));
-    some_remain && plan.mutants[id].without.len() > before
+    some_remain && plan.mutants[id].omitted_tests.len() > before
 }
 
 fn why(builder: &Builder, plan: &Plan, failure: &BuildFailure, complaints: &[Complaint]) -> String {
@@ -223,7 +209,7 @@ fn why(builder: &Builder, plan: &Plan, failure: &BuildFailure, complaints: &[Com
     let place = first.at.first().and_then(|(file, place)| {
         let file = &plan.files[*file];
         let line = file
-            .source
+            .syntax
             .as_ref()
             .filter(|_| !file.is_generated)?
             .line_of(place.start);

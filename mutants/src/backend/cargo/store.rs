@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cargo::Outside;
-use crate::discover::layout::Layout;
+use crate::discover::Layout;
 
 /// Beyond this many bytes of programs, further builds are made again whenever they are wanted.
 const ROOM: u64 = 4 << 30;

@@ -6,15 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use index_vec::{IndexVec, index_vec};
+
 use super::builder::{Builder, TestBuild};
 use super::join::{Complaint, is_missing_name};
-use crate::base::doctests;
 use crate::cargo::{BuildFailure, CompileError};
-use crate::discover::plan::{Cut, Plan};
+use crate::discover::{DOCTEST_TARGET, FileId, MutantId, Plan, Revert, RevertId};
 use crate::error::Result;
-use crate::lang::rust::diff::Role;
-use crate::lang::rust::edit::Edit;
-use crate::lang::rust::switch::{self, Blame, Form, Switched, Wanted};
+use crate::lang::Role;
+use crate::lang::edit::TextEdit;
+use crate::lang::rust::switch::{self, Blame, Instrumented, Level, SwitchRequest};
 use crate::report::GuardSource;
 use crate::scratch;
 
@@ -25,21 +26,22 @@ pub struct SwitchedBuild {
     pub edits: Vec<scratch::Edit>,
     pub suite: Rc<TestBuild>,
     /// For each mutant, what the build holds of it and for which cuts. Empty if it holds nothing.
-    woven: Vec<(Form, BTreeSet<usize>)>,
+    woven: IndexVec<MutantId, (Level, BTreeSet<RevertId>)>,
 }
 
 /// A woven file, and the cuts that it restores.
-type Woven = BTreeMap<usize, (Switched, Vec<usize>)>;
+type Woven = BTreeMap<FileId, (Instrumented, Vec<RevertId>)>;
+
+type Levels = IndexVec<MutantId, Level>;
 
 impl SwitchedBuild {
     /// No mutant goes into it with more than the form `most`.
-    pub fn build(builder: &mut Builder, plan: &mut Plan, most: Form) -> Result<Self> {
-        let mut limits = vec![most; plan.mutants.len()];
+    pub fn build(builder: &mut Builder, plan: &mut Plan, most: Level) -> Result<Self> {
+        let mut limits: Levels = index_vec![most; plan.mutants.len()];
         let mut plain_builds = false;
         for round in 0.. {
-            let forms: Vec<_> = limits
-                .iter()
-                .enumerate()
+            let forms: Levels = limits
+                .iter_enumerated()
                 .map(|(id, limit)| best_form(plan, id).max(*limit))
                 .collect();
             let woven = weave(plan, &forms);
@@ -50,7 +52,7 @@ impl SwitchedBuild {
             );
             let failure = match builder.build(&edits)? {
                 Ok(suite) => {
-                    let cuts = plan.mutants.iter().map(|mutant| mutant.cuts.clone());
+                    let cuts = plan.mutants.iter().map(|mutant| mutant.reverts.clone());
                     return Ok(Self {
                         edits,
                         suite,
@@ -79,8 +81,8 @@ impl SwitchedBuild {
             }
             if round >= MOST_ROUNDS || !mend(builder, plan, &woven, &forms, &failure, &mut limits) {
                 match forms.iter().min() {
-                    Some(Form::Switch) => limits.fill(Form::Probe),
-                    Some(Form::Probe) => limits.fill(Form::Marker),
+                    Some(Level::Switch) => limits.raw.fill(Level::Probe),
+                    Some(Level::Probe) => limits.raw.fill(Level::Marker),
                     _ => return Self::plain(builder, plan),
                 }
                 limits
@@ -101,12 +103,12 @@ impl SwitchedBuild {
                     return Ok(Self {
                         edits,
                         suite,
-                        woven: Vec::new(),
+                        woven: IndexVec::new(),
                     });
                 }
                 Err(failure) if drop_doctests(builder, plan, &failure) => {}
                 // Examples may also clash in ways that no place in them shows, as when linking.
-                Err(failure) if !edits.is_empty() && failure.output.contains(doctests::TARGET) => {
+                Err(failure) if !edits.is_empty() && failure.output.contains(DOCTEST_TARGET) => {
                     plan.files
                         .iter_mut()
                         .for_each(|file| file.is_generated = false);
@@ -122,83 +124,89 @@ impl SwitchedBuild {
         self.woven.is_empty()
     }
 
-    pub fn is_switched(&self, id: usize) -> bool {
+    pub fn is_switched(&self, id: MutantId) -> bool {
         self.woven
             .get(id)
-            .is_some_and(|(form, _)| *form == Form::Switch)
+            .is_some_and(|(form, _)| *form == Level::Switch)
     }
 
     /// Whether an intact run tells if it reaches the mutant, as that is now.
-    pub fn is_traced(&self, plan: &Plan, id: usize) -> bool {
+    pub fn is_traced(&self, plan: &Plan, id: MutantId) -> bool {
         self.woven.get(id).is_some_and(|(form, cuts)| {
-            let mut joined = plan.mutants[id].cuts.difference(cuts);
-            *form != Form::Marker && joined.all(|cut| plan.cuts[*cut].piece.role == Role::Deleted)
+            let mut joined = plan.mutants[id].reverts.difference(cuts);
+            *form != Level::Marker
+                && joined.all(|cut| plan.reverts[*cut].piece.role == Role::Deleted)
         })
     }
 
     /// False only if it is known that none of the mutant's code is compiled.
-    pub fn is_compiled(&self, plan: &Plan, id: usize) -> bool {
+    pub fn is_compiled(&self, plan: &Plan, id: MutantId) -> bool {
         let (Some((_, cuts)), Some(variables)) = (self.woven.get(id), &self.suite.variables) else {
             return true;
         };
         cuts.is_empty()
-            || !cuts.iter().all(|cut| is_rust(plan, &plan.cuts[*cut]))
+            || !cuts.iter().all(|cut| is_rust(plan, &plan.reverts[*cut]))
             || variables.contains(&switch::marker(id))
     }
 }
 
-fn is_rust(plan: &Plan, cut: &Cut) -> bool {
-    cut.whole.is_none() && plan.files[cut.file].source.is_some()
+fn is_rust(plan: &Plan, cut: &Revert) -> bool {
+    cut.piece.whole_file.is_none() && plan.files[cut.file].syntax.is_some()
 }
 
 /// A deleted item that reverted code needs. Intact code does not name it, so it can always be there.
-fn is_restored(plan: &Plan, cut: &Cut) -> bool {
-    cut.of_change && cut.piece.role == Role::Deleted && is_rust(plan, cut)
+fn is_restored(plan: &Plan, cut: &Revert) -> bool {
+    cut.in_change && cut.piece.role == Role::Deleted && is_rust(plan, cut)
 }
 
-fn best_form(plan: &Plan, id: usize) -> Form {
-    let cuts = plan.mutants[id].cuts.iter().map(|cut| &plan.cuts[*cut]);
+fn best_form(plan: &Plan, id: MutantId) -> Level {
+    let cuts = plan.mutants[id]
+        .reverts
+        .iter()
+        .map(|cut| &plan.reverts[*cut]);
     let forms =
         cuts.filter(|cut| !is_restored(plan, cut))
-            .map(|cut| match &plan.files[cut.file].source {
+            .map(|cut| match &plan.files[cut.file].syntax {
                 Some(source) if cut.piece.is_in_body() && plan.can_switch(cut.file) => {
-                    switch::best_form(source, &cut.piece.edits)
+                    switch::best_level(source, &cut.piece.edits)
                 }
-                _ => Form::Marker,
+                _ => Level::Marker,
             });
-    forms.max().unwrap_or(Form::Marker)
+    forms.max().unwrap_or(Level::Marker)
 }
 
-fn weave(plan: &Plan, forms: &[Form]) -> Woven {
-    let mut by_file = BTreeMap::<usize, (Vec<Wanted>, BTreeSet<usize>)>::new();
-    for (id, (mutant, &form)) in plan.mutants.iter().zip(forms).enumerate() {
-        for &index in &mutant.cuts {
-            let cut = &plan.cuts[index];
+fn weave(plan: &Plan, forms: &Levels) -> Woven {
+    let mut by_file = BTreeMap::<FileId, (Vec<SwitchRequest>, BTreeSet<RevertId>)>::new();
+    for ((id, mutant), &form) in plan.mutants.iter_enumerated().zip(forms) {
+        for &index in &mutant.reverts {
+            let cut = &plan.reverts[index];
             if !is_rust(plan, cut) {
                 continue;
             }
             let (wanted, restored) = by_file.entry(cut.file).or_default();
-            if is_restored(plan, cut) && form != Form::Marker {
-                restored.extend((form == Form::Switch).then_some(index));
+            if is_restored(plan, cut) && form != Level::Marker {
+                restored.extend((form == Level::Switch).then_some(index));
             } else if let Some(last) = wanted.last_mut().filter(|last| last.id == id) {
                 last.edits.extend(&cut.piece.edits);
             } else {
-                wanted.push(Wanted {
+                wanted.push(SwitchRequest {
                     id,
-                    form,
+                    level: form,
                     edits: cut.piece.edits.iter().collect(),
                 });
             }
         }
     }
-    let weave_file = |(file, (wanted, restored)): (usize, (Vec<Wanted>, BTreeSet<usize>))| {
-        let items: Vec<&Edit> = restored
-            .iter()
-            .map(|cut| &plan.cuts[*cut].piece.edits[0])
-            .collect();
-        let switched = switch::weave(plan.files[file].source.as_ref()?, file, &wanted, &items);
-        Some((file, (switched, Vec::from_iter(restored))))
-    };
+    let weave_file =
+        |(file, (wanted, restored)): (FileId, (Vec<SwitchRequest>, BTreeSet<RevertId>))| {
+            let items: Vec<&TextEdit> = restored
+                .iter()
+                .map(|cut| &plan.reverts[*cut].piece.edits[0])
+                .collect();
+            let switched =
+                switch::instrument(plan.files[file].syntax.as_ref()?, file, &wanted, &items);
+            Some((file, (switched, Vec::from_iter(restored))))
+        };
     by_file.into_iter().filter_map(weave_file).collect()
 }
 
@@ -207,11 +215,11 @@ fn mend(
     builder: &Builder,
     plan: &mut Plan,
     woven: &Woven,
-    forms: &[Form],
+    forms: &Levels,
     failure: &BuildFailure,
-    limits: &mut [Form],
+    limits: &mut Levels,
 ) -> bool {
-    let mut joins = BTreeMap::<usize, Vec<usize>>::new();
+    let mut joins = BTreeMap::<MutantId, Vec<RevertId>>::new();
     let mut refused = BTreeSet::new();
     for error in &failure.errors {
         let Some((file, blame)) = blame(builder, plan, woven, error) else {
@@ -221,15 +229,18 @@ fn mend(
             Blame::Reverted(id, place) => (vec![id], Some(place)),
             Blame::Restored(index) => {
                 let cut = woven[&file].1[index];
-                let users = (0..forms.len()).filter(|id| {
-                    forms[*id] == Form::Switch && plan.mutants[*id].cuts.contains(&cut)
+                let users = forms.indices().filter(|id| {
+                    forms[*id] == Level::Switch && plan.mutants[*id].reverts.contains(&cut)
                 });
-                (users.collect(), Some(plan.cuts[cut].piece.edits[0].place()))
+                (
+                    users.collect(),
+                    Some(plan.reverts[cut].piece.edits[0].original_span()),
+                )
             }
             Blame::Switch(id) => (vec![id], None),
             Blame::Near(ids) => (ids, None),
         };
-        for id in ids.into_iter().filter(|id| forms[*id] != Form::Marker) {
+        for id in ids.into_iter().filter(|id| forms[*id] != Level::Marker) {
             let mutant = &plan.mutants[id];
             let may_join = matches!(mutant.source, GuardSource::Change | GuardSource::Part)
                 && is_missing_name(error);
@@ -238,7 +249,7 @@ fn mend(
                 at: vec![(file, place)],
                 also: Vec::new(),
             });
-            match complaint.and_then(|complaint| complaint.asks_for(plan, &mutant.cuts)) {
+            match complaint.and_then(|complaint| complaint.asks_for(plan, &mutant.reverts)) {
                 Some(cuts) => joins.entry(id).or_default().extend(cuts),
                 None => _ = refused.insert(id),
             }
@@ -247,14 +258,14 @@ fn mend(
     let is_mended = !joins.is_empty() || !refused.is_empty();
     // The other errors of a mutant that lacked a name may only follow from that.
     for id in refused.into_iter().filter(|id| !joins.contains_key(id)) {
-        limits[id] = if forms[id] == Form::Switch {
-            Form::Probe
+        limits[id] = if forms[id] == Level::Switch {
+            Level::Probe
         } else {
-            Form::Marker
+            Level::Marker
         };
     }
     for (id, cuts) in joins {
-        plan.mutants[id].cuts.extend(cuts);
+        plan.mutants[id].reverts.extend(cuts);
     }
     is_mended
 }
@@ -264,12 +275,12 @@ fn blame(
     plan: &Plan,
     woven: &Woven,
     error: &CompileError,
-) -> Option<(usize, Blame)> {
+) -> Option<(FileId, Blame)> {
     let blames = error.spans.iter().filter_map(|span| {
         let file = plan.find_file(&builder.original(&span.file))?;
         Some((file, woven.get(&file)?.0.blame(&span.bytes), span.primary))
     });
-    let rank = |(_, blame, primary): &(usize, Blame, bool)| match blame {
+    let rank = |(_, blame, primary): &(FileId, Blame, bool)| match blame {
         Blame::Reverted(..) | Blame::Restored(_) => (0, !primary),
         Blame::Switch(_) => (1, !primary),
         Blame::Near(ids) => (2 + u8::from(ids.is_empty()), !primary),
@@ -297,10 +308,10 @@ fn drop_doctests(builder: &Builder, plan: &mut Plan, failure: &BuildFailure) -> 
         .collect();
     let cuts: Vec<_> = places
         .into_iter()
-        .filter_map(|(file, at)| plan.cut_test_code(file, at))
+        .filter_map(|(file, at)| plan.remove_test_item(file, at))
         .collect();
-    for (file, edited) in plan.edit(&BTreeSet::from_iter(cuts.iter().copied())) {
-        plan.files[file].source = crate::lang::rust::syntax::Source::parse(&edited.text)
+    for (file, edited) in plan.edited_files(&BTreeSet::from_iter(cuts.iter().copied())) {
+        plan.files[file].syntax = crate::lang::rust::syntax::RustFile::parse(&edited.text)
             .ok()
             .map(Rc::new);
         plan.files[file].text = edited.text;

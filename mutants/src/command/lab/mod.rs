@@ -11,10 +11,10 @@ use std::time::Duration;
 use super::junit::{self, Results};
 use super::not_a_test;
 use super::suite::{Sample, Suite};
-use crate::discover::reverts::Revert;
+use crate::command::Revert;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Ending, FIRST_RUN_TIMEOUT, Run, Runs, Trial};
-use crate::lang::text::syntax;
+use crate::lang::text::is_source;
 use crate::prove::Session;
 use crate::report::{FailureKind, RunResult, TestId};
 use crate::scratch::{Edit, Scratch};
@@ -207,7 +207,7 @@ impl Lab<'_> {
         let original = self.original_root().join(file);
         let Some(text) = fs::read(&original)
             .ok()
-            .filter(|text| syntax::is_source(file, text))
+            .filter(|text| is_source(file, text))
         else {
             return Ok(false);
         };

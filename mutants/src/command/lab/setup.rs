@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::{FIRST_TIMEOUT, Lab, is_one_of};
+use crate::command::Revert;
 use crate::command::python;
-use crate::discover::reverts::Revert;
 use crate::error::{Error, Result};
 use crate::exec::Trial;
 use crate::prove::Session;

@@ -2,38 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::syntax::{ItemKind, Node, Source};
-
-/// A test function, or a name that a macro may have made a test of.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ChangedTest {
-    /// The inline modules around it, then its name.
-    pub path: Vec<String>,
-    /// It did not exist before.
-    pub added: bool,
-    /// It is only a word in a macro call, so there may be no such test.
-    pub is_guess: bool,
-}
-
-impl ChangedTest {
-    /// Whether libtest's `name`, from this test's file on, is of this test or of one of its cases.
-    pub fn is_named(&self, name: &[&str]) -> bool {
-        let path: Vec<_> = self
-            .path
-            .iter()
-            .map(|word| word.trim_start_matches("r#"))
-            .collect();
-        match path.split_last() {
-            Some((word, modules)) if self.is_guess => name
-                .strip_prefix(modules)
-                .is_some_and(|rest| rest.contains(word)),
-            _ => name.starts_with(&path),
-        }
-    }
-}
+use super::syntax::{ItemKind, Node, RustFile};
+use crate::lang::ChangedTest;
 
 /// The item of test code that holds the byte `at`, if there is one.
-pub fn item_around(source: &Source, all_test_code: bool, at: usize) -> Option<&Node> {
+pub fn test_item_at(source: &RustFile, all_test_code: bool, at: usize) -> Option<&Node> {
     let mut items = test_code(source, all_test_code)
         .into_iter()
         .map(|(_, node)| node);
@@ -42,11 +15,11 @@ pub fn item_around(source: &Source, all_test_code: bool, at: usize) -> Option<&N
 
 /// The tests of `new` that are new, differ from `old`, or use a helper of this file that differs.
 ///
-/// `known` holds the tests that [`departed`] from any file: one that was only moved or
+/// `known` holds the tests that [`removed_tests`] from any file: one that was only moved or
 /// renamed is no new test. With `all_test_code`, the file as a whole is compiled only for tests.
-pub fn changed_tests(
-    old: &Source,
-    new: &Source,
+pub fn find(
+    old: &RustFile,
+    new: &RustFile,
     all_test_code: bool,
     known: &HashSet<Vec<&str>>,
 ) -> Vec<ChangedTest> {
@@ -55,7 +28,7 @@ pub fn changed_tests(
         before
             .entry(path)
             .or_default()
-            .push(old.meaning(&node.range));
+            .push(old.code_tokens(&node.range));
     }
     let items = test_code(new, all_test_code);
     let mut changed = Vec::new();
@@ -63,7 +36,7 @@ pub fn changed_tests(
     let mut untouched = Vec::new();
     for (path, node) in &items {
         let earlier = before.get(path).map_or(&[][..], Vec::as_slice);
-        if earlier.contains(&new.meaning(&node.range)) {
+        if earlier.contains(&new.code_tokens(&node.range)) {
             untouched.push((path, *node));
         } else if node.attributes.makes_tests {
             if !earlier.is_empty() || !known.contains(&body(new, node)) {
@@ -99,12 +72,12 @@ pub fn changed_tests(
 
 /// The names in the entries that a macro call gained, as in `cases! { empty: "", blank: " " }`.
 fn guesses(
-    source: &Source,
+    source: &RustFile,
     path: &[String],
     call: &Node,
     earlier: &[Vec<&str>],
 ) -> Vec<ChangedTest> {
-    let tokens = source.meaning(&call.range);
+    let tokens = source.code_tokens(&call.range);
     let likeness = |old: &&Vec<&str>| old.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
     let nearest = earlier
         .iter()
@@ -148,7 +121,10 @@ fn guesses(
 }
 
 /// The tokens of each test that `old` has and `new` has not, without its name.
-pub fn departed<'a>(old: &'a Source, new: &Source) -> impl Iterator<Item = Vec<&'a str>> + use<'a> {
+pub fn removed_tests<'a>(
+    old: &'a RustFile,
+    new: &RustFile,
+) -> impl Iterator<Item = Vec<&'a str>> + use<'a> {
     let kept: HashSet<_> = test_code(new, false)
         .into_iter()
         .map(|(path, _)| path)
@@ -159,14 +135,14 @@ pub fn departed<'a>(old: &'a Source, new: &Source) -> impl Iterator<Item = Vec<&
     gone.map(|(_, node)| body(old, node))
 }
 
-fn body<'a>(source: &'a Source, test: &Node) -> Vec<&'a str> {
-    let mut tokens = source.meaning(&test.range);
+fn body<'a>(source: &'a RustFile, test: &Node) -> Vec<&'a str> {
+    let mut tokens = source.code_tokens(&test.range);
     tokens.retain(|token| *token != test.name());
     tokens
 }
 
 /// The items that only tests compile, each with its path in the file.
-fn test_code(source: &Source, all_test_code: bool) -> Vec<(Vec<String>, &Node)> {
+fn test_code(source: &RustFile, all_test_code: bool) -> Vec<(Vec<String>, &Node)> {
     let mut items = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use super::syntax::{self, ItemKind, Source};
+use super::syntax::{self, ItemKind, RustFile};
 
 /// An example that rustdoc would run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,14 +19,14 @@ pub struct Example {
 }
 
 /// The examples of `new` whose code `old` does not have.
-pub fn changed(old: &Source, new: &Source) -> Vec<Example> {
-    let before: HashSet<_> = examples(old).iter().map(Example::meaning).collect();
+pub fn changed(old: &RustFile, new: &RustFile) -> Vec<Example> {
+    let before: HashSet<_> = examples(old).iter().map(Example::normalized_code).collect();
     let mut changed = examples(new);
-    changed.retain(|example| !before.contains(&example.meaning()));
+    changed.retain(|example| !before.contains(&example.normalized_code()));
     changed
 }
 
-pub fn examples(source: &Source) -> Vec<Example> {
+pub fn examples(source: &RustFile) -> Vec<Example> {
     let mut examples = Vec::new();
     // The fence that is open, and its example unless rustdoc would not run it.
     let mut open: Option<(&str, Option<Example>)> = None;
@@ -54,7 +54,7 @@ pub fn examples(source: &Source) -> Vec<Example> {
     examples
 }
 
-fn begin(source: &Source, at: usize, tags: &str) -> Option<Example> {
+fn begin(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
     let tags: Vec<_> = tags
         .split([',', ' '])
         .filter(|tag| !tag.is_empty())
@@ -95,7 +95,7 @@ fn unhidden(line: &str) -> String {
 }
 
 impl Example {
-    fn meaning(&self) -> String {
+    fn normalized_code(&self) -> String {
         let code = self.code.join("\n");
         syntax::one_line(&code)
             .unwrap_or(code)
@@ -124,7 +124,7 @@ impl Example {
         let body = match main {
             Some(syn::ReturnType::Default) => format!("{code}\nmain();"),
             Some(_) => format!("{code}\nmain().unwrap();"),
-            None if self.meaning().ends_with("(())") => {
+            None if self.normalized_code().ends_with("(())") => {
                 format!(
                     "fn main() -> ::std::result::Result<(), impl ::std::fmt::Debug> {{\n{code}\n}}\nmain().unwrap();"
                 )

@@ -2,19 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::syntax::{Source, SyntaxError};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Exemption {
-    /// Where the comment is.
-    pub line: u32,
-    pub covers: RangeInclusive<u32>,
-    pub reason: String,
-}
+use super::syntax::RustFile;
+use crate::lang::{Exemption, SyntaxError};
 
 /// After code, the comment exempts its own line. Alone on its line, it exempts the whole statement
 /// or item that follows.
-pub fn exemptions(source: &Source) -> Result<Vec<Exemption>, SyntaxError> {
+pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
     let mut found = Vec::new();
     for (at, _) in source.text.match_indices("misfire:") {
         let Some(before) = source.text[..at]
@@ -68,7 +61,7 @@ pub fn exemptions(source: &Source) -> Result<Vec<Exemption>, SyntaxError> {
     Ok(found)
 }
 
-fn lines_of_what_follows(source: &Source, at: usize) -> RangeInclusive<u32> {
+fn lines_of_what_follows(source: &RustFile, at: usize) -> RangeInclusive<u32> {
     let Some(next) = source.tokens(&(at..source.text.len())).first() else {
         return 0..=0;
     };

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use toml_edit::{DocumentMut, Item, TomlError};
 
-use super::diff::{Piece, Role};
-use super::edit::Edit;
+use crate::lang::edit::TextEdit;
+use crate::lang::hunks::{Hunk, hunks};
+use crate::lang::{Piece, Role};
 
 /// Added dependencies stay, deleted ones come back when needed, and a changed one is a fix. So is
 /// a changed feature, profile or patch. What only tests use, and what describes the package, stays.
@@ -144,27 +145,17 @@ fn only_gained_features(was: &Item, is: &Item) -> bool {
 }
 
 /// The edits from `text` to `wanted`, by whole lines. Line endings are no difference.
-fn line_edits(text: &str, wanted: &str) -> Vec<Edit> {
+fn line_edits(text: &str, wanted: &str) -> Vec<TextEdit> {
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let (have, want) = (Vec::from_iter(text.lines()), Vec::from_iter(wanted.lines()));
     let offset = |line: usize| lines[..line].iter().map(|line| line.len()).sum::<usize>();
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let (mut edits, mut at) = (Vec::new(), 0);
-    for op in similar::capture_diff_slices(similar::Algorithm::Myers, &have, &want) {
-        let range = offset(at)..offset(at + op.old_range().len());
-        at += op.old_range().len();
-        if op.tag() != similar::DiffTag::Equal {
-            let unfinished = range.start == text.len() && !text.ends_with('\n');
-            let lines = want[op.new_range()].iter().flat_map(|line| [line, newline]);
-            edits.push(Edit::new(
-                range,
-                unfinished
-                    .then_some(newline)
-                    .into_iter()
-                    .chain(lines)
-                    .collect::<String>(),
-            ));
-        }
-    }
-    edits
+    let edit = |Hunk { old, new }| {
+        let range = offset(old.start)..offset(old.end);
+        let lacks_newline = range.start == text.len() && !text.ends_with('\n');
+        let lines = want[new].iter().flat_map(|line| [line, newline]);
+        let lines = lacks_newline.then_some(newline).into_iter().chain(lines);
+        TextEdit::new(range, String::from_iter(lines))
+    };
+    hunks(&have, &want).into_iter().map(edit).collect()
 }

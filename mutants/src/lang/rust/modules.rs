@@ -1,146 +1,314 @@
-//! Which crate each file belongs to, and under which module path.
+//! Follows `mod` and `include!` from a crate's root to its files, whatever `cfg` they are under.
+//!
+//! It reads tokens, not syntax, so it also finds modules inside macros such as `cfg_if!`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::syntax::{ItemKind, Node, Source};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// One use of a file by one crate.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Membership {
-    /// An index into the roots that were searched.
-    pub root: usize,
-    pub module: Vec<String>,
-    /// A `#[cfg(test)]` lies on the way to it.
+use super::syntax::{Attributes, is_punct, lex, string_argument, trees_of};
+
+/// One use of a file by a crate.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// As the compiler opens it, so it may contain `..`.
+    pub file: PathBuf,
+    /// The folder that holds the files of its child modules.
+    pub folder: PathBuf,
+    /// The module names from the crate root down.
+    pub path: Vec<String>,
+    /// It, or a module around it, is `#[cfg(test)]`.
     pub test_only: bool,
+    /// `include!` brings it in, so it may hold only an expression.
+    pub is_included: bool,
 }
 
-/// Follows `mod` items from each crate root to the `wanted` files. `read` gives a file's outline.
-///
-/// Only modules whose folder holds a wanted file are opened, unless that leaves one unfound.
-pub fn locate(
-    roots: &[&Path],
-    wanted: &BTreeSet<PathBuf>,
-    read: &mut dyn FnMut(&Path) -> Option<Rc<Source>>,
-) -> BTreeMap<PathBuf, Vec<Membership>> {
-    let mut search = Search {
-        wanted,
-        read,
-        thorough: false,
-        open: Vec::new(),
-        found: BTreeMap::new(),
-    };
-    for thorough in [false, true] {
-        search.thorough = thorough;
-        search.found.clear();
-        for (root, file) in roots.iter().enumerate() {
-            let file = tidy(file);
-            let folder = file.parent().unwrap_or(&file);
-            let is_near = |path: &PathBuf| {
-                *path == file || path.starts_with(folder) && !roots.contains(&&**path)
+/// A file's text without its byte order mark, and its tokens.
+pub struct LexedFile {
+    pub text: String,
+    pub tokens: TokenStream,
+}
+
+/// Reads each file once, however many crates use it.
+#[derive(Default)]
+pub struct ModuleWalker {
+    files: HashMap<PathBuf, Rc<LexedFile>>,
+}
+
+impl ModuleWalker {
+    /// The modules of the crate whose root file is `root`, parents first. A module that `enter`
+    /// rejects is left out, and so are those inside it.
+    pub fn walk(
+        &mut self,
+        root: &Path,
+        mut enter: impl FnMut(&Module) -> bool,
+    ) -> Vec<(Module, Rc<LexedFile>)> {
+        let mut found = Vec::new();
+        // Each with the real paths of the files that led to it, so that a cycle ends.
+        let mut pending = vec![(Module::default().with_file(root.into()), Vec::new())];
+        while let Some((mut module, mut ancestors)) = pending.pop() {
+            // The file of a module for another platform may be missing.
+            let real = module.file.canonicalize().ok();
+            let Some(real) = real.filter(|real| !ancestors.contains(real) && enter(&module)) else {
+                continue;
             };
-            if thorough || wanted.iter().any(is_near) {
-                let membership = Membership {
-                    root,
-                    module: Vec::new(),
-                    test_only: false,
-                };
-                search.file(&file, folder, membership);
-            }
+            let file = self
+                .files
+                .entry(real.clone())
+                .or_insert_with(|| read(&real));
+            ancestors.push(real);
+            let mut children = Vec::new();
+            let scope = Scope {
+                module: &module,
+                path_base: parent(&module.file),
+                test_only: module.test_only,
+            };
+            module.test_only = scope.find_modules(file.tokens.clone(), &mut children);
+            let children = children.into_iter().rev();
+            pending.extend(children.map(|child| (child, ancestors.clone())));
+            found.push((module, file.clone()));
         }
-        if wanted.iter().all(|file| search.found.contains_key(file)) {
-            break;
-        }
+        found
     }
-    search.found
 }
 
-struct Search<'a> {
-    wanted: &'a BTreeSet<PathBuf>,
-    read: &'a mut dyn FnMut(&Path) -> Option<Rc<Source>>,
-    thorough: bool,
-    /// The files on the way here, so that a cycle ends.
-    open: Vec<PathBuf>,
-    found: BTreeMap<PathBuf, Vec<Membership>>,
+/// A file that cannot be read or lexed has no tokens. It may be one that the compiler never opens.
+fn read(path: &Path) -> Rc<LexedFile> {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned();
+    // Lexing is slow, and without one of these a file has nothing that a caller looks for.
+    let matters = ["guard", "mod", "include", "#!"]
+        .iter()
+        .any(|word| text.contains(word));
+    let tokens = matters
+        .then(|| lex(&text).ok())
+        .flatten()
+        .unwrap_or_default();
+    Rc::new(LexedFile { text, tokens })
 }
 
-impl Search<'_> {
-    /// `folder` is where the file's own modules are.
-    fn file(&mut self, file: &Path, folder: &Path, mut membership: Membership) {
-        let leads_on = self.thorough
-            || self
-                .wanted
-                .iter()
-                .any(|path| path == file || path.starts_with(folder));
-        if !leads_on || self.open.iter().any(|open| open == file) {
-            return;
-        }
-        let source = (self.read)(file);
-        membership.test_only |= source
-            .as_ref()
-            .is_some_and(|source| source.root.attributes.test_only);
-        if self.wanted.contains(file) {
-            self.found
-                .entry(file.into())
-                .or_default()
-                .push(membership.clone());
-        }
-        if let Some(source) = source {
-            self.open.push(file.into());
-            self.items(
-                &source.root,
-                file.parent().unwrap_or(folder),
-                folder,
-                &membership,
-            );
-            self.open.pop();
+fn parent(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
+}
+
+impl Module {
+    /// For a crate root, a `#[path]` or an `include!`, whose child modules are beside the file.
+    fn with_file(&self, file: PathBuf) -> Self {
+        Self {
+            folder: parent(&file).into(),
+            file,
+            ..self.clone()
         }
     }
+}
 
-    /// `#[path]` counts from `base`, and a module with none is looked for in `folder`.
-    fn items(&mut self, owner: &Node, base: &Path, folder: &Path, outer: &Membership) {
-        for node in owner.children() {
-            let mut membership = outer.clone();
-            membership.test_only |= node.attributes.test_only;
-            let name = node.name().trim_start_matches("r#");
-            let paths = node
-                .attributes
-                .paths
-                .iter()
-                .map(|path| tidy(&base.join(path)));
-            match node.kind() {
-                Some(ItemKind::MacroCall) => self.items(node, base, folder, &membership),
-                Some(ItemKind::Module { inline }) => {
-                    membership.module.push(node.name().into());
-                    let inner = folder.join(name);
-                    if *inline {
-                        let inner = paths.into_iter().next().unwrap_or(inner);
-                        self.items(node, &inner, &inner, &membership);
-                        continue;
+/// Where a stream of tokens is.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    module: &'a Module,
+    /// The folder that a `#[path]` starts from.
+    path_base: &'a Path,
+    test_only: bool,
+}
+
+impl Scope<'_> {
+    /// Adds every file that `stream` may declare. Returns whether all of `stream` is test code.
+    fn find_modules(mut self, stream: TokenStream, found: &mut Vec<Module>) -> bool {
+        use TokenTree::{Group, Ident};
+        let tokens = Vec::from_iter(stream);
+        // The attributes of the item that is being read.
+        let mut attributes = Attributes::default();
+        let mut rest = &tokens[..];
+        while !rest.is_empty() {
+            let mut item = self;
+            item.test_only |= attributes.test_only;
+            let mut length = 1;
+            match rest {
+                [hash, Group(attribute), ..] if is_punct(hash, '#') => {
+                    attributes.read(&trees_of(attribute));
+                    length = 2;
+                }
+                [hash, bang, Group(attribute), ..]
+                    if is_punct(hash, '#') && is_punct(bang, '!') =>
+                {
+                    let mut inner = Attributes::default();
+                    inner.read(&trees_of(attribute));
+                    self.test_only |= inner.test_only;
+                    length = 3;
+                }
+                [Ident(word), Ident(name), body, ..] if word == "mod" => {
+                    item.add_module(
+                        name.to_string(),
+                        body,
+                        std::mem::take(&mut attributes),
+                        found,
+                    );
+                    length = 3;
+                }
+                [Ident(word), bang, Group(file), ..]
+                    if word == "include" && is_punct(bang, '!') =>
+                {
+                    let folder = parent(&self.module.file);
+                    found.extend(string_argument(file).map(|file| Module {
+                        test_only: item.test_only,
+                        is_included: true,
+                        ..self.module.with_file(folder.join(file))
+                    }));
+                }
+                [Group(group), ..] => {
+                    item.find_modules(group.stream(), found);
+                    if group.delimiter() == Delimiter::Brace {
+                        attributes = Attributes::default();
                     }
-                    for file in paths {
-                        self.file(&file, file.parent().unwrap_or(base), membership.clone());
-                    }
-                    for file in [folder.join(format!("{name}.rs")), inner.join("mod.rs")] {
-                        self.file(&file, &inner, membership.clone());
-                    }
+                }
+                [end, ..] if is_punct(end, ';') || is_punct(end, ',') => {
+                    attributes = Attributes::default()
                 }
                 _ => {}
             }
+            rest = &rest[length..];
+        }
+        self.test_only
+    }
+
+    fn add_module(
+        self,
+        name: String,
+        body: &TokenTree,
+        attributes: Attributes,
+        found: &mut Vec<Module>,
+    ) {
+        let file_name = name.trim_start_matches("r#");
+        let mut module = Module {
+            folder: self.module.folder.join(file_name),
+            test_only: self.test_only,
+            is_included: false,
+            ..self.module.clone()
+        };
+        module.path.push(name.clone());
+        let mut paths = attributes
+            .paths
+            .iter()
+            .map(|path| self.path_base.join(path));
+        if let TokenTree::Group(body) = body {
+            module.folder = paths.next().unwrap_or(module.folder);
+            let inline = Scope {
+                module: &module,
+                path_base: &module.folder,
+                ..self
+            };
+            inline.find_modules(body.stream(), found);
+            return;
+        }
+        found.extend(paths.map(|file| module.with_file(file)));
+        if !attributes.always_has_path {
+            let beside = self.module.folder.join(format!("{file_name}.rs"));
+            let files = [beside, module.folder.join("mod.rs")];
+            found.extend(files.map(|file| Module {
+                file,
+                ..module.clone()
+            }));
         }
     }
 }
 
-/// Without `.` and `..`.
-pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(tidy.pop()),
-            Component::CurDir => {}
-            other => tidy.push(other),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `file = module path`, with any flags, for each module that `lib.rs` leads to.
+    fn modules(files: &[(&str, &str)]) -> Vec<String> {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(parent(&path)).unwrap();
+            std::fs::write(path, text).unwrap();
         }
+        let found = ModuleWalker::default().walk(&root.path().join("lib.rs"), |_| true);
+        let describe = |(module, _): &(Module, _)| {
+            let file = module.file.strip_prefix(&root).unwrap().display();
+            let test = if module.test_only { " (test)" } else { "" };
+            let included = if module.is_included {
+                " (included)"
+            } else {
+                ""
+            };
+            format!("{file} = {}{test}{included}", module.path.join("::"))
+        };
+        found[1..].iter().map(describe).collect()
     }
-    tidy
+
+    #[test]
+    fn modules_are_found_where_the_compiler_looks() {
+        let a = r#"
+            #[path = "x.rs"] pub(crate) mod moved;
+            #[cfg_attr(windows, path = "win.rs")] mod sys;
+            cfg_if! { if #[cfg(a)] { mod inner { #[path = "y.rs"] mod other; mod r#type; } } }
+            mod missing;
+            include!("more.rs");
+        "#;
+        let empty = [
+            "x.rs",
+            "a/moved.rs",
+            "win.rs",
+            "a/sys/mod.rs",
+            "a/inner/y.rs",
+            "a/inner/type.rs",
+            "more.rs",
+            "stray.rs",
+        ];
+        let files = [
+            &[("lib.rs", "mod a;"), ("a.rs", a)][..],
+            &empty.map(|file| (file, "")),
+        ]
+        .concat();
+        assert_eq!(
+            modules(&files),
+            [
+                "a.rs = a",
+                "x.rs = a::moved",
+                "win.rs = a::sys",
+                "a/sys/mod.rs = a::sys",
+                "a/inner/y.rs = a::inner::other",
+                "a/inner/type.rs = a::inner::r#type",
+                "more.rs = a (included)"
+            ]
+        );
+    }
+
+    #[test]
+    fn cfg_test_covers_one_item_and_everything_inside_it() {
+        let lib = "#[cfg(test)] pub(crate) mod a; mod b; #[cfg(test)] use x::y; mod c; #[cfg(test)] fn f() {} mod d;
+                   cfg_if! { if #[cfg(test)] { mod e; } else { mod f; } } mod g { #![cfg(test)] mod h; }";
+        let empty = ["a/i.rs", "b.rs", "c.rs", "e.rs", "f.rs", "g/h.rs"].map(|file| (file, ""));
+        let files = [
+            ("lib.rs", lib),
+            ("a.rs", "mod i;"),
+            ("d.rs", "//! Docs.\n#![cfg(test)]"),
+        ];
+        assert_eq!(
+            modules(&[&files[..], &empty].concat()),
+            [
+                "a.rs = a (test)",
+                "a/i.rs = a::i (test)",
+                "b.rs = b",
+                "c.rs = c",
+                "d.rs = d (test)",
+                "e.rs = e (test)",
+                "f.rs = f",
+                "g/h.rs = g::h (test)"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_cycle_ends_and_a_file_that_does_not_lex_is_still_a_module() {
+        let files = [
+            ("lib.rs", "#[path = \"lib.rs\"] mod again; mod a;"),
+            ("a.rs", "mod ("),
+        ];
+        assert_eq!(modules(&files), ["a.rs = a"]);
+    }
 }

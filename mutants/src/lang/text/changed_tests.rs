@@ -1,104 +1,71 @@
-//! Which of a runner's tests a change edited, going by names and indentation alone.
+//! Which of a runner's tests a change added or edited, judged only by names and indentation.
 
-use std::collections::BTreeSet;
-
-use super::hunks::Versions;
-use crate::command::junit::Case;
+use super::CodeDiff;
 use crate::git::FileChange;
+use crate::lang::{TestName, bytes_of};
 
-/// The cases within whose bodies `file` changed code.
-pub fn edited_in<'a>(file: &FileChange, cases: &[&'a Case]) -> BTreeSet<&'a Case> {
+/// The tests in whose bodies `file` changed code. A test may be listed more than once.
+pub fn edited_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestName> {
     let (Some(old), Some(new)) = (&file.old, &file.new) else {
-        return BTreeSet::new();
+        return Vec::new();
     };
-    let text = String::from_utf8_lossy(&new.bytes);
-    let lines: Vec<&str> = text.lines().collect();
+    let texts = [old, new].map(|version| String::from_utf8_lossy(&version.bytes));
+    let [old_lines, lines] = texts.each_ref().map(|text| Vec::from_iter(text.lines()));
     let stem = new.path.file_stem().unwrap_or_default().to_string_lossy();
-    let mut edited = BTreeSet::new();
-    for hunk in Versions::new(&old.bytes, &new.bytes)
-        .parts(&new.path)
-        .concat()
-    {
-        let mut changed: Vec<usize> = hunk.new.clone().collect();
-        // Deleted lines were inside a body if they were deeper than the line that heads it.
-        let deleted = String::from_utf8_lossy(&old.bytes);
-        let deleted = deleted
-            .lines()
-            .take(hunk.old.end)
-            .skip(hunk.old.start)
-            .find_map(depth);
-        let mut headings = vec![enclosing(&lines[..hunk.new.start], deleted)];
-        changed.retain(|&at| lines.get(at).is_some_and(|line| depth(line).is_some()));
-        headings.extend(
-            changed
-                .iter()
-                .map(|&at| enclosing(&lines[..at], depth(lines[at]))),
-        );
-        for headings in headings {
-            let named = cases
-                .iter()
-                .filter(|case| headings.iter().any(|line| names(line, &case.name)));
-            // Of namesakes, those whose class and file fit best.
-            let fit = |case: &Case| {
-                let class = case
-                    .group
-                    .rsplit(['.', ':', '/'])
-                    .next()
-                    .unwrap_or_default();
-                (
-                    headings.iter().any(|line| names(line, class)),
-                    case.group.contains(&*stem),
-                )
+    let mut edited = Vec::new();
+    for hunk in CodeDiff::new(old, new).parts().concat() {
+        // Deleted lines were inside a body if they were indented more than its header.
+        let deleted = old_lines[hunk.old].iter().find_map(|line| indent(line));
+        let deleted = (hunk.new.start, deleted.unwrap_or(0));
+        let written = hunk.new.filter_map(|at| Some((at, indent(lines[at])?)));
+        for (at, depth) in written.chain([deleted]) {
+            let headers = block_headers(&lines[..at], depth);
+            let in_header = |name: &str| headers.iter().any(|line| declares(line, name));
+            let named = tests.iter().filter(|test| in_header(&test.name));
+            // Of tests with the same name, choose those whose class and file match best.
+            let score = |test: &TestName| {
+                let class = test.group.rsplit(['.', ':', '/']).next();
+                (class.is_some_and(in_header), test.group.contains(&*stem))
             };
-            let best = named.clone().map(|case| fit(case)).max();
-            edited.extend(named.filter(|case| Some(fit(case)) == best));
+            let best = named.clone().map(|test| score(test)).max();
+            edited.extend(named.filter(|test| Some(score(test)) == best));
         }
     }
     edited
 }
 
-/// The cases that `file` names now, and did not before.
-pub fn declared_in<'a>(file: &FileChange, cases: &[&'a Case]) -> Vec<&'a Case> {
-    let [old, new] = [&file.old, &file.new].map(|side| {
-        side.as_ref()
-            .map(|v| String::from_utf8_lossy(&v.bytes))
-            .unwrap_or_default()
-    });
-    let declares = |text: &str, case: &Case| text.lines().any(|line| names(line, &case.name));
-    cases
-        .iter()
-        .copied()
-        .filter(|case| declares(&new, case) && !declares(&old, case))
-        .collect()
+/// The tests that the new version of `file` declares and the old one does not.
+pub fn added_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestName> {
+    let [old, new] = [&file.old, &file.new].map(|side| String::from_utf8_lossy(bytes_of(side)));
+    let has = |text: &str, test: &TestName| text.lines().any(|line| declares(line, &test.name));
+    let is_added = |test: &&TestName| has(&new, test) && !has(&old, test);
+    tests.iter().copied().filter(is_added).collect()
 }
 
-fn depth(line: &str) -> Option<usize> {
+/// `None` for a blank line.
+fn indent(line: &str) -> Option<usize> {
     line.find(|c: char| !c.is_whitespace())
 }
 
-/// The lines that head each block around a line of this depth that follows `before`.
-fn enclosing<'a>(before: &[&'a str], inner: Option<usize>) -> Vec<&'a str> {
-    let mut inner = inner.unwrap_or(0);
-    let mut headings = Vec::new();
+/// The first line of each block around a line that follows `before` and is indented by `depth`.
+fn block_headers<'a>(before: &[&'a str], mut depth: usize) -> Vec<&'a str> {
+    let mut headers = Vec::new();
     for line in before.iter().rev() {
-        let only_continues = line.trim_start().starts_with(['{', ')', '#']);
-        if let Some(depth) = depth(line).filter(|depth| *depth < inner && !only_continues) {
-            headings.push(*line);
-            inner = depth;
+        let is_continuation = line.trim_start().starts_with(['{', ')', '#']);
+        if let Some(outer) = indent(line).filter(|outer| *outer < depth && !is_continuation) {
+            headers.push(*line);
+            depth = outer;
         }
     }
-    headings
+    headers
 }
 
-/// Whether `line` declares the test `name`: as an identifier, or as a quoted title.
-fn names(line: &str, name: &str) -> bool {
+/// Whether `line` declares the test `name`, as an identifier or as a quoted title.
+fn declares(line: &str, name: &str) -> bool {
     let identifier = name.split(['[', '(', '/']).next().unwrap_or_default();
     let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let title = line
-        .split(['"', '\'', '`'])
-        .nth(1)
-        .filter(|title| !title.is_empty());
-    match title {
+    let title = line.split(['"', '\'', '`']).nth(1);
+    match title.filter(|title| !title.is_empty()) {
         // Some runners put the titles of the enclosing groups first.
         Some(title) => name == title || name.ends_with(&format!(" {title}")),
         None => !identifier.is_empty() && words.any(|word| word == identifier),
@@ -107,74 +74,39 @@ fn names(line: &str, name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::git::{Mode, Version};
+    use std::collections::BTreeSet;
 
-    fn edited(path: &str, old: &str, new: &str, cases: &[(&str, &str)]) -> Vec<String> {
-        let version = |text: &str| {
-            Some(Version {
-                path: path.into(),
-                mode: Mode::File,
-                bytes: text.into(),
-            })
-        };
-        let cases: Vec<Case> = cases
-            .iter()
-            .map(|&(group, name)| Case {
-                group: group.into(),
-                name: name.into(),
-            })
-            .collect();
-        let file = FileChange {
-            old: version(old),
-            new: version(new),
-        };
-        let edited = edited_in(&file, &cases.iter().collect::<Vec<_>>());
-        edited
-            .iter()
-            .map(|case| format!("{} {}", case.group, case.name))
-            .collect()
+    use super::*;
+    use crate::lang::text::tests::change;
+
+    fn edited(path: &str, old: &str, new: &str, tests: &[(&str, &str)]) -> Vec<String> {
+        let tests = Vec::from_iter(tests.iter().map(|&(group, name)| TestName {
+            group: group.into(),
+            name: name.into(),
+        }));
+        let edited = edited_in(&change(path, old, new), &Vec::from_iter(&tests));
+        let edited = BTreeSet::from_iter(edited).into_iter();
+        Vec::from_iter(edited.map(|test| format!("{} {}", test.group, test.name)))
     }
 
     #[test]
     fn an_edit_belongs_to_the_test_around_it() {
         let old = "class A:\n  def test_x(s):\n    a\nclass B:\n  def test_x(s):\n    b\n  def test_y(s):\n    c\n";
-        let cases = [("t.A", "test_x"), ("t.B", "test_x[1]"), ("t.B", "test_y")];
-        assert_eq!(
-            edited(
-                "t.py",
-                old,
-                &old.replace("    b\n", "    b\n    more\n"),
-                &cases
-            ),
-            ["t.B test_x[1]"]
-        );
-        assert_eq!(
-            edited(
-                "t.py",
-                &old.replace("    a\n", "    a\n    less\n"),
-                old,
-                &cases
-            ),
-            ["t.A test_x"]
-        );
-        assert!(
-            edited(
-                "t.py",
-                old,
-                &format!("{old}  def helper(s):\n    d\n"),
-                &cases
-            )
-            .is_empty()
-        );
+        let tests = [("t.A", "test_x"), ("t.B", "test_x[1]"), ("t.B", "test_y")];
+        let longer_b = old.replace("    b\n", "    b\n    more\n");
+        assert_eq!(edited("t.py", old, &longer_b, &tests), ["t.B test_x[1]"]);
+        let longer_a = old.replace("    a\n", "    a\n    less\n");
+        assert_eq!(edited("t.py", &longer_a, old, &tests), ["t.A test_x"]);
+        let with_helper = format!("{old}  def helper(s):\n    d\n");
+        assert_eq!(edited("t.py", old, &with_helper, &tests), [""; 0]);
     }
 
     #[test]
-    fn titles_name_tests_too() {
+    fn a_quoted_title_names_a_test() {
         let old = "describe('pool', () => {\n  it('opens', () => {\n    a\n  })\n  it('shuts', () => {\n    b\n  })\n})\n";
-        let cases = [("", "pool opens"), ("", "pool shuts")];
+        let tests = [("", "pool opens"), ("", "pool shuts")];
         assert_eq!(
-            edited("t.js", old, &old.replace("    b", "    c"), &cases),
+            edited("t.js", old, &old.replace("    b", "    c"), &tests),
             [" pool shuts"]
         );
     }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{by_name, guard_of, suite};
+use super::suite;
 use crate::cargo::{self, Workspace};
-use crate::discover::guards::{self as source, Written};
+use crate::discover::{Mutant, guard_mutants};
 use crate::error::{Error, Result};
 use crate::exec::Trial;
 use crate::prove::Session;
@@ -26,7 +26,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
         return Ok(false);
     }
     let roots: Vec<_> = workspace.selected().flat_map(suite::crate_roots).collect();
-    let written = by_name(source::scan(&workspace.root, &roots));
+    let written = guard_mutants(&workspace.root, &roots);
     if written.is_empty() {
         return Ok(false);
     }
@@ -38,10 +38,8 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
     }
     report.set_root(&workspace.root);
 
-    let taken = written.iter().filter(|(name, _)| session.takes(name));
-    let mut guards: Vec<_> = taken
-        .map(|(name, written)| unreached(name, written))
-        .collect();
+    let taken = written.iter().filter(|mutant| session.takes(&mutant.name));
+    let mut guards: Vec<_> = taken.map(unreached).collect();
     if !guards.is_empty() {
         let mut baseline = Baseline::measure_trials(session, [trial(session)])?;
         baseline.revert_each(session, &mut guards, report)?;
@@ -51,11 +49,13 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<bool> {
     Ok(true)
 }
 
-fn unreached(name: &str, written: &[Written]) -> Guard {
-    let sites = written.iter().map(|known| known.site.clone()).collect();
+fn unreached(mutant: &Mutant) -> Guard {
     let why = "the command runs no armed program that reaches it; `cargo test` builds armed programs, \
                and so does `cargo build --features misfire-points/armed`";
-    guard_of(name, sites, written, why.into())
+    Guard {
+        reason: Some(why.into()),
+        ..mutant.describe()
+    }
 }
 
 fn trial(session: &Session) -> Trial {

@@ -13,7 +13,7 @@ use self::sites::Compiled;
 use self::suite::Suite;
 use super::Session;
 use super::switched::Baseline;
-use crate::discover::guards::{self as source, Written};
+use crate::discover::{Mutant, guard_mutants};
 use crate::error::{Error, Result};
 use crate::report::{Guard, GuardSource, Report, Site};
 use crate::text::count;
@@ -33,7 +33,7 @@ pub fn prove(session: &Session, report: &mut Report) -> Result<()> {
     tests.retain(|test| test.is_selected(filter));
     let found = gather(
         &suite,
-        source::scan(&suite.root, &suite.crate_roots()),
+        guard_mutants(&suite.root, &suite.crate_roots()),
         ignored,
     );
     let names: Vec<_> = found.keys().cloned().collect();
@@ -85,8 +85,8 @@ struct Found {
 }
 
 /// Every guard by name, with the reason to give should no test reach it.
-fn gather(suite: &Suite, written: Vec<Written>, ignored: usize) -> BTreeMap<String, Found> {
-    let in_source = by_name(written);
+fn gather(suite: &Suite, written: Vec<Mutant>, ignored: usize) -> BTreeMap<String, Found> {
+    let in_source = BTreeMap::from_iter(written.into_iter().map(|it| (it.name.clone(), it)));
     let mut in_binaries = BTreeMap::<&str, Vec<&Compiled>>::new();
     for site in &suite.sites {
         in_binaries.entry(&site.name).or_default().push(site);
@@ -102,12 +102,12 @@ fn gather(suite: &Suite, written: Vec<Written>, ignored: usize) -> BTreeMap<Stri
         .chain(in_binaries.keys().copied())
         .collect();
     let found = names.into_iter().map(|name| {
-        let written = in_source.get(name).map_or(&[][..], Vec::as_slice);
+        let written = in_source.get(name).map_or(&[][..], |it| &it.sites);
         let compiled = in_binaries.get(name).map_or(&[][..], Vec::as_slice);
         let only_compiled = compiled
             .iter()
-            .filter(|site| !written.iter().any(|known| known.site.file == site.file));
-        let mut sites: Vec<_> = written.iter().map(|known| known.site.clone()).collect();
+            .filter(|site| !written.iter().any(|known| known.file == site.file));
+        let mut sites: Vec<_> = written.to_vec();
         sites.extend(only_compiled.map(|site| Site {
             file: site.file.clone(),
             lines: [site.line; 2],
@@ -132,28 +132,16 @@ fn gather(suite: &Suite, written: Vec<Written>, ignored: usize) -> BTreeMap<Stri
             Some(why) => format!("it is not compiled here as a switch: {why}"),
             None => "it is not compiled here: it is for another platform, feature or target".into(),
         };
-        let guard = guard_of(name, sites, written, reason);
+        let guard = Mutant {
+            sites,
+            diff: in_source.get(name).and_then(|it| it.diff.clone()),
+            ..Mutant::new(name, GuardSource::Code)
+        };
+        let guard = Guard {
+            reason: Some(reason),
+            ..guard.describe()
+        };
         (name.to_owned(), Found { guard, own })
     });
     found.collect()
-}
-
-fn by_name(written: Vec<Written>) -> BTreeMap<String, Vec<Written>> {
-    let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for site in written {
-        by_name.entry(site.name.clone()).or_default().push(site);
-    }
-    by_name
-}
-
-/// `sites` is not empty. `reason` stands unless some test reaches the guard.
-fn guard_of(name: &str, mut sites: Vec<Site>, written: &[Written], reason: String) -> Guard {
-    let first = sites.remove(0);
-    let diff: String = written.iter().map(|known| known.diff.as_str()).collect();
-    Guard {
-        other_sites: sites,
-        diff: Some(diff).filter(|diff| !diff.is_empty()),
-        reason: Some(reason),
-        ..Guard::new(name, GuardSource::Code, first.file, first.lines)
-    }
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::sites::{self, Compiled};
 use crate::cargo::{self, Artifacts, Listed, Products, Stamp, TestBinary, TestCase, Workspace};
-use crate::discover::guards::tidy;
 use crate::error::{Context, Result};
 use crate::prove::Session;
+use crate::scratch::normalize;
 
 #[derive(Serialize, Deserialize)]
 pub struct Suite {
@@ -74,7 +74,7 @@ impl Suite {
             .filter_map(|unit| unit.manifest_path.parent());
         let downloaded: BTreeSet<&Path> = downloaded.map(AsRef::as_ref).collect();
         let sites = sites.into_iter().flatten().filter_map(|site| {
-            let file = tidy(&workspace.root.join(&site.file));
+            let file = normalize(&workspace.root.join(&site.file));
             let is_ours = !file.ancestors().any(|folder| downloaded.contains(folder));
             let file = file
                 .strip_prefix(&workspace.root)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use similar::{Algorithm, DiffOp, capture_diff_slices};
+use crate::lang::hunks::{Hunk, hunks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -24,25 +24,12 @@ pub fn align(
     new: &[Vec<&str>],
     may_pair: impl Fn(usize, usize) -> bool,
 ) -> Vec<Step> {
-    let mut runs: Vec<(Range<usize>, Range<usize>)> = Vec::new();
-    // The diff's own offsets for the empty side of a step are not reliable, so they are counted here.
-    let (mut old_at, mut new_at) = (0, 0);
-    for op in capture_diff_slices(Algorithm::Myers, old, new) {
-        let (olds, news) = (
-            old_at..old_at + op.old_range().len(),
-            new_at..new_at + op.new_range().len(),
-        );
-        (old_at, new_at) = (olds.end, news.end);
-        match runs.last_mut() {
-            _ if matches!(op, DiffOp::Equal { .. }) => {}
-            Some(last) if (last.0.end, last.1.end) == (olds.start, news.start) => {
-                (last.0.end, last.1.end) = (old_at, new_at)
-            }
-            _ => runs.push((olds, news)),
-        }
-    }
     let mut steps = Vec::new();
-    for (olds, news) in runs {
+    for Hunk {
+        old: olds,
+        new: news,
+    } in hunks(old, new)
+    {
         let score = |i: usize, j: usize| match may_pair(i, j) {
             true => likeness(&old[i], &new[j]),
             false => 0.0,

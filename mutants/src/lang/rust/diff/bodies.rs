@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::align::{Step, align};
-use super::followers::{alternatives, has_catch_all, names};
+use super::required::{alternatives, has_catch_all, names};
 use super::{Differ, Role, shared_cfgs};
-use crate::lang::rust::edit::Edit;
-use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, Source, Token};
+use crate::lang::edit::TextEdit;
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, Token};
 
 impl<'a> Differ<'a> {
     /// Compares two versions of one node: what is around their lists, then each list.
     pub(super) fn node(&mut self, old: &'a Node, new: &'a Node) {
-        if self.old.meaning(&old.range) == self.new.meaning(&new.range) {
+        if self.old.code_tokens(&old.range) == self.new.code_tokens(&new.range) {
             return;
         }
         let shape = |node: &Node| Vec::from_iter(node.lists.iter().map(|list| list.kind));
@@ -24,15 +24,16 @@ impl<'a> Differ<'a> {
         let (old_frame, new_frame) = (frame(old), frame(new));
         let mut edits: Vec<_> = (old_frame.iter().zip(&new_frame))
             .filter_map(|(old, new)| self.smallest_edit(old, new))
-            .map(|edit| Edit {
+            .map(|edit| TextEdit {
                 binds: old.binds,
-                ..edit.at(&new.range)
+                ..edit.anchored_at(&new.range)
             })
             .collect();
         // An arm that loses its braces needs a comma.
-        let has_comma = |source: &Source, node: &Node| source.comma_after(node.range.end).is_some();
+        let has_comma =
+            |source: &RustFile, node: &Node| source.comma_after(node.range.end).is_some();
         if !same_shape && has_comma(self.old, old) && !has_comma(self.new, new) {
-            edits.push(Edit::new(new.range.end..new.range.end, ",").at(&new.range));
+            edits.push(TextEdit::new(new.range.end..new.range.end, ",").anchored_at(&new.range));
         }
 
         self.path.push(new);
@@ -70,8 +71,8 @@ impl<'a> Differ<'a> {
     /// Notes on the last piece the alternatives that an arm's pattern only gained, or only lost.
     fn note_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
         let (old, new) = (
-            alternatives(&self.old.meaning(old)),
-            alternatives(&self.new.meaning(new)),
+            alternatives(&self.old.code_tokens(old)),
+            alternatives(&self.new.code_tokens(new)),
         );
         let beyond =
             |all: &[Vec<&str>], some: &[Vec<&str>]| match some.iter().all(|it| all.contains(it)) {
@@ -83,9 +84,9 @@ impl<'a> Differ<'a> {
                 false => Vec::new(),
             };
         if let Some(piece) = self.pieces.last_mut() {
-            (piece.gains, piece.loses) = (beyond(&new, &old), beyond(&old, &new));
+            (piece.added_entries, piece.removed_entries) = (beyond(&new, &old), beyond(&old, &new));
             let around = self.new.root.lists_around(&piece.edits[0].anchor);
-            piece.gains.retain(|_| {
+            piece.added_entries.retain(|_| {
                 around
                     .last()
                     .is_some_and(|(_, arms)| !has_catch_all(self.new, arms))
@@ -110,8 +111,8 @@ impl<'a> Differ<'a> {
 
     /// The edit from `new` to `old` that leaves alone the tokens they begin and end with, and so
     /// their docs.
-    fn smallest_edit(&self, old: &Range<usize>, new: &Range<usize>) -> Option<Edit> {
-        if self.old.meaning(old) == self.new.meaning(new) {
+    fn smallest_edit(&self, old: &Range<usize>, new: &Range<usize>) -> Option<TextEdit> {
+        if self.old.code_tokens(old) == self.new.code_tokens(new) {
             return None;
         }
         let (olds, news) = (self.old.tokens(old), self.new.tokens(new));
@@ -145,7 +146,7 @@ impl<'a> Differ<'a> {
         if text.ends_with(is_word) && self.new.text[to.end..].starts_with(is_word) {
             text.push(' ');
         }
-        Some(Edit::new(to, text))
+        Some(TextEdit::new(to, text))
     }
 
     /// Compares the nodes of two lists whose order matters: all but items and test code.
@@ -159,11 +160,11 @@ impl<'a> Differ<'a> {
         let (olds, news) = (ordered(old), ordered(new));
         let old_tokens: Vec<_> = olds
             .iter()
-            .map(|node| self.old.meaning(&node.range))
+            .map(|node| self.old.code_tokens(&node.range))
             .collect();
         let new_tokens: Vec<_> = news
             .iter()
-            .map(|node| self.new.meaning(&node.range))
+            .map(|node| self.new.code_tokens(&node.range))
             .collect();
         let moved = |tokens| old_tokens.contains(tokens) && new_tokens.contains(tokens);
         let may_pair = |i: usize, j: usize| {
@@ -223,19 +224,21 @@ impl<'a> Differ<'a> {
                 .collect();
             if new.kind != ListKind::Members {
                 self.push(Role::Fix, edits, BTreeSet::new());
-                let about = |source: &Source, nodes: &[&&Node], others: &[&&Node]| {
+                let about = |source: &RustFile, nodes: &[&&Node], others: &[&&Node]| {
                     let alone = nodes
                         .iter()
                         .filter(|_| others.is_empty() && new.kind == ListKind::Entries);
                     alone
-                        .flat_map(|node| alternatives(&source.meaning(&node.range)))
+                        .flat_map(|node| alternatives(&source.code_tokens(&node.range)))
                         .map(|it| names(&it))
                         .collect()
                 };
                 if let Some(piece) = self.pieces.last_mut() {
-                    (piece.gains, piece.loses) =
+                    (piece.added_entries, piece.removed_entries) =
                         (about(self.new, &came, &gone), about(self.old, &gone, &came));
-                    piece.gains.retain(|_| !has_catch_all(self.new, new));
+                    piece
+                        .added_entries
+                        .retain(|_| !has_catch_all(self.new, new));
                 }
                 continue;
             }
@@ -244,7 +247,7 @@ impl<'a> Differ<'a> {
             // Fields are dropped in order, so moving one is a fix.
             let role = match (gone.is_empty(), gone.is_disjoint(&came)) {
                 (true, _) => Role::Added,
-                (_, true) => Role::Reshaped,
+                (_, true) => Role::DeletedMember,
                 _ => Role::Fix,
             };
             let owner = self.path.last().map(|node| node.name().to_owned());
@@ -262,7 +265,7 @@ impl<'a> Differ<'a> {
         list: &List,
         news: &[&Node],
         came: &Range<usize>,
-    ) -> Vec<Edit> {
+    ) -> Vec<TextEdit> {
         let commas = list.kind != ListKind::Statements;
         let comma = if commas { "," } else { "" };
         let (before, after) = (news[..came.start].last(), news.get(came.end));
@@ -277,19 +280,19 @@ impl<'a> Differ<'a> {
             node.range.start..end.unwrap_or(node.range.end)
         };
         let delete = |node: &&Node| {
-            Edit::new(self.new.with_its_lines(&with_comma(node)), "").at(&node.range)
+            TextEdit::new(self.new.with_its_lines(&with_comma(node)), "").anchored_at(&node.range)
         };
         let mut edits: Vec<_> = came.iter().map(delete).collect();
         match (came.first(), before, after) {
             _ if gone.is_empty() => {}
             (Some(first), ..) => {
-                edits[0] = Edit::new(with_comma(first), text + comma).at(&first.range)
+                edits[0] = TextEdit::new(with_comma(first), text + comma).anchored_at(&first.range)
             }
-            (None, _, Some(next)) => edits.push(Edit::new(
+            (None, _, Some(next)) => edits.push(TextEdit::new(
                 next.range.start..next.range.start,
                 text + comma + &gap,
             )),
-            (None, Some(last), None) => edits.push(Edit::new(
+            (None, Some(last), None) => edits.push(TextEdit::new(
                 last.range.end..last.range.end,
                 format!("{comma}{gap}{text}"),
             )),
@@ -299,7 +302,7 @@ impl<'a> Differ<'a> {
                     .last()
                     .filter(|_| !commas)
                     .map_or(list.range.start, |last| last.range.end);
-                edits.push(Edit::new(end..end, format!(" {text}{comma} ")));
+                edits.push(TextEdit::new(end..end, format!(" {text}{comma} ")));
             }
         }
         let cfgs = shared_cfgs(gone.iter().chain(came).copied());
@@ -327,9 +330,9 @@ fn frame(node: &Node) -> Vec<Range<usize>> {
 }
 
 /// The name of a field or variant: its first word outside brackets, but for `pub`.
-fn member_name(source: &Source, member: &Node) -> String {
+fn member_name(source: &RustFile, member: &Node) -> String {
     let mut depth = 0;
-    let name = source.meaning(&member.range).into_iter().find(|token| {
+    let name = source.code_tokens(&member.range).into_iter().find(|token| {
         depth += i32::from(matches!(*token, "(" | "[")) - i32::from(matches!(*token, ")" | "]"));
         depth == 0 && !matches!(*token, "#" | "]" | ")" | "pub")
     });

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{Differ, Role};
-use crate::lang::rust::edit::Edit;
+use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::{Import, ItemKind, List, Node};
 
 type Leaf<'a> = (&'a Node, &'a Import);
-type Deleted<'a> = (&'a Node, Edit);
+type Deleted<'a> = (&'a Node, TextEdit);
 
 impl<'a> Differ<'a> {
     /// Records the imports that changed. A name that now means something else is a fix, also when
@@ -58,7 +58,7 @@ impl<'a> Differ<'a> {
                 edits.push(self.deletion(successor));
             } else if let Some(at) = added.iter().position(|item| is_called(item, import)) {
                 let range = &added.remove(at).range;
-                edits.push(Edit::new(self.new.with_its_lines(range), "").at(range));
+                edits.push(TextEdit::new(self.new.with_its_lines(range), "").anchored_at(range));
             } else {
                 role = Role::Deleted;
             }
@@ -78,18 +78,19 @@ impl<'a> Differ<'a> {
         (deleted, added)
     }
 
-    fn deletion(&self, (item, import): Leaf) -> Edit {
+    fn deletion(&self, (item, import): Leaf) -> TextEdit {
         let end = self
             .new
             .comma_after(import.range.end)
             .unwrap_or(import.range.end);
-        Edit {
+        TextEdit {
             cfgs: item.attributes.cfgs.clone(),
-            ..Edit::new(self.new.with_its_lines(&(import.range.start..end)), "").at(&item.range)
+            ..TextEdit::new(self.new.with_its_lines(&(import.range.start..end)), "")
+                .anchored_at(&item.range)
         }
     }
 
-    fn push_import(&mut self, role: Role, edits: Vec<Edit>, import: &Import) {
+    fn push_import(&mut self, role: Role, edits: Vec<TextEdit>, import: &Import) {
         let name = import.binds.as_ref().unwrap_or(&import.target);
         self.push(role, edits, BTreeSet::from([name.clone()]));
         if let Some(piece) = self.pieces.last_mut() {

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::align::likeness;
 use super::{Differ, Role};
-use crate::lang::rust::edit::Edit;
-use crate::lang::rust::syntax::{ItemKind, List, Node, Source};
+use crate::lang::edit::TextEdit;
+use crate::lang::rust::syntax::{ItemKind, List, Node, RustFile};
 
 impl<'a> Differ<'a> {
     pub(super) fn items(&mut self, old: &'a List, new: &'a List) {
@@ -79,12 +79,13 @@ impl<'a> Differ<'a> {
             } else {
                 Role::Added
             };
-            let edit = Edit::new(self.new.with_its_lines(&item.range), "").at(&item.range);
+            let edit =
+                TextEdit::new(self.new.with_its_lines(&item.range), "").anchored_at(&item.range);
             self.push_item(role, edit, self.new, item);
         }
     }
 
-    fn push_item(&mut self, role: Role, mut edit: Edit, source: &Source, item: &Node) {
+    fn push_item(&mut self, role: Role, mut edit: TextEdit, source: &RustFile, item: &Node) {
         edit.cfgs = item.attributes.cfgs.clone();
         self.push(role, vec![edit], names(source, item, true));
         let of_trait = self.path.last().and_then(|owner| match owner.kind()? {
@@ -98,7 +99,7 @@ impl<'a> Differ<'a> {
     }
 
     /// Puts an item into `list`: after `neighbour`, or first.
-    pub(super) fn insertion(&self, list: &List, neighbour: Option<&Node>, text: &str) -> Edit {
+    pub(super) fn insertion(&self, list: &List, neighbour: Option<&Node>, text: &str) -> TextEdit {
         let (at, text) = match (neighbour, list.nodes.first()) {
             (Some(before), _) => (
                 before.range.end,
@@ -110,9 +111,9 @@ impl<'a> Differ<'a> {
             ),
             (None, None) => (list.range.end, format!("\n{text}\n")),
         };
-        Edit {
+        TextEdit {
             binds: true,
-            ..Edit::new(at..at, text)
+            ..TextEdit::new(at..at, text)
         }
     }
 
@@ -161,11 +162,11 @@ impl<'a> Differ<'a> {
         }
         let mut is: Vec<_> = is
             .into_iter()
-            .map(|i| (i, self.old.meaning(&olds[i].range)))
+            .map(|i| (i, self.old.code_tokens(&olds[i].range)))
             .collect();
         let mut js: Vec<_> = js
             .into_iter()
-            .map(|j| (j, self.new.meaning(&news[j].range)))
+            .map(|j| (j, self.new.code_tokens(&news[j].range)))
             .collect();
         let mut pairs = Vec::new();
         is.retain(|(i, old)| {
@@ -204,10 +205,10 @@ fn same_name(a: &Node, b: &Node) -> bool {
 }
 
 /// An item's tokens outside its lists, without what only permits things, and its derives.
-fn heading<'a>(source: &'a Source, frame: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
+fn heading<'a>(source: &'a RustFile, frame: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
     let all: Vec<_> = frame
         .iter()
-        .flat_map(|range| source.meaning(range))
+        .flat_map(|range| source.code_tokens(range))
         .collect();
     let (mut tokens, mut derives) = (Vec::new(), BTreeSet::new());
     let mut rest = &all[..];
@@ -240,7 +241,7 @@ fn heading<'a>(source: &'a Source, frame: &[Range<usize>]) -> (Vec<&'a str>, BTr
 }
 
 /// The names by which other code would ask for `item`, and with `members`, for what it holds.
-pub(super) fn names(source: &Source, item: &Node, members: bool) -> BTreeSet<String> {
+pub(super) fn names(source: &RustFile, item: &Node, members: bool) -> BTreeSet<String> {
     let mut names = BTreeSet::from([item.name().to_owned()]);
     match item.kind() {
         Some(ItemKind::Impl { of_trait }) => names.extend(of_trait.clone()),

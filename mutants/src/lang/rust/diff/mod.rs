@@ -4,74 +4,31 @@
 
 mod align;
 mod bodies;
-mod followers;
 mod imports;
 mod items;
 mod moves;
+mod required;
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-pub use followers::demote_followers;
-pub use moves::pieces_of_moved_functions;
+use crate::lang::{Piece, Role};
 
-use super::edit::Edit;
-use super::syntax::{Node, Source};
+use super::syntax::{Node, RustFile};
+use crate::lang::edit::TextEdit;
 
-/// The smallest thing that can be taken back.
-#[derive(Clone, Debug)]
-pub struct Piece {
-    pub role: Role,
-    pub edits: Vec<Edit>,
-    /// The names whose meaning it changes. A piece inside a function's body has none.
-    pub defines: BTreeSet<String>,
-    /// For fields and variants, the name of their type.
-    pub owner: Option<String>,
-    /// For a member that a trait, or an `impl` of one, gained or lost: the trait's name.
-    pub of_trait: Option<String>,
-    /// If it only adds arms, alternatives or fields' values: what each may be about.
-    pub gains: Vec<BTreeSet<String>>,
-    /// The same, if it only deletes some.
-    pub loses: Vec<BTreeSet<String>>,
-    pub is_import: bool,
-    /// The innermost function around it, in the new file.
-    pub function: Option<Range<usize>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It changes behaviour, so it is judged.
-    Fix,
-    /// Something new that does nothing until it is used. It stays unless the compiler objects.
-    Added,
-    /// A deleted item or import. It comes back when reverted code needs it, and is harmless then.
-    Deleted,
-    /// A deleted field, variant or derive. It comes back when needed, and other code must follow.
-    Reshaped,
-}
-
-impl Piece {
-    pub fn new(role: Role, edits: Vec<Edit>, defines: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            role,
-            edits,
-            defines: defines.into_iter().collect(),
-            owner: None,
-            of_trait: None,
-            gains: Vec::new(),
-            loses: Vec::new(),
-            is_import: false,
-            function: None,
-        }
+/// The pieces of several files, each given as its old and new version. Unlike [`pieces`], it also
+/// finds changes that depend on other files.
+pub fn pieces_of_files(files: &[(&RustFile, &RustFile)]) -> Vec<Vec<Piece>> {
+    let mut found = Vec::from_iter(files.iter().map(|(old, new)| pieces(old, new)));
+    for (index, piece) in moves::pieces_of_moved_functions(files, &found) {
+        found[index].push(piece);
     }
-
-    pub fn is_in_body(&self) -> bool {
-        self.function.is_some() && self.defines.is_empty()
-    }
+    required::inherit_roles(&mut found, files);
+    found
 }
 
 /// The pieces that take `new` back to `old`, in the order of `new`.
-pub fn pieces(old: &Source, new: &Source) -> Vec<Piece> {
+pub fn pieces(old: &RustFile, new: &RustFile) -> Vec<Piece> {
     let mut differ = Differ::new(old, new);
     if !new.root.attributes.test_only {
         differ.node(&old.root, &new.root);
@@ -83,15 +40,15 @@ pub fn pieces(old: &Source, new: &Source) -> Vec<Piece> {
 }
 
 struct Differ<'a> {
-    old: &'a Source,
-    new: &'a Source,
+    old: &'a RustFile,
+    new: &'a RustFile,
     /// The nodes of the new file that are being compared, outermost first.
     path: Vec<&'a Node>,
     pieces: Vec<Piece>,
 }
 
 impl<'a> Differ<'a> {
-    fn new(old: &'a Source, new: &'a Source) -> Self {
+    fn new(old: &'a RustFile, new: &'a RustFile) -> Self {
         Self {
             old,
             new,
@@ -101,7 +58,7 @@ impl<'a> Differ<'a> {
     }
 
     /// Records a piece at the current path.
-    fn push(&mut self, role: Role, mut edits: Vec<Edit>, defines: BTreeSet<String>) {
+    fn push(&mut self, role: Role, mut edits: Vec<TextEdit>, defines: BTreeSet<String>) {
         for edit in &mut edits {
             edit.cfgs.extend(
                 self.path

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Differ, Piece};
-use crate::lang::rust::syntax::{self, ItemKind, Node, Source};
+use crate::lang::rust::syntax::{self, ItemKind, Node, RustFile};
 
 /// A function, as its file's index and its path in that file.
 type Found<'a> = (usize, Vec<&'a Node>);
@@ -11,8 +11,8 @@ type Found<'a> = (usize, Vec<&'a Node>);
 /// The pieces inside functions that left one place and came to another, each with the index of the
 /// file that holds it now. `files` are pairs of old and new, `pieces` what was found in each.
 pub fn pieces_of_moved_functions(
-    files: &[(&Source, &Source)],
-    pieces: &[&[Piece]],
+    files: &[(&RustFile, &RustFile)],
+    pieces: &[Vec<Piece>],
 ) -> Vec<(usize, Piece)> {
     let mut by_name = BTreeMap::<String, (Vec<Found>, Vec<Found>)>::new();
     for (index, (old, new)) in files.iter().enumerate() {
@@ -51,7 +51,7 @@ pub fn pieces_of_moved_functions(
     found
 }
 
-fn functions(source: &Source) -> Vec<(String, Vec<&Node>)> {
+fn functions(source: &RustFile) -> Vec<(String, Vec<&Node>)> {
     let mut functions = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];

@@ -4,8 +4,8 @@ use syn::visit::{self, Visit};
 use syn::{BinOp, Expr};
 
 use super::statements::leaves;
-use super::{Finder, Kind};
-use crate::lang::rust::edit::Edit;
+use super::{Finder, KnockoutKind};
+use crate::lang::edit::TextEdit;
 
 impl Finder<'_> {
     /// With `is_statement`, the `if` gives no value, and one with no `else` was removed whole.
@@ -32,7 +32,11 @@ impl Finder<'_> {
     /// Makes `condition` always or never hold.
     pub(super) fn force(&mut self, condition: &Expr, holds: bool) {
         if !is_fixed(condition) {
-            self.replace(Kind::Condition, self.range(condition), holds.to_string());
+            self.replace(
+                KnockoutKind::Condition,
+                self.range(condition),
+                holds.to_string(),
+            );
         }
     }
 
@@ -59,9 +63,9 @@ impl Finder<'_> {
                     _ => ranges[at - 1].end..ranges[at].end,
                 };
                 self.push(
-                    Kind::Condition,
+                    KnockoutKind::Condition,
                     ranges[at].clone(),
-                    vec![Edit::new(with_operator, "")],
+                    vec![TextEdit::new(with_operator, "")],
                 );
             }
             self.visit_expr(operand);

@@ -3,8 +3,8 @@
 use syn::{Expr, Pat, Stmt};
 
 use super::statements::{only_logs, without_error_handling};
-use super::{Finder, Kind};
-use crate::lang::rust::edit::Edit;
+use super::{Finder, KnockoutKind};
+use crate::lang::edit::TextEdit;
 
 impl Finder<'_> {
     /// If `local` takes a lock, lets it go early, and takes it again where `rest` still uses it.
@@ -32,7 +32,7 @@ impl Finder<'_> {
             .collect();
         let is_dropped = |at: usize| {
             self.source
-                .meaning(&rest[at])
+                .code_tokens(&rest[at])
                 .ends_with(&["drop", "(", &name, ")", ";"])
         };
         let held = (0..rest.len())
@@ -49,13 +49,13 @@ impl Finder<'_> {
         };
         let insert = |at: usize, text: &str| {
             let start = rest[at].start;
-            let edit = Edit::new(
+            let edit = TextEdit::new(
                 start..start,
                 text.to_owned() + &self.source.gap_before(start),
             );
-            Edit {
+            TextEdit {
                 binds: true,
-                ..edit.at(&(taking.start..rest[at].end))
+                ..edit.anchored_at(&(taking.start..rest[at].end))
             }
         };
         let mut edits = vec![insert(release, &format!("::std::mem::drop({name});"))];
@@ -64,7 +64,7 @@ impl Finder<'_> {
                 .find(|at| uses[*at])
                 .map(|again| insert(again, self.source.slice(&taking))),
         );
-        self.push(Kind::Lock, taking, edits);
+        self.push(KnockoutKind::Lock, taking, edits);
         true
     }
 }

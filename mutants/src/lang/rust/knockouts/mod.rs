@@ -11,47 +11,12 @@ use std::ops::Range;
 
 use syn::visit::{self, Visit};
 
-use super::diff::{Piece, Role};
-use super::edit::Edit;
-use super::syntax::{self, ItemKind, Node, Source, holds};
-
-#[derive(Clone, Debug)]
-pub struct Knockout {
-    pub kind: Kind,
-    /// The code that is the safeguard.
-    pub focus: Range<usize>,
-    pub edits: Vec<Edit>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Statement,
-    EarlyReturn,
-    Condition,
-    Await,
-    Timeout,
-    Lock,
-    Drop,
-    Swap,
-}
-
-impl Kind {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Statement => "statement",
-            Self::EarlyReturn => "early-return",
-            Self::Condition => "condition",
-            Self::Await => "await",
-            Self::Timeout => "timeout",
-            Self::Lock => "lock",
-            Self::Drop => "drop",
-            Self::Swap => "swap",
-        }
-    }
-}
+use super::syntax::{self, ItemKind, Node, RustFile, holds};
+use crate::lang::edit::TextEdit;
+use crate::lang::{Knockout, KnockoutKind, Piece, Role};
 
 /// Every safeguard in the functions whose names `wanted` accepts. Test code has none.
-pub fn all(source: &Source, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockout> {
+pub fn all(source: &RustFile, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockout> {
     let functions = functions(source)
         .into_iter()
         .filter(|path| wanted(&syntax::place(path.iter().copied())));
@@ -64,8 +29,8 @@ pub fn all(source: &Source, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockou
 ///
 /// `moved` says whether a function that is new to this file only came from another.
 pub fn added(
-    old: &Source,
-    new: &Source,
+    old: &RustFile,
+    new: &RustFile,
     pieces: &[Piece],
     moved: impl Fn(&str) -> bool,
 ) -> Vec<Knockout> {
@@ -81,10 +46,10 @@ pub fn added(
         let function = path[path.len() - 1];
         let name = syntax::place(path.iter().copied());
         let earlier = before.get(&name).map_or(&[][..], Vec::as_slice);
-        let meaning = new.meaning(&function.range);
+        let meaning = new.code_tokens(&function.range);
         if earlier
             .iter()
-            .any(|path| old.meaning(&path[path.len() - 1].range) == meaning)
+            .any(|path| old.code_tokens(&path[path.len() - 1].range) == meaning)
         {
             continue;
         }
@@ -104,12 +69,12 @@ pub fn added(
         }
         // Those outside what was written go first: of two equal statements, the new one is left.
         let is_written = |knockout: &Knockout| match knockout.kind {
-            Kind::Statement | Kind::EarlyReturn | Kind::Await => {
-                written.iter().any(|range| holds(range, &knockout.focus))
+            KnockoutKind::Statement | KnockoutKind::EarlyReturn | KnockoutKind::Await => {
+                written.iter().any(|range| holds(range, &knockout.range))
             }
             _ => written
                 .iter()
-                .any(|range| range.start < knockout.focus.end && knockout.focus.start < range.end),
+                .any(|range| range.start < knockout.range.end && knockout.range.start < range.end),
         };
         let mut candidates = in_function(new, &path);
         candidates.sort_by_key(is_written);
@@ -123,33 +88,33 @@ pub fn added(
         if let [earlier] = earlier {
             candidates.extend(swaps::between(old, earlier[earlier.len() - 1], new, &path));
         }
-        candidates.sort_by_key(|knockout| knockout.focus.start);
+        candidates.sort_by_key(|knockout| knockout.range.start);
         found.extend(candidates);
     }
     found
 }
 
 /// The names of the functions that `old` has and `new` has not.
-pub fn departed(old: &Source, new: &Source) -> Vec<String> {
+pub fn removed_functions(old: &RustFile, new: &RustFile) -> Vec<String> {
     let names = |source| functions(source).into_iter().map(syntax::place);
     let kept: HashSet<_> = names(new).collect();
     names(old).filter(|name| !kept.contains(name)).collect()
 }
 
 impl Knockout {
-    fn identity<'a>(&self, source: &'a Source) -> (Kind, Vec<&'a str>, bool) {
+    fn identity<'a>(&self, source: &'a RustFile) -> (KnockoutKind, Vec<&'a str>, bool) {
         let forces_true = self.edits.iter().any(|edit| edit.text == "true");
         // A `Drop` that had a body before is no new safeguard, whatever that body gained.
-        let code = if self.kind == Kind::Drop {
+        let code = if self.kind == KnockoutKind::Drop {
             Vec::new()
         } else {
-            source.meaning(&self.focus)
+            source.code_tokens(&self.range)
         };
         (self.kind, code, forces_true)
     }
 }
 
-fn functions(source: &Source) -> Vec<Vec<&Node>> {
+fn functions(source: &RustFile) -> Vec<Vec<&Node>> {
     let mut functions = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];
@@ -161,7 +126,7 @@ fn functions(source: &Source) -> Vec<Vec<&Node>> {
     functions
 }
 
-fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
+fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
     let function = path[path.len() - 1];
     let inside = &function.lists[0].range;
     let body = inside.start - 1..inside.end + 1;
@@ -173,7 +138,7 @@ fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
         start: body.start,
         found: Vec::new(),
         value_is_unit: !source
-            .meaning(&(function.range.start..body.start))
+            .code_tokens(&(function.range.start..body.start))
             .windows(2)
             .any(|pair| pair == ["-", ">"]),
     };
@@ -187,21 +152,21 @@ fn in_function(source: &Source, path: &[&Node]) -> Vec<Knockout> {
         finder.found.retain(|knockout| {
             knockout.edits[0].anchor != all || !knockout.edits[0].text.is_empty()
         });
-        finder.remove(Kind::Drop, all);
+        finder.remove(KnockoutKind::Drop, all);
     }
 
     let mut found = finder.found;
     found.retain_mut(|knockout| settle(source, knockout));
-    found.sort_by_key(|knockout| knockout.focus.start);
+    found.sort_by_key(|knockout| knockout.range.start);
     found
 }
 
 /// Notes the `cfg`s that a knockout lies under. False if it lies in test code.
-fn settle(source: &Source, knockout: &mut Knockout) -> bool {
+fn settle(source: &RustFile, knockout: &mut Knockout) -> bool {
     let mut around = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];
-        let is_around = holds(&node.range, &knockout.focus);
+        let is_around = holds(&node.range, &knockout.range);
         around.extend(is_around.then_some(&node.attributes));
         is_around
     });
@@ -216,7 +181,7 @@ fn settle(source: &Source, knockout: &mut Knockout) -> bool {
 
 /// Walks one function's body, which was parsed on its own.
 struct Finder<'a> {
-    source: &'a Source,
+    source: &'a RustFile,
     /// Where the body starts in the file.
     start: usize,
     found: Vec<Knockout>,
@@ -234,17 +199,17 @@ impl Finder<'_> {
         self.source.slice(&self.range(syntax))
     }
 
-    fn push(&mut self, kind: Kind, focus: Range<usize>, edits: Vec<Edit>) {
-        self.found.push(Knockout { kind, focus, edits });
+    fn push(&mut self, kind: KnockoutKind, range: Range<usize>, edits: Vec<TextEdit>) {
+        self.found.push(Knockout { kind, range, edits });
     }
 
-    fn replace(&mut self, kind: Kind, focus: Range<usize>, text: impl Into<String>) {
-        self.push(kind, focus.clone(), vec![Edit::new(focus, text)]);
+    fn replace(&mut self, kind: KnockoutKind, range: Range<usize>, text: impl Into<String>) {
+        self.push(kind, range.clone(), vec![TextEdit::new(range, text)]);
     }
 
-    fn remove(&mut self, kind: Kind, focus: Range<usize>) {
-        let edit = Edit::new(self.source.with_its_lines(&focus), "").at(&focus);
-        self.push(kind, focus, vec![edit]);
+    fn remove(&mut self, kind: KnockoutKind, range: Range<usize>) {
+        let edit = TextEdit::new(self.source.with_its_lines(&range), "").anchored_at(&range);
+        self.push(kind, range, vec![edit]);
     }
 }
 

@@ -3,8 +3,8 @@
 use syn::visit::Visit;
 use syn::{Expr, Stmt};
 
-use super::{Finder, Kind};
-use crate::lang::rust::edit::Edit;
+use super::{Finder, KnockoutKind};
+use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::macro_name;
 
 const LOGGING: [&str; 12] = [
@@ -62,9 +62,9 @@ impl Finder<'_> {
         if let Some(handle) = value.and_then(awaited_handle) {
             return match handle {
                 Expr::Path(_) | Expr::Field(_) if is_covered => {}
-                Expr::Path(_) | Expr::Field(_) => self.remove(Kind::Await, range),
+                Expr::Path(_) | Expr::Field(_) => self.remove(KnockoutKind::Await, range),
                 _ => self.replace(
-                    Kind::Await,
+                    KnockoutKind::Await,
                     range,
                     format!("let _ = {};", self.text(handle)),
                 ),
@@ -73,19 +73,19 @@ impl Finder<'_> {
         if let Stmt::Expr(Expr::Try(attempt), Some(_)) = statement
             && !formats(&attempt.expr)
         {
-            let edit = Edit::new(
+            let edit = TextEdit::new(
                 range.clone(),
                 format!("let _ = {};", self.text(&attempt.expr)),
             );
             self.push(
-                Kind::EarlyReturn,
+                KnockoutKind::EarlyReturn,
                 self.range(&attempt.question_token),
                 vec![edit],
             );
         }
         let kind = match value {
             Some(Expr::If(test)) if test.else_branch.is_none() && leaves(&test.then_branch) => {
-                Kind::EarlyReturn
+                KnockoutKind::EarlyReturn
             }
             // What these hold is taken out on its own.
             Some(
@@ -96,11 +96,11 @@ impl Finder<'_> {
                 | Expr::Block(_)
                 | Expr::Loop(_),
             ) => return,
-            _ if is_exit(statement) => Kind::EarlyReturn,
+            _ if is_exit(statement) => KnockoutKind::EarlyReturn,
             None if matches!(statement, Stmt::Macro(call) if macro_name(&call.mac) == "ensure") => {
-                Kind::EarlyReturn
+                KnockoutKind::EarlyReturn
             }
-            _ => Kind::Statement,
+            _ => KnockoutKind::Statement,
         };
         if !is_covered {
             self.remove(kind, range);

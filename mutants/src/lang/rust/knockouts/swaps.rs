@@ -1,18 +1,23 @@
 //! Statements that a change put in another order.
 
-use super::{Kind, Knockout, settle};
-use crate::lang::rust::edit::Edit;
-use crate::lang::rust::syntax::{List, ListKind, Node, Source};
+use super::{Knockout, KnockoutKind, settle};
+use crate::lang::edit::TextEdit;
+use crate::lang::rust::syntax::{List, ListKind, Node, RustFile};
 
 /// One knockout for each two neighbours, among the statements that both versions of a block have,
 /// that used to come the other way round.
-pub(super) fn between(old: &Source, earlier: &Node, new: &Source, path: &[&Node]) -> Vec<Knockout> {
+pub(super) fn between(
+    old: &RustFile,
+    earlier: &Node,
+    new: &RustFile,
+    path: &[&Node],
+) -> Vec<Knockout> {
     let old_blocks: Vec<Vec<_>> = (blocks(earlier).iter())
         .map(|block| {
             block
                 .nodes
                 .iter()
-                .map(|node| old.meaning(&node.range))
+                .map(|node| old.code_tokens(&node.range))
                 .collect()
         })
         .collect();
@@ -21,7 +26,7 @@ pub(super) fn between(old: &Source, earlier: &Node, new: &Source, path: &[&Node]
         let statements: Vec<_> = block
             .nodes
             .iter()
-            .map(|node| new.meaning(&node.range))
+            .map(|node| new.code_tokens(&node.range))
             .collect();
         let shared = |old_block: &&Vec<Vec<&str>>| {
             statements
@@ -49,14 +54,14 @@ pub(super) fn between(old: &Source, earlier: &Node, new: &Source, path: &[&Node]
             .collect();
         for pair in kept.windows(2).filter(|pair| pair[0].1 > pair[1].1) {
             let (first, second) = (&pair[0].0.range, &pair[1].0.range);
-            let focus = first.start..second.end;
+            let range = first.start..second.end;
             let put = |here: &std::ops::Range<usize>, that| {
-                Edit::new(here.clone(), new.slice(that)).at(&focus)
+                TextEdit::new(here.clone(), new.slice(that)).anchored_at(&range)
             };
             let mut swap = Knockout {
-                kind: Kind::Swap,
+                kind: KnockoutKind::Swap,
                 edits: vec![put(first, second), put(second, first)],
-                focus,
+                range,
             };
             if settle(new, &mut swap) {
                 found.push(swap);
@@ -81,7 +86,7 @@ fn blocks(function: &Node) -> Vec<&List> {
     blocks
 }
 
-fn is_logging(source: &Source, node: &Node) -> bool {
+fn is_logging(source: &RustFile, node: &Node) -> bool {
     syn::parse_str(source.slice(&node.range))
         .is_ok_and(|statement| super::statements::only_logs(&statement))
 }

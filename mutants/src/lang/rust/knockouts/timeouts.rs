@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use syn::Expr;
 
 use super::statements::callee;
-use super::{Finder, Kind};
+use super::{Finder, KnockoutKind};
 use crate::lang::rust::syntax::{is_punct, macro_name};
 
 /// Not `Duration::MAX`: adding that to an instant panics, and a test would seem to notice.
@@ -68,6 +68,6 @@ impl Finder<'_> {
             true => format!("({}) + {A_YEAR}", self.source.slice(&bound)),
             false => A_YEAR.into(),
         };
-        self.replace(Kind::Timeout, bound, lifted);
+        self.replace(KnockoutKind::Timeout, bound, lifted);
     }
 }

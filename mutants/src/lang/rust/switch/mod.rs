@@ -8,8 +8,9 @@ mod region;
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::edit::{self, Edit, Edited, Place};
-use super::syntax::{Source, one_line};
+use super::syntax::{RustFile, one_line};
+use crate::lang::edit::{self, EditedText, OriginalSpan, TextEdit};
+use crate::lang::{FileId, MutantId};
 use region::Region;
 
 const RUNTIME: &str = include_str!("runtime.rs.in");
@@ -19,16 +20,16 @@ pub const SWITCHED: &str = "MISFIRE_SWITCHED";
 
 /// One mutant's edits to one file.
 #[derive(Clone, Debug)]
-pub struct Wanted<'a> {
+pub struct SwitchRequest<'a> {
     /// The same in every file of the mutant.
-    pub id: usize,
-    pub edits: Vec<&'a Edit>,
-    pub form: Form,
+    pub id: MutantId,
+    pub edits: Vec<&'a TextEdit>,
+    pub level: Level,
 }
 
 /// How much of a mutant goes into the shared build. Each form includes the later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Form {
+pub enum Level {
     /// Its reverted code.
     Switch,
     /// A call that tells which tests reach it.
@@ -38,19 +39,19 @@ pub enum Form {
 }
 
 /// The most that the syntax allows for these edits.
-pub fn best_form<'a>(source: &Source, edits: impl IntoIterator<Item = &'a Edit>) -> Form {
+pub fn best_level<'a>(source: &RustFile, edits: impl IntoIterator<Item = &'a TextEdit>) -> Level {
     let form = |edit| match region::around(source, edit) {
-        None => Form::Marker,
-        Some(region) if region.holds_item => Form::Probe,
-        Some(_) => Form::Switch,
+        None => Level::Marker,
+        Some(region) if region.holds_item => Level::Probe,
+        Some(_) => Level::Switch,
     };
-    edits.into_iter().map(form).max().unwrap_or(Form::Switch)
+    edits.into_iter().map(form).max().unwrap_or(Level::Switch)
 }
 
 #[derive(Debug)]
-pub struct Switched {
+pub struct Instrumented {
     pub text: String,
-    edited: Edited,
+    edited: EditedText,
     /// What each edit of `edited` is.
     inserts: Vec<Insert>,
     sites: Vec<Site>,
@@ -59,15 +60,15 @@ pub struct Switched {
 #[derive(Debug)]
 struct Site {
     wanted: usize,
-    id: usize,
+    id: MutantId,
     region: Region,
-    edits: Vec<Edit>,
+    edits: Vec<TextEdit>,
 }
 
 #[derive(Debug)]
 enum Insert {
     /// The start of a site: where its reverted form begins in the inserted text, and that form.
-    Opening(usize, usize, Edited),
+    Opening(usize, usize, EditedText),
     Closing(usize),
     Restored(usize),
 }
@@ -76,18 +77,23 @@ enum Insert {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blame {
     /// It is in this mutant's reverted form.
-    Reverted(usize, Place),
+    Reverted(MutantId, OriginalSpan),
     /// It is in this one of the restored items.
     Restored(usize),
     /// It is at the `if` of this mutant.
-    Switch(usize),
+    Switch(MutantId),
     /// It is in intact code. These are the nearest mutants that may have upset it.
-    Near(Vec<usize>),
+    Near(Vec<MutantId>),
 }
 
 /// `restored` are deleted items that reverted code needs. `id` must differ from file to file.
-pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) -> Switched {
-    let module = format!("misfire_switches_{id}");
+pub fn instrument(
+    source: &RustFile,
+    file: FileId,
+    wanted: &[SwitchRequest],
+    restored: &[&TextEdit],
+) -> Instrumented {
+    let module = format!("misfire_switches_{}", file.index());
     let sites = sites(source, wanted);
     let mut inserts = Vec::new();
     for (index, site) in sites.iter().enumerate() {
@@ -98,9 +104,9 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
             compiled_if(&site.edits),
             site.wanted
         );
-        let reverted = edit::apply(&source.text, start..end, &site.edits);
-        let (opening, closing) = match wanted[site.wanted].form {
-            Form::Switch => {
+        let reverted = edit::apply_within(&source.text, start..end, &site.edits);
+        let (opening, closing) = match wanted[site.wanted].level {
+            Level::Switch => {
                 let broken = || "compile_error!(\"the reverted code does not parse\")".into();
                 let code = one_line(&reverted.text).unwrap_or_else(broken);
                 (format!("if {call} {{ {code} }} else {{ "), " }")
@@ -134,10 +140,10 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
 
     let edits: Vec<_> = inserts
         .iter()
-        .map(|((at, ..), text, _)| Edit::new(*at..*at, text))
+        .map(|((at, ..), text, _)| TextEdit::new(*at..*at, text))
         .collect();
-    let edited = edit::apply(&source.text, 0..source.text.len(), &edits);
-    Switched {
+    let edited = edit::apply(&source.text, &edits);
+    Instrumented {
         text: format!(
             "{}\n{}",
             edited.text,
@@ -150,12 +156,12 @@ pub fn weave(source: &Source, id: usize, wanted: &[Wanted], restored: &[&Edit]) 
 }
 
 /// The regions of all mutants, made so that any two nest or lie apart.
-fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
+fn sites(source: &RustFile, wanted: &[SwitchRequest]) -> Vec<Site> {
     let mut sites = Vec::new();
     for (index, mutant) in wanted
         .iter()
         .enumerate()
-        .filter(|(_, mutant)| mutant.form != Form::Marker)
+        .filter(|(_, mutant)| mutant.level != Level::Marker)
     {
         sites.extend(mutant.edits.iter().filter_map(|edit| {
             Some(Site {
@@ -166,7 +172,7 @@ fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
             })
         }));
     }
-    let is_switch = |site: &Site| wanted[site.wanted].form == Form::Switch;
+    let is_switch = |site: &Site| wanted[site.wanted].level == Level::Switch;
     let mut settled = false;
     while !std::mem::replace(&mut settled, true) {
         sites.sort_by_key(|site| (site.region.range.start, usize::MAX - site.region.range.end));
@@ -197,7 +203,7 @@ fn sites(source: &Source, wanted: &[Wanted]) -> Vec<Site> {
 }
 
 /// The `cfg` predicate under which at least one of `edits` is compiled.
-fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> String {
+fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a TextEdit>) -> String {
     let mut each: Vec<_> = edits
         .into_iter()
         .map(|edit| format!("all({})", edit.cfgs.join(", ")))
@@ -208,16 +214,16 @@ fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> String {
 }
 
 /// What `MISFIRE_REVERT` and the trace call a mutant.
-pub fn name(id: usize) -> String {
-    format!("misfire-switch-{id}")
+pub fn name(id: MutantId) -> String {
+    format!("misfire-switch-{}", id.index())
 }
 
 /// A variable that the compiler reads, and so lists among a crate's inputs, if it compiles the mutant.
-pub fn marker(id: usize) -> String {
-    format!("MISFIRE_COMPILED_{id}")
+pub fn marker(id: MutantId) -> String {
+    format!("MISFIRE_COMPILED_{}", id.index())
 }
 
-fn runtime(module: &str, wanted: &[Wanted], is_called: bool) -> String {
+fn runtime(module: &str, wanted: &[SwitchRequest], is_called: bool) -> String {
     let mut markers = String::new();
     for mutant in wanted {
         let (marker, cfg) = (marker(mutant.id), compiled_if(mutant.edits.iter().copied()));
@@ -243,7 +249,7 @@ fn runtime(module: &str, wanted: &[Wanted], is_called: bool) -> String {
     fill(before) + &names.join(", ") + &fill(after).replace("MARKERS", &markers)
 }
 
-impl Switched {
+impl Instrumented {
     pub fn blame(&self, bytes: &Range<usize>) -> Blame {
         if bytes.start >= self.edited.text.len() {
             return Blame::Near(self.sites.iter().map(|site| site.id).collect());
@@ -259,7 +265,7 @@ impl Switched {
                 let start = within.saturating_sub(*start);
                 Blame::Reverted(
                     self.sites[*site].id,
-                    reverted.place(&(start..start + bytes.len())),
+                    reverted.original_span(&(start..start + bytes.len())),
                 )
             }
             Some((Insert::Opening(site, ..) | Insert::Closing(site), _)) => {

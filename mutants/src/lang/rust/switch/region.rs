@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::lang::rust::edit::{self, Edit};
-use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, Source, holds, words_in};
+use crate::lang::edit::{self, TextEdit};
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, holds, words_in};
 
 /// Whole statements of one block, or the body of a closure or an arm.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Region {
 }
 
 /// `None` for an edit that the compiler acts on: outside a function's body, or in a `const fn`.
-pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
+pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
     let lists = source.root.lists_around(&edit.anchor);
     let body = lists.iter().rposition(|(owner, _)| owner.item.is_some())?;
     let function = lists[body].0;
@@ -69,8 +69,8 @@ pub fn around(source: &Source, edit: &Edit) -> Option<Region> {
 }
 
 /// Whether `edit` changes which of the function's earlier variables the closure `body` names.
-fn changes_captures(source: &Source, function: &Node, body: &List, edit: &Edit) -> bool {
-    let earlier = source.meaning(&(function.range.start..body.range.start));
+fn changes_captures(source: &RustFile, function: &Node, body: &List, edit: &TextEdit) -> bool {
+    let earlier = source.code_tokens(&(function.range.start..body.range.start));
     let is_variable = |around: &&[&str]| {
         around[0] != "."
             && !matches!(around[2], "(" | "!")
@@ -93,7 +93,7 @@ fn changes_captures(source: &Source, function: &Node, body: &List, edit: &Edit) 
             variables.remove(parameter);
         }
     }
-    let after = edit::apply(&source.text, body.range.clone(), [edit]).text;
+    let after = edit::apply_within(&source.text, body.range.clone(), [edit]).text;
     let after = crate::lang::rust::syntax::one_line(&after).unwrap_or(after);
     variables.iter().any(|name| {
         source.words(&body.range).any(|word| word == *name)

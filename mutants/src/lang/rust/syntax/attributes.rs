@@ -15,6 +15,8 @@ pub struct Attributes {
     pub makes_tests: bool,
     /// The value of each `#[path = ".."]`, also under `cfg_attr`.
     pub paths: Vec<String>,
+    /// One of `paths` is not under `cfg_attr`.
+    pub always_has_path: bool,
 }
 
 impl Attributes {
@@ -58,6 +60,7 @@ impl Attributes {
             [TokenTree::Ident(name), _, TokenTree::Literal(path)] if name == "path" => {
                 if let syn::Lit::Str(path) = syn::Lit::new(path.clone()) {
                     self.paths.push(path.value());
+                    self.always_has_path = true;
                 }
             }
             _ => {

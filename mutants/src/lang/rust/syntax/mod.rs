@@ -10,13 +10,16 @@ mod tree;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+pub use attributes::Attributes;
 pub use bodies::macro_name;
 pub use editions::parse;
-pub use tokens::{Token, is_punct, lex, one_line};
+pub use tokens::{Token, is_punct, lex, one_line, string_argument, trees_of};
 pub use tree::{Import, ItemKind, List, ListKind, Node, holds, place};
 
+use crate::lang::SyntaxError;
+
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct RustFile {
     pub text: String,
     /// The whole file, with one list of items.
     pub root: Node,
@@ -24,13 +27,7 @@ pub struct Source {
     line_starts: Vec<usize>,
 }
 
-#[derive(Clone, Debug)]
-pub struct SyntaxError {
-    pub line: usize,
-    pub message: String,
-}
-
-impl Source {
+impl RustFile {
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         let explain = |error: syn::Error| SyntaxError {
             line: error.span().start().line,
@@ -55,8 +52,9 @@ impl Source {
         })
     }
 
-    pub fn empty() -> Self {
-        Self::parse("").expect("an empty file is valid")
+    /// `None` if `bytes` are not UTF-8 or do not parse.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        Self::parse(std::str::from_utf8(bytes).ok()?).ok()
     }
 
     pub fn slice(&self, range: &Range<usize>) -> &str {
@@ -69,7 +67,7 @@ impl Source {
     }
 
     /// Equal for two stretches of code that differ only in comments, docs or formatting.
-    pub fn meaning(&self, range: &Range<usize>) -> Vec<&str> {
+    pub fn code_tokens(&self, range: &Range<usize>) -> Vec<&str> {
         let tokens = self.tokens(range).iter().filter(|token| !token.cosmetic);
         tokens.map(|token| self.slice(&token.range)).collect()
     }

@@ -118,6 +118,16 @@ fn is_inert(attribute: &[TokenTree]) -> bool {
     }
 }
 
+/// The value of a macro's argument, if that is one string literal.
+pub fn string_argument(arguments: &Group) -> Option<String> {
+    let parser = |input: syn::parse::ParseStream<'_>| {
+        let text: syn::LitStr = input.parse()?;
+        input.parse::<Option<syn::Token![,]>>()?;
+        Ok(text.value())
+    };
+    syn::parse::Parser::parse2(parser, arguments.stream()).ok()
+}
+
 pub fn trees_of(group: &Group) -> Vec<TokenTree> {
     group.stream().into_iter().collect()
 }

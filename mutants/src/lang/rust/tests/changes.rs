@@ -1,14 +1,10 @@
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-
 use super::parse;
-use crate::lang::rust::changed_tests::{changed_tests, departed};
-use crate::lang::rust::{doctests, modules};
+use crate::lang::rust::changed_tests::{find, removed_tests};
+use crate::lang::rust::doctests;
 
 fn changed(old: &str, new: &str) -> Vec<String> {
     let (old, new) = (parse(old), parse(new));
-    let found = changed_tests(&old, &new, true, &departed(&old, &new).collect());
+    let found = find(&old, &new, true, &removed_tests(&old, &new).collect());
     let found = found.iter().map(|test| {
         format!(
             "{} {}",
@@ -55,44 +51,5 @@ fn only_doc_examples_that_run_and_differ_count() {
     assert!(
         test.contains("\nuse x::y;\n") && test.contains("main().unwrap();"),
         "{test}"
-    );
-}
-
-#[test]
-fn files_are_found_through_paths_macros_and_test_modules() {
-    let files = [
-        (
-            "/p/src/lib.rs",
-            "mod a; #[cfg(test)] mod t; #[path = \"../other.rs\"] mod o; cfg_if! { if #[cfg(unix)] { mod u; } }",
-        ),
-        ("/p/src/a.rs", "mod inline { mod b; }"),
-        ("/p/src/a/inline/b.rs", ""),
-        ("/p/src/t/mod.rs", ""),
-        ("/p/other.rs", ""),
-        ("/p/src/u.rs", ""),
-        ("/p/src/stray.rs", ""),
-    ];
-    let wanted: BTreeSet<PathBuf> = files[2..].iter().map(|(path, _)| path.into()).collect();
-    let mut read = |path: &Path| {
-        files
-            .iter()
-            .find(|(name, _)| Path::new(name) == path)
-            .map(|(_, text)| Rc::new(parse(text)))
-    };
-    let found = modules::locate(&[Path::new(files[0].0)], &wanted, &mut read);
-    let found: Vec<_> = found
-        .values()
-        .flatten()
-        .map(|it| (it.module.join("::"), it.test_only))
-        .collect();
-    let expected = [
-        ("o", false),
-        ("a::inline::b", false),
-        ("t", true),
-        ("u", false),
-    ];
-    assert_eq!(
-        found,
-        expected.map(|(module, test_only)| (module.to_owned(), test_only))
     );
 }

@@ -1,15 +1,16 @@
 use super::{parse, with};
+use crate::lang::Knockout;
 use crate::lang::rust::diff;
-use crate::lang::rust::exemptions::exemptions;
-use crate::lang::rust::knockouts::{self, Knockout};
-use crate::lang::rust::syntax::Source;
+use crate::lang::rust::exemptions;
+use crate::lang::rust::knockouts;
+use crate::lang::rust::syntax::RustFile;
 
 /// `kind: what is left of the body`.
-fn describe(source: &Source, found: &[Knockout]) -> Vec<String> {
+fn describe(source: &RustFile, found: &[Knockout]) -> Vec<String> {
     let describe = |knockout: &Knockout| {
         let text = with(source, &knockout.edits);
         let body = text[text.find('{').unwrap() + 1..text.len() - 1].trim();
-        format!("{}: {body}", knockout.kind.word())
+        format!("{}: {body}", knockout.kind.as_str())
             .trim()
             .to_owned()
     };
@@ -170,13 +171,13 @@ fn an_exemption_covers_its_line_or_what_follows_and_needs_a_reason() {
     let source = parse(
         "fn f() {\n a(); // misfire: skip one\n // misfire: skip: two\n if b {\n c(\"// misfire: skip\");\n }\n}",
     );
-    let found = exemptions(&source).unwrap();
+    let found = exemptions::find(&source).unwrap();
     assert_eq!(
         Vec::from_iter(found.iter().map(|it| (it.covers.clone(), &*it.reason))),
         [(2..=2, "one"), (4..=6, "two")]
     );
     assert_eq!(
-        exemptions(&parse("fn f() {\n a(); // misfire: skip\n}"))
+        exemptions::find(&parse("fn f() {\n a(); // misfire: skip\n}"))
             .unwrap_err()
             .line,
         2

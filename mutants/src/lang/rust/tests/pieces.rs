@@ -1,12 +1,12 @@
 use super::{parse, with};
-use crate::lang::rust::diff::{self, Role};
+use crate::lang::Role;
+use crate::lang::rust::diff;
 use crate::lang::rust::manifest;
 
 /// What each piece with this role leaves of `new`.
 fn reverts(old: &str, new: &str, role: Role) -> Vec<String> {
     let new = parse(new);
-    let mut pieces = [diff::pieces(&parse(old), &new)];
-    diff::demote_followers(&mut pieces, &[&new]);
+    let pieces = diff::pieces_of_files(&[(&parse(old), &new)]);
     let chosen = pieces[0].iter().filter(|piece| piece.role == role);
     chosen.map(|piece| with(&new, &piece.edits)).collect()
 }
@@ -113,9 +113,9 @@ fn all_pieces_together_give_the_old_code() {
             let pieces = diff::pieces(&old, &new);
             pieces.iter().for_each(|piece| _ = with(&new, &piece.edits));
             let back = parse(&with(&new, pieces.iter().flat_map(|piece| &piece.edits)));
-            let meaning = |source: &crate::lang::rust::syntax::Source| {
+            let meaning = |source: &crate::lang::rust::syntax::RustFile| {
                 source
-                    .meaning(&source.root.range)
+                    .code_tokens(&source.root.range)
                     .join(" ")
                     .replace('\n', " ")
             };
@@ -151,10 +151,10 @@ fn a_function_that_moved_and_was_fixed_has_its_fix_found() {
     let (old, empty) = (parse("fn f() { a(); }"), parse(""));
     let new = parse("fn f() { a(); b(); }");
     let files = [(&old, &empty), (&empty, &new)];
-    let pieces = files.map(|(old, new)| diff::pieces(old, new));
-    let [(1, piece)] = &diff::pieces_of_moved_functions(&files, &[&pieces[0], &pieces[1]])[..]
-    else {
-        panic!("expected one piece, in the second file")
+    let mut pieces = diff::pieces_of_files(&files).remove(1);
+    pieces.retain(|piece| piece.role == Role::Fix);
+    let [piece] = &pieces[..] else {
+        panic!("expected one fix, in the second file")
     };
     assert_eq!(with(&new, &piece.edits), old.text);
 }
@@ -178,6 +178,6 @@ fn only_a_changed_dependency_is_a_fix_of_a_manifest() {
             ("e", Role::Added)
         ]
     );
-    let reverted = crate::lang::rust::edit::apply(new, 0..new.len(), &pieces[0].edits).text;
+    let reverted = crate::lang::edit::apply(new, &pieces[0].edits).text;
     assert_eq!(reverted, new.replace("'2'", "'1'"));
 }

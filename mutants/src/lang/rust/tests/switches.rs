@@ -1,25 +1,25 @@
 use super::parse;
 use crate::lang::rust::diff;
-use crate::lang::rust::switch::{self, Blame, Form, Switched, Wanted};
+use crate::lang::rust::switch::{self, Blame, Instrumented, Level, SwitchRequest};
 
-fn forms(old: &str, new: &str) -> Vec<Form> {
+fn forms(old: &str, new: &str) -> Vec<Level> {
     let new = parse(new);
     let pieces = diff::pieces(&parse(old), &new);
     pieces
         .iter()
-        .map(|piece| switch::best_form(&new, &piece.edits))
+        .map(|piece| switch::best_level(&new, &piece.edits))
         .collect()
 }
 
-fn weave(old: &str, new: &str) -> Switched {
+fn instrument(old: &str, new: &str) -> Instrumented {
     let new = parse(new);
     let pieces = diff::pieces(&parse(old), &new);
-    let wanted = pieces.iter().enumerate().map(|(id, piece)| Wanted {
-        id,
+    let wanted = pieces.iter().enumerate().map(|(id, piece)| SwitchRequest {
+        id: id.into(),
         edits: piece.edits.iter().collect(),
-        form: Form::Switch,
+        level: Level::Switch,
     });
-    let switched = switch::weave(&new, 0, &wanted.collect::<Vec<_>>(), &[]);
+    let switched = switch::instrument(&new, 0.into(), &wanted.collect::<Vec<_>>(), &[]);
     parse(&switched.text);
     switched
 }
@@ -28,32 +28,32 @@ fn weave(old: &str, new: &str) -> Switched {
 fn what_the_compiler_acts_on_is_not_switched() {
     assert_eq!(
         forms("fn f() { a(1); }", "fn f() { a(2); }"),
-        [Form::Switch]
+        [Level::Switch]
     );
     assert_eq!(
         forms("const fn f() { a(1); }", "const fn f() { a(2); }"),
-        [Form::Marker]
+        [Level::Marker]
     );
-    assert_eq!(forms("fn f(a: u8) {}", "fn f(a: u16) {}"), [Form::Marker]);
+    assert_eq!(forms("fn f(a: u8) {}", "fn f(a: u16) {}"), [Level::Marker]);
     assert_eq!(
         forms(
             "fn f() { let a = 1; fn g() {} g(); }",
             "fn f() { let a = 2; fn g() {} g(); }"
         ),
-        [Form::Probe]
+        [Level::Probe]
     );
 }
 
 #[test]
 fn items_at_the_end_of_a_block_stay_outside_the_switch() {
     let [old, new] = [1, 2].map(|n| format!("fn f() {{ let a = {n}; g(a); fn g(_: u8) {{}} }}"));
-    assert_eq!(forms(&old, &new), [Form::Switch]);
-    assert_eq!(weave(&old, &new).text.matches("fn g").count(), 1);
+    assert_eq!(forms(&old, &new), [Level::Switch]);
+    assert_eq!(instrument(&old, &new).text.matches("fn g").count(), 1);
 }
 
 #[test]
 fn every_line_keeps_its_number() {
-    let text = weave(
+    let text = instrument(
         "fn f() {\n a(\"x\ny\", // why\n 1);\n z();\n}",
         "fn f() {\n b();\n z();\n}",
     )
@@ -63,7 +63,7 @@ fn every_line_keeps_its_number() {
 
 #[test]
 fn a_closure_that_would_capture_otherwise_exists_twice() {
-    let text = weave(
+    let text = instrument(
         "fn f(tx: T) { run(move || { a(); }); }",
         "fn f(tx: T) { run(move || { a(); drop(tx); }); }",
     )
@@ -73,12 +73,12 @@ fn a_closure_that_would_capture_otherwise_exists_twice() {
 
 #[test]
 fn an_error_is_blamed_on_the_mutant_whose_code_holds_it() {
-    let switched = weave(
+    let switched = instrument(
         "fn f() { one(); } fn g() { two(); }",
         "fn f() { } fn g() { }",
     );
     let at = switched.text.find("two").unwrap();
     assert!(
-        matches!(switched.blame(&(at..at + 3)), Blame::Reverted(1, place) if place.is_reverted)
+        matches!(switched.blame(&(at..at + 3)), Blame::Reverted(id, place) if id == 1 && place.is_reverted)
     );
 }

@@ -1,63 +1,63 @@
-//! The files that a command line runs.
+//! Finds the files that the test command runs.
 //!
-//! A new `check.py` has none of the usual names of a test. Taken for part of the fix, it would be
-//! deleted by the revert, and `python check.py` would fail whatever it checks.
+//! A new `check.py` does not have the name of a test. If it counted as the fix, the revert would
+//! delete it, and `python check.py` would fail whatever it checks.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::git::{FileChange, Version};
 
-/// Programs whose first plain argument is what they run, by their names less any version.
+/// Programs whose first plain argument is what they run, named without a version number.
 const RUNNERS: [&str; 24] = [
     "sh", "bash", "dash", "zsh", "python", "pypy", "node", "deno", "bun", "tsx", "ruby", "perl",
     "php", "lua", "java", "Rscript", "pytest", "unittest", "mocha", "jest", "vitest", "tape",
     "bats", "prove",
 ];
 
-/// Words that only lead up to the real program.
+/// Words that come before the real program.
 const WRAPPERS: [&str; 12] = [
     "env", "exec", "time", "timeout", "nice", "npx", "uv", "poetry", "run", "go", "!", "valgrind",
 ];
 
 #[derive(Default)]
-pub struct Drivers {
+pub struct TestCommand {
     /// Programs and scripts.
     run: Vec<PathBuf>,
-    /// Every other word, as a path.
+    /// Every word, as a path.
     named: Vec<PathBuf>,
-    /// A makefile or `package.json`, and how it spells a target or script that is asked of it.
+    /// A makefile or `package.json`, and the text in it that declares a task which the command runs.
     tasks: Vec<(PathBuf, String)>,
 }
 
-impl Drivers {
-    pub fn of(command: &[OsString], build: Option<&str>, cwd: &Path) -> Drivers {
-        let mut drivers = Drivers::default();
+impl TestCommand {
+    pub fn parse(command: &[OsString], build: Option<&str>, cwd: &Path) -> TestCommand {
+        let mut parsed = TestCommand::default();
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
-        drivers.read_words(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>(), cwd);
-        drivers.read_script(build.unwrap_or_default(), cwd);
-        drivers
+        parsed.read_words(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>(), cwd);
+        parsed.read_script(build.unwrap_or_default(), cwd);
+        parsed
     }
 
     /// Whether the command runs `file`, which is at `path`, or compiles it as a new program.
-    pub fn includes(&self, path: &Path, file: &FileChange) -> bool {
+    pub fn runs(&self, path: &Path, file: &FileChange) -> bool {
         let is_new_program = match (&file.old, &file.new) {
             (None, Some(new)) => memchr::memmem::find(&new.bytes, b"main(").is_some(),
             _ => false,
         };
         let is_in = |paths: &[PathBuf]| paths.iter().any(|known| known == path);
-        is_in(&self.run) || is_new_program && is_in(&self.named) || self.is_new_in(path, file)
+        is_in(&self.run) || is_new_program && is_in(&self.named) || self.uses_new_task(path, file)
     }
 
-    /// Whether the change to `file` adds a target or script that the command asks for.
-    pub fn is_new_in(&self, path: &Path, file: &FileChange) -> bool {
+    /// Whether the change to `file` adds a make target or package script that the command runs.
+    pub fn uses_new_task(&self, path: &Path, file: &FileChange) -> bool {
         let has = |version: &Option<Version>, task: &str| {
             let text = version
                 .iter()
                 .flat_map(|version| b"\n".iter().chain(&version.bytes));
             memchr::memmem::find(&text.copied().collect::<Vec<_>>(), task.as_bytes()).is_some()
         };
-        let mut tasks = self.tasks.iter().filter(|(home, _)| home == path);
+        let mut tasks = self.tasks.iter().filter(|(task_file, _)| task_file == path);
         tasks.any(|(_, task)| has(&file.new, task) && !has(&file.old, task))
     }
 
@@ -75,7 +75,7 @@ impl Drivers {
     }
 
     fn read_words(&mut self, words: &[&str], cwd: &Path) {
-        // The last name is kept as it is, since git lists a symlink and not what it leads to.
+        // The file name is not resolved, because git lists a symlink and not its target.
         let locate = |word: &str| {
             let path = cwd.join(word.split("::").next()?);
             Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
@@ -89,7 +89,7 @@ impl Drivers {
             if before.starts_with('-') && before.ends_with('c') && !before.starts_with("--") {
                 return self.read_script(word, cwd);
             }
-            let leads_up = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+            let is_prefix = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 && !locate(word).is_some_and(|path| path.is_file())
                 || word.contains('=')
                 || RUNNERS.contains(&name)
@@ -103,7 +103,7 @@ impl Drivers {
                     _ => None,
                 });
             }
-            if !leads_up {
+            if !is_prefix {
                 let module = format!("{}.py", word.replace('.', "/"));
                 let module = (["-m", "unittest"].contains(&before)).then_some(module);
                 return self.run.extend(
@@ -122,13 +122,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_script_is_found_behind_what_runs_it() {
-        let home = tempfile::tempdir().unwrap();
-        let cwd = home.path().canonicalize().unwrap();
+    fn a_script_is_found_after_its_interpreter_and_wrappers() {
+        let folder = tempfile::tempdir().unwrap();
+        let cwd = folder.path().canonicalize().unwrap();
         std::fs::create_dir(cwd.join("sub")).unwrap();
         let runs_check = |words: &[&str]| {
             let command: Vec<OsString> = words.iter().map(Into::into).collect();
-            Drivers::of(&command, None, &cwd)
+            TestCommand::parse(&command, None, &cwd)
                 .run
                 .contains(&cwd.join("check.py"))
         };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// Replaces `range` of the intact file with `text`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Edit {
+pub struct TextEdit {
     pub range: Range<usize>,
     pub text: String,
     /// The whole nodes that it changes, or the point between two nodes where it inserts.
@@ -15,7 +15,7 @@ pub struct Edit {
     pub cfgs: Vec<String>,
 }
 
-impl Edit {
+impl TextEdit {
     pub fn new(range: Range<usize>, text: impl Into<String>) -> Self {
         Self {
             anchor: range.clone(),
@@ -27,14 +27,14 @@ impl Edit {
     }
 
     /// Where its text is, once it is applied.
-    pub fn place(&self) -> Place {
-        Place {
+    pub fn original_span(&self) -> OriginalSpan {
+        OriginalSpan {
             is_reverted: true,
             ..self.range.clone().into()
         }
     }
 
-    pub fn at(self, anchor: &Range<usize>) -> Self {
+    pub fn anchored_at(self, anchor: &Range<usize>) -> Self {
         Self {
             anchor: anchor.clone(),
             ..self
@@ -44,7 +44,7 @@ impl Edit {
 
 /// Text with edits applied, and the way back from its offsets to those of the intact file.
 #[derive(Clone, Debug, Default)]
-pub struct Edited {
+pub struct EditedText {
     pub text: String,
     start: usize,
     /// For each edit that was applied: its index, its range, and where its text is now.
@@ -60,15 +60,18 @@ pub struct Origin {
     pub edit: Option<(usize, usize)>,
 }
 
-/// Applies `edits` to the stretch `within` of `text`.
-///
-/// Insertions at one point keep their order. An edit inside another's range is void: there is
-/// nothing to revert in a function that is removed.
-pub fn apply<'a>(
+/// Insertions at one point keep their order. An edit inside the range of another is ignored: there
+/// is nothing to revert in a function that is removed.
+pub fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a TextEdit>) -> EditedText {
+    apply_within(text, 0..text.len(), edits)
+}
+
+/// As [`apply`], but the result holds only the range `within` of `text`.
+pub fn apply_within<'a>(
     text: &str,
     within: Range<usize>,
-    edits: impl IntoIterator<Item = &'a Edit>,
-) -> Edited {
+    edits: impl IntoIterator<Item = &'a TextEdit>,
+) -> EditedText {
     let mut edits: Vec<_> = edits.into_iter().enumerate().collect();
     edits.sort_by_key(|(_, edit)| {
         (
@@ -77,9 +80,9 @@ pub fn apply<'a>(
             usize::MAX - edit.range.end,
         )
     });
-    let mut edited = Edited {
+    let mut edited = EditedText {
         start: within.start,
-        ..Edited::default()
+        ..EditedText::default()
     };
     let mut read = within.start;
     for (index, edit) in edits {
@@ -105,14 +108,14 @@ pub fn apply<'a>(
 
 /// A stretch of edited text, in terms of the intact file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct OriginalSpan {
     pub start: usize,
     pub end: usize,
     /// It starts in text that an edit wrote.
     pub is_reverted: bool,
 }
 
-impl From<Range<usize>> for Place {
+impl From<Range<usize>> for OriginalSpan {
     fn from(Range { start, end }: Range<usize>) -> Self {
         Self {
             start,
@@ -122,10 +125,10 @@ impl From<Range<usize>> for Place {
     }
 }
 
-impl Edited {
-    pub fn place(&self, bytes: &Range<usize>) -> Place {
+impl EditedText {
+    pub fn original_span(&self, bytes: &Range<usize>) -> OriginalSpan {
         let [start, end] = [bytes.start, bytes.end].map(|at| self.origin(at.min(self.text.len())));
-        Place {
+        OriginalSpan {
             start: start.offset,
             end: end.offset.max(start.offset),
             is_reverted: start.edit.is_some(),

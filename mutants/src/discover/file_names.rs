@@ -1,4 +1,4 @@
-//! What a file's name says about its part in a change.
+//! The file and folder names that [`sides`](super::sides) recognises.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ const TEST_FOLDERS: [&str; 9] = [
     "testdata",
 ];
 
-/// Whether `path`, from the top of the repository, has one of the usual names of test files.
+/// Whether `path`, relative to the project, has one of the usual names of test files.
 pub fn is_test(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = name.split('.').next().unwrap_or_default();
@@ -40,11 +40,11 @@ pub fn is_test(path: &Path) -> bool {
             "Tests.",
         ]
         .iter()
-        .any(|mark| name.contains(mark))
+        .any(|marker| name.contains(marker))
 }
 
-/// Whether `path` is written for people, or for the tools around a repository, and not for a program.
-pub fn is_prose(path: &Path) -> bool {
+/// Whether `path` is for people, or for git, CI or an editor, and not for the program.
+pub fn is_documentation(path: &Path) -> bool {
     let name = path
         .file_name()
         .unwrap_or_default()
@@ -52,7 +52,7 @@ pub fn is_prose(path: &Path) -> bool {
         .to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     let is_plain = ["", "txt"].contains(&extension);
-    let notices = [
+    let document_names = [
         "readme",
         "changelog",
         "changes",
@@ -75,7 +75,7 @@ pub fn is_prose(path: &Path) -> bool {
             .any(|folder| names.iter().any(|name| folder == *name))
     };
     ["md", "markdown", "mdx", "rst", "adoc", "rdoc", "pod"].contains(&extension)
-        || is_plain && notices.contains(&stem)
+        || is_plain && document_names.contains(&stem)
         || is_plain && stem != "cmakelists" && in_folder(&["doc", "docs"])
         || in_folder(&["changelog.d", "newsfragments", ".changeset"])
         || [".github", ".circleci"]
@@ -93,12 +93,33 @@ pub fn is_prose(path: &Path) -> bool {
         .contains(&&*name)
 }
 
-/// Whether `path` pins the versions of dependencies. Those stay installed, whatever it says.
+/// Whether `path` pins the versions of dependencies. Reverting it would not change what is installed.
 pub fn is_lock_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let endings = [".lock", ".lockb", "-lock.json", "-lock.yaml", ".lock.json"];
     endings.iter().any(|ending| name.ends_with(ending))
         || ["go.sum", "go.work.sum", "npm-shrinkwrap.json"].contains(&&*name)
+}
+
+/// Whether `path` is test data or an example. This holds only for files of a cargo project that are
+/// in no crate: in other projects, such folders often hold production code.
+pub fn is_cargo_test_data(path: &Path) -> bool {
+    let folders = "benches examples fixtures fuzz proptest-regressions snapshots test-data";
+    path.extension()
+        .is_some_and(|extension| extension == "snap")
+        || path
+            .iter()
+            .any(|name| folders.split(' ').any(|it| name == it))
+}
+
+/// Whether `path` configures a development tool that `cargo test` does not use.
+pub fn is_cargo_tool_config(path: &Path) -> bool {
+    let names = "Cross.toml Justfile Makefile clippy.toml codecov.yml deny.toml justfile \
+                 mutants.toml nextest.toml rust-toolchain rust-toolchain.toml rustfmt.toml typos.toml";
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    names
+        .split(' ')
+        .any(|it| it == name.trim_start_matches('.'))
 }
 
 #[cfg(test)]
@@ -135,14 +156,14 @@ mod tests {
     }
 
     #[test]
-    fn prose_is_not_code() {
+    fn documentation_is_known_by_its_name() {
         for name in [
             "README.md",
             "CHANGES",
             "docs/a.txt",
             ".github/workflows/ci.yml",
         ] {
-            assert!(is_prose(name.as_ref()), "{name}");
+            assert!(is_documentation(name.as_ref()), "{name}");
         }
         for name in [
             "history.py",
@@ -150,7 +171,7 @@ mod tests {
             "docs/conf.py",
             "requirements.txt",
         ] {
-            assert!(!is_prose(name.as_ref()), "{name}");
+            assert!(!is_documentation(name.as_ref()), "{name}");
         }
     }
 }

@@ -6,15 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Piece, Role};
-use crate::lang::rust::syntax::{List, Source};
+use crate::lang::rust::syntax::{List, RustFile};
 
 /// Gives such pieces the role of what they follow. `sources` are the new versions of `files`.
-pub fn demote_followers(files: &mut [Vec<Piece>], sources: &[&Source]) {
+pub fn inherit_roles(files: &mut [Vec<Piece>], versions: &[(&RustFile, &RustFile)]) {
     follow_traits(files);
-    for role in [Role::Added, Role::Reshaped] {
+    for role in [Role::Added, Role::DeletedMember] {
         follow_members(files, role);
     }
-    for (pieces, source) in files.iter_mut().zip(sources) {
+    for (pieces, (_, source)) in files.iter_mut().zip(versions) {
         follow_values(pieces, source);
     }
 }
@@ -43,9 +43,9 @@ fn follow_members(files: &mut [Vec<Piece>], role: Role) {
         .collect();
     for piece in files.iter_mut().flatten() {
         let entries = if role == Role::Added {
-            &piece.gains
+            &piece.added_entries
         } else {
-            &piece.loses
+            &piece.removed_entries
         };
         if !entries.is_empty() && entries.iter().all(|names| !declared.is_disjoint(names)) {
             piece.role = role;
@@ -54,10 +54,10 @@ fn follow_members(files: &mut [Vec<Piece>], role: Role) {
 }
 
 /// A new `let` that gives a new field its value.
-fn follow_values(pieces: &mut [Piece], source: &Source) {
+fn follow_values(pieces: &mut [Piece], source: &RustFile) {
     let entries = pieces
         .iter()
-        .filter(|piece| piece.role == Role::Added && !piece.gains.is_empty());
+        .filter(|piece| piece.role == Role::Added && !piece.added_entries.is_empty());
     let used: BTreeSet<_> = entries
         .flat_map(|piece| {
             source
@@ -67,8 +67,8 @@ fn follow_values(pieces: &mut [Piece], source: &Source) {
         .collect();
     for piece in pieces.iter_mut().filter(|piece| piece.is_in_body()) {
         let function = piece.function.as_ref().map(|function| function.start);
-        let gives_value = |edit: &crate::lang::rust::edit::Edit| {
-            let tokens = source.meaning(&edit.range);
+        let gives_value = |edit: &crate::lang::edit::TextEdit| {
+            let tokens = source.code_tokens(&edit.range);
             let mut pattern = tokens
                 .iter()
                 .skip(1)
@@ -102,9 +102,12 @@ pub(super) fn alternatives<'a>(tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
 }
 
 /// Whether `entries` would compile without one of them, which is then there by choice.
-pub(super) fn has_catch_all(source: &Source, entries: &List) -> bool {
+pub(super) fn has_catch_all(source: &RustFile, entries: &List) -> bool {
     let is_binding = |token: &str| token.starts_with(|c: char| c == '_' || c.is_lowercase());
-    let last = entries.nodes.last().map(|node| source.meaning(&node.range));
+    let last = entries
+        .nodes
+        .last()
+        .map(|node| source.code_tokens(&node.range));
     source.text[entries.range.end..].starts_with("..")
         || last.is_some_and(|tokens| matches!(tokens[..], [name, "=", ">", ..] if is_binding(name)))
 }

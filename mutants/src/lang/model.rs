@@ -1,0 +1,193 @@
+//! What a [`Language`](super::Language) finds in a file.
+
+use std::collections::BTreeSet;
+use std::ops::{Range, RangeInclusive};
+
+use super::edit::TextEdit;
+use crate::git::{FileChange, Version};
+use crate::scratch::Edit;
+
+/// The smallest thing that can be reverted.
+#[derive(Clone, Debug, Default)]
+pub struct Piece {
+    pub role: Role,
+    pub edits: Vec<TextEdit>,
+    /// Set, in place of `edits`, if reverting the piece replaces the file.
+    pub whole_file: Option<WholeFile>,
+    /// The names whose meaning it changes. A piece inside a function body has none.
+    pub defines: BTreeSet<String>,
+    /// For fields and variants, the name of their type.
+    pub owner: Option<String>,
+    /// For an added or deleted member of a trait, or of an `impl` of one: the trait's name.
+    pub of_trait: Option<String>,
+    /// If it only adds match arms, alternatives or field values: the names that each one mentions.
+    pub added_entries: Vec<BTreeSet<String>>,
+    /// The same, if it only removes some.
+    pub removed_entries: Vec<BTreeSet<String>>,
+    pub is_import: bool,
+    /// The innermost function around it, in the new file.
+    pub function: Option<Range<usize>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It changes behaviour, so it is judged.
+    #[default]
+    Fix,
+    /// New code that does nothing until it is used. It stays, unless it causes a compile error.
+    Added,
+    /// A deleted item or import. It is restored if reverted code needs it, and affects nothing else.
+    Deleted,
+    /// A deleted field or variant. It is restored if needed, and other code must then change too.
+    DeletedMember,
+}
+
+/// A revert that replaces, renames or deletes a file.
+#[derive(Clone, Debug)]
+pub struct WholeFile {
+    /// `old` is the file once it is reverted.
+    pub change: FileChange,
+    /// The lines of the new file that differ.
+    pub lines: [u32; 2],
+    /// Used in the part's name in place of a line number.
+    pub label: Option<&'static str>,
+    /// A renamed file stays available under both names.
+    pub keeps_new_name: bool,
+}
+
+impl Piece {
+    pub fn new(
+        role: Role,
+        edits: Vec<TextEdit>,
+        defines: impl IntoIterator<Item = String>,
+    ) -> Self {
+        Self {
+            role,
+            edits,
+            defines: defines.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_in_body(&self) -> bool {
+        self.function.is_some() && self.defines.is_empty()
+    }
+}
+
+impl From<WholeFile> for Piece {
+    fn from(whole_file: WholeFile) -> Self {
+        Self {
+            whole_file: Some(whole_file),
+            ..Self::default()
+        }
+    }
+}
+
+impl WholeFile {
+    pub fn new(change: FileChange, lines: [u32; 2]) -> Self {
+        Self {
+            change,
+            lines,
+            label: None,
+            keeps_new_name: false,
+        }
+    }
+
+    pub fn edits(&self) -> Vec<Edit> {
+        match (&self.change.old, &self.change.new) {
+            (Some(old), Some(new)) if self.keeps_new_name => {
+                let under_new_name = Version {
+                    path: new.path.clone(),
+                    ..old.clone()
+                };
+                vec![Edit::Put(old.clone()), Edit::Put(under_new_name)]
+            }
+            _ => Edit::reverting(&self.change),
+        }
+    }
+}
+
+/// The edits that remove one safeguard.
+#[derive(Clone, Debug)]
+pub struct Knockout {
+    pub kind: KnockoutKind,
+    /// The code of the safeguard.
+    pub range: Range<usize>,
+    pub edits: Vec<TextEdit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum KnockoutKind {
+    Statement,
+    EarlyReturn,
+    Condition,
+    Await,
+    Timeout,
+    Lock,
+    Drop,
+    Swap,
+}
+
+impl KnockoutKind {
+    /// The last part of a knockout's name. Reports store it, so it must not change.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Statement => "statement",
+            Self::EarlyReturn => "early-return",
+            Self::Condition => "condition",
+            Self::Await => "await",
+            Self::Timeout => "timeout",
+            Self::Lock => "lock",
+            Self::Drop => "drop",
+            Self::Swap => "swap",
+        }
+    }
+}
+
+/// A `misfire: skip REASON` comment. The lines that it covers get no part and no knockout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exemption {
+    /// The line of the comment.
+    pub line: u32,
+    pub covers: RangeInclusive<u32>,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
+/// A test that a change added or edited, as its source names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChangedTest {
+    /// The inline modules around it, then its name.
+    pub path: Vec<String>,
+    /// It did not exist before.
+    pub added: bool,
+    /// It is only a word in a macro call, so there may be no such test.
+    pub is_guess: bool,
+}
+
+impl ChangedTest {
+    /// Whether `name` is this test or one of its cases. `name` is libtest's, without the modules
+    /// that lead to the test's file.
+    pub fn is_named(&self, name: &[&str]) -> bool {
+        let path = Vec::from_iter(self.path.iter().map(|word| word.trim_start_matches("r#")));
+        match path.split_last() {
+            Some((word, modules)) if self.is_guess => name
+                .strip_prefix(modules)
+                .is_some_and(|rest| rest.contains(word)),
+            _ => name.starts_with(&path),
+        }
+    }
+}
+
+/// A test as its runner names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TestName {
+    /// Its class, or else its suite.
+    pub group: String,
+    pub name: String,
+}
