@@ -2,7 +2,7 @@
 
 pub use crate::end::signal_number;
 pub use crate::probe::{SchedTimes, cpu_time, has_ended, open_pipe, own_fd_path, own_thread_count};
-pub use crate::rest::{SocketPeer, kernel_limits};
+pub use crate::rest::{SocketPeer, can_copy_descriptors, kernel_limits, lend_descriptors};
 pub use crate::sys::{
     PollFd, allow_inspection_by, block_all_signals, find, kill, poll, set_nonblocking,
     unread_bytes, writer_has_closed,

@@ -130,6 +130,12 @@ pub(crate) fn arguments(cmdline: &[u8], name: &str) -> Vec<String> {
     line.split_terminator('\0').map(str::to_owned).collect()
 }
 
+/// Yama's `ptrace_scope`, or 0 without Yama.
+pub(crate) fn ptrace_scope() -> u8 {
+    let scope = text("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    scope.trim().parse().unwrap_or(0)
+}
+
 /// Whether the kernel lists each thread's children.
 pub(crate) fn has_children_file() -> bool {
     static EXISTS: OnceLock<bool> = OnceLock::new();

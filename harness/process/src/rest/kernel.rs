@@ -10,7 +10,7 @@ use crate::{procfs, sys};
 ///
 /// None of them causes a false rest or deadlock. They make a look slower, or a wait unknown.
 pub fn kernel_limits() -> Vec<&'static str> {
-    let yama = procfs::text("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let yama = procfs::ptrace_scope();
     let limits = [
         (
             !procfs::has_children_file(),
@@ -25,11 +25,11 @@ pub fn kernel_limits() -> Vec<&'static str> {
             "sock_diag is not available (CONFIG_UNIX_DIAG), so misfire cannot classify a wait on a Unix socket; an idle tokio runtime may have one",
         ),
         (
-            yama.trim() == "1",
+            yama == 1,
             "Yama's ptrace_scope is 1, so without CAP_SYS_PTRACE a spec cannot classify most waits of an orphan process that is not a fixture",
         ),
         (
-            matches!(yama.trim(), "2" | "3"),
+            yama > 1,
             "Yama's ptrace_scope is above 1, so misfire may be unable to classify most waits of other processes: set kernel.yama.ptrace_scope to 1",
         ),
     ];

@@ -1,6 +1,7 @@
 //! Detecting rest. `docs/rest.md` explains why the method is sound.
 
 mod descriptors;
+mod fd_copy;
 mod kernel;
 mod net;
 mod snapshot;
@@ -12,6 +13,7 @@ mod watch;
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use fd_copy::{can_copy_descriptors, lend_descriptors};
 pub use kernel::kernel_limits;
 pub use net::SocketPeer;
 pub use wait::{Kind, Wait};
@@ -57,7 +59,7 @@ impl fmt::Display for Busy {
 /// A tree at rest.
 #[derive(Debug)]
 pub struct Rest {
-    snapshot: Snapshot,
+    snapshot: Box<Snapshot>,
     processes: Vec<Process>,
     waits: OnceLock<Vec<Wait>>,
 }

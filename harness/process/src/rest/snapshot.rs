@@ -2,6 +2,7 @@
 
 use std::os::fd::RawFd;
 
+use super::fd_copy::Lenders;
 use super::net::Connection;
 use super::thread_files::{BlockedAt, ThreadId};
 use crate::procfs::ThreadStatus;
@@ -14,6 +15,9 @@ pub(super) struct Scope {
     pub top_is_warden: bool,
     pub ignored_threads: Vec<u32>,
     pub ignored_processes: Vec<u32>,
+    /// See [`Watch::skip_wait_of`](super::Watch::skip_wait_of).
+    pub skipped_waits: Vec<u32>,
+    pub lenders: Lenders,
     /// See [`Watch::drained`](super::Watch::drained).
     pub drained: Vec<WatchedFd>,
     /// See [`Watch::inside`](super::Watch::inside).

@@ -3,12 +3,32 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::backend;
 use crate::procfs::{self, ThreadStatus};
 
-/// A program that watches itself needs most of its descriptors for its own work.
-const MAX_OPEN_FILES: usize = 192;
+/// The limit for all watches of this process together. It often may open only 1,024 descriptors.
+const MAX_CACHED_FILES: usize = 192;
+static CACHED_FILES: AtomicUsize = AtomicUsize::new(0);
+
+/// An open file that counts towards [`MAX_CACHED_FILES`].
+#[derive(Debug)]
+struct CachedFile(File);
+
+impl CachedFile {
+    /// Closes the file if the limit is reached.
+    fn new(file: File) -> Option<Self> {
+        let cached = Self(file);
+        (CACHED_FILES.fetch_add(1, Relaxed) < MAX_CACHED_FILES).then_some(cached)
+    }
+}
+
+impl Drop for CachedFile {
+    fn drop(&mut self) {
+        CACHED_FILES.fetch_sub(1, Relaxed);
+    }
+}
 
 /// A process and one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,8 +65,7 @@ pub(super) enum BlockedAt {
 }
 
 impl BlockedAt {
-    /// Parses the `syscall` file: `running`, or
-    /// a call's number, its six arguments, and the stack and code addresses.
+    /// Parses the `syscall` file: `running`, or a call's number, six arguments and two addresses.
     fn parse(line: &[u8]) -> Self {
         let mut words = [0u64; 9];
         let (mut index, mut radix) = (0, 10);
@@ -88,7 +107,7 @@ const NAMES: [&str; 5] = ["status", "children", "syscall", "wchan", "cmdline"];
 /// The open files of one thread.
 #[derive(Debug, Default)]
 struct OpenFiles {
-    files: [Option<File>; NAMES.len()],
+    files: [Option<CachedFile>; NAMES.len()],
     /// The thread's context switches when Yama last refused `syscall`. The kernel logs each
     /// refusal, so we try again only after the thread has run.
     refused_at: Option<u64>,
@@ -99,7 +118,6 @@ pub(super) struct ThreadFiles {
     /// Sorted. In a build that is not optimised, hashing a key costs as much as reading a file.
     ids: Vec<ThreadId>,
     entries: Vec<OpenFiles>,
-    open_count: usize,
     buffer: Vec<u8>,
 }
 
@@ -120,19 +138,15 @@ impl ThreadFiles {
     fn read(&mut self, id: ThreadId, name: FileName) -> io::Result<&[u8]> {
         let index = self.index(id);
         let slot = &mut self.entries[index].files[name as usize];
-        let file = match slot.take() {
-            Some(file) => {
-                self.open_count -= 1;
-                file
-            }
-            None => File::open(id.path(NAMES[name as usize]))?,
-        };
         // A file that fails is closed, so that a thread that reuses the id gets a fresh one.
-        let bytes = procfs::reread(&file, &mut self.buffer)?;
-        if self.open_count < MAX_OPEN_FILES {
-            self.open_count += 1;
-            *slot = Some(file);
+        if let Some(cached) = slot.take() {
+            let bytes = procfs::reread(&cached.0, &mut self.buffer)?;
+            *slot = Some(cached);
+            return Ok(bytes);
         }
+        let file = File::open(id.path(NAMES[name as usize]))?;
+        let bytes = procfs::reread(&file, &mut self.buffer)?;
+        *slot = CachedFile::new(file);
         Ok(bytes)
     }
 
@@ -186,7 +200,9 @@ impl ThreadFiles {
     /// The descriptors that are kept open, sorted.
     pub fn descriptors(&self) -> Vec<u32> {
         let files = self.entries.iter().flat_map(|entry| &entry.files).flatten();
-        let mut fds: Vec<_> = files.map(|file| file.as_raw_fd().cast_unsigned()).collect();
+        let mut fds: Vec<_> = files
+            .map(|file| file.0.as_raw_fd().cast_unsigned())
+            .collect();
         fds.sort_unstable();
         fds
     }
@@ -201,7 +217,7 @@ impl ThreadFiles {
         for index in (0..self.ids.len()).rev() {
             if !wanted(self.ids[index]) {
                 self.ids.remove(index);
-                self.open_count -= self.entries.remove(index).files.iter().flatten().count();
+                self.entries.remove(index);
             }
         }
     }

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
 use super::descriptors::{Descriptor, FdTarget};
@@ -104,6 +105,22 @@ impl Watch {
     /// Ignores a process. Its descendants still count.
     pub fn ignore_process(&mut self, pid: u32) -> &mut Self {
         self.scope.ignored_processes.push(pid);
+        self
+    }
+
+    /// Leaves a thread out of [`Rest::waits`]. Unlike an ignored thread, it must still be blocked.
+    #[doc(hidden)]
+    pub fn skip_wait_of(&mut self, tid: u32) -> &mut Self {
+        self.scope.skipped_waits.push(tid);
+        self
+    }
+
+    /// Asks a process for its descriptors over `socket`, whenever `pidfd_getfd` cannot copy one.
+    ///
+    /// The process runs `internal::lend_descriptors` on the other end.
+    #[doc(hidden)]
+    pub fn borrow_descriptors(&mut self, pid: u32, socket: UnixStream) -> &mut Self {
+        self.scope.lenders.add(pid, socket);
         self
     }
 
@@ -228,12 +245,8 @@ impl Watch {
                 queue.extend(&thread.children);
                 threads.push(thread);
             }
-            queue.extend(
-                scanned
-                    .and_then(|scanned| scanned.get(&pid))
-                    .into_iter()
-                    .flatten(),
-            );
+            let scanned_children = scanned.and_then(|scanned| scanned.get(&pid));
+            queue.extend(scanned_children.into_iter().flatten());
         }
         if self.files.thread_count().max(self.wake_counts.len()) > threads.len() {
             let ids: HashSet<_> = threads.iter().map(|thread| thread.id).collect();
@@ -251,16 +264,10 @@ impl Watch {
                 watched.map(|thread| thread.status.switches).collect(),
             ))
         });
+        let why = "bytes sent over loopback or to a terminal have not been delivered yet";
         self.network
-            .idle_connections(processes, &self.files)
-            .ok_or_else(|| {
-                busy(
-                    0,
-                    0,
-                    "",
-                    "a loopback network packet has not been delivered yet",
-                )
-            })
+            .idle_connections(processes, &self.files, &self.scope.lenders)
+            .ok_or_else(|| busy(0, 0, "", why))
     }
 
     fn between_passes(&mut self, threads: &[Thread]) -> Result<(), LookAborted> {
@@ -336,7 +343,7 @@ impl Watch {
         };
         Rest {
             processes: snapshot.processes().map(describe).collect(),
-            snapshot,
+            snapshot: Box::new(snapshot),
             waits: OnceLock::new(),
         }
     }

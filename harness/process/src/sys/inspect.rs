@@ -3,13 +3,14 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{io, mem};
 
-use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use super::{PollFd, fd, os};
+use super::{PollFd, fd, os, retry};
 use crate::backend;
 
 /// A netlink socket for sock_diag(7) queries.
@@ -31,15 +32,8 @@ pub(crate) fn socket_protocol(link: &str) -> Option<String> {
     Some(name.trim_end_matches('\0').to_owned())
 }
 
-/// Whether a process's socket has a timeout for sending, or for receiving. `None` if we may not ask.
-pub(crate) fn socket_has_timeout(pid: u32, socket: u32, sending: bool) -> Option<bool> {
-    let copy;
-    let socket = if pid == std::process::id() {
-        socket as RawFd
-    } else {
-        copy = copy_descriptor(pid, socket)?;
-        copy.as_raw_fd()
-    };
+/// Whether a socket has a timeout for sending, or for receiving.
+pub(crate) fn socket_has_timeout(socket: RawFd, sending: bool) -> Option<bool> {
     let option = match sending {
         true => libc::SO_SNDTIMEO,
         false => libc::SO_RCVTIMEO,
@@ -54,28 +48,15 @@ pub(crate) fn socket_has_timeout(pid: u32, socket: u32, sending: bool) -> Option
     }
 }
 
-/// Returns once a process's terminal has received all that was written to its other side.
-///
-/// If we may not copy the descriptor, `link` is opened instead.
-pub(crate) fn wait_for_terminal_input(pid: u32, terminal: u32, link: Option<&str>) {
-    let reopen = || {
-        let flags = OFlag::O_NOCTTY | OFlag::O_NONBLOCK;
-        fd::open_at(AT_FDCWD, &CString::new(link?).ok()?, flags).ok()
-    };
-    let copy;
-    let terminal = if pid == std::process::id() {
-        terminal as RawFd
-    } else {
-        copy = copy_descriptor(pid, terminal).or_else(reopen);
-        copy.as_ref().map_or(-1, AsRawFd::as_raw_fd)
-    };
+/// Returns once a terminal has received all that was written to its other side.
+pub(crate) fn wait_for_terminal_input(terminal: RawFd) {
     // A poll that finds no input waits for the kernel's queued work. If it finds input, that work
     // may be about to wake the reader. It does so under a lock, which counting the input also takes.
     PollFd::readable(terminal).is_ready();
     fd::unread_bytes(terminal);
 }
 
-fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
+pub(crate) fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
     if backend::is_disabled("pidfd_getfd") {
         return None;
     }
@@ -85,6 +66,67 @@ fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
         let copy = libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0);
         os::new_fd(copy as RawFd).ok()
     }
+}
+
+/// A control message with room for one descriptor.
+#[repr(C)]
+struct Rights(libc::cmsghdr, RawFd);
+
+/// Calls `transfer` with a message of two numbers, which has room for `rights` if they are given.
+fn with_message(
+    numbers: &mut [u32; 2],
+    rights: Option<&mut Rights>,
+    mut transfer: impl FnMut(&mut libc::msghdr) -> isize,
+) -> io::Result<()> {
+    let iov_len = size_of_val(numbers);
+    let iov_base = numbers.as_mut_ptr().cast();
+    let mut data = libc::iovec { iov_base, iov_len };
+    // SAFETY: all zeros is a valid, empty `msghdr`.
+    let mut message: libc::msghdr = unsafe { mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+    if let Some(rights) = rights {
+        message.msg_controllen = size_of::<Rights>() as _;
+        message.msg_control = (&raw mut *rights).cast();
+    }
+    match retry(|| Errno::result(transfer(&mut message)))? == iov_len.cast_signed() {
+        true => Ok(()),
+        false => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+impl Rights {
+    fn new(fd: RawFd) -> Self {
+        // SAFETY: all zeros is a valid `cmsghdr`.
+        let mut header: libc::cmsghdr = unsafe { mem::zeroed() };
+        header.cmsg_len = (mem::offset_of!(Self, 1) + size_of::<RawFd>()) as _;
+        (header.cmsg_level, header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+        Self(header, fd)
+    }
+}
+
+/// Sends two numbers, and a copy of `fd` if one is given.
+pub(crate) fn send_with_fd(
+    to: &UnixStream,
+    mut numbers: [u32; 2],
+    fd: Option<RawFd>,
+) -> io::Result<()> {
+    with_message(&mut numbers, fd.map(Rights::new).as_mut(), |message| {
+        // SAFETY: the message points at live buffers, with their lengths.
+        unsafe { libc::sendmsg(to.as_raw_fd(), message, libc::MSG_NOSIGNAL) }
+    })
+}
+
+/// Receives what [`send_with_fd`] sent.
+pub(crate) fn receive_with_fd(from: &UnixStream) -> io::Result<([u32; 2], Option<OwnedFd>)> {
+    let (mut numbers, mut rights) = ([0; 2], Rights::new(-1));
+    with_message(&mut numbers, Some(&mut rights), |message| {
+        // SAFETY: the message points at live buffers, with their lengths.
+        unsafe { libc::recvmsg(from.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC) }
+    })?;
+    let has_fd = rights.0.cmsg_type == libc::SCM_RIGHTS;
+    // SAFETY: it is still -1, unless the kernel has put a new descriptor there.
+    let fd = has_fd.then(|| unsafe { os::new_fd(rights.1) });
+    Ok((numbers, fd.and_then(Result::ok)))
 }
 
 /// Whether this process has an `alarm` set. That of another process cannot be seen.

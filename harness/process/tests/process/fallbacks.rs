@@ -50,7 +50,12 @@ fn without_the_syscall_file() {
 fn without_the_children_file() {
     let filters = ["rest::", "ending::", "descendants::", "waits::a_tokio"];
     // A scan of every process is too slow for a short timer, and for tests that look very often.
-    let skipped = ["a_short_timer", "cross_a_terminal", "wake_each_other"];
+    let skipped = [
+        "a_short_timer",
+        "cross_a_terminal",
+        "wake_each_other",
+        "many_watches",
+    ];
     assert_suite_passes(&mut suite_without("children"), &filters, &skipped);
 }
 

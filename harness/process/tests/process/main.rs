@@ -1,6 +1,8 @@
 //! Known-bad programs, and what misfire must report about each.
 
 #[cfg(target_os = "linux")]
+mod borrowing;
+#[cfg(target_os = "linux")]
 mod descendants;
 mod ending;
 #[cfg(target_os = "linux")]

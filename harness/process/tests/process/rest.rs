@@ -131,6 +131,36 @@ fn a_short_timer_does_not_prevent_rest_among_many_threads() {
 
 #[needs_rest]
 #[test]
+fn a_thread_whose_wait_is_skipped_must_still_be_blocked() {
+    let spinning = spawn_ready(&sh("echo ready >&2; while :; do :; done"));
+    assert_stays_busy(spinning.watch().unwrap().skip_wait_of(spinning.root()));
+
+    let sleeping = spawn_ready(&sh("echo ready >&2; exec sleep 1000"));
+    let mut watch = sleeping.watch().unwrap();
+    let rest = await_rest(watch.skip_wait_of(sleeping.root()), thread::sleep);
+    assert_eq!((rest.processes().len(), rest.waits()), (1, &[][..]));
+}
+
+#[needs_rest]
+#[test]
+fn many_watches_share_one_limit_on_open_files() {
+    assert_completes(&program(|| {
+        let tree = spawn_ready(&sh("echo ready >&2; exec sleep 1000"));
+        let open_files = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = open_files();
+        // The second round shows that a dropped watch gives its share back.
+        for _ in 0..2 {
+            let mut watches: Vec<_> = (0..40).map(|_| tree.watch().unwrap()).collect();
+            for watch in &mut watches {
+                await_rest(watch, thread::sleep);
+            }
+            assert_eq!(open_files() - before, 192);
+        }
+    }));
+}
+
+#[needs_rest]
+#[test]
 fn a_watcher_inside_the_tree_waits_for_the_other_threads() {
     assert_completes(&program(|| {
         static DONE: AtomicBool = AtomicBool::new(false);

@@ -17,6 +17,7 @@ pub(crate) use sock_diag::SockDiag;
 pub(super) use tcp::{Connection, Traffic};
 
 use super::descriptors::{self, Descriptor, FdTarget};
+use super::fd_copy::Lenders;
 use super::terminal::{self, TerminalSide};
 use super::thread_files::{ThreadFiles, ThreadId};
 use crate::{procfs, sys};
@@ -63,13 +64,14 @@ pub(super) struct NetworkState {
 }
 
 impl NetworkState {
-    /// The tree's TCP sockets, or `None` while a packet is in flight.
+    /// The tree's TCP sockets, or `None` while bytes may be in flight.
     ///
     /// Each process is given as one live thread, and the context switches of all its threads.
     pub fn idle_connections(
         &mut self,
         processes: impl Iterator<Item = (ThreadId, Vec<u64>)>,
         files: &ThreadFiles,
+        lenders: &Lenders,
     ) -> Option<Vec<Connection>> {
         let mut before = mem::take(&mut self.endpoints);
         let mut connections = Vec::new();
@@ -90,7 +92,7 @@ impl NetworkState {
             terminals.extend(&endpoints.terminals);
             self.endpoints.insert(owner.pid, endpoints);
         }
-        terminal::wait_for_delivery(terminals);
+        terminal::wait_for_delivery(terminals, lenders).ok()?;
 
         let now = Instant::now();
         let since = |connection| {

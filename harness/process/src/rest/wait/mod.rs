@@ -89,10 +89,11 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
     let mut descriptions = Vec::new();
     for threads in snapshot.processes() {
         let timer = process_wide_timer(&threads[0]);
-        for thread in threads
-            .iter()
-            .filter(|thread| !thread.ignored && !thread.status.is_zombie())
-        {
+        for thread in threads {
+            let skipped = snapshot.scope.skipped_waits.contains(&thread.id.tid);
+            if skipped || thread.ignored || thread.status.is_zombie() {
+                continue;
+            }
             let description = match (classifier.thread(thread), timer) {
                 ((kind, what), Some((timer_kind, note))) if timer_kind < kind => {
                     (timer_kind, format!("{what}; {note}"))

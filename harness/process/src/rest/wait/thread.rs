@@ -134,7 +134,9 @@ impl Classifier<'_> {
             return (kind, what);
         };
         // A socket's own timeout is an option of the socket, not an argument of the call.
-        match sys::socket_has_timeout(descriptor.owner.pid, descriptor.fd, writing) {
+        let ask = |socket| sys::socket_has_timeout(socket, writing);
+        let has_timeout = self.snapshot.scope.lenders.with_copy(descriptor, ask);
+        match has_timeout.unwrap_or(None) {
             Some(true) => (Kind::Timer, format!("{what}, with a timeout")),
             None if kind > Kind::Unknown && !self.leads_to_watcher(inode) => {
                 (Kind::Unknown, format!("{what}, which may have a timeout"))
