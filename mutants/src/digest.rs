@@ -1,6 +1,6 @@
-//! A short name for some data, the same in every build and on every machine.
+//! A hash that is the same in every build and on every machine, because shard reports store it.
 
-/// FNV-1a over `parts`, as 16 hex digits. It tells accidents apart, not forgeries.
+/// FNV-1a over `parts`, as 16 hex digits. It is not cryptographic.
 pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     let mut hash = 0xcbf2_9ce4_8422_2325_u64;
     for part in parts {

@@ -82,7 +82,7 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Turns a failure of the machine (a full disk, a missing program) into "could not judge".
+/// Turns a system error, such as a full disk or a missing program, into exit code 3.
 pub trait Context<T> {
     /// `doing` completes "could not …", as in `format!("read {}", path.display())`.
     fn could_not<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T>;

@@ -13,7 +13,7 @@ use crate::report::FORMAT;
 #[derive(Clone, Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct FixtureArgs {
-    /// Where to make the executable. Its journal is PATH.journal
+    /// Where to create the executable. Its journal is PATH.journal
     #[arg(value_name = "PATH")]
     pub path: PathBuf,
 
@@ -42,7 +42,7 @@ pub struct ChildArgs {
     #[arg(long, value_name = "FILE", group = "some-plan")]
     pub plan_file: Option<PathBuf>,
 
-    /// Stand in front of this real program and its arguments, quoted as for a shell
+    /// Pass input and output through to this real program. Quote its arguments as in a shell
     #[arg(long, value_name = "COMMAND")]
     pub wrap: Option<String>,
 }
@@ -62,7 +62,7 @@ impl ChildArgs {
         };
         let words = shlex::split(command).filter(|words| !words.is_empty());
         words.ok_or_else(|| {
-            Error::usage(format!("--wrap {command:?} is no command"))
+            Error::usage(format!("--wrap {command:?} is not a valid command"))
                 .help("close every quote, as in --wrap \"python3 'my server.py'\"")
         })
     }
@@ -70,13 +70,13 @@ impl ChildArgs {
 
 fn read_plan(path: &Path) -> Result<Plan> {
     let mut bytes = Vec::new();
-    // Enough to tell that a plan is too long, even in UTF-16, and no endless file is read whole.
-    let most = 2 * Plan::MAX_BYTES as u64 + 4;
+    // Enough to detect a plan that is too long, even in UTF-16, without reading an endless file.
+    let limit = 2 * Plan::MAX_BYTES as u64 + 4;
     std::fs::File::open(path)
-        .and_then(|file| file.take(most).read_to_end(&mut bytes))
+        .and_then(|file| file.take(limit).read_to_end(&mut bytes))
         .map_err(|error| {
             Error::usage(format!("cannot read {}: {error}", path.display()))
-                .help("name a file that holds a plan, or give its text with --plan")
+                .help("give the path of a plan file, or give the plan's text with --plan")
         })?;
     Plan::from_bytes(&bytes).map_err(|error| refusal(error.within(path.display())))
 }
@@ -85,7 +85,7 @@ pub fn refusal(error: PlanError) -> Error {
     Error::usage(error)
 }
 
-/// Tells a wrong name or path from a failure of the machine.
+/// A full disk or lack of memory is exit code 3. Any other error means a wrong name or path.
 pub fn install_error(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory => {
@@ -102,15 +102,17 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
     let is_folder = args.path.is_dir() || args.path.as_os_str().as_encoded_bytes().ends_with(b"/");
     let name = args.path.file_name().and_then(|name| name.to_str());
     let (Some(folder), Some(name), false) = (args.path.parent(), name, is_folder) else {
-        return Err(Error::usage(format!("{shown} cannot be a fixture"))
-            .help("name the executable to make, in UTF-8, such as tmp/server"));
+        return Err(
+            Error::usage(format!("{shown} is not a valid path for a fixture"))
+                .help("give the executable a UTF-8 file name, such as tmp/server"),
+        );
     };
     std::fs::create_dir_all(folder).map_err(|error| {
         let why = format!("cannot make the folder of {shown}: {error}");
         install_error(io::Error::new(error.kind(), why))
     })?;
     let path = install(folder, name, &plan, &options).map_err(install_error)?;
-    let made = if args.json {
+    let output = if args.json {
         let journal = options.journal_of(&path);
         let (path, journal) = (path.to_string_lossy(), journal.to_string_lossy());
         let document = serde_json::json!({"format": FORMAT, "path": path, "journal": journal});
@@ -118,6 +120,6 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
     } else {
         format!("{}\n", path.display())
     };
-    print(&made)?;
+    print(&output)?;
     Ok(Exit::Success)
 }

@@ -31,7 +31,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
         let origin = path.display().to_string();
         let bytes = std::fs::read(path).map_err(|error| {
             Error::usage(format!("cannot read {origin}: {error}"))
-                .help("name the JSON report of every shard")
+                .help("give the path of each shard's JSON report")
         })?;
         // PowerShell's `>` writes UTF-16.
         let text = misfire_fixtures::text::decode(&bytes).map_err(|_| {

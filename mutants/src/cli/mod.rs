@@ -1,4 +1,4 @@
-//! Reads the command line, runs the command, and turns its end into an exit code.
+//! Parses the command line, runs the command, and returns its exit code.
 
 pub mod any_language;
 pub mod completions;
@@ -36,29 +36,29 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
-  misfire prove                  which tests notice when each guard is reverted
+  misfire prove                  which tests fail when each guard is reverted
   misfire prove --base main      which new tests fail without this branch's fix
   misfire run --plan 'on eof: hang' -- python3 client.py {}
   misfire doctor
 
-`cargo misfire` is the same command. `misfire help COMMAND` has more.
-Exit codes: 0 all holds, 1 a finding, 2 wrong usage or input, 3 could not judge.";
+`cargo misfire` is the same command. For details, run `misfire help COMMAND`.
+Exit codes: 0 no findings, 1 a finding, 2 wrong usage or input, 3 could not judge.";
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Revert each guard alone, and show which tests notice
+    /// Revert one guard at a time, and show which tests fail
     Prove(Box<prove::ProveArgs>),
-    /// Join the reports of `prove --shard` into the result of one run
+    /// Combine the reports of `prove --shard` into one report
     Merge(merge::MergeArgs),
-    /// Run a command, in any language, against a child that follows a plan
+    /// Run a command, in any language, against a child process that follows a plan
     Run(run::RunArgs),
-    /// Try a program against every way in which children misbehave
+    /// Test a program against the built-in scenarios of a misbehaving child process
     Gauntlet(gauntlet::GauntletArgs),
-    /// Make a lasting child that follows a plan, for pytest, vitest or go test
+    /// Create an executable that follows a plan, for use in pytest, vitest or go test
     Fixture(fixture::FixtureArgs),
-    /// Say what works on this machine, and why not
+    /// Check which features work on this machine
     Doctor(doctor::DoctorArgs),
-    /// Print a script that completes these commands in a shell
+    /// Print a shell completion script
     Completions(completions::CompletionsArgs),
 }
 
@@ -88,7 +88,7 @@ impl Command {
     }
 }
 
-/// Runs the command line `args`, which come without the program's name.
+/// Runs the command line `args`, which must not include the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<OsString> = std::iter::once("misfire".into()).chain(args).collect();
     let exit = match Cli::try_parse_from(&args) {

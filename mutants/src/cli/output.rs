@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::output_file::{check_writable, write_atomically};
@@ -34,44 +34,38 @@ impl FromStr for ReportFile {
         let Some((format, path)) = text.split_once('=').filter(|(_, path)| !path.is_empty()) else {
             return Err("expected FORMAT=PATH, such as json=proof.json".into());
         };
-        let format = <Format as ValueEnum>::from_str(format, false).map_err(|_| {
-            let known = Format::value_variants()
-                .iter()
-                .filter_map(Format::to_possible_value);
-            let known: Vec<_> = known.map(|value| value.get_name().to_owned()).collect();
-            format!(
-                "unknown format {format:?}; the formats are {}",
-                known.join(", ")
-            )
-        })?;
-        Ok(Self {
-            format,
-            path: path.into(),
-        })
+        let Some(&(_, format)) = Format::BY_NAME.iter().find(|(name, _)| *name == format) else {
+            let known = Format::BY_NAME.map(|(name, _)| name).join(", ");
+            return Err(format!(
+                "unknown format {format:?}; the formats are {known}"
+            ));
+        };
+        let path = path.into();
+        Ok(Self { format, path })
     }
 }
 
 impl Output {
-    /// Refuses a path that cannot take a report now, rather than after all the work.
+    /// Checks that each report can be written, so that a bad path fails before the work starts.
     pub fn check(&self) -> Result<()> {
         for (index, ReportFile { path, .. }) in self.reports.iter().enumerate() {
-            let refuse = |why: &dyn std::fmt::Display| {
+            let cannot_write = |why: &dyn std::fmt::Display| {
                 Error::usage(format!(
                     "cannot write a report to {}: {why}",
                     path.display()
                 ))
-                .help("give each --report a file of its own, in a folder that you can write to")
+                .help("give each --report a different file, in a folder that you can write to")
             };
             if path.is_dir() {
-                return Err(refuse(&"it is a folder"));
+                return Err(cannot_write(&"it is a folder"));
             }
             if self.reports[..index]
                 .iter()
                 .any(|earlier| earlier.path == *path)
             {
-                return Err(refuse(&"it is named twice"));
+                return Err(cannot_write(&"it is named twice"));
             }
-            check_writable(path).map_err(|error| refuse(&error))?;
+            check_writable(path).map_err(|error| cannot_write(&error))?;
         }
         Ok(())
     }
@@ -81,7 +75,7 @@ impl Output {
         self.deliver_any(render, || table::render(report), report.exit())
     }
 
-    /// The same for any result, given how it reads in each format and on a terminal.
+    /// Writes each report file, and then prints the table or the JSON.
     pub fn deliver_any(
         &self,
         render: impl Fn(Format) -> String,
@@ -110,7 +104,7 @@ impl Output {
     }
 }
 
-/// Writes to stdout. A reader that left early, such as `head`, is no error.
+/// Writes to stdout. It is not an error if the reader has closed the pipe, as `head` does.
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

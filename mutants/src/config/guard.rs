@@ -1,15 +1,15 @@
-//! A `[[guard]]`: from what the user wrote to what it does to their files.
+//! A `[[guard]]`: checks its keys, and works out how it changes the user's files.
 
 use std::collections::HashSet;
 use std::fs;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Source, patch};
-use crate::error::Result;
+use super::find_replace::replace_once;
+use super::{ConfigFile, RELATIVE_PATHS, patch};
+use crate::error::{Error, Result};
 use crate::scratch::Edit;
 
 /// A guard of `misfire.toml`, ready to revert.
@@ -48,8 +48,8 @@ pub(super) struct Entry {
     patch: Option<Spanned<String>>,
 }
 
-/// Refuses what is wrong whatever the project's files hold.
-pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
+/// Finds the mistakes that can be seen without reading the project's files.
+pub(super) fn check(entries: &[Spanned<Entry>], source: &ConfigFile) -> Result<()> {
     let mut names = HashSet::new();
     for entry in entries.iter().map(Spanned::get_ref) {
         let name = entry.name.get_ref();
@@ -59,10 +59,10 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
             ("replace", &entry.replace),
         ];
         let missing = keys.iter().find(|(_, value)| value.is_none());
-        let (problem, mend) = if name.is_empty() || name.contains(',') {
+        let (problem, help) = if name.is_empty() || name.contains(',') {
             (
-                "needs another name".into(),
-                "a name is not empty and has no comma",
+                "has an invalid name".into(),
+                "a name must not be empty or contain a comma",
             )
         } else if !names.insert(name) {
             (
@@ -72,7 +72,7 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
         } else if entry.patch.is_some() && (entry.find.is_some() || entry.replace.is_some()) {
             (
                 "has both `patch` and `find` or `replace`".into(),
-                "keep one of the two ways",
+                "use either `patch`, or `find` and `replace`",
             )
         } else if let (None, Some((key, _))) = (&entry.patch, missing) {
             (
@@ -84,18 +84,21 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &Source) -> Result<()> {
             .as_ref()
             .is_some_and(|find| find.get_ref().is_empty())
         {
-            ("has an empty `find`".into(), "quote the text of the fix")
+            (
+                "has an empty `find`".into(),
+                "set `find` to the code of the fix",
+            )
         } else if entry.find.is_some() && entry.find == entry.replace {
             (
                 "changes nothing".into(),
-                "`replace` is the code as it would be without the fix",
+                "set `replace` to the code as it would be without the fix",
             )
         } else {
             continue;
         };
         return Err(source
             .error(entry.name.span(), format!("guard {name:?} {problem}"))
-            .help(mend));
+            .help(help));
     }
     Ok(())
 }
@@ -105,39 +108,36 @@ impl Entry {
         self.patch.as_ref().map(|patch| patch.get_ref().as_str())
     }
 
-    pub(super) fn resolve(&self, source: &Source) -> Result<FileGuard> {
+    pub(super) fn resolve(&self, source: &ConfigFile) -> Result<FileGuard> {
         let name = self.name.get_ref();
-        let refuse = |at: &Spanned<String>, (cause, mend): Problem| {
-            source
-                .error(at.span(), format!("guard {name:?}: {cause}"))
-                .help(mend)
+        // Adds the place in misfire.toml, and the guard's name, to an error.
+        let in_context = |at: &Spanned<String>, prefix: &str, error: Error| Error {
+            help: error.help,
+            ..source.error(
+                at.span(),
+                format!("guard {name:?}: {prefix}{}", error.cause),
+            )
         };
         let read = |written: &Spanned<String>| {
             let path = source.resolve(written.get_ref());
             fs::read(&path).map_err(|error| {
                 let cause = format!("could not read {}: {error}", path.display());
-                refuse(
-                    written,
-                    (cause, "paths start from the folder of misfire.toml".into()),
-                )
+                in_context(written, "", Error::usage(cause).help(RELATIVE_PATHS))
             })
         };
         let rewrites = match (&self.patch, &self.file, &self.find, &self.replace) {
-            (Some(written), file, ..) => {
+            (Some(patch), file, ..) => {
                 let file = file.as_ref().map(|file| source.resolve(file.get_ref()));
-                let locate = |name: &Path| locate(name, source.folder(), file.as_deref());
-                patch::apply(&read(written)?, locate).map_err(|(cause, mend)| {
-                    refuse(written, (format!("{} {cause}", written.get_ref()), mend))
-                })?
+                let find_file = |name: &Path| find_file(name, source.folder(), file.as_deref());
+                patch::apply(&read(patch)?, find_file)
+                    .map_err(|error| in_context(patch, &format!("{patch} "), error))?
             }
             (None, Some(file), Some(find), Some(replace)) => {
                 let intact = read(file)?;
-                let reverted = replace_once(&intact, find.get_ref(), replace.get_ref()).map_err(
-                    |(cause, mend)| refuse(find, (format!("in {}, {cause}", file.get_ref()), mend)),
-                )?;
-                let path = source.resolve(file.get_ref());
+                let reverted = replace_once(&intact, find.get_ref(), replace.get_ref())
+                    .map_err(|error| in_context(find, &format!("in {file}, "), error))?;
                 vec![Rewrite {
-                    path,
+                    path: source.resolve(file.get_ref()),
                     intact: Some(intact),
                     reverted: Some(reverted),
                 }]
@@ -151,12 +151,9 @@ impl Entry {
     }
 }
 
-/// A cause and its mend.
-pub(super) type Problem = (String, String);
-
-/// The file that a patch means. `git diff` starts paths from the top of the repository, and
-/// `diff -u` from wherever it was run, so the guard's own `file` is the last resort.
-fn locate(name: &Path, folder: &Path, file: Option<&Path>) -> PathBuf {
+/// Finds the file that a patch names. Paths from `git diff` are relative to the top of the repository.
+/// Those from `diff -u` can be relative to any folder, so the guard's `file` is tried last.
+fn find_file(name: &Path, folder: &Path, file: Option<&Path>) -> PathBuf {
     let top = folder
         .ancestors()
         .find(|folder| folder.join(".git").exists());
@@ -168,85 +165,4 @@ fn locate(name: &Path, folder: &Path, file: Option<&Path>) -> PathBuf {
         .chain(file.map(PathBuf::from))
         .find(|path| path.exists());
     found.unwrap_or_else(|| folder.join(name))
-}
-
-/// A line break in `find` matches either kind, and one in `replace` becomes the file's kind.
-pub(super) fn replace_once(text: &[u8], find: &str, replace: &str) -> Result<Vec<u8>, Problem> {
-    let line_of = |offset: usize| text[..offset].split(|&byte| byte == b'\n').count();
-    let matches: Vec<Range<usize>> = (0..text.len())
-        .filter(|&at| !(text[at] == b'\n' && text[..at].ends_with(b"\r") && find.starts_with('\n')))
-        .filter_map(|at| Some(at..at + length_of_match(&text[at..], find.as_bytes())?))
-        .collect();
-    match &matches[..] {
-        [] => Err(("`find` matches nothing".into(), advice(text, find))),
-        [only] => {
-            let line_end = text[only.start..].iter().position(|&byte| byte == b'\n');
-            let is_crlf = line_end.is_some_and(|at| text[..only.start + at].ends_with(b"\r"));
-            let replace = match is_crlf {
-                true => replace.replace("\r\n", "\n").replace('\n', "\r\n"),
-                false => replace.into(),
-            };
-            Ok([&text[..only.start], replace.as_bytes(), &text[only.end..]].concat())
-        }
-        many => {
-            let lines: Vec<_> = many
-                .iter()
-                .take(8)
-                .map(|m| line_of(m.start).to_string())
-                .collect();
-            let more = if many.len() > lines.len() {
-                ", …"
-            } else {
-                ""
-            };
-            Err((
-                format!(
-                    "`find` matches {} times, on lines {}{more}",
-                    many.len(),
-                    lines.join(", ")
-                ),
-                "it must match exactly once: add text from around the place that you mean".into(),
-            ))
-        }
-    }
-}
-
-fn length_of_match(text: &[u8], find: &[u8]) -> Option<usize> {
-    let mut at = 0;
-    for &byte in find {
-        at += usize::from(byte == b'\n' && text.get(at) == Some(&b'\r'));
-        (text.get(at) == Some(&byte)).then_some(())?;
-        at += 1;
-    }
-    Some(at)
-}
-
-fn advice(text: &[u8], find: &str) -> String {
-    let text = String::from_utf8_lossy(text);
-    let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    if !find.trim().is_empty() && squeeze(&text).contains(&squeeze(find)) {
-        return "the text is there with other white space: copy it from the file, tabs and indentation included".into();
-    }
-    let wanted = find.trim().lines().next().unwrap_or_default();
-    let nearest = text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| line.len() < 500)
-        .map(|(index, line)| {
-            (
-                strsim::normalized_levenshtein(line.trim(), wanted),
-                index + 1,
-                line.trim(),
-            )
-        })
-        .filter(|(likeness, ..)| *likeness > 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    match nearest {
-        Some((_, number, line)) => format!(
-            "copy the text from the file as it is now; the nearest is line {number}: {line}"
-        ),
-        None => {
-            "copy the text from the file as it is now; `find` is plain text, not a pattern".into()
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! `misfire.toml`: guards for any language, and the settings that go with them.
 
+mod find_replace;
 mod guard;
 mod patch;
 mod pattern;
@@ -16,10 +17,12 @@ use crate::error::Result;
 use crate::scratch;
 pub use guard::FileGuard;
 pub use pattern::Pattern;
-pub use source::Source;
+use source::ConfigFile;
 
 /// The newest `format` that this version reads.
 const FORMAT: i64 = 1;
+
+const RELATIVE_PATHS: &str = "paths are relative to the folder of misfire.toml";
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -28,10 +31,10 @@ pub struct Config {
     pub build: Option<String>,
     /// Where `-- COMMAND` writes JUnit XML.
     pub junit: Option<PathBuf>,
-    /// The last that matches decides.
+    /// The last match wins.
     overrides: Vec<Override>,
     guards: Vec<Spanned<guard::Entry>>,
-    source: Option<Source>,
+    source: Option<ConfigFile>,
 }
 
 /// Which half of a change a file belongs to.
@@ -88,10 +91,11 @@ struct ScratchSection {
 impl Config {
     /// Reads the nearest `misfire.toml` at or above `dir`, within its repository.
     pub fn find(dir: &Path) -> Result<Config> {
-        Source::find(dir)?.map_or_else(|| Ok(Config::default()), Config::parse)
+        ConfigFile::find(dir)?.map_or_else(|| Ok(Config::default()), Config::parse)
     }
 
-    fn parse(source: Source) -> Result<Config> {
+    fn parse(source: ConfigFile) -> Result<Config> {
+        tracing::debug!(path = ?source.path(), "reading the settings");
         let document: Document = source.parse(FORMAT)?;
         guard::check(&document.guard, &source)?;
         let mut config = Config {
@@ -115,10 +119,8 @@ impl Config {
         for written in &document.scratch.include {
             let path = source.resolve(written.get_ref());
             if !path.exists() {
-                let cause = format!("there is no {} to include", path.display());
-                return Err(source
-                    .error(written.span(), cause)
-                    .help("paths start from the folder of misfire.toml"));
+                let cause = format!("cannot include {}: it does not exist", path.display());
+                return Err(source.error(written.span(), cause).help(RELATIVE_PATHS));
             }
             config.scratch.include.push(path);
         }
@@ -126,12 +128,12 @@ impl Config {
         Ok(config)
     }
 
-    /// The folder that holds the file, if there is one.
+    /// The folder that contains the file, if there is one.
     pub fn folder(&self) -> Option<&Path> {
-        self.source.as_ref().map(Source::folder)
+        self.source.as_ref().map(ConfigFile::folder)
     }
 
-    /// Adds patterns that start from `folder`. They win over earlier ones, and `fix` over `tests`.
+    /// Adds patterns relative to `folder`. They win over earlier ones, and `fix` over `tests`.
     pub fn override_split(&mut self, folder: &Path, tests: &[Pattern], fix: &[Pattern]) {
         for (patterns, side) in [(tests, Side::Test), (fix, Side::Fix)] {
             self.overrides

@@ -1,4 +1,4 @@
-//! Patterns for paths, which read like those of `.gitignore`.
+//! Patterns for paths, with the same syntax as `.gitignore`.
 
 use std::path::Path;
 use std::str::FromStr;
@@ -12,7 +12,7 @@ pub struct Pattern {
     written: String,
     glob: glob::Pattern,
     /// How many `../` it starts with.
-    climbs: usize,
+    parent_count: usize,
     /// It has a `/` before its end, so it is a path and not just a name.
     anchored: bool,
 }
@@ -22,7 +22,7 @@ impl Pattern {
         &self.written
     }
 
-    /// Whether the pattern, written in `folder`, names `file` or a folder that holds it.
+    /// Whether the pattern, written in `folder`, matches `file` or a folder above it.
     pub fn matches(&self, folder: &Path, file: &Path) -> bool {
         let options = MatchOptions {
             require_literal_separator: true,
@@ -32,7 +32,7 @@ impl Pattern {
         if self.glob.as_str().starts_with('/') && file.ancestors().any(is_match) {
             return true;
         }
-        let start = folder.ancestors().nth(self.climbs).unwrap_or(folder);
+        let start = folder.ancestors().nth(self.parent_count).unwrap_or(folder);
         if self.anchored {
             let below = file.strip_prefix(start).unwrap_or(file);
             return below
@@ -53,13 +53,13 @@ impl FromStr for Pattern {
         let rest = text.trim_start_matches("./").trim_start_matches("../");
         if rest.is_empty() || rest.starts_with('!') {
             return Err(format!(
-                "{text:?} names no path; write a pattern such as \"checks/\" or \"*.t\""
+                "{text:?} is not a valid pattern; write a pattern such as \"checks/\" or \"*.t\""
             ));
         }
         Ok(Pattern {
             written: text.into(),
             glob: glob::Pattern::new(rest).map_err(|error| format!("{text:?}: {}", error.msg))?,
-            climbs: text[..text.len() - rest.len()].matches("../").count(),
+            parent_count: text[..text.len() - rest.len()].matches("../").count(),
             anchored: text.contains('/'),
         })
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
-pub struct Source(scenario::Source);
+pub struct ConfigFile(scenario::Source);
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
@@ -21,15 +21,15 @@ impl From<Refusal> for Error {
     }
 }
 
-impl Source {
+impl ConfigFile {
     /// Reads the nearest file at or above `dir`, within its repository.
-    pub fn find(dir: &Path) -> Result<Option<Source>> {
+    pub fn find(dir: &Path) -> Result<Option<ConfigFile>> {
         let path = scenario::Source::find_config(dir);
-        path.as_deref().map(Source::read).transpose()
+        path.as_deref().map(ConfigFile::read).transpose()
     }
 
-    pub fn read(path: &Path) -> Result<Source> {
-        Ok(Source(scenario::Source::read(path)?))
+    fn read(path: &Path) -> Result<ConfigFile> {
+        Ok(ConfigFile(scenario::Source::read(path)?))
     }
 
     pub fn path(&self) -> &Path {
@@ -51,7 +51,7 @@ impl Source {
         path.components().collect()
     }
 
-    /// Parses a file that has this `format`, or names none.
+    /// Parses the file. Its `format` key must be missing or have this value.
     pub fn parse<T: DeserializeOwned>(&self, format: i64) -> Result<T> {
         self.0.require_format(format)?;
         Ok(self.0.parse()?)

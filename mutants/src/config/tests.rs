@@ -48,7 +48,7 @@ fn it_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn each_mistake_gets_its_place_and_its_mend() {
+fn each_error_gives_the_place_and_the_fix() {
     let sample = Sample::new(&[("pool.py", POOL)]);
     let find = |text: &str| {
         format!("[[guard]]\nname = 'g'\nfile = 'pool.py'\nfind = \"{text}\"\nreplace = ''\n")
@@ -62,14 +62,14 @@ fn each_mistake_gets_its_place_and_its_mend() {
         (
             find("if  self.closed"),
             "matches nothing",
-            "other white space",
+            "different white space",
         ),
         (
             find("self"),
             "matches 2 times, on lines 1, 2",
             "exactly once",
         ),
-        (find(""), "empty `find`", "quote the text"),
+        (find(""), "empty `find`", "set `find` to"),
         (find("\\d"), "toml:4:", "single quotes"),
         (
             find("a").replace("replace", "replase"),
@@ -89,7 +89,7 @@ fn each_mistake_gets_its_place_and_its_mend() {
         (
             find("a").replace("pool.py", "pol.py"),
             "could not read",
-            "paths start from",
+            "paths are relative to",
         ),
         (
             find("a").replace("[[guard]]", "[guard]"),
@@ -106,7 +106,7 @@ fn each_mistake_gets_its_place_and_its_mend() {
             "toml:7:8: guard \"g\" is listed twice",
             "its own name",
         ),
-        (find("a") + "patch = 'p'", "has both", "keep one"),
+        (find("a") + "patch = 'p'", "has both", "use either"),
         ("[[guards]]".into(), "unknown key `guards`", "`guard`"),
         (
             "[change]\ntests = 'checks'".into(),
@@ -120,8 +120,8 @@ fn each_mistake_gets_its_place_and_its_mend() {
         ),
         (
             "[scratch]\ninclude = ['../none']".into(),
-            "toml:2:12: there is no",
-            "paths start from",
+            "toml:2:12: cannot include",
+            "paths are relative to",
         ),
         (
             "format = 2\nnovel = 1".into(),
@@ -129,10 +129,10 @@ fn each_mistake_gets_its_place_and_its_mend() {
             "newer misfire",
         ),
     ];
-    for (config, cause, mend) in cases {
+    for (config, cause, help) in cases {
         let error = reverted(&sample, &config).unwrap_err();
         assert!(
-            error.contains(cause) && error.contains(mend),
+            error.contains(cause) && error.contains(help),
             "{config}\n{error}"
         );
     }
@@ -180,14 +180,14 @@ fn a_patch_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_patch_that_does_not_fit_is_refused() {
+fn a_patch_that_does_not_apply_is_refused() {
     let sample = Sample::new(&[("f", "a\nb\na\n")]);
     let cases = [
         (
             "@@ -2 +2 @@\n-c\n+d\n",
-            "g.patch is stale: the hunk on its line 3 fits no one place in f",
+            "g.patch is stale: the hunk at line 3 does not apply to f",
         ),
-        ("@@ -2 +2 @@\n-a\n+d\n", "fits no one place"),
+        ("@@ -2 +2 @@\n-a\n+d\n", "matches more than one place in f"),
         ("@@ -2 +2 @@\n-old\n+b\n", "git diff -R"),
         ("@@ -2,2 +2 @@\n-b\n+d\n", "is damaged"),
         ("@@ -2 +2 @@\n-b\n+d\n+e\n", "is damaged"),

@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{GitError, Repo, fields, leftovers, path_of};
+use super::{Repo, fields, path_of, tool_output};
+use crate::error::{Context, Error, Result};
 
 /// Everything that differs between the merge base and the working tree.
 #[derive(Debug, Clone)]
@@ -27,25 +28,21 @@ pub struct FileChange {
     pub new: Option<Version>,
 }
 
-/// A file at one moment.
+/// One version of a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version {
     /// Relative to the root of the repository.
     pub path: PathBuf,
-    /// What kind of file it is.
     pub mode: Mode,
     /// Its content, or a symlink's target.
     pub bytes: Vec<u8>,
 }
 
-/// The kinds of file that git tells apart.
+/// The kinds of file that git distinguishes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// An ordinary file.
     File,
-    /// A file that may be run.
     Executable,
-    /// A symbolic link.
     Symlink,
 }
 
@@ -73,25 +70,27 @@ impl FileChange {
     }
 }
 
-/// A path that may have changed. Git also lists files of which only the timestamp did.
+/// A path that may have changed. Git also lists files whose timestamp is the only difference.
 #[derive(Default)]
-struct Suspect {
+struct Candidate {
     old: Option<(Mode, String)>,
-    /// Git's view, which allows for file systems that have no executable bit.
+    /// From git, which knows whether the file system has an executable bit.
     new_mode: Option<Mode>,
 }
 
 const SUBMODULE: &str = "160000";
 
-pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>, GitError> {
+pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>> {
     if let Some(entry) = fields(&repo.git(["ls-files", "-z", "--unmerged"])?).next() {
         let path = entry.splitn(2, |&byte| byte == b'\t').last();
-        return Err(GitError::Unmerged {
-            path: path_of(path.unwrap_or(entry)),
-        });
+        let path = path_of(path.unwrap_or(entry));
+        return Err(
+            Error::usage(format!("{} has an unresolved conflict", path.display()))
+                .help("resolve it, and `git add` the file"),
+        );
     }
     let mut files = Vec::new();
-    let mut suspects = BTreeMap::<PathBuf, Suspect>::new();
+    let mut candidates = BTreeMap::<PathBuf, Candidate>::new();
     let raw = repo.git([
         "diff-index",
         "-z",
@@ -109,30 +108,36 @@ pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>, Gi
         if (old_mode, new_mode) == (SUBMODULE, SUBMODULE) {
             files.extend(in_submodule(repo, &path, old_id)?);
         }
-        let suspect = Suspect {
+        let candidate = Candidate {
             old: mode_of(old_mode).map(|mode| (mode, old_id.to_owned())),
             new_mode: mode_of(new_mode),
         };
-        suspects.insert(path, suspect);
+        candidates.insert(path, candidate);
     }
     for path in repo.paths(["ls-files", "-z", "--others", "--exclude-standard"])? {
-        if !leftovers::is_tool_output(&repo.root, &path) {
-            suspects.entry(path).or_default();
+        if tool_output::is_tool_output(&repo.root, &path) {
+            tracing::debug!(
+                ?path,
+                "not part of the change: untracked, and written by a tool"
+            );
+        } else {
+            candidates.entry(path).or_default();
         }
     }
 
-    let ids = ids_now(repo, &suspects)?;
-    for (path, suspect) in &suspects {
-        let mode_now = mode_on_disk(&repo.root, path).map(|mode| suspect.new_mode.unwrap_or(mode));
-        let id_now = ids.get(path.as_path());
-        if matches!(&suspect.old, Some((mode, id)) if Some(*mode) == mode_now && Some(id) == id_now)
+    let ids = current_ids(repo, &candidates)?;
+    for (path, candidate) in &candidates {
+        let current_mode =
+            mode_on_disk(&repo.root, path).map(|mode| candidate.new_mode.unwrap_or(mode));
+        let current_id = ids.get(path.as_path());
+        if matches!(&candidate.old, Some((mode, id)) if Some(*mode) == current_mode && Some(id) == current_id)
         {
             continue;
         }
-        let new = mode_now
+        let new = current_mode
             .map(|mode| read_new(repo, path, mode))
             .transpose()?;
-        let old = suspect.old.as_ref();
+        let old = candidate.old.as_ref();
         let mut old = old
             .map(|(mode, id)| read_old(repo, path, *mode, id))
             .transpose()?;
@@ -146,7 +151,7 @@ pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>, Gi
     Ok(files)
 }
 
-fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>, GitError> {
+fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>> {
     let inner = Repo {
         root: repo.root.join(path),
     };
@@ -154,10 +159,13 @@ fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>,
         return Ok(Vec::new());
     }
     if inner.commit(base).is_none() {
-        return Err(GitError::SubmoduleLacksBase {
-            path: path.into(),
-            commit: base.into(),
-        });
+        let cause = format!(
+            "the submodule {} does not have its old commit {base}",
+            path.display()
+        );
+        return Err(
+            Error::usage(cause).help("run `git fetch` in it, with --unshallow if it is shallow")
+        );
     }
     let mut files = files_since(&inner, base)?;
     for version in files
@@ -169,21 +177,22 @@ fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>,
     Ok(files)
 }
 
-/// The id that each plain file would get if it were added now.
-fn ids_now<'a>(
+/// The object id that `git add` would give each regular file.
+fn current_ids<'a>(
     repo: &Repo,
-    suspects: &'a BTreeMap<PathBuf, Suspect>,
-) -> Result<BTreeMap<&'a Path, String>, GitError> {
-    let is_plain = |path: &Path| mode_on_disk(&repo.root, path).is_some_and(|m| m != Mode::Symlink);
-    let paths: Vec<&Path> = suspects
+    candidates: &'a BTreeMap<PathBuf, Candidate>,
+) -> Result<BTreeMap<&'a Path, String>> {
+    let is_regular =
+        |path: &Path| mode_on_disk(&repo.root, path).is_some_and(|m| m != Mode::Symlink);
+    let paths: Vec<&Path> = candidates
         .iter()
-        .filter(|(path, suspect)| suspect.old.is_some() && is_plain(path))
+        .filter(|(path, candidate)| candidate.old.is_some() && is_regular(path))
         .map(|(path, _)| path.as_path())
         .collect();
     let mut ids = BTreeMap::new();
     for chunk in paths.chunks(200) {
-        let verb = ["hash-object", "--"].map(Path::new);
-        let output = repo.git(verb.iter().chain(chunk))?;
+        let command = ["hash-object", "--"].map(Path::new);
+        let output = repo.git(command.iter().chain(chunk))?;
         let output = String::from_utf8_lossy(&output);
         ids.extend(chunk.iter().copied().zip(output.lines().map(str::to_owned)));
     }
@@ -197,7 +206,7 @@ fn mode_of(octal: &str) -> Option<Mode> {
 }
 
 fn mode_on_disk(root: &Path, path: &Path) -> Option<Mode> {
-    // What lies behind a folder that became a symlink is, for git, deleted.
+    // If a folder became a symlink, git treats the files below it as deleted.
     if path
         .ancestors()
         .skip(1)
@@ -214,13 +223,13 @@ fn mode_on_disk(root: &Path, path: &Path) -> Option<Mode> {
     }
 }
 
-fn read_new(repo: &Repo, path: &Path, mode: Mode) -> Result<Version, GitError> {
+fn read_new(repo: &Repo, path: &Path, mode: Mode) -> Result<Version> {
     let file = repo.root.join(path);
     let read: io::Result<Vec<u8>> = match file.is_symlink() {
         true => fs::read_link(&file).map(|target| target.into_os_string().into_vec()),
         false => fs::read(&file),
     };
-    let bytes = read.map_err(|cause| GitError::Unreadable { path: file, cause })?;
+    let bytes = read.could_not(|| format!("read {}", file.display()))?;
     Ok(Version {
         path: path.into(),
         mode,
@@ -228,7 +237,7 @@ fn read_new(repo: &Repo, path: &Path, mode: Mode) -> Result<Version, GitError> {
     })
 }
 
-fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version, GitError> {
+fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version> {
     let bytes = if mode == Mode::Symlink {
         repo.git(["cat-file", "blob", id])?
     } else {
@@ -248,10 +257,10 @@ fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version, G
     })
 }
 
-/// Where git normalises line endings, an editor may have saved others than a checkout writes.
-/// Git sees no change in that, and neither should a diff of the two versions.
-fn match_line_endings(repo: &Repo, old: &mut Version, new: &Version) -> Result<(), GitError> {
-    let has_crlf = |bytes: &[u8]| bytes.windows(2).any(|pair| pair == b"\r\n");
+/// Gives `old` the line endings of `new`, if git normalises them. Git does not count an editor's
+/// choice of line ending as a change, so our diff must not count it either.
+fn match_line_endings(repo: &Repo, old: &mut Version, new: &Version) -> Result<()> {
+    let has_crlf = |bytes: &[u8]| memchr::memmem::find(bytes, b"\r\n").is_some();
     let wants_crlf = has_crlf(&new.bytes);
     if has_crlf(&old.bytes) == wants_crlf || old.bytes.contains(&0) || new.mode == Mode::Symlink {
         return Ok(());

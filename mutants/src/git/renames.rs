@@ -1,14 +1,14 @@
-//! Pairs deleted files with new ones. Git cannot, when the new file is not in the index yet.
+//! Detects renamed files. Git cannot do this when the new file is not in the index yet.
 
 use std::collections::HashMap;
 
 use super::{FileChange, Mode, Version};
 
-/// As for git, half of the content must be common.
-const LEAST_PERCENT: usize = 50;
+/// The same as git's default.
+const MIN_SIMILARITY_PERCENT: usize = 50;
 
 /// Beyond this many pairs, only files of the same name or length are compared.
-const MOST_PAIRS: usize = 100_000;
+const MAX_PAIRS: usize = 100_000;
 
 pub(super) fn pair(mut files: Vec<FileChange>) -> Vec<FileChange> {
     let (mut deleted, mut added) = (Vec::new(), Vec::new());
@@ -19,7 +19,7 @@ pub(super) fn pair(mut files: Vec<FileChange>) -> Vec<FileChange> {
             _ => {}
         }
     }
-    let exhaustive = deleted.len() * added.len() <= MOST_PAIRS;
+    let exhaustive = deleted.len() * added.len() <= MAX_PAIRS;
     let mut candidates = Vec::new();
     for (from, old, old_lines) in &deleted {
         for (to, new, new_lines) in &added {
@@ -33,7 +33,7 @@ pub(super) fn pair(mut files: Vec<FileChange>) -> Vec<FileChange> {
                 .map(|(line, bytes)| new_lines.get(line).map_or(0, |other| *bytes.min(other)))
                 .sum();
             let percent = 100 * common / old.bytes.len().max(new.bytes.len()).max(1);
-            if percent >= LEAST_PERCENT {
+            if percent >= MIN_SIMILARITY_PERCENT {
                 candidates.push((std::cmp::Reverse((percent, same_name)), *from, *to));
             }
         }

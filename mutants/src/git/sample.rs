@@ -1,12 +1,12 @@
-//! Throwaway repositories for unit tests.
+//! Temporary repositories for unit tests.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// A repository at `outer/a project é`, with room beside it.
+/// A repository at `outer/a project é`, so that a test can put files beside it.
 pub(crate) struct Sample {
-    _keep: tempfile::TempDir,
+    _temp_dir: tempfile::TempDir,
     pub outer: PathBuf,
     pub root: PathBuf,
 }
@@ -14,12 +14,12 @@ pub(crate) struct Sample {
 impl Sample {
     /// Commits `files` on the branch `main`.
     pub fn new(files: &[(&str, &str)]) -> Sample {
-        let keep = tempfile::tempdir().unwrap();
-        let outer = keep.path().canonicalize().unwrap().join("outer");
+        let temp_dir = tempfile::tempdir().unwrap();
+        let outer = temp_dir.path().canonicalize().unwrap().join("outer");
         let root = outer.join("a project é");
         fs::create_dir_all(&root).unwrap();
         let sample = Sample {
-            _keep: keep,
+            _temp_dir: temp_dir,
             outer,
             root,
         };

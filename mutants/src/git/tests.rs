@@ -24,9 +24,9 @@ fn summary(files: &[FileChange]) -> Vec<String> {
         .collect()
 }
 
-fn refusal(dir: &Path, revision: &str) -> String {
+fn error_for(dir: &Path, revision: &str) -> String {
     let error = Repo::discover(dir).unwrap().change(revision).unwrap_err();
-    crate::error::Error::from(error).to_string()
+    error.to_string()
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn the_change_runs_from_the_merge_base_to_the_working_tree() {
 }
 
 #[test]
-fn a_move_that_git_was_not_told_of_is_a_rename() {
+fn an_unstaged_move_is_a_rename() {
     let sample = Sample::new(&[("old.py", "one\ntwo\nthree\n")]);
     fs::remove_file(sample.root.join("old.py")).unwrap();
     sample.write("new.py", "one\ntwo\nthree\n4\n");
@@ -168,15 +168,15 @@ fn an_unknown_revision_gets_the_nearest_name() {
     ] {
         let expected =
             format!("error: unknown revision {typed:?}\nhelp: did you mean --base {meant}?");
-        assert_eq!(refusal(&sample.root, typed), expected);
+        assert_eq!(error_for(&sample.root, typed), expected);
     }
     for typed in ["--all", "main..HEAD", "^main", ""] {
-        assert!(refusal(&sample.root, typed).contains("unknown revision"));
+        assert!(error_for(&sample.root, typed).contains("unknown revision"));
     }
 }
 
 #[test]
-fn a_shallow_clone_is_told_how_to_deepen() {
+fn the_error_for_a_shallow_clone_says_how_to_fetch_more() {
     let sample = Sample::new(&[]);
     sample.commit();
     let url = format!("file://{}", sample.root.display());
@@ -184,7 +184,7 @@ fn a_shallow_clone_is_told_how_to_deepen() {
         &sample.outer,
         &["clone", "-q", "--depth=1", &url, "shallow"],
     );
-    assert!(refusal(&sample.outer.join("shallow"), "HEAD~1").contains("git fetch --unshallow"));
+    assert!(error_for(&sample.outer.join("shallow"), "HEAD~1").contains("git fetch --unshallow"));
 }
 
 #[test]
@@ -193,5 +193,5 @@ fn unrelated_histories_are_refused() {
     sample.git(&["checkout", "-q", "--orphan", "other"]);
     sample.write("b", "b");
     sample.commit();
-    assert!(refusal(&sample.root, "main").contains("no commit in common"));
+    assert!(error_for(&sample.root, "main").contains("no commit in common"));
 }

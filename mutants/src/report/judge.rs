@@ -1,10 +1,13 @@
-//! From tallies to verdicts, findings and an exit code. Nothing here runs anything.
+//! Turns run counts into verdicts, findings and an exit code. It runs no tests.
 
 use std::collections::HashMap;
 
 use misfire_points::guard;
+use tracing::debug;
 
-use super::{ClaimVerdict, GuardSource, GuardVerdict, Report, Tally, Test, TestId, TestVerdict};
+use super::{
+    ClaimVerdict, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestId, TestVerdict,
+};
 use crate::error::Exit;
 
 /// The verdict of a guard, from the intact and the reverted runs of each test that ran under it.
@@ -29,18 +32,28 @@ pub fn guard<'a>(tests: impl IntoIterator<Item = (&'a Tally, &'a Tally)>) -> Gua
     }
 }
 
-/// The verdict of a test, from its intact runs and its runs under each guard that counts for it.
-pub fn test(intact: &Tally, reverted: &[&Tally]) -> TestVerdict {
+/// The rule that gives each verdict, for `--verbose`.
+fn guard_rule(verdict: GuardVerdict) -> &'static str {
+    match verdict {
+        GuardVerdict::Pinned => "a test passed every intact run and failed every reverted run",
+        GuardVerdict::Flaky => "the tests that pass intact failed only some reverted runs",
+        GuardVerdict::Unpinned => "the tests that pass intact also passed every reverted run",
+        _ => "no test ran with it reverted",
+    }
+}
+
+/// The verdict of a test and the rule that gave it. `reverted` has its runs under each guard.
+fn test(intact: &Tally, reverted: &[&Tally]) -> (TestVerdict, &'static str) {
     if intact.runs > 0 && intact.passed() == 0 {
-        TestVerdict::Broken
+        (TestVerdict::Broken, "it passed no intact run")
     } else if intact.passed() < intact.runs {
-        TestVerdict::Flaky
+        (TestVerdict::Flaky, "it passed only some intact runs")
     } else if intact.always_passed() && reverted.iter().any(|tally| tally.always_failed()) {
-        TestVerdict::CanFail
+        (TestVerdict::CanFail, "it failed every run of a revert")
     } else if reverted.iter().any(|tally| tally.failed > 0) {
-        TestVerdict::Flaky
+        (TestVerdict::Flaky, "it failed only some runs of a revert")
     } else {
-        TestVerdict::CannotFail
+        (TestVerdict::CannotFail, "it failed no reverted run")
     }
 }
 
@@ -48,47 +61,56 @@ pub fn test(intact: &Tally, reverted: &[&Tally]) -> TestVerdict {
 #[derive(Clone, Copy, Debug)]
 pub enum Finding<'a> {
     Guard,
-    /// One that is false, or that its spec cannot vouch for.
+    /// A claim that is false or inconclusive.
     Claim,
     AddedTest(&'a Test),
 }
 
 impl Report {
-    /// Puts the report in its one order and gives every verdict. Judging twice changes nothing.
+    /// Sorts the report and sets every verdict. Judging twice changes nothing.
     pub fn judge(&mut self) {
-        self.arrange();
+        self.sort_and_deduplicate();
         let intact: HashMap<_, _> = self
             .tests
             .iter()
             .map(|test| (&test.id, &test.intact))
             .collect();
         let never_ran = Tally::default();
-        for guard in self
-            .guards
-            .iter_mut()
-            .filter(|guard| !guard.tests.is_empty())
-        {
-            let intact_of = |id| intact.get(id).copied().unwrap_or(&never_ran);
-            let pairs: Vec<_> = guard
-                .tests
-                .iter()
-                .map(|test| (intact_of(&test.id), &test.tally))
-                .collect();
-            let verdict = self::guard(pairs.iter().copied());
-            guard.reason =
-                (verdict == GuardVerdict::Inconclusive).then(|| why_inconclusive(&pairs));
-            guard.verdict = verdict;
+        for guard in &mut self.guards {
+            let mut pairs = Vec::new();
+            for RevertedRuns { id, tally, .. } in &guard.tests {
+                let intact = intact.get(id).copied().unwrap_or(&never_ran);
+                debug!(guard = guard.name, test = id.name, %intact, reverted = %tally, "failed runs:");
+                pairs.push((intact, tally));
+            }
+            if !pairs.is_empty() {
+                guard.verdict = self::guard(pairs.iter().copied());
+                guard.reason =
+                    (guard.verdict == GuardVerdict::Inconclusive).then(|| why_inconclusive(&pairs));
+            }
+            let why = guard.reason.as_deref().unwrap_or(guard_rule(guard.verdict));
+            debug!(
+                "guard {:?} is {}: {why}",
+                guard.name,
+                guard.verdict.as_str()
+            );
         }
 
         for claim in &mut self.claims {
-            let is_steady = intact
+            let always_passes = intact
                 .get(&claim.spec)
                 .is_some_and(|intact| intact.always_passed());
-            if claim.verdict == ClaimVerdict::Holds && !is_steady {
+            if claim.verdict == ClaimVerdict::Holds && !always_passes {
                 claim.verdict = ClaimVerdict::Inconclusive;
                 claim.reason =
                     Some("the spec does not always pass with the guard in place either".into());
             }
+            debug!(
+                reason = claim.reason,
+                "claim {:?}: {}",
+                claim.test,
+                claim.verdict.as_str()
+            );
         }
 
         let mut reverted: HashMap<&TestId, Vec<(GuardSource, &Tally)>> = HashMap::new();
@@ -107,11 +129,22 @@ impl Report {
                 .filter(|(source, _)| counts(*source))
                 .map(|(_, tally)| *tally)
                 .collect();
-            test.verdict = self::test(&test.intact, &runs);
+            let (verdict, why) = self::test(&test.intact, &runs);
+            test.verdict = verdict;
+            let scope = if test.added {
+                " (it is new, so only the whole change counts)"
+            } else {
+                ""
+            };
+            debug!(
+                "test {:?} is {}: {why}{scope}",
+                test.id.name,
+                verdict.as_str()
+            );
         }
     }
 
-    fn arrange(&mut self) {
+    fn sort_and_deduplicate(&mut self) {
         self.guards.sort_by(|a, b| {
             (a.source, &a.file, a.lines, &a.name).cmp(&(b.source, &b.file, b.lines, &b.name))
         });
@@ -125,7 +158,7 @@ impl Report {
         keep_worst_of_each(&mut self.tests);
         for other in std::mem::take(&mut self.other_failures) {
             match self.tests.binary_search_by(|test| test.id.cmp(&other.id)) {
-                Ok(at) => absorb(&mut self.tests[at], &other),
+                Ok(at) => merge_records(&mut self.tests[at], &other),
                 Err(_) => self.other_failures.push(other),
             }
         }
@@ -147,7 +180,7 @@ impl Report {
             .claims
             .iter()
             .filter(|claim| claim.verdict != ClaimVerdict::Holds);
-        // Another shard may hold the change, or `--guard` may have left it out.
+        // Another shard may have the change, or `--guard` may have left it out.
         let change_was_tried = self
             .guards
             .iter()
@@ -163,7 +196,7 @@ impl Report {
             .collect()
     }
 
-    /// The tests that show that the untouched tree does not pass.
+    /// The tests that never pass, even with nothing reverted.
     pub fn broken_tests(&self) -> impl Iterator<Item = &Test> {
         self.tests
             .iter()
@@ -200,21 +233,21 @@ fn keep_worst_of_each(tests: &mut Vec<Test>) {
     tests.dedup_by(|later, kept| {
         let same = later.id == kept.id;
         if same {
-            absorb(kept, later);
+            merge_records(kept, later);
         }
         same
     });
 }
 
-/// Two records of one test's intact runs are not summed, so that shards merge into the counts of an
-/// unsharded run. The exception is "never passed" beside "passed", which only a sum shows as flaky.
-fn absorb(kept: &mut Test, other: &Test) {
+/// Keeps the worse of two records of a test's intact runs, so that merged shards have the counts of
+/// an unsharded run. But if only one of them never passed, they are added, to show a flaky test.
+fn merge_records(kept: &mut Test, other: &Test) {
     kept.added |= other.added;
     let never_passed = |tally: &Tally| tally.runs > 0 && tally.passed() == 0;
-    let badness = |tally: &Tally| (tally.runs - tally.passed(), tally.runs);
+    let severity = |tally: &Tally| (tally.runs - tally.passed(), tally.runs);
     if never_passed(&kept.intact) != never_passed(&other.intact) {
         kept.intact.add(other.intact.clone());
-    } else if badness(&other.intact) > badness(&kept.intact) {
+    } else if severity(&other.intact) > severity(&kept.intact) {
         kept.intact = other.intact.clone();
     }
 }
@@ -302,7 +335,7 @@ mod tests {
     }
 
     #[test]
-    fn a_test_that_fails_intact_in_one_shard_is_evidence_in_none() {
+    fn a_test_that_fails_intact_in_one_shard_pins_no_guard() {
         for other in [(1, 0), FAILS] {
             let report = report(&[PASSES, other], &[(GuardSource::Code, FAILS)]);
             assert_eq!(

@@ -1,4 +1,4 @@
-//! What a proof found: plain data, the verdicts that follow from it, and its renderings.
+//! The result of `prove`: its data, the verdicts that follow from that data, and its output formats.
 
 mod formats;
 pub mod judge;

@@ -1,15 +1,17 @@
-//! The report, field for field as `--json` prints it.
+//! The report's data. `--json` prints these types as they are.
 
+use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Rate, Shard, Tally};
+use crate::text::count;
 
 /// The version of every JSON document that misfire prints.
 pub const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     pub guards: Vec<Guard>,
@@ -26,13 +28,13 @@ pub struct Report {
     pub runs: u32,
     #[serde(default)]
     pub strict: bool,
-    /// The workspace's root as seen from the top of its repository, where the two differ.
+    /// The workspace root, relative to the top of its repository, if the two differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<String>,
-    /// `HEAD`, where there is a repository.
+    /// `HEAD`, if there is a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
-    /// The merge base that `--base` led to.
+    /// The merge base of `--base` and `HEAD`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,7 +43,7 @@ pub struct Report {
     /// split the same work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<String>,
-    /// In a shard: a digest of the edits to files that `commit` holds, if there are any.
+    /// In a shard: a digest of the uncommitted edits to tracked files, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncommitted: Option<String>,
 }
@@ -50,16 +52,16 @@ pub struct Report {
 pub struct Guard {
     pub name: String,
     pub source: GuardSource,
-    /// From the workspace's root, with `/` between folders.
+    /// Relative to the workspace root, with `/` between folders.
     pub file: String,
     /// Counts from 1, and includes both ends.
     pub lines: [u32; 2],
-    /// Judged from `tests`. With none, it stays as whoever made the guard set it.
+    /// [`Report::judge`] sets it from `tests`, unless that list is empty.
     pub verdict: GuardVerdict,
     /// Why the guard is unreached, unbuildable or inconclusive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Further places that revert together with this one.
+    /// Other places that are reverted together with this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_sites: Vec<Site>,
     /// A unified diff from the intact code to the reverted code.
@@ -168,24 +170,14 @@ impl Report {
     pub fn new(runs: u32, strict: bool) -> Self {
         Self {
             format: FORMAT,
-            guards: Vec::new(),
-            tests: Vec::new(),
-            claims: Vec::new(),
-            other_failures: Vec::new(),
-            notes: Vec::new(),
             runs,
             strict,
-            root: None,
-            commit: None,
-            base: None,
-            shard: None,
-            work: None,
-            uncommitted: None,
+            ..Self::default()
         }
     }
 
-    /// Lists a test with its intact runs. Listed twice, it keeps the worse record: a test that ever
-    /// fails intact is evidence for nothing.
+    /// Adds a test with its intact runs. If it is added twice, the worse record is kept, because a
+    /// test that ever fails with nothing reverted cannot pin a guard.
     pub fn add_test(&mut self, id: TestId, intact: Tally, added: bool) {
         self.tests.push(Test::new(id, intact, added));
     }
@@ -197,14 +189,14 @@ impl Report {
         }
     }
 
-    /// Records the folder that guards' files are named from.
+    /// Records the folder that guards' paths are relative to.
     pub fn set_root(&mut self, root: &Path) {
         let top = root.ancestors().find(|folder| folder.join(".git").exists());
         let below = top.and_then(|top| root.strip_prefix(top).ok()?.to_str());
         self.root = below.filter(|below| !below.is_empty()).map(str::to_owned);
     }
 
-    /// A guard's file as seen from the top of the repository, which is how code hosts name it.
+    /// A guard's path relative to the top of the repository, as code hosts such as GitHub need it.
     pub fn path_from_top(&self, file: &str) -> String {
         let Some(root) = self.root.as_ref().filter(|_| !file.starts_with('/')) else {
             return file.into();
@@ -217,6 +209,30 @@ impl Report {
             }
         }
         names.join("/")
+    }
+
+    /// A test's index in `tests`, which [`Report::judge`] has sorted.
+    pub(super) fn test_index(&self, id: &TestId) -> Option<usize> {
+        self.tests.binary_search_by(|test| test.id.cmp(id)).ok()
+    }
+
+    /// Whether the test passed every run with nothing reverted. No other test can pin a guard.
+    pub(super) fn is_reliable(&self, id: &TestId) -> bool {
+        self.test_index(id)
+            .is_some_and(|at| self.tests[at].intact.always_passed())
+    }
+
+    /// Such as `2 of 3 guards pinned`.
+    pub(super) fn pinned_summary(&self) -> String {
+        let pinned = self
+            .guards
+            .iter()
+            .filter(|it| it.verdict == GuardVerdict::Pinned);
+        format!(
+            "{} of {} pinned",
+            pinned.count(),
+            count(self.guards.len(), "guard")
+        )
     }
 
     pub fn to_json(&self) -> String {
@@ -246,6 +262,11 @@ impl Guard {
         }
     }
 
+    pub(super) fn first_site(&self) -> Site {
+        let (file, lines) = (self.file.clone(), self.lines);
+        Site { file, lines }
+    }
+
     pub fn add_runs(&mut self, id: TestId, tally: Tally) {
         self.tests.push(RevertedRuns {
             id,
@@ -254,7 +275,7 @@ impl Guard {
         });
     }
 
-    /// Gives the verdict of a guard under which no test can run.
+    /// Sets the verdict of a guard for which no test can run.
     pub fn mark_not_run(&mut self, verdict: GuardVerdict, reason: impl Into<String>) {
         self.verdict = verdict;
         self.reason = Some(reason.into());
@@ -262,8 +283,18 @@ impl Guard {
     }
 }
 
+/// Such as `src/lib.rs:41-43`.
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.lines {
+            [first, last] if first == last => write!(f, "{}:{first}", self.file),
+            [first, last] => write!(f, "{}:{first}-{last}", self.file),
+        }
+    }
+}
+
 impl Test {
-    /// A test that waits for [`Report::judge`].
+    /// Its verdict is a placeholder until [`Report::judge`] runs.
     pub fn new(id: TestId, intact: Tally, added: bool) -> Self {
         Self {
             id,
@@ -306,6 +337,16 @@ impl TestVerdict {
             Self::Flaky => "flaky",
             Self::CannotFail => "cannot-fail",
             Self::Broken => "broken",
+        }
+    }
+}
+
+impl ClaimVerdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::False => "false",
+            Self::Inconclusive => "inconclusive",
         }
     }
 }

@@ -1,6 +1,6 @@
-//! A result laid out for people, whichever command gave it. The formats render this.
+//! The content of a report for people, from `prove` or the gauntlet. Each format renders it.
 //!
-//! Every string here may hold anything. Each format escapes it for itself.
+//! The strings are not escaped. Each format must escape them.
 
 pub use super::Step;
 use super::timeline::timeline_in;
@@ -16,7 +16,7 @@ pub struct Page {
     /// Such as `misfire prove`.
     pub title: String,
     pub status: Status,
-    /// The result in a sentence, in our own words only.
+    /// The result in a sentence. It contains none of the user's text.
     pub headline: String,
     /// What was judged, as label and value.
     pub facts: Vec<(&'static str, String)>,
@@ -40,7 +40,7 @@ pub struct Row {
     pub verdict: &'static str,
     pub status: Status,
     pub why: String,
-    /// From the top of the repository.
+    /// Relative to the top of the repository.
     pub sites: Vec<Site>,
     pub diff: Option<String>,
     pub evidence: Vec<Evidence>,
@@ -52,7 +52,7 @@ pub enum Status {
     Finding,
     /// It makes the exit code 3.
     CouldNotJudge,
-    /// Worth a look, but it does not change the exit code.
+    /// A warning. It does not change the exit code.
     Notice,
     #[default]
     Success,
@@ -77,23 +77,18 @@ pub struct Matrix {
     pub tests_left_out: usize,
 }
 
-/// More columns than this help nobody.
-const MOST_COLUMNS: usize = 100;
+/// A wider table is not readable.
+const MAX_COLUMNS: usize = 100;
 
-/// A revert that breaks a whole suite is shown by a few of its failures, and each with a timeline.
-const MOST_EVIDENCE: usize = 5;
+/// How many failures to show for one guard. Failures that have a timeline are always shown.
+const MAX_FAILURES: usize = 5;
 
 impl Page {
     pub fn of_proof(report: &Report) -> Page {
         let findings = report.findings();
-        let pinned = report
-            .guards
-            .iter()
-            .filter(|guard| guard.verdict == GuardVerdict::Pinned)
-            .count();
-        let pinned = format!("{pinned} of {} pinned", count(report.guards.len(), "guard"));
+        let pinned = report.pinned_summary();
         let (status, headline) = match report.exit() {
-            Exit::Success => (Status::Success, format!("All holds: {pinned}.")),
+            Exit::Success => (Status::Success, format!("No findings: {pinned}.")),
             Exit::Finding => (
                 Status::Finding,
                 format!("{}: {pinned}.", count(findings.len(), "finding")),
@@ -103,7 +98,7 @@ impl Page {
             }
             _ => (
                 Status::CouldNotJudge,
-                "Could not judge: the untouched tree does not pass.".into(),
+                "Could not judge: a test does not pass, even with nothing reverted.".into(),
             ),
         };
         let short = |commit: &Option<String>| {
@@ -155,16 +150,10 @@ impl Page {
 }
 
 fn guard_row(report: &Report, guard: &Guard) -> Row {
-    let passes_intact = |id: &TestId| {
-        report
-            .tests
-            .binary_search_by(|test| test.id.cmp(id))
-            .is_ok_and(|at| report.tests[at].intact.always_passed())
-    };
     let mut failed: Vec<_> = guard
         .tests
         .iter()
-        .filter(|test| test.tally.failed > 0 && passes_intact(&test.id))
+        .filter(|test| test.tally.failed > 0 && report.is_reliable(&test.id))
         .collect();
     failed.sort_by_key(|test| test.tally.runs.saturating_sub(test.tally.failed));
     let why = match (&guard.reason, &failed[..]) {
@@ -184,14 +173,10 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
             format!(
                 "{} {}{rate}{}",
                 best.id.name,
-                fails(&best.tally),
+                describe_failures(&best.tally),
                 others.unwrap_or_default()
             )
         }
-    };
-    let first = Site {
-        file: guard.file.clone(),
-        lines: guard.lines,
     };
     let from_top = |site: &Site| Site {
         file: report.path_from_top(&site.file),
@@ -207,7 +192,7 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
             _ => Status::Notice,
         },
         why,
-        sites: [&first]
+        sites: [&guard.first_site()]
             .into_iter()
             .chain(&guard.other_sites)
             .map(from_top)
@@ -217,7 +202,7 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
             .iter()
             .filter_map(|test| evidence(&test.id, &test.tally))
             .enumerate()
-            .filter(|(at, evidence)| *at < MOST_EVIDENCE || !evidence.timeline.is_empty())
+            .filter(|(at, evidence)| *at < MAX_FAILURES || !evidence.timeline.is_empty())
             .map(|(_, evidence)| evidence)
             .collect(),
     }
@@ -233,16 +218,18 @@ fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
     });
     let caught: Vec<&str> = caught.map(|guard| guard.name.as_str()).collect();
     let why = match test.verdict {
-        _ if test.intact.failed > 0 => format!("{} with nothing reverted", fails(&test.intact)),
+        _ if test.intact.failed > 0 => {
+            format!("{} with nothing reverted", describe_failures(&test.intact))
+        }
         _ if test.intact.inconclusive > 0 => test.intact.reason.clone().unwrap_or_default(),
         TestVerdict::CannotFail if test.added => "it does not fail without the fix".into(),
-        TestVerdict::CannotFail => "it fails under no guard that was tried".into(),
+        TestVerdict::CannotFail => "it does not fail with any of the guards reverted".into(),
         TestVerdict::Flaky => format!("fails only sometimes without {}", caught.join(", ")),
         _ => format!("fails without {}", caught.join(", ")),
     };
     Row {
         name: test.id.name.clone(),
-        kind: home_of(&test.id),
+        kind: package_and_target(&test.id),
         verdict: test.verdict.as_str(),
         status: match test.verdict {
             TestVerdict::CanFail => Status::Success,
@@ -258,10 +245,9 @@ fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
 
 fn claim_rows(report: &Report) -> Vec<Row> {
     let row = |claim: &super::Claim| {
-        let (verdict, status) = match claim.verdict {
-            ClaimVerdict::Holds => ("holds", Status::Success),
-            ClaimVerdict::False => ("false", Status::Finding),
-            ClaimVerdict::Inconclusive => ("inconclusive", Status::Finding),
+        let status = match claim.verdict {
+            ClaimVerdict::Holds => Status::Success,
+            _ => Status::Finding,
         };
         let why = claim
             .reason
@@ -269,8 +255,8 @@ fn claim_rows(report: &Report) -> Vec<Row> {
             .unwrap_or_else(|| format!("{} fails without {}", claim.spec.name, claim.guard));
         Row {
             name: claim.test.clone(),
-            kind: home_of(&claim.spec),
-            verdict,
+            kind: package_and_target(&claim.spec),
+            verdict: claim.verdict.as_str(),
             status,
             why,
             ..Row::default()
@@ -279,11 +265,11 @@ fn claim_rows(report: &Report) -> Vec<Row> {
     report.claims.iter().map(row).collect()
 }
 
-fn home_of(test: &TestId) -> String {
+fn package_and_target(test: &TestId) -> String {
     format!("{} {}", test.package, test.target).trim().into()
 }
 
-fn fails(tally: &Tally) -> String {
+fn describe_failures(tally: &Tally) -> String {
     let how = match (&tally.failure, tally.how) {
         (
             Some(Failure {
@@ -307,7 +293,7 @@ fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
     let failure = tally.failure.as_ref()?;
     let printed = [&failure.output, &failure.message].map(|text| timeline_in(text));
     Some(Evidence {
-        title: format!("{} {}", test.name, fails(tally)),
+        title: format!("{} {}", test.name, describe_failures(tally)),
         message: failure.message.clone(),
         output: failure.output.clone(),
         timeline: match &failure.timeline[..] {
@@ -321,7 +307,7 @@ fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
 fn matrix(report: &Report) -> Option<Matrix> {
     let mut tests: Vec<&Test> = report.tests.iter().collect();
     tests.sort_by_key(|test| (!test.added, test.verdict == TestVerdict::CannotFail));
-    tests.truncate(MOST_COLUMNS);
+    tests.truncate(MAX_COLUMNS);
     let intact = tests.iter().map(|test| Some(test.intact.clone())).collect();
     let under = |guard: &Guard| {
         let cell = |test: &&Test| {
@@ -344,17 +330,8 @@ fn matrix(report: &Report) -> Option<Matrix> {
 }
 
 impl Row {
-    /// As in `src/lib.rs:41-43`.
     pub fn place(&self) -> Option<String> {
-        self.sites.first().map(
-            |Site {
-                 file,
-                 lines: [first, last],
-             }| match first == last {
-                true => format!("{file}:{first}"),
-                false => format!("{file}:{first}-{last}"),
-            },
-        )
+        self.sites.first().map(Site::to_string)
     }
 }
 

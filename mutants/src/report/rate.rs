@@ -1,4 +1,4 @@
-//! How far a catch that happens only sometimes can be trusted.
+//! The failure rate of a test that catches a revert only sometimes.
 
 use std::fmt;
 
@@ -8,11 +8,11 @@ const Z_95: f64 = 1.959_964;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rate {
-    /// The share of runs that failed.
+    /// The fraction of runs that failed.
     pub observed: f64,
-    /// Wilson's 95% interval for that share.
+    /// Wilson's 95% interval for that fraction.
     pub interval: [f64; 2],
-    /// How many runs see a failure 95 times in 100, at the low end of the interval.
+    /// How many runs give a 95% chance of a failure, if the true rate is the interval's low end.
     pub runs_needed: u32,
 }
 
@@ -25,9 +25,9 @@ impl Rate {
         let (n, z2) = (f64::from(runs), Z_95 * Z_95);
         let p = f64::from(failed) / n;
         let centre = (p + z2 / (2.0 * n)) / (1.0 + z2 / n);
-        let reach = Z_95 * (p * (1.0 - p) / n + z2 / (4.0 * n * n)).sqrt() / (1.0 + z2 / n);
-        let (low, high) = (centre - reach, centre + reach);
-        let rounded = |share: f64| (share * 1e4).round() / 1e4;
+        let margin = Z_95 * (p * (1.0 - p) / n + z2 / (4.0 * n * n)).sqrt() / (1.0 + z2 / n);
+        let (low, high) = (centre - margin, centre + margin);
+        let rounded = |fraction: f64| (fraction * 1e4).round() / 1e4;
         Some(Self {
             observed: rounded(p),
             interval: [rounded(low), rounded(high)],
@@ -39,10 +39,10 @@ impl Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [observed, low, high] =
-            [self.observed, self.interval[0], self.interval[1]].map(|share| share * 100.0);
+            [self.observed, self.interval[0], self.interval[1]].map(|fraction| fraction * 100.0);
         write!(
             f,
-            "{observed:.1}% of runs (95% interval {low:.1}% to {high:.1}%); CI needs {} runs to see it 95 times in 100",
+            "{observed:.1}% of runs (95% interval {low:.1}% to {high:.1}%); CI needs {} runs for a 95% chance of catching it",
             self.runs_needed
         )
     }

@@ -13,7 +13,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether the guard at `position` (from 0, in an order that every machine shares) is ours.
+    /// Whether the guard at `position` belongs to this shard. Positions count from 0, in an order
+    /// that is the same on every machine.
     pub fn owns(self, position: usize) -> bool {
         position % self.count as usize + 1 == self.index as usize
     }

@@ -1,4 +1,4 @@
-//! The report as a terminal shows it: the verdicts, the evidence, the next step.
+//! Renders the report for a terminal: the verdicts, the evidence and the next step.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,14 +13,14 @@ use crate::text::{count, indent, printable, printable_lines};
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const GOOD: Style = AnsiColor::Green.on_default();
-const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Under one guard, tests that never failed get at most this many rows.
-const QUIET_ROWS: usize = 4;
-const DIFF_LINES: usize = 24;
+const MAX_PASSING_ROWS: usize = 4;
+const MAX_DIFF_LINES: usize = 24;
 
-/// The text holds colour codes, for a writer that strips them where they are not wanted.
+/// The text contains colour codes. The caller strips them if the output is not a terminal.
 pub fn render(report: &Report) -> String {
     let view = View::new(report);
     let mut sections = vec![view.guards(), view.tests()];
@@ -45,41 +45,29 @@ pub fn render(report: &Report) -> String {
 
 struct View<'a> {
     report: &'a Report,
-    intact: HashMap<&'a TestId, &'a Tally>,
     /// How many tests have each name.
-    namesakes: HashMap<&'a str, usize>,
+    name_counts: HashMap<&'a str, usize>,
 }
 
 type Cell = (String, Style);
 
 impl<'a> View<'a> {
     fn new(report: &'a Report) -> Self {
-        let mut namesakes = HashMap::new();
+        let mut name_counts = HashMap::new();
         for test in report.tests.iter().chain(&report.other_failures) {
-            *namesakes.entry(test.id.name.as_str()).or_default() += 1;
+            *name_counts.entry(test.id.name.as_str()).or_default() += 1;
         }
         Self {
             report,
-            intact: report
-                .tests
-                .iter()
-                .map(|test| (&test.id, &test.intact))
-                .collect(),
-            namesakes,
+            name_counts,
         }
     }
 
     fn name(&self, id: &TestId) -> String {
-        printable(&match self.namesakes.get(id.name.as_str()) {
+        printable(&match self.name_counts.get(id.name.as_str()) {
             Some(2..) => format!("{} ({} {})", id.name, id.package, id.target),
             _ => id.name.clone(),
         })
-    }
-
-    fn is_evidence(&self, test: &RevertedRuns) -> bool {
-        self.intact
-            .get(&test.id)
-            .is_some_and(|intact| intact.always_passed())
     }
 
     fn guards(&self) -> String {
@@ -89,11 +77,12 @@ impl<'a> View<'a> {
             tests.sort_by_key(|test| {
                 (
                     test.tally.failed == 0,
-                    !self.is_evidence(test),
+                    !self.report.is_reliable(&test.id),
                     std::cmp::Reverse(test.tally.failed),
                 )
             });
-            let mut shown = tests.iter().filter(|test| test.tally.failed > 0).count() + QUIET_ROWS;
+            let mut shown =
+                tests.iter().filter(|test| test.tally.failed > 0).count() + MAX_PASSING_ROWS;
             shown += usize::from(tests.len() == shown + 1);
             let mut cells: Vec<Vec<Cell>> = tests
                 .iter()
@@ -107,14 +96,14 @@ impl<'a> View<'a> {
                 )]);
             }
             cells.resize(cells.len().max(1), Vec::new());
-            let mut lead = vec![
+            let mut first_cells = vec![
                 (printable(&guard.name), PLAIN),
                 (guard.verdict.as_str().into(), self.style(guard)),
             ];
             for cells in cells {
                 rows.push(
                     [
-                        std::mem::replace(&mut lead, vec![Cell::default(); 2]),
+                        std::mem::replace(&mut first_cells, vec![Cell::default(); 2]),
                         cells,
                     ]
                     .concat(),
@@ -135,21 +124,18 @@ impl<'a> View<'a> {
     }
 
     fn runs(&self, test: &RevertedRuns) -> Vec<Cell> {
-        let intact = self
-            .intact
-            .get(&test.id)
-            .map(|tally| out_of(tally))
-            .unwrap_or_default();
+        let index = self.report.test_index(&test.id);
+        let intact = index.map(|at| self.report.tests[at].intact.to_string());
         let mut how = vec![test.tally.how.map_or("", |how| how.as_str())];
         if let Some(failure) = &test.tally.failure {
             how.extend(failure.deadlock.then_some("(deadlock)"));
             how.extend(failure.memory_cap.then_some("(memory cap)"));
         }
-        how.extend((!self.is_evidence(test)).then_some("(no evidence)"));
+        how.extend((!self.report.is_reliable(&test.id)).then_some("(not counted)"));
         [
             self.name(&test.id),
-            intact,
-            out_of(&test.tally),
+            intact.unwrap_or_default(),
+            test.tally.to_string(),
             how.join(" ").trim().into(),
         ]
         .map(|text| (text, PLAIN))
@@ -160,16 +146,16 @@ impl<'a> View<'a> {
         match guard.verdict {
             GuardVerdict::Pinned => GOOD,
             _ if self.report.must_be_pinned(guard.source) => BAD,
-            _ => DOUBTFUL,
+            _ => WARNING,
         }
     }
 
-    /// The tests that the table of guards does not already vouch for.
+    /// The table of tests. It leaves out old tests that can fail, which the table of guards shows.
     fn tests(&self) -> String {
         let row = |test: &Test| {
             let style = match test.verdict {
                 TestVerdict::CanFail => GOOD,
-                TestVerdict::Flaky | TestVerdict::CannotFail if !test.added => DOUBTFUL,
+                TestVerdict::Flaky | TestVerdict::CannotFail if !test.added => WARNING,
                 _ => BAD,
             };
             let added = if test.added { "added" } else { "" };
@@ -179,8 +165,8 @@ impl<'a> View<'a> {
                 (added.into(), PLAIN),
             ]
         };
-        // Older tests that were only tried on what the new ones missed were never meant to notice it.
-        let (pieces, wholes): (Vec<_>, Vec<_>) = (self.report.guards.iter())
+        // An old test that ran only for parts and knockouts is not expected to fail, so is not listed.
+        let (parts, others): (Vec<_>, Vec<_>) = (self.report.guards.iter())
             .partition(|guard| matches!(guard.source, GuardSource::Part | GuardSource::Knockout));
         let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
             guards
@@ -189,22 +175,22 @@ impl<'a> View<'a> {
                 .map(|test| &test.id)
                 .collect()
         };
-        let bystanders = &ran_under(pieces) - &ran_under(wholes);
+        let only_in_parts = &ran_under(parts) - &ran_under(others);
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
             TestVerdict::CanFail => test.added,
-            TestVerdict::CannotFail => test.added || !bystanders.contains(&test.id),
+            TestVerdict::CannotFail => test.added || !only_in_parts.contains(&test.id),
             _ => true,
         });
         columns(&["test", "verdict"], tests.map(row).collect())
     }
 
     fn explain_guard(&self, guard: &Guard) -> String {
-        let mut lines = vec![format!("at {}", place(guard))];
+        let mut lines = vec![format!("at {}", printable(&guard.first_site().to_string()))];
         lines.extend(guard.reason.clone());
         let best = guard
             .tests
             .iter()
-            .filter(|test| self.is_evidence(test))
+            .filter(|test| self.report.is_reliable(&test.id))
             .max_by_key(|test| test.tally.failed);
         match (guard.verdict, best) {
             (GuardVerdict::Flaky, Some(best)) => {
@@ -216,7 +202,7 @@ impl<'a> View<'a> {
             }
             (GuardVerdict::Unpinned, _) => {
                 lines.push(format!(
-                    "{} ran without it, and none that passes intact failed",
+                    "{} ran with it reverted, and no reliable test failed",
                     count(guard.tests.len(), "test")
                 ));
             }
@@ -229,11 +215,15 @@ impl<'a> View<'a> {
                 .lines()
                 .skip_while(|line| !line.starts_with("@@"))
                 .collect();
-            lines.extend(body.iter().take(DIFF_LINES).map(|line| format!("  {line}")));
-            lines.extend((body.len() > DIFF_LINES).then(|| {
+            lines.extend(
+                body.iter()
+                    .take(MAX_DIFF_LINES)
+                    .map(|line| format!("  {line}")),
+            );
+            lines.extend((body.len() > MAX_DIFF_LINES).then(|| {
                 format!(
                     "  ({} more in --json)",
-                    count(body.len() - DIFF_LINES, "line")
+                    count(body.len() - MAX_DIFF_LINES, "line")
                 )
             }));
         }
@@ -246,16 +236,16 @@ impl<'a> View<'a> {
 
     fn explain_test(&self, test: &Test) -> Option<String> {
         let tally = &test.intact;
-        let missed = tally.runs - tally.passed();
-        if missed == 0 {
+        let not_passed = tally.runs - tally.passed();
+        if not_passed == 0 {
             return None;
         }
         let mut lines = evidence(tally);
         if test.verdict == TestVerdict::Flaky {
-            lines.push("it is evidence for nothing; if it shares a file or a port with other runs, try --jobs 1".into());
+            lines.push("its results are not counted; if it shares a file or a port with other runs, try --jobs 1".into());
         }
         let title = format!(
-            "{} is {}: {missed} of {} runs did not pass with nothing reverted",
+            "{} is {}: {not_passed} of {} runs did not pass with nothing reverted",
             self.name(&test.id),
             test.verdict.as_str(),
             tally.runs
@@ -265,31 +255,28 @@ impl<'a> View<'a> {
             if test.verdict == TestVerdict::Broken {
                 BAD
             } else {
-                DOUBTFUL
+                WARNING
             },
             &lines,
         ))
     }
 
     fn claims(&self) -> String {
-        let doubted = self
+        let not_holding = self
             .report
             .claims
             .iter()
             .filter(|claim| claim.verdict != ClaimVerdict::Holds)
             .map(|claim| {
-                let word = match claim.verdict {
-                    ClaimVerdict::False => "false",
-                    _ => "inconclusive",
-                };
                 let title = format!(
-                    "{}'s fails_without({:?}) is {word}",
+                    "{}'s fails_without({:?}) is {}",
                     self.name(&claim.spec),
-                    claim.guard
+                    claim.guard,
+                    claim.verdict.as_str()
                 );
                 paragraph(&title, BAD, claim.reason.as_slice())
             });
-        doubted.collect::<Vec<_>>().join("\n\n")
+        not_holding.collect::<Vec<_>>().join("\n\n")
     }
 
     fn notes(&self) -> String {
@@ -311,7 +298,7 @@ impl<'a> View<'a> {
             .collect();
         let leaks = leaky.into_iter().map(|id| {
             format!(
-                "{} left processes running, which misfire ended",
+                "{} left processes running, which misfire killed",
                 self.name(id)
             )
         });
@@ -329,48 +316,25 @@ impl<'a> View<'a> {
 
     fn summary(&self) -> String {
         let report = self.report;
-        let pinned = report
-            .guards
-            .iter()
-            .filter(|guard| guard.verdict == GuardVerdict::Pinned)
-            .count();
         let shard = report
             .shard
             .map(|shard| format!(" in shard {shard}"))
             .unwrap_or_default();
         let totals = format!(
-            "{pinned} of {} pinned{shard}, {} each",
-            count(report.guards.len(), "guard"),
+            "{}{shard}, {} each",
+            report.pinned_summary(),
             count(report.runs as usize, "run")
         );
         let findings = report.findings();
         let (verdict, style) = match (report.broken_tests().count(), findings.len()) {
-            (0, 0) => ("all holds".into(), GOOD),
+            (0, 0) => ("no findings".into(), GOOD),
             (0, findings) => (count(findings, "finding"), BAD),
             _ => (
-                "could not judge, since the untouched tree does not pass".into(),
+                "could not judge, because a test does not pass even with nothing reverted".into(),
                 BAD,
             ),
         };
         format!("{totals}: {style}{verdict}{style:#}")
-    }
-}
-
-fn place(guard: &Guard) -> String {
-    let [first, last] = guard.lines;
-    let file = printable(&guard.file);
-    if first == last {
-        format!("{file}:{first}")
-    } else {
-        format!("{file}:{first}-{last}")
-    }
-}
-
-fn out_of(tally: &Tally) -> String {
-    match (tally.runs, tally.inconclusive) {
-        (0, _) => "not run".into(),
-        (runs, 0) => format!("{}/{runs}", tally.failed),
-        (runs, unclear) => format!("{}/{runs}, {unclear} unclear", tally.failed),
     }
 }
 
@@ -394,13 +358,16 @@ fn paragraph(title: &str, style: Style, lines: &[String]) -> String {
     .into()
 }
 
-fn columns(heads: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
+fn columns(headers: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
     if rows.is_empty() {
         return String::new();
     }
     rows.insert(
         0,
-        heads.iter().map(|head| (head.to_string(), BOLD)).collect(),
+        headers
+            .iter()
+            .map(|head| (head.to_string(), BOLD))
+            .collect(),
     );
     let width = |(text, _): &Cell| unicode_width::UnicodeWidthStr::width(text.as_str());
     let widest = |column: usize| {
@@ -414,12 +381,15 @@ fn columns(heads: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
         .map(widest)
         .collect();
     let line = |row: &Vec<Cell>| {
-        let cells = row.iter().zip(&widths).map(|(cell @ (text, style), room)| {
-            format!(
-                "{style}{text}{style:#}{}",
-                " ".repeat(room - width(cell) + 2)
-            )
-        });
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell @ (text, style), column_width)| {
+                format!(
+                    "{style}{text}{style:#}{}",
+                    " ".repeat(column_width - width(cell) + 2)
+                )
+            });
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

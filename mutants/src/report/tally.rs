@@ -1,4 +1,6 @@
-//! One run of one test, and the sum of many.
+//! One run of one test, and the totals of many runs.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,7 @@ impl FailureKind {
 pub enum RunResult {
     Passed,
     Failed(FailureKind, Failure),
-    /// Neither a pass nor a catch, and why: no test ran, a fixture broke, a spec was skipped.
+    /// The run neither passed nor failed. For example, no test ran, or a fixture broke.
     Inconclusive(String),
 }
 
@@ -41,7 +43,7 @@ pub struct Failure {
     /// The events of the spec or scenario that failed, if it recorded any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Step>,
-    /// Every thread was seen blocked for good. A hang without this only met the timeout.
+    /// Every thread was blocked for ever. A hang without this only reached the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deadlock: bool,
     /// The memory cap ended the run.
@@ -71,10 +73,10 @@ pub struct Tally {
     /// Runs that neither passed nor failed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub inconclusive: u32,
-    /// Why the first of those did not.
+    /// Why the first of those runs was inconclusive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Runs that left a process behind, which misfire ended.
+    /// Runs that left a process behind, which misfire killed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub leaked: u32,
 }
@@ -100,7 +102,7 @@ impl Tally {
         }
     }
 
-    /// Counts `later`'s runs too.
+    /// Adds the runs of `later`.
     pub fn add(&mut self, later: Self) {
         self.runs += later.runs;
         self.failed += later.failed;
@@ -123,6 +125,17 @@ impl Tally {
 
     pub fn always_failed(&self) -> bool {
         self.runs > 0 && self.failed == self.runs
+    }
+}
+
+/// Failed runs out of all runs.
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.runs, self.inconclusive) {
+            (0, _) => write!(f, "not run"),
+            (runs, 0) => write!(f, "{}/{runs}", self.failed),
+            (runs, n) => write!(f, "{}/{runs}, {n} inconclusive", self.failed),
+        }
     }
 }
 

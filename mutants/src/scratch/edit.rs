@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::files::{self, Content};
-use super::{At, Scratch, ScratchError, relocate};
+use super::{Scratch, WithPath, relocate};
+use crate::error::{Error, Result};
 use crate::git::{FileChange, Mode, Version};
 
 /// One file that differs from the user's. Paths are the user's: absolute, or relative to the root.
@@ -37,7 +38,7 @@ impl Edit {
             .collect()
     }
 
-    /// The file that it is about.
+    /// The file that it changes.
     pub fn path(&self) -> &Path {
         match self {
             Edit::Write(path, _) | Edit::Remove(path) | Edit::Put(Version { path, .. }) => path,
@@ -46,10 +47,10 @@ impl Edit {
 }
 
 impl Scratch {
-    /// Makes the copy the user's tree with just these edits: earlier ones are undone.
+    /// Applies these edits to the copy, and undoes all earlier ones.
     ///
     /// Only files whose content changes are written, and each becomes newer than every build.
-    pub fn apply(&mut self, edits: &[Edit]) -> Result<(), ScratchError> {
+    pub fn apply(&mut self, edits: &[Edit]) -> Result<()> {
         if files::has_coarse_times(&self.slot.stamps()) {
             files::wait_for_next_second();
         }
@@ -63,12 +64,10 @@ impl Scratch {
                 _ => files::resolve_folders(&original),
             };
             if !self.mirror.covers(&original) {
-                return Err(ScratchError::Outside {
-                    path: edit.path().into(),
-                });
+                return Err(outside_the_copy(edit.path()));
             }
             let copy = self.mirror.path(&original);
-            self.remember(&copy)?;
+            self.save_original(&copy)?;
             wanted.insert(
                 copy.clone(),
                 self.content(edit, &original, &self.intact[&copy]),
@@ -94,17 +93,18 @@ impl Scratch {
     }
 
     /// Undoes all edits.
-    pub fn restore(&mut self) -> Result<(), ScratchError> {
+    pub fn restore(&mut self) -> Result<()> {
         self.apply(&[])
     }
 
-    /// Makes the chosen files newer than every build, as if they had been edited.
-    pub fn touch_matching(&self, chosen: impl Fn(&Path) -> bool) -> Result<(), ScratchError> {
-        files::touch_below(&self.root, chosen).at(&self.root)
+    /// Makes the matching files newer than every build, as if they had been edited.
+    pub fn touch_matching(&self, matches: impl Fn(&Path) -> bool) -> Result<()> {
+        files::touch_below(&self.root, matches).at(&self.root)
     }
 
-    /// Notes what is there before the first edit: in memory, and for the next run if this one dies.
-    fn remember(&mut self, copy: &Path) -> Result<(), ScratchError> {
+    /// Keeps a file's content from before its first edit. The path is also logged on disk, so that
+    /// the next run can repair the copy if this one is killed.
+    fn save_original(&mut self, copy: &Path) -> Result<()> {
         if !self.intact.contains_key(copy) {
             let log = self.slot.edited();
             let entry = [copy.as_os_str().as_bytes(), b"\0"].concat();
@@ -112,7 +112,7 @@ impl Scratch {
             opened
                 .and_then(|mut file| file.write_all(&entry))
                 .at(&log)?;
-            let content = if is_direct(copy) {
+            let content = if has_no_symlink_above(copy) {
                 files::read(copy).at(copy)?
             } else {
                 None
@@ -136,7 +136,7 @@ impl Scratch {
                 }
             },
         };
-        let bytes = match relocate::holds_paths(original) {
+        let bytes = match relocate::contains_paths(original) {
             true => self.mirror.text(bytes),
             false => bytes.clone(),
         };
@@ -144,10 +144,12 @@ impl Scratch {
     }
 
     fn clear(&self, copy: &Path) -> io::Result<()> {
-        if !is_direct(copy) || !fs::symlink_metadata(copy).is_ok_and(|found| !found.is_dir()) {
+        if !has_no_symlink_above(copy)
+            || !fs::symlink_metadata(copy).is_ok_and(|found| !found.is_dir())
+        {
             return Ok(());
         }
-        forget_bytecode(copy)?;
+        remove_bytecode(copy)?;
         fs::remove_file(copy)?;
         // Git has no empty folders, and Python would import one as a package.
         let mut folders = copy
@@ -158,11 +160,9 @@ impl Scratch {
         Ok(())
     }
 
-    fn put(&self, copy: &Path, content: &Content) -> Result<(), ScratchError> {
-        if !is_direct(copy) {
-            return Err(ScratchError::Outside {
-                path: self.original(copy),
-            });
+    fn put(&self, copy: &Path, content: &Content) -> Result<()> {
+        if !has_no_symlink_above(copy) {
+            return Err(outside_the_copy(&self.original(copy)));
         }
         if files::read(copy).at(copy)?.as_ref() == Some(content) {
             return Ok(());
@@ -171,20 +171,26 @@ impl Scratch {
         fs::create_dir_all(copy.parent().unwrap_or(copy))
             .and_then(|()| files::write(copy, content))
             .and_then(|()| files::touch(copy, self.mirror.tree()))
-            .and_then(|()| forget_bytecode(copy))
-            .and_then(|()| before.map_or(Ok(()), |before| outdate_bytecode(copy, before)))
+            .and_then(|()| remove_bytecode(copy))
+            .and_then(|()| before.map_or(Ok(()), |before| invalidate_bytecode(copy, before)))
             .at(copy)
     }
 }
 
-/// Whether the way to a path is free of symlinks, even of ones that a test has just made.
-fn is_direct(path: &Path) -> bool {
+fn outside_the_copy(path: &Path) -> Error {
+    Error::usage(format!("{} points outside the scratch copy", path.display())).help(
+        "list the folder that it points to under `include` in the [scratch] section of misfire.toml",
+    )
+}
+
+/// Whether no folder above `path` is a symlink. A test may have just created one.
+fn has_no_symlink_above(path: &Path) -> bool {
     files::resolve_folders(path) == path
 }
 
-/// Bytecode may also lie beside a symlink to the source, or under a prefix that the command sets.
-/// There it goes out of date only if each version of the source has a second of its own.
-fn outdate_bytecode(source: &Path, before: SystemTime) -> io::Result<()> {
+/// Bytecode may also be beside a symlink to the source, or under a prefix that the command sets.
+/// We cannot delete it there, so each version of the source gets a different whole second.
+fn invalidate_bytecode(source: &Path, before: SystemTime) -> io::Result<()> {
     if source.is_symlink() || source.extension().is_none_or(|e| e != "py") {
         return Ok(());
     }
@@ -194,8 +200,8 @@ fn outdate_bytecode(source: &Path, before: SystemTime) -> io::Result<()> {
     )
 }
 
-/// Python trusts its bytecode while the source has the same length and the same whole second.
-fn forget_bytecode(source: &Path) -> io::Result<()> {
+/// Python reuses bytecode if the source has the same length and the same time in whole seconds.
+fn remove_bytecode(source: &Path) -> io::Result<()> {
     match source.extension() {
         Some(extension) if extension == "py" => {
             files::remove(&source.with_file_name("__pycache__"))

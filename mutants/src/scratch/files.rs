@@ -1,4 +1,4 @@
-//! File operations that never follow a symlink, and that build tools cannot miss.
+//! File operations that never follow a symlink, and whose changes build tools always detect.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ pub(super) enum Content {
     Link(PathBuf),
 }
 
-/// What is at `path`. A folder counts as nothing.
+/// What is at `path`. A folder gives `None`.
 pub(super) fn read(path: &Path) -> io::Result<Option<Content>> {
     Ok(match fs::symlink_metadata(path) {
         Ok(metadata) if metadata.is_symlink() => Some(Content::Link(fs::read_link(path)?)),
@@ -55,11 +55,11 @@ pub(super) fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
     File::open(path)?.set_modified(time)
 }
 
-/// Makes a file newer than everything built so far. For a link, that is what it leads to within
-/// `tree`, since build tools look only at that.
+/// Makes a file newer than everything built so far. For a link, this touches its target if that
+/// is inside `tree`, because build tools look only at the target.
 pub(super) fn touch(path: &Path, tree: &Path) -> io::Result<()> {
     if !path.is_symlink() {
-        // The kernel's own stamp comes from a coarser clock, and may equal that of the last build.
+        // The kernel's timestamp comes from a coarser clock, and may equal that of the last build.
         return set_modified(path, SystemTime::now());
     }
     let target = path
@@ -69,13 +69,13 @@ pub(super) fn touch(path: &Path, tree: &Path) -> io::Result<()> {
     target.map_or(Ok(()), |target| touch_below(&target, |_| true))
 }
 
-pub(super) fn touch_below(top: &Path, chosen: impl Fn(&Path) -> bool) -> io::Result<()> {
+pub(super) fn touch_below(top: &Path, matches: impl Fn(&Path) -> bool) -> io::Result<()> {
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let metadata = fs::symlink_metadata(&path)?;
         if metadata.is_dir() {
             pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
-        } else if metadata.is_file() && chosen(&path) {
+        } else if metadata.is_file() && matches(&path) {
             set_modified(&path, SystemTime::now())?;
         }
     }
@@ -88,8 +88,8 @@ pub(super) fn has_coarse_times(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.ctime_nsec() == 0)
 }
 
-/// Waits until a file written now would differ from all before it even in whole seconds, which is
-/// all that some caches and older versions of `make` compare.
+/// Waits for the next whole second, because some caches and older versions of `make` compare file
+/// times only in whole seconds.
 pub fn wait_for_next_second() {
     let now = SystemTime::now()
         .duration_since(UNIX_EPOCH)
@@ -112,7 +112,7 @@ pub fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
-/// Resolves the symlinks on the way to `path`, as far as it exists, but not `path` itself.
+/// Resolves the symlinks in the existing folders above `path`, but not `path` itself.
 pub(super) fn resolve_folders(path: &Path) -> PathBuf {
     let resolved = path.ancestors().skip(1).find_map(|folder| {
         Some(

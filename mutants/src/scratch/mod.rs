@@ -1,15 +1,15 @@
 //! The copy of the user's tree in which every build, edit and test happens.
 //!
 //! A copy lives in the user's cache folder and is kept between runs, beside a target folder of
-//! its own. It mirrors absolute paths, so `../library` means in the copy what it means outside.
+//! its own. It mirrors absolute paths, so a relative path such as `../library` still works.
 
 mod edit;
+mod external;
 mod files;
-mod history;
-mod outside;
+mod git_dir;
 mod relocate;
+mod scan;
 mod slot;
-mod survey;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -20,7 +20,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use crate::error::Error;
+use crate::error::{Context, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repo};
 pub use edit::Edit;
 pub use files::{normalize, wait_for_next_second};
@@ -30,7 +30,7 @@ use slot::Slot;
 /// What to copy, and where to.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// Where copies are kept. Unless told: `MISFIRE_SCRATCH`, else the user's cache folder.
+    /// Where copies are kept. The default is `MISFIRE_SCRATCH`, or else the user's cache folder.
     pub home: Option<PathBuf>,
     /// Absolute paths outside the project that it needs.
     pub include: Vec<PathBuf>,
@@ -55,12 +55,10 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Copies the repository that holds `dir`, or `dir` itself if git does not look after it.
-    pub fn open(dir: &Path, options: &Options) -> Result<Scratch, ScratchError> {
+    /// Copies the repository that contains `dir`, or only `dir` if it is not part of one.
+    pub fn open(dir: &Path, options: &Options) -> Result<Scratch> {
         let dir = dir.canonicalize().at(dir)?;
-        let repo = Repo::discover(&dir)
-            .ok()
-            .filter(|repo| looks_after(repo, &dir));
+        let repo = repository_of(&dir);
         let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
         let slot = Slot::claim(options.home.as_deref(), &original)?;
         let (mirror, version) = refresh(&original, repo.as_ref(), options, &slot)?;
@@ -78,7 +76,7 @@ impl Scratch {
     }
 
     /// Undoes all edits, and also whatever builds and tests have done to the copy.
-    pub fn reset(&mut self) -> Result<(), ScratchError> {
+    pub fn reset(&mut self) -> Result<()> {
         self.restore()?;
         self.intact.clear();
         self.hidden.clear();
@@ -91,7 +89,7 @@ impl Scratch {
         Ok(())
     }
 
-    /// Differs whenever any of the user's files that have a copy does.
+    /// A hash that changes whenever one of the user's copied files changes.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -116,7 +114,7 @@ impl Scratch {
         self.slot.target()
     }
 
-    /// The copy of a path of the user's, which is absolute or relative to the root.
+    /// The copy of one of the user's paths, which is absolute or relative to the root.
     pub fn path(&self, original: &Path) -> PathBuf {
         if original.starts_with(self.slot.tree()) {
             return original.into();
@@ -125,22 +123,22 @@ impl Scratch {
             .path(&files::resolve_folders(&self.original.join(original)))
     }
 
-    /// The copy of a folder of the user's.
+    /// The copy of one of the user's folders, with symlinks resolved.
     pub fn folder(&self, original: &Path) -> PathBuf {
         let real = self.original.join(original).canonicalize();
         self.path(real.as_deref().unwrap_or(original))
     }
 
-    /// Keeps git, in the copy, from showing changes to just these files. A test that ends in
-    /// `git diff --exit-code` would otherwise catch every revert.
+    /// Hides changes to these files, and no others, from git in the copy. Otherwise a test that
+    /// runs `git diff --exit-code` would fail for every revert.
     pub fn hide_from_git(&mut self, files: &[PathBuf]) {
         let copies = files.iter().map(|file| self.path(file)).collect();
-        let shown = std::mem::replace(&mut self.hidden, copies);
-        history::hide(&shown, false, self.mirror.tree());
-        history::hide(&self.hidden, true, self.mirror.tree());
+        let previous = std::mem::replace(&mut self.hidden, copies);
+        git_dir::hide(&previous, false, self.mirror.tree());
+        git_dir::hide(&self.hidden, true, self.mirror.tree());
     }
 
-    /// The user's path for one in the copy. Any other path is given back as it is.
+    /// The user's path for one in the copy. Any other path is returned unchanged.
     pub fn original(&self, copy: &Path) -> PathBuf {
         match copy.strip_prefix(self.slot.tree()) {
             Ok(rest) => Path::new("/").join(rest),
@@ -148,12 +146,12 @@ impl Scratch {
         }
     }
 
-    /// Rewrites a tool's output to speak of the user's files, not of their copies.
+    /// Replaces paths in the copy with the user's paths, in a tool's output.
     pub fn with_original_paths(&self, text: &str) -> String {
         text.replace(&*self.slot.tree().to_string_lossy(), "")
     }
 
-    /// Rewrites an argument that names the user's files by absolute path to name their copies.
+    /// Replaces the user's absolute paths with paths in the copy, in a command's argument.
     pub fn relocate(&self, argument: &std::ffi::OsStr) -> OsString {
         self.mirror.argument(argument)
     }
@@ -162,13 +160,13 @@ impl Scratch {
     pub fn env(&self) -> Vec<(OsString, Option<OsString>)> {
         let mut changes = BTreeMap::new();
         for (name, value) in env::vars_os() {
-            // These hold tools' own stores and our own settings, which are not part of a project.
-            let stays = name.to_str().is_some_and(|name| {
+            // These name tools' data folders and our settings, which are not part of a project.
+            let is_kept = name.to_str().is_some_and(|name| {
                 ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"].contains(&name)
                     || name.starts_with("MISFIRE_")
             });
             let relocated = self.relocate(&value);
-            if relocated != value && !stays {
+            if relocated != value && !is_kept {
                 changes.insert(name, Some(relocated));
             }
         }
@@ -178,7 +176,7 @@ impl Scratch {
         {
             changes.insert(name.into(), None);
         }
-        // Git must not find, and change, a repository that happens to hold the copy.
+        // Git must not find, and change, a repository in a folder above the copy.
         changes.insert(
             "GIT_CEILING_DIRECTORIES".into(),
             Some(self.slot.tree().into()),
@@ -195,24 +193,23 @@ fn refresh(
     repo: Option<&Repo>,
     options: &Options,
     slot: &Slot,
-) -> Result<(Mirror, u64), ScratchError> {
-    let survey = survey::take(original, repo, options, slot)?;
-    let mirror = Mirror::new(slot.tree(), survey.roots.clone());
-    let version = version::of(&survey);
-    sync::sync(&survey, &mirror, slot)?;
+) -> Result<(Mirror, u64)> {
+    let scan = scan::scan(original, repo, options, slot)?;
+    let mirror = Mirror::new(slot.tree(), scan.roots.clone());
+    let version = version::of(&scan);
+    sync::sync(&scan, &mirror, slot)?;
     Ok((mirror, version))
 }
 
 /// The folder that [`Scratch::open`] copies for `dir`.
 pub fn project_root(dir: &Path) -> PathBuf {
-    let repo = Repo::discover(dir)
-        .ok()
-        .filter(|repo| looks_after(repo, dir));
-    repo.map_or(dir.into(), |repo| repo.root().into())
+    repository_of(dir).map_or(dir.into(), |repo| repo.root().into())
 }
 
-/// A folder that git ignores, or that merely lies under a repository of dotfiles, stands alone.
-fn looks_after(repo: &Repo, dir: &Path) -> bool {
+/// The repository that `dir` is a part of. A folder is not a part if git ignores it, or if the
+/// repository is the home folder (for dotfiles) and tracks nothing in it.
+fn repository_of(dir: &Path) -> Option<Repo> {
+    let repo = Repo::discover(dir).ok()?;
     let is_home = env::home_dir().is_some_and(|home| home == repo.root());
     let tracks_some = || {
         let tracked = repo.tracked().unwrap_or_default();
@@ -220,57 +217,23 @@ fn looks_after(repo: &Repo, dir: &Path) -> bool {
             .iter()
             .any(|path| repo.root().join(path).starts_with(dir))
     };
-    dir == repo.root() || !repo.ignores(dir) && (!is_home || tracks_some())
+    let is_part = dir == repo.root() || !repo.ignores(dir) && (!is_home || tracks_some());
+    is_part.then_some(repo)
 }
 
-/// Why the copy could not be made or edited.
-#[derive(Debug)]
-pub enum ScratchError {
-    /// The file system refused.
-    Io {
-        /// What was being read or written.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// An edit would have landed outside the copy.
-    Outside {
-        /// The file to edit.
-        path: PathBuf,
-    },
+/// Adds the path, and advice, to an I/O error.
+trait WithPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
 }
 
-impl From<ScratchError> for Error {
-    fn from(error: ScratchError) -> Error {
-        match error {
-            ScratchError::Io { path, cause } => {
-                let cause = format!("could not keep a scratch copy: {}: {cause}", path.display());
-                Error::could_not_judge(cause).help(
-                    "set MISFIRE_SCRATCH to a writable folder with room, or list what the tests \
-                     do not need under `skip` in the [scratch] section of misfire.toml",
-                )
-            }
-            ScratchError::Outside { path } => {
-                let cause = format!("{} leads out of the scratch copy", path.display());
-                Error::usage(cause).help(
-                    "list the folder that really holds it under `include` in the [scratch] \
-                     section of misfire.toml",
-                )
-            }
-        }
-    }
-}
-
-/// Names the path that an I/O error is about.
-trait At<T> {
-    fn at(self, path: &Path) -> Result<T, ScratchError>;
-}
-
-impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Path) -> Result<T, ScratchError> {
-        self.map_err(|cause| ScratchError::Io {
-            path: path.into(),
-            cause,
+impl<T> WithPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        let result = self.could_not(|| format!("update the scratch copy at {}", path.display()));
+        result.map_err(|error| {
+            error.help(
+                "set MISFIRE_SCRATCH to a writable folder with free space, or list what the tests \
+                 do not need under `skip` in the [scratch] section of misfire.toml",
+            )
         })
     }
 }

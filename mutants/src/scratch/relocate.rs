@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_LENGTH: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Mirror {
@@ -34,7 +34,7 @@ impl Mirror {
         self.roots.iter().any(|root| original.starts_with(root))
     }
 
-    /// What the copy of the symlink `link` must hold, so as never to lead into the user's tree.
+    /// The target for the copy of the symlink `link`. It never points into the user's tree.
     pub fn link_target(&self, link: &Path, target: &Path) -> PathBuf {
         let written = link.parent().unwrap_or(link).join(target);
         let next = files::resolve_folders(&written);
@@ -64,7 +64,7 @@ impl Mirror {
         let (mut relocated, mut at) = (Vec::new(), 0);
         while let Some(&byte) = text.get(at) {
             let is_path = byte == b'/' && starts_a_path(&text[..at]);
-            match is_path.then(|| self.alias(&text[at..])).flatten() {
+            match is_path.then(|| self.resolve_prefix(&text[at..])).flatten() {
                 Some((length, real)) => {
                     relocated.extend(self.path(&real).as_os_str().as_bytes());
                     at += length;
@@ -78,14 +78,14 @@ impl Mirror {
         OsString::from_vec(relocated)
     }
 
-    /// The length of the first stretch of `text` that leads to something with a copy, and its path.
-    fn alias(&self, text: &[u8]) -> Option<(usize, PathBuf)> {
+    /// Finds the shortest prefix of `text` that resolves to a copied path: its length, and that path.
+    fn resolve_prefix(&self, text: &[u8]) -> Option<(usize, PathBuf)> {
         // `/dev/stdout` may lead to a file in the project, but only for this process.
         let others = [self.tree.as_os_str().as_bytes(), b"/dev/", b"/proc/"];
         if others.iter().any(|start| text.starts_with(start)) {
             return None;
         }
-        for end in 2..=text.len().min(LONGEST_PATH) {
+        for end in 2..=text.len().min(MAX_PATH_LENGTH) {
             let next = text.get(end);
             if next.is_some_and(|&next| is_in_name(next)) {
                 continue;
@@ -134,7 +134,7 @@ fn starts_a_path(before: &[u8]) -> bool {
 
 /// Whether tools follow the absolute paths in such a file. Other files are copied as they are,
 /// since with a project at `/app` the text `"/app/login"` is more likely a route than a path.
-pub(super) fn holds_paths(file: &Path) -> bool {
+pub(super) fn contains_paths(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let extension = file.extension().unwrap_or_default().to_string_lossy();
     let folder = file.parent().unwrap_or(file);
@@ -147,8 +147,8 @@ pub(super) fn holds_paths(file: &Path) -> bool {
     is_manifest || is_editable_install || is_launcher
 }
 
-/// Whether `configure`, CMake or Meson writes such a file. Left alone, it would build the user's
-/// sources into the user's tree.
+/// Whether `configure`, CMake or Meson writes such a file. With its paths unchanged, it would build
+/// in the user's tree.
 pub(super) fn is_generated_build_file(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let extension = file.extension().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,4 @@
-//! Where a copy lives, and the lock that keeps two runs apart.
+//! The folder of one copy, and the lock that stops two runs from sharing it.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use super::{At, ScratchError, files};
+use super::{WithPath, files};
+use crate::error::Result;
 
 /// A copy that no run has used for this long is removed.
-const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+const MAX_UNUSED_AGE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
-/// Holds the path of the project, and marks a folder as ours to remove.
+/// This file contains the project's path. Only a folder that has it is ever removed.
 const ORIGIN: &str = "misfire-origin";
 
 #[derive(Debug)]
@@ -25,14 +26,14 @@ pub(super) struct Slot {
 
 impl Slot {
     /// Takes the first of the project's copies that no other run holds.
-    pub fn claim(home: Option<&Path>, project: &Path) -> Result<Slot, ScratchError> {
-        let told = env::var_os("MISFIRE_SCRATCH").filter(|dir| !dir.is_empty());
-        let home = match home.map(PathBuf::from).or(told.map(PathBuf::from)) {
+    pub fn claim(home: Option<&Path>, project: &Path) -> Result<Slot> {
+        let from_env = env::var_os("MISFIRE_SCRATCH").filter(|dir| !dir.is_empty());
+        let home = match home.map(PathBuf::from).or(from_env.map(PathBuf::from)) {
             Some(home) => private_folder(&home).at(&home)?,
             None => default_home()?,
         };
         if home == project {
-            return Err(io::Error::other("it is the project itself")).at(&home);
+            return Err(io::Error::other("this is the project's own folder")).at(&home);
         } else if home.starts_with(project) {
             keep_out_of_git(&home).at(&home)?;
         }
@@ -45,7 +46,9 @@ impl Slot {
             if let Some(slot) = Slot::lock(&dir).at(&dir)? {
                 break slot;
             }
+            tracing::debug!(?dir, "another run is using this copy, so trying the next");
         };
+        tracing::debug!(dir = ?slot.dir, ?project, "using this scratch copy");
         let origin = slot.dir.join(ORIGIN);
         fs::write(&origin, project.as_os_str().as_bytes()).at(&origin)?;
         remove_abandoned(&home);
@@ -78,7 +81,7 @@ impl Slot {
         self.dir.join("target")
     }
 
-    /// What the last sync saw.
+    /// The file metadata that the last sync recorded.
     pub fn stamps(&self) -> PathBuf {
         self.dir.join("stamps")
     }
@@ -96,7 +99,7 @@ impl Drop for Slot {
     }
 }
 
-fn default_home() -> Result<PathBuf, ScratchError> {
+fn default_home() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|dir| dir.is_absolute());
@@ -108,22 +111,23 @@ fn default_home() -> Result<PathBuf, ScratchError> {
     if let Some(home) = cache.and_then(|cache| usable(cache.join("misfire"))) {
         return Ok(home);
     }
+    tracing::debug!("the cache folder is not writable, so using the temporary folder");
     // Containers often run as a user with no home. The name is predictable, so check its owner.
     let temporary = env::temp_dir();
     let owner = |metadata: fs::Metadata| std::os::unix::fs::MetadataExt::uid(&metadata);
-    let me = tempfile::tempfile()
+    let own_uid = tempfile::tempfile()
         .and_then(|file| file.metadata())
         .map(owner)
         .at(&temporary)?;
-    let home = temporary.join(format!("misfire-scratch-{me}"));
+    let home = temporary.join(format!("misfire-scratch-{own_uid}"));
     let resolved = private_folder(&home).at(&home)?;
-    if fs::symlink_metadata(&home).map(owner).at(&home)? != me {
+    if fs::symlink_metadata(&home).map(owner).at(&home)? != own_uid {
         return Err(io::Error::other("it belongs to another user")).at(&home);
     }
     Ok(resolved)
 }
 
-/// A home inside the project, as a CI cache may need, must not become part of the next change.
+/// A CI cache may need the copies inside the project. They must not become part of the change.
 fn keep_out_of_git(home: &Path) -> io::Result<()> {
     match fs::read_dir(home)?.next() {
         None => fs::write(home.join(".gitignore"), "*\n"),
@@ -137,7 +141,7 @@ fn private_folder(dir: &Path) -> io::Result<PathBuf> {
     dir.canonicalize()
 }
 
-/// Frees the room taken by copies of projects that are gone or long unused.
+/// Removes copies whose project is gone, or that have not been used for a long time.
 fn remove_abandoned(home: &Path) {
     for entry in fs::read_dir(home).into_iter().flatten().flatten() {
         let origin = entry.path().join(ORIGIN);
@@ -148,9 +152,10 @@ fn remove_abandoned(home: &Path) {
             .and_then(|m| m.modified())
             .map(|t| t.elapsed());
         let abandoned = !Path::new(OsStr::from_bytes(&project)).exists()
-            || matches!(unused_for, Ok(Ok(age)) if age > KEPT_FOR);
+            || matches!(unused_for, Ok(Ok(age)) if age > MAX_UNUSED_AGE);
         if abandoned && let Ok(Some(slot)) = Slot::lock(&entry.path()) {
-            // The stamps go first, so that a half-removed copy is never taken for a whole one.
+            tracing::debug!(dir = ?slot.dir, "removing a copy that is old, or whose project is gone");
+            // The stamps go first, so that a partly removed copy never looks complete.
             let _ = files::remove(&slot.stamps()).and_then(|()| files::remove(&slot.dir));
         }
     }

@@ -1,6 +1,6 @@
 //! Brings the copy up to date, writing only what differs.
 //!
-//! Build tools go by modification times. So a file that is already right is never touched, and one
+//! Build tools go by modification times. So a file that is up to date is never touched, and one
 //! that changes becomes newer than every earlier build, whatever its time in the user's tree.
 
 use std::collections::{HashMap, HashSet};
@@ -15,19 +15,21 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::files::{self, Content};
 use super::relocate::{self, Mirror};
+use super::scan::{Entry, Scan};
 use super::slot::Slot;
-use super::survey::{Entry, Survey};
-use super::{At, ScratchError, history};
+use super::{WithPath, git_dir};
+use crate::error::Result;
 
-/// With any other first line, the copy is made afresh.
+/// If the stamps file starts with anything else, the copy is deleted and made again.
 const FORMAT: &str = "misfire scratch 1\n";
 
-/// From the stamp of each original to the stamp that its copy had when the two were alike.
+/// Maps the metadata hash of each original to that of its copy, from when the two were equal.
 type Stamps = HashMap<u64, u64>;
 
-pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), ScratchError> {
+pub(super) fn sync(scan: &Scan, mirror: &Mirror, slot: &Slot) -> Result<()> {
     let before = load(&slot.stamps());
     if before.is_none() {
+        tracing::debug!("no usable copy from an earlier run, so starting with no files or builds");
         for folder in [slot.tree(), slot.target()] {
             files::remove(&folder).at(&folder)?;
         }
@@ -40,21 +42,16 @@ pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), 
         .split(|&b| b == 0)
         .map(|p| OsStr::from_bytes(p).as_ref())
         .collect();
-    remove_strays(Path::new("/"), survey, mirror)?;
-    for folder in survey.roots.iter().filter_map(|root| root.parent()) {
+    remove_extra_files(Path::new("/"), scan, mirror)?;
+    for folder in scan.roots.iter().filter_map(|root| root.parent()) {
         fs::create_dir_all(mirror.path(folder)).at(folder)?;
     }
 
     let now = SystemTime::now();
-    let roots = hash(
-        &survey
-            .roots
-            .iter()
-            .collect::<std::collections::BTreeSet<_>>(),
-    );
+    let roots = hash(&scan.roots.iter().collect::<std::collections::BTreeSet<_>>());
     let mut after = Stamps::new();
     let mut outdated = Vec::new();
-    for (original, entry) in &survey.entries {
+    for (original, entry) in &scan.entries {
         let copy = mirror.path(original);
         if entry.metadata.is_dir() {
             fs::create_dir_all(&copy).at(&copy)?;
@@ -67,9 +64,15 @@ pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), 
             after.extend(found.map(|found| (key, found)));
             continue;
         }
-        // A product that the copy rebuilt goes back as it was, so `make` can still tell its age.
-        let is_product = entry.ignored && known.is_some() && !edited.contains(copy.as_path());
-        outdated.push((original, entry, copy, key, before.is_none() || is_product));
+        // Restore a rebuilt output with its old time, so that `make` still sees if it is out of date.
+        let is_build_output = entry.ignored && known.is_some() && !edited.contains(copy.as_path());
+        outdated.push((
+            original,
+            entry,
+            copy,
+            key,
+            before.is_none() || is_build_output,
+        ));
     }
 
     if before.is_some() && !outdated.is_empty() && files::has_coarse_times(&slot.stamps()) {
@@ -79,8 +82,9 @@ pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), 
     outdated.sort_by_key(|(_, entry, ..)| {
         (entry.metadata.is_symlink(), entry.metadata.modified().ok())
     });
+    let mut written = 0;
     for (original, entry, copy, key, keeps_time) in outdated {
-        match update(original, entry, &copy, mirror) {
+        match update(original, entry, &copy, mirror).inspect(|&wrote| written += u64::from(wrote)) {
             Ok(false) => {}
             Ok(true) if !keeps_time => files::touch(&copy, mirror.tree()).at(&copy)?,
             Ok(true) if entry.metadata.is_symlink() => {}
@@ -95,15 +99,16 @@ pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), 
         let found = hash(&(roots, stamp(&fs::symlink_metadata(&copy).at(&copy)?)));
         after.insert(
             key,
-            if may_change_unseen(&entry.metadata, now) {
+            if is_too_recent_to_trust(&entry.metadata, now) {
                 0
             } else {
                 found
             },
         );
     }
-    for repository in &survey.repositories {
-        history::lend(repository, &mirror.path(repository)).at(repository)?;
+    tracing::debug!(files = after.len(), written, "the copy is up to date");
+    for repository in &scan.repositories {
+        git_dir::create(repository, &mirror.path(repository)).at(repository)?;
     }
     if before.as_ref() != Some(&after) {
         save(&slot.stamps(), &after).at(&slot.stamps())?;
@@ -112,42 +117,40 @@ pub(super) fn sync(survey: &Survey, mirror: &Mirror, slot: &Slot) -> Result<(), 
 }
 
 /// Removes what the user deleted, and what earlier runs left behind.
-fn remove_strays(folder: &Path, survey: &Survey, mirror: &Mirror) -> Result<(), ScratchError> {
+fn remove_extra_files(folder: &Path, scan: &Scan, mirror: &Mirror) -> Result<()> {
     let copy = mirror.path(folder);
     for found in fs::read_dir(&copy).at(&copy)? {
         let found = found.at(&copy)?;
         let original: PathBuf = folder.join(found.file_name());
         let is_folder = found.file_type().at(&copy)?.is_dir();
-        if is_folder
-            && original.ends_with(".git")
-            && survey.repositories.iter().any(|r| r == folder)
+        if is_folder && original.ends_with(".git") && scan.repositories.iter().any(|r| r == folder)
         {
             continue;
         }
-        let wants_folder = match survey.entries.get(&original) {
+        let wants_folder = match scan.entries.get(&original) {
             Some(entry) => Some(entry.metadata.is_dir()),
-            None => survey
+            None => scan
                 .roots
                 .iter()
                 .any(|root| root.starts_with(&original))
                 .then_some(true),
         };
-        let is_closed = is_folder && found.metadata().at(&copy)?.mode() & 0o700 != 0o700;
-        if wants_folder != Some(is_folder) || is_closed {
+        let is_inaccessible = is_folder && found.metadata().at(&copy)?.mode() & 0o700 != 0o700;
+        if wants_folder != Some(is_folder) || is_inaccessible {
             files::remove(&found.path()).at(&found.path())?;
         } else if is_folder {
-            remove_strays(&original, survey, mirror)?;
+            remove_extra_files(&original, scan, mirror)?;
         }
     }
     Ok(())
 }
 
-/// Makes `copy` right, and says whether that took a write.
+/// Brings `copy` up to date. Returns whether it had to be written.
 fn update(original: &Path, entry: &Entry, copy: &Path, mirror: &Mirror) -> io::Result<bool> {
     let mode = entry.metadata.mode() & 0o777;
     let content = if entry.metadata.is_symlink() {
         Content::Link(mirror.link_target(original, &fs::read_link(original)?))
-    } else if relocate::holds_paths(original)
+    } else if relocate::contains_paths(original)
         || entry.ignored && relocate::is_generated_build_file(original)
     {
         let bytes = fs::read(original)?;
@@ -158,10 +161,10 @@ fn update(original: &Path, entry: &Entry, copy: &Path, mirror: &Mirror) -> io::R
         };
         Content::File { bytes, mode }
     } else {
-        let alike = |m: Metadata| {
+        let same_metadata = |m: Metadata| {
             m.is_file() && m.mode() & 0o777 == mode && m.len() == entry.metadata.len()
         };
-        if fs::symlink_metadata(copy).is_ok_and(alike) && same_bytes(original, copy)? {
+        if fs::symlink_metadata(copy).is_ok_and(same_metadata) && same_bytes(original, copy)? {
             return Ok(false);
         }
         files::remove(copy)?;
@@ -191,7 +194,7 @@ fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
 }
 
 /// A second write within one tick of the file system's clock would leave the same stamp.
-fn may_change_unseen(metadata: &Metadata, now: SystemTime) -> bool {
+fn is_too_recent_to_trust(metadata: &Metadata, now: SystemTime) -> bool {
     let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     metadata.ctime() + 2 >= now as i64
 }

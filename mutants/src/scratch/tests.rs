@@ -47,11 +47,11 @@ fn cargo_run(scratch: &Scratch) -> (String, bool) {
         .current_dir(scratch.root())
         .output()
         .unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{said}");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{stderr}");
     (
         String::from_utf8(output.stdout).unwrap(),
-        said.contains("Compiling"),
+        stderr.contains("Compiling"),
     )
 }
 
@@ -130,7 +130,7 @@ fn edits_replace_each_other_and_restore_undoes_them() {
 }
 
 #[test]
-fn each_version_of_a_python_file_has_a_second_of_its_own() {
+fn each_version_of_a_python_file_gets_a_later_second() {
     let sample = Sample::new(&[("a.py", "n = 0")]);
     let mut scratch = open(&sample);
     let file = scratch.root().join("a.py");
@@ -168,7 +168,7 @@ fn two_runs_at_once_get_a_copy_each() {
 }
 
 #[test]
-fn no_symlink_leads_a_write_back_to_the_user() {
+fn no_write_reaches_the_users_files_through_a_symlink() {
     let sample = Sample::new(&[
         ("src/real", "real"),
         ("../beside/file", "beside"),
@@ -197,10 +197,8 @@ fn no_symlink_leads_a_write_back_to_the_user() {
         assert_eq!(read(scratch.root().join(path)), "by an edit");
     }
     assert_eq!(read(scratch.root().join("far/file")), "far");
-    assert!(matches!(
-        scratch.apply(&[write("far/file", "")]),
-        Err(ScratchError::Outside { .. })
-    ));
+    let error = scratch.apply(&[write("far/file", "")]).unwrap_err();
+    assert_eq!(error.cause, "far/file points outside the scratch copy");
     assert_eq!(
         ["src/real", "beside/file", "far/file"].map(|p| read(sample.root.join(p))),
         ["real", "beside", "far"]
@@ -209,7 +207,7 @@ fn no_symlink_leads_a_write_back_to_the_user() {
 }
 
 #[test]
-fn installed_things_are_copied_and_point_at_the_copy() {
+fn installed_packages_are_copied_and_point_at_the_copy() {
     let sample = Sample::new(&[(".gitignore", "node_modules\n.venv\ntarget\nbuild\n")]);
     let root = sample.root.display().to_string();
     let pointers = [
@@ -239,7 +237,7 @@ fn installed_things_are_copied_and_point_at_the_copy() {
 }
 
 #[test]
-fn a_product_that_was_out_of_date_stays_so() {
+fn an_outdated_build_output_stays_outdated() {
     let sample = Sample::new(&[(".gitignore", "*.o"), ("a.c", "new"), ("a.o", "old")]);
     files::set_modified(
         &sample.root.join("a.o"),

@@ -1,16 +1,16 @@
-//! One name for the state of all that is copied, so that what was built from it can be kept.
+//! A hash of the metadata of all copied files. It is the cache key for builds.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::survey::Survey;
+use super::scan::Scan;
 
-/// Call it before the files are read. Any later write then leads to another version, because this
-/// waits out the tick of the file system's clock in which the last write fell.
-pub(super) fn of(survey: &Survey) -> u64 {
+/// Call it before the files are read. It waits until the file system's clock has moved past the
+/// newest file, so that any later write gives a different version.
+pub(super) fn of(scan: &Scan) -> u64 {
     let (mut hasher, mut newest) = (DefaultHasher::new(), (0, 0));
-    for (path, entry) in &survey.entries {
+    for (path, entry) in &scan.entries {
         let file = &entry.metadata;
         path.hash(&mut hasher);
         if !file.is_dir() {
@@ -21,8 +21,8 @@ pub(super) fn of(survey: &Survey) -> u64 {
     }
     let tick = Duration::from_millis(if newest.1 == 0 { 2000 } else { 20 });
     let written = UNIX_EPOCH + Duration::new(newest.0.max(0) as u64, newest.1 as u32);
-    if let Ok(rest) = (written + tick).duration_since(SystemTime::now()) {
-        std::thread::sleep(rest.min(tick));
+    if let Ok(remaining) = (written + tick).duration_since(SystemTime::now()) {
+        std::thread::sleep(remaining.min(tick));
     }
     hasher.finish()
 }

@@ -111,7 +111,7 @@ small  cannot-fail
 
 no-giants is unpinned
   at src/lib.rs:6
-  2 tests ran without it, and none that passes intact failed
+  2 tests ran with it reverted, and no reliable test failed
     @@ -6,1 +6,1 @@
     -    if guard!("no-giants") { n.min(100) } else { n }
     +    if false { n.min(100) } else { n }

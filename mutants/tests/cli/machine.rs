@@ -1,4 +1,4 @@
-//! `doctor`, completions, help and colour: what a newcomer meets first.
+//! `doctor`, completions, help and colour: the first things that a new user sees.
 
 use misfire_macros::needs_rest;
 
@@ -15,7 +15,7 @@ fn doctor(variable: &str, value: &str) -> Ran {
     ran
 }
 
-/// Checks one line of the doctor's.
+/// Checks one line of the output of `doctor`.
 #[track_caller]
 fn assert_check(ran: &Ran, name: &str, status: &str, words: &str) {
     let checks = ran.list("checks");
@@ -26,7 +26,7 @@ fn assert_check(ran: &Ran, name: &str, status: &str, words: &str) {
 
 #[needs_rest]
 #[test]
-fn doctor_tries_what_works_and_names_what_is_withheld() {
+fn doctor_reports_working_features_and_missing_kernel_support() {
     let ran = doctor("MISFIRE_WITHOUT", "").exits(0);
     assert_eq!(ran.json()["backend"], "linux");
     for name in [
@@ -50,8 +50,8 @@ fn doctor_tries_what_works_and_names_what_is_withheld() {
 #[test]
 fn the_manual_shows_what_doctor_says() {
     let page = std::fs::read_to_string(Project::checkout().join("docs/platforms.md")).unwrap();
-    let said = Project::empty().misfire(&["doctor"]).exits(0).stdout;
-    for line in said.lines() {
+    let output = Project::empty().misfire(&["doctor"]).exits(0).stdout;
+    for line in output.lines() {
         let name = line.split_whitespace().nth(1).unwrap();
         let shown = match name {
             "rest" | "leaks" | "deadlocks" => line.to_owned(),
@@ -65,13 +65,13 @@ fn the_manual_shows_what_doctor_says() {
 fn doctor_says_what_the_portable_back_end_cannot_do() {
     let ran = doctor("MISFIRE_BACKEND", "portable").exits(0);
     assert_eq!(ran.json()["backend"], "portable");
-    assert_check(&ran, "system", "limited", "since");
+    assert_check(&ran, "system", "limited", "because");
     assert_check(&ran, "fixtures", "ok", "");
     assert_check(&ran, "rest", "limited", "skipped");
 }
 
 #[test]
-fn doctor_names_a_missing_tool_and_a_wrong_switch() {
+fn doctor_names_a_missing_tool_and_an_invalid_variable() {
     assert_check(
         &doctor("PATH", "/no/such").exits(0),
         "git",
@@ -143,7 +143,7 @@ fn on_a_terminal(project: &Project, args: &[&str], no_color: &str) -> String {
     command
         .stdout(slave.try_clone().unwrap())
         .stderr(slave.try_clone().unwrap());
-    // Another test's child may inherit the terminal, so its end is not waited for.
+    // Another test's child may inherit the terminal, so this reads up to a NUL, not to end of file.
     std::thread::scope(|scope| {
         scope.spawn(|| {
             command.status().unwrap();
@@ -179,4 +179,8 @@ fn colour_and_progress_are_only_for_a_terminal() {
             "{piped}"
         );
     }
+    // The progress bar redraws its line with this code, which would erase the log.
+    let redraws = |args: &[&str]| on_a_terminal(&project, args, "1").contains("\x1b[2K");
+    assert!(redraws(&prove));
+    assert!(!redraws(&[&["--verbose"], &prove[..]].concat()));
 }

@@ -23,7 +23,7 @@ fn without_output(mut report: serde_json::Value) -> serde_json::Value {
 }
 
 #[test]
-fn shards_merge_into_the_unsharded_result_and_into_nothing_else() {
+fn shards_merge_into_the_unsharded_result_and_mismatched_shards_are_refused() {
     let project = Project::guarded(LIB);
     project.commit("first");
     let shard = |shard: &str, file: &str, more: &[&str]| {
@@ -58,7 +58,7 @@ fn shards_merge_into_the_unsharded_result_and_into_nothing_else() {
     merge(&["1", "3"]).exits(2).says("shard 2/3 is missing");
     merge(&["1", "2", "3", "1"])
         .exits(2)
-        .says("shard 1/3 is doubled");
+        .says("shard 1/3 was given twice");
     assert!(
         shard("9/9", "empty", &[])
             .exits(0)
@@ -85,13 +85,13 @@ fn shards_merge_into_the_unsharded_result_and_into_nothing_else() {
 }
 
 #[test]
-fn merge_names_the_file_that_is_no_report() {
+fn merge_names_the_file_that_is_not_a_report() {
     let project = Project::empty();
     project
         .misfire(&["merge", "gone.json"])
         .exits(2)
         .says("cannot read gone.json");
-    let lying = r#"{"format": 1, "guards": [], "tests": [{"name": "t", "verdict": "flaky", "intact": {"runs": 1, "failed": 2}}]}"#;
+    let impossible = r#"{"format": 1, "guards": [], "tests": [{"name": "t", "verdict": "flaky", "intact": {"runs": 1, "failed": 2}}]}"#;
     for (content, says) in [
         ("", "x.json is not a report"),
         (r#"{"format": 1, "guards": ["#, "line 1 column"),
@@ -100,7 +100,7 @@ fn merge_names_the_file_that_is_no_report() {
             "missing field `guards`",
         ),
         (r#"{"format": 2}"#, "has format 2"),
-        (lying, "more failures than runs"),
+        (impossible, "more failures than runs"),
     ] {
         project
             .write("x.json", content)
@@ -111,7 +111,7 @@ fn merge_names_the_file_that_is_no_report() {
             .says(says);
         assert_eq!(project.read("kept.json"), "earlier");
     }
-    assert_eq!(project.snapshot().len(), 2, "no draft is left");
+    assert_eq!(project.snapshot().len(), 2, "no temporary file is left");
 }
 
 /// Runs `args` whole and in two shards, whose reports stay in the project, and gives the verdicts.

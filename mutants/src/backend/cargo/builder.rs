@@ -178,7 +178,7 @@ impl<'a> Builder<'a> {
             self.scratch.restore()?;
             edits.extend(fs::read(self.scratch.path(&lock)).map(|bytes| Edit::Write(lock, bytes)));
         }
-        Ok(self.scratch.apply(&edits)?)
+        self.scratch.apply(&edits)
     }
 
     fn compile(&mut self, key: &str) -> Result<Outcome> {

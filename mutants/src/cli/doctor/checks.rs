@@ -1,4 +1,4 @@
-//! Each check tries the real thing, where trying is safe.
+//! The checks. Each one uses the feature for real, if that is safe.
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -13,11 +13,11 @@ use misfire_process::{
 use super::{Check, Status};
 use crate::error::{Context, Error, Result};
 
-/// A probe takes milliseconds. This is only for a machine on which it never ends.
-const BACKSTOP: Duration = Duration::from_secs(20);
+/// A probe takes milliseconds. This limit is for a machine on which one hangs.
+const TIMEOUT: Duration = Duration::from_secs(20);
 
-type Finding = (Status, String);
-type Probe = fn(&Cancel) -> io::Result<Finding>;
+type ProbeResult = (Status, String);
+type Probe = fn(&Cancel) -> io::Result<ProbeResult>;
 
 const PROBES: [(&str, Probe); 8] = [
     ("system", system),
@@ -34,7 +34,7 @@ pub fn all() -> Result<Vec<Check>> {
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let check = |(name, probe): (&'static str, Probe)| {
         let (status, detail) = match probe(&cancel) {
-            Ok(finding) => finding,
+            Ok(result) => result,
             Err(error) if error.kind() == ErrorKind::Interrupted => {
                 return Err(Error::interrupted());
             }
@@ -56,23 +56,23 @@ pub fn backend() -> &'static str {
     }
 }
 
-fn ok(detail: impl Into<String>) -> io::Result<Finding> {
+fn ok(detail: impl Into<String>) -> io::Result<ProbeResult> {
     Ok((Status::Ok, detail.into()))
 }
 
-fn limited(detail: impl Into<String>) -> io::Result<Finding> {
+fn limited(detail: impl Into<String>) -> io::Result<ProbeResult> {
     Ok((Status::Limited, detail.into()))
 }
 
-fn sees_rest() -> bool {
+fn can_detect_rest() -> bool {
     Backend::current().require_rest().is_ok()
 }
 
-fn system(_: &Cancel) -> io::Result<Finding> {
+fn system(_: &Cancel) -> io::Result<ProbeResult> {
     let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
     match Backend::current() {
         Backend::Portable { reason } => limited(format!(
-            "{system}, on the portable back end, since {reason}"
+            "{system}, on the portable back end, because {reason}"
         )),
         _ => ok(format!("{system}, on the Linux back end")),
     }
@@ -85,38 +85,38 @@ fn fixture(plan: &str) -> io::Result<(Run, PathBuf)> {
     Ok((run, path))
 }
 
-fn fixtures(cancel: &Cancel) -> io::Result<Finding> {
+fn fixtures(cancel: &Cancel) -> io::Result<ProbeResult> {
     let (run, path) = fixture("on start: exit 7")?;
-    let outcome = run.execute(Launch::new(&path).cancel(cancel), BACKSTOP)?;
+    let outcome = run.execute(Launch::new(&path).cancel(cancel), TIMEOUT)?;
     if outcome.end != End::Exit(7) {
-        let (end, said) = (outcome.end, outcome.stderr);
+        let (end, stderr) = (outcome.end, outcome.stderr);
         return Err(io::Error::other(format!(
-            "one told to exit 7 ended as: {end}. {said}"
+            "a fixture that should exit with code 7 ended with: {end}. {stderr}"
         )));
     }
     let temporary = std::path::absolute(std::env::temp_dir())?;
     match path.starts_with(&temporary) {
-        true => ok(format!("they run from {}", temporary.display())),
+        true => ok(format!("fixtures run from {}", temporary.display())),
         false => ok(format!(
-            "they run from beside the program, since none can from {}",
+            "fixtures run from the program's folder, because they cannot run from {}",
             temporary.display()
         )),
     }
 }
 
-/// The waits of a fixture that hangs, once it is at rest.
-fn rest_of_a_hang(cancel: &Cancel) -> io::Result<Rest> {
+/// Starts a fixture that hangs, and waits until it is at rest.
+fn wait_for_hung_fixture(cancel: &Cancel) -> io::Result<Rest> {
     let (_run, path) = fixture("on start: hang")?;
     let mut tree = Tree::spawn(Launch::new(path).cancel(cancel))?;
     let (started, mut watch, mut backoff) = (Instant::now(), tree.watch()?, Backoff::new());
     loop {
         match watch.look()? {
             Look::Rest(rest) => {
-                // They must be read while the tree lives.
+                // The waits can be read only while the process is alive.
                 rest.waits();
                 return Ok(rest);
             }
-            Look::Busy(busy) if started.elapsed() > BACKSTOP => {
+            Look::Busy(busy) if started.elapsed() > TIMEOUT => {
                 let why = format!(
                     "a blocked child was never seen at rest ({busy}): set MISFIRE_BACKEND=portable"
                 );
@@ -126,62 +126,63 @@ fn rest_of_a_hang(cancel: &Cancel) -> io::Result<Rest> {
         }
         if let Event::Ended(end) = tree.pump(backoff.next_pause())? {
             return Err(io::Error::other(format!(
-                "a fixture told to hang ended as: {end}"
+                "a fixture that should hang ended with: {end}"
             )));
         }
     }
 }
 
-fn rest(cancel: &Cancel) -> io::Result<Finding> {
-    const NEED_IT: &str = "`last`, `order`, `settle`, `explore`, `wait idle` and the virtual clock";
-    if !sees_rest() {
+fn rest(cancel: &Cancel) -> io::Result<ProbeResult> {
+    const FEATURES: &str =
+        "`last`, `order`, `settle`, `explore`, `wait idle` and the virtual clock";
+    if !can_detect_rest() {
         return limited(format!(
-            "it cannot be seen, so specs that use {NEED_IT} are skipped"
+            "cannot be detected, so specs that use {FEATURES} are skipped"
         ));
     }
-    rest_of_a_hang(cancel).and_then(|_| ok(format!("it is seen, for {NEED_IT}")))
+    wait_for_hung_fixture(cancel).and_then(|_| ok(format!("detected, so {FEATURES} work")))
 }
 
-fn leaks(cancel: &Cancel) -> io::Result<Finding> {
-    if !sees_rest() {
-        return limited("they are not judged, and one that leaves its process group is not ended");
+fn leaks(cancel: &Cancel) -> io::Result<ProbeResult> {
+    if !can_detect_rest() {
+        return limited("not detected, and a process that leaves its process group is not killed");
     }
     let (run, path) = fixture("on start: orphan setsid, exit 0")?;
-    let outcome = run.execute(Launch::new(path).cancel(cancel), BACKSTOP)?;
+    let outcome = run.execute(Launch::new(path).cancel(cancel), TIMEOUT)?;
     match outcome.leaks.as_deref() {
-        Some([_]) => ok("a grandchild in a session of its own is found and ended"),
+        Some([_]) => ok("a grandchild in its own session is found and killed"),
         _ => Err(io::Error::other(
-            "a grandchild in a session of its own was not found",
+            "a grandchild in its own session was not found",
         )),
     }
 }
 
-fn deadlocks(cancel: &Cancel) -> io::Result<Finding> {
-    if !sees_rest() {
-        return limited("every hang waits for its timeout");
+fn deadlocks(cancel: &Cancel) -> io::Result<ProbeResult> {
+    if !can_detect_rest() {
+        return limited("not detected, so every hang waits for the timeout");
     }
-    let rest = rest_of_a_hang(cancel)?;
+    let rest = wait_for_hung_fixture(cancel)?;
     match rest.waits().iter().find(|wait| wait.kind != Kind::Stuck) {
         Some(wait) => limited(format!(
-            "a child that waits for ever shows only as \"{}\", so its hang waits for the timeout, and the virtual clock keeps real time beside it",
+            "the kernel shows a hung child only as \"{}\", so a hang waits for the timeout, and the virtual clock runs in real time while such a child exists",
             wait.what
         )),
-        None if deadlocks_are_reported() => ok("they are reported at once"),
-        None => limited("MISFIRE_DEADLOCK=off leaves every hang to its timeout"),
+        None if deadlocks_are_reported() => ok("reported immediately"),
+        None => limited("MISFIRE_DEADLOCK=off is set, so every hang waits for the timeout"),
     }
 }
 
-fn kernel(_: &Cancel) -> io::Result<Finding> {
-    if !sees_rest() {
-        return limited("it is not asked about threads, and memory has no cap");
+fn kernel(_: &Cancel) -> io::Result<ProbeResult> {
+    if !can_detect_rest() {
+        return limited("threads are not inspected, and memory is not limited");
     }
     match kernel_limits().join("; ") {
-        limits if limits.is_empty() => ok("it shows children, timers and sockets"),
+        limits if limits.is_empty() => ok("reports child processes, timers and sockets"),
         limits => limited(limits),
     }
 }
 
-fn cargo(cancel: &Cancel) -> io::Result<Finding> {
+fn cargo(cancel: &Cancel) -> io::Result<ProbeResult> {
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
     tool(
         Launch::new(cargo).cancel(cancel),
@@ -189,22 +190,22 @@ fn cargo(cancel: &Cancel) -> io::Result<Finding> {
     )
 }
 
-fn git(cancel: &Cancel) -> io::Result<Finding> {
+fn git(cancel: &Cancel) -> io::Result<ProbeResult> {
     tool(
         Launch::new("git").cancel(cancel),
         "`prove --base` does not work",
     )
 }
 
-fn tool(launch: &mut Launch, without_it: &str) -> io::Result<Finding> {
+fn tool(launch: &mut Launch, if_missing: &str) -> io::Result<ProbeResult> {
     let limits = Limits {
-        total: Some(BACKSTOP),
+        total: Some(TIMEOUT),
         ..Limits::default()
     };
     match misfire_process::run(launch.arg("--version"), &limits) {
         Ok(outcome) if outcome.end == End::Clean => ok(outcome.stdout.text().trim()),
-        Ok(outcome) => limited(format!("{without_it}: {}", outcome.stderr.text().trim())),
+        Ok(outcome) => limited(format!("{if_missing}: {}", outcome.stderr.text().trim())),
         Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
-        Err(error) => limited(format!("{without_it}: {error}")),
+        Err(error) => limited(format!("{if_missing}: {error}")),
     }
 }

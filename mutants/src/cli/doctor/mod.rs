@@ -22,15 +22,15 @@ pub struct DoctorArgs {
 const EXAMPLES: &str = "\
 Examples:
   misfire doctor
-  MISFIRE_BACKEND=portable misfire doctor    what a Mac would say
+  MISFIRE_BACKEND=portable misfire doctor    what works on macOS
 
-Exit codes: 0 misfire works here, perhaps within limits, 1 something is broken.";
+Exit codes: 0 misfire works here (some features may be limited), 1 something is broken.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Status {
     Ok,
-    /// misfire does less here, and says so wherever that matters.
+    /// Some features are missing. The commands that need them say so.
     Limited,
     Broken,
 }

@@ -50,7 +50,7 @@ impl Lab<'_> {
         let has_header = files.iter().any(|file| is_one_of(file, &HEADERS));
         let chosen =
             |path: &Path| copies.contains(path) || has_header && is_one_of(path, &INCLUDERS);
-        Ok(self.scratch.touch_matching(chosen)?)
+        self.scratch.touch_matching(chosen)
     }
 
     /// Edits and builds the copy. Gives the reason if it does not build.

@@ -18,14 +18,17 @@ pub fn render(page: &Page) -> String {
             Status::Notice if !row.sites.is_empty() || row.verdict == "inconclusive" => "warning",
             Status::Notice | Status::Success => continue,
         };
-        let title = property(&format!("{noun} {}: {}", row.name, row.verdict));
-        let message = data(&text::printable_lines(&format!(
+        let title = escape_property(&format!("{noun} {}: {}", row.name, row.verdict));
+        let message = escape_data(&text::printable_lines(&format!(
             "{} ({}): {}",
             row.name, row.verdict, row.why
         )));
         let places = row.sites.iter().map(|site| {
             let [first, last] = site.lines;
-            format!("file={},line={first},endLine={last},", property(&site.file))
+            format!(
+                "file={},line={first},endLine={last},",
+                escape_property(&site.file)
+            )
         });
         for place in places.chain(row.sites.is_empty().then(String::new)) {
             commands += &format!("::{level} {place}title={title}::{message}\n");
@@ -33,20 +36,20 @@ pub fn render(page: &Page) -> String {
     }
     if page.status < Status::Notice && !commands.starts_with("::error ") {
         let (title, message) = (
-            property(&page.title),
-            data(&text::printable(&page.headline)),
+            escape_property(&page.title),
+            escape_data(&text::printable(&page.headline)),
         );
         commands += &format!("::error title={title}::{message}\n");
     }
     commands
 }
 
-fn data(text: &str) -> String {
+fn escape_data(text: &str) -> String {
     text.replace('%', "%25").replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(&text::printable(text))
+fn escape_property(text: &str) -> String {
+    escape_data(&text::printable(text))
         .replace(':', "%3A")
         .replace(',', "%2C")
 }

@@ -1,6 +1,6 @@
 //! One HTML file that loads nothing and runs nothing. It is also well-formed XML.
 
-use super::{capitalized, markup, markup_lines};
+use super::{capitalized, escape, escape_lines};
 use crate::report::Tally;
 use crate::report::page::{Evidence, Matrix, Page, Row, Section, Status, Step};
 use crate::text::count;
@@ -8,12 +8,12 @@ use crate::text::count;
 const STYLE: &str = include_str!("html.css");
 
 pub fn render(page: &Page) -> String {
-    let (title, headline) = (markup(&page.title), markup(&page.headline));
+    let (title, headline) = (escape(&page.title), escape(&page.headline));
     let facts = each(&page.facts, |(label, value)| {
-        format!("<span>{label} <code>{}</code></span> ", markup(value))
+        format!("<span>{label} <code>{}</code></span> ", escape(value))
     });
     let notes = each(&page.notes, |note| {
-        format!("<p class=\"note\">{}</p>\n", markup_lines(note))
+        format!("<p class=\"note\">{}</p>\n", escape_lines(note))
     });
     let matrix = page
         .matrix
@@ -55,8 +55,8 @@ fn badge(row: &Row) -> String {
 }
 
 fn matrix(matrix: &Matrix, guards: &Section) -> String {
-    let heads = each(&matrix.tests, |name| {
-        let name = markup(name);
+    let headers = each(&matrix.tests, |name| {
+        let name = escape(name);
         let breakable = name.replace('_', "_<wbr/>").replace("::", "::<wbr/>");
         format!("<th scope=\"col\" title=\"{name}\"><span>{breakable}</span></th>")
     });
@@ -67,12 +67,12 @@ fn matrix(matrix: &Matrix, guards: &Section) -> String {
         let head = match guard {
             Some((index, row)) => format!(
                 "<a href=\"#guard-{index}\">{}</a></th><td class=\"verdict\">{}</td>",
-                markup(&row.name),
+                escape(&row.name),
                 badge(row)
             ),
             None => "<i>nothing reverted</i></th><td class=\"verdict\"></td>".into(),
         };
-        // A test that fails intact is evidence for nothing, whatever it does under a guard.
+        // A test that fails with nothing reverted cannot pin a guard.
         let counts = |column: usize| {
             guard.is_some()
                 && matrix.cells[0][column]
@@ -90,9 +90,9 @@ fn matrix(matrix: &Matrix, guards: &Section) -> String {
     };
     format!(
         "<h2>Which test notices which guard</h2>\n<div class=\"scroll\"><table class=\"matrix\">\n\
-         <thead><tr><td colspan=\"2\"></td>{heads}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n\
-         <p class=\"facts\">Failed runs out of runs, with that guard reverted. \
-         An empty cell did not run, and ? neither passed nor failed.{left_out}</p>\n"
+         <thead><tr><td colspan=\"2\"></td>{headers}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n\
+         <p class=\"facts\">Each cell shows failed runs / all runs, with that guard reverted. \
+         An empty cell means that the test did not run. A ? means that a run was inconclusive.{left_out}</p>\n"
     )
 }
 
@@ -105,9 +105,9 @@ fn cell(tally: Option<&Tally>, counts: bool) -> String {
         _ if counts && tally.always_failed() => "good",
         _ => "doubtful",
     };
-    let doubt = if tally.inconclusive > 0 { "?" } else { "" };
+    let mark = if tally.inconclusive > 0 { "?" } else { "" };
     format!(
-        "<td class=\"{class}\">{}/{}{doubt}</td>",
+        "<td class=\"{class}\">{}/{}{mark}</td>",
         tally.failed, tally.runs
     )
 }
@@ -122,12 +122,12 @@ fn section(section: &Section) -> String {
 }
 
 fn entry(id: &str, row: &Row) -> String {
-    let about = markup(&format!("{} {}", row.kind, row.place().unwrap_or_default()));
+    let about = escape(&format!("{} {}", row.kind, row.place().unwrap_or_default()));
     format!(
         "<section id=\"{id}\">\n<h3>{} <code>{}</code> <small>{about}</small></h3>\n<p>{}</p>\n{}{}</section>\n",
         badge(row),
-        markup(&row.name),
-        markup_lines(&row.why),
+        escape(&row.name),
+        escape_lines(&row.why),
         each(&row.diff, |text| diff(text)),
         each(
             row.evidence.iter().enumerate(),
@@ -138,7 +138,7 @@ fn entry(id: &str, row: &Row) -> String {
 
 fn diff(diff: &str) -> String {
     let lines: Vec<&str> = diff.lines().collect();
-    // A deleted `-- comment` starts as a file's name does, but no `+++` follows it.
+    // A deleted `-- comment` looks like a file header, but no `+++` follows it.
     let names_files = |at: usize| matches!(lines.get(at..at + 2), Some([from, to]) if from.starts_with("--- ") && to.starts_with("+++ "));
     let lines = each(lines.iter().enumerate(), |(at, line)| {
         let class = match line.as_bytes() {
@@ -148,7 +148,7 @@ fn diff(diff: &str) -> String {
             [b'-', ..] => "bad",
             _ => "",
         };
-        format!("<span class=\"{class}\">{}\n</span>", markup_lines(line))
+        format!("<span class=\"{class}\">{}\n</span>", escape_lines(line))
     });
     format!(
         "<details open=\"\"><summary>The revert</summary><pre class=\"diff\">{lines}</pre></details>\n"
@@ -158,12 +158,12 @@ fn diff(diff: &str) -> String {
 fn evidence(evidence: &Evidence, open: bool) -> String {
     let unless_empty = |text: &str, before: &str, after: &str| match text.trim() {
         "" => String::new(),
-        _ => format!("{before}<pre>{}</pre>{after}\n", markup_lines(text)),
+        _ => format!("{before}<pre>{}</pre>{after}\n", escape_lines(text)),
     };
     format!(
         "<details{}><summary>{}</summary>\n{}{}{}{}</details>\n",
         if open { " open=\"\"" } else { "" },
-        markup(&evidence.title),
+        escape(&evidence.title),
         unless_empty(&evidence.message, "", ""),
         lanes(&evidence.timeline),
         unless_empty(
@@ -173,7 +173,7 @@ fn evidence(evidence: &Evidence, open: bool) -> String {
         ),
         each(&evidence.rerun, |command| format!(
             "<p>Run it again: <code>{}</code></p>\n",
-            markup(command)
+            escape(command)
         )),
     )
 }
@@ -189,25 +189,25 @@ fn lanes(timeline: &[Step]) -> String {
     if actors.is_empty() {
         return String::new();
     }
-    let heads = each(&actors, |actor| {
-        format!("<th scope=\"col\">{}</th>", markup(actor))
+    let headers = each(&actors, |actor| {
+        format!("<th scope=\"col\">{}</th>", escape(actor))
     });
     let mut number = 0;
     let rows = each(timeline, |step| {
         if step.actor.is_empty() {
-            let (width, text) = (actors.len(), markup(&step.text));
+            let (width, text) = (actors.len(), escape(&step.text));
             return format!(
                 "<tr><th></th><td class=\"quiet\" colspan=\"{width}\">{text}</td></tr>\n"
             );
         }
         number += 1;
         let cells = each(&actors, |actor| match *actor == step.actor {
-            true => format!("<td class=\"step\">{}</td>", markup(&step.text)),
+            true => format!("<td class=\"step\">{}</td>", escape(&step.text)),
             false => "<td></td>".into(),
         });
         format!("<tr><th scope=\"row\">{number}</th>{cells}</tr>\n")
     });
     format!(
-        "<div class=\"scroll\"><table class=\"lanes\">\n<thead><tr><th></th>{heads}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n"
+        "<div class=\"scroll\"><table class=\"lanes\">\n<thead><tr><th></th>{headers}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>\n"
     )
 }

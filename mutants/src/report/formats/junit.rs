@@ -1,16 +1,16 @@
 //! JUnit XML. It has a failure or an error exactly when the exit code is not 0.
 
-use super::{markup, markup_lines};
+use super::{escape, escape_lines};
 use crate::report::page::{Page, Row, Status};
 
 pub fn render(page: &Page) -> String {
-    let unexplained = page.status != Status::Success
+    let no_row_has_the_error = page.status != Status::Success
         && !page
             .sections
             .iter()
             .flat_map(|s| &s.rows)
             .any(|row| row.status < Status::Notice);
-    let whole = [Row {
+    let run_row = [Row {
         name: page.title.clone(),
         verdict: "not judged",
         status: page.status,
@@ -22,13 +22,13 @@ pub fn render(page: &Page) -> String {
         .iter()
         .map(|section| (section.noun, &section.rows[..]));
     let sections: Vec<_> = sections
-        .chain(unexplained.then_some(("run", &whole[..])))
+        .chain(no_row_has_the_error.then_some(("run", &run_row[..])))
         .collect();
 
     let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
     xml += &format!(
         "<testsuites name=\"{}\" {}>\n",
-        markup(&page.title),
+        escape(&page.title),
         totals(sections.iter().flat_map(|(_, rows)| *rows))
     );
     for (noun, rows) in sections {
@@ -60,18 +60,18 @@ fn case(noun: &str, row: &Row) -> String {
     let class = format!("{noun}s {}", row.kind).trim().replace(' ', ".");
     let mut xml = format!(
         "    <testcase name=\"{}\" classname=\"{}\"",
-        markup(&row.name),
-        markup(&class)
+        escape(&row.name),
+        escape(&class)
     );
     if let Some(site) = row.sites.first() {
         xml += &format!(
             " file=\"{}\" line=\"{}\"",
-            markup(&site.file),
+            escape(&site.file),
             site.lines[0]
         );
     }
-    let message = markup(&format!("{}: {}", row.verdict, row.why));
-    let (verdict, details) = (row.verdict, markup_lines(&details(row)));
+    let message = escape(&format!("{}: {}", row.verdict, row.why));
+    let (verdict, details) = (row.verdict, escape_lines(&details(row)));
     let body = match row.status {
         Status::Finding => {
             format!("<failure type=\"{verdict}\" message=\"{message}\">{details}</failure>")

@@ -1,15 +1,15 @@
 //! Markdown for a pull-request comment or a job summary.
 //!
-//! Other people's text is always set as code, where it can neither link, mention nor format.
+//! The user's text is always formatted as code, so that it cannot add a link, a mention or markup.
 
 use super::capitalized;
 use crate::report::page::{Page, Row, Status};
 use crate::text;
 
 /// GitHub refuses a comment of more than 65,536 characters.
-const MOST_BYTES: usize = 60_000;
-const MOST_IN_A_CELL: usize = 240;
-const MOST_IN_A_BLOCK: usize = 4_000;
+const MAX_BYTES: usize = 60_000;
+const MAX_CELL_CHARS: usize = 240;
+const MAX_BLOCK_CHARS: usize = 4_000;
 
 pub fn render(page: &Page) -> String {
     let facts = page
@@ -37,7 +37,7 @@ pub fn render(page: &Page) -> String {
                 1
             };
             document.add_within(
-                MOST_BYTES * share / (page.sections.len() + 1),
+                MAX_BYTES * share / (page.sections.len() + 1),
                 table_row(row),
             );
         }
@@ -72,7 +72,7 @@ struct Document {
 
 impl Document {
     fn add(&mut self, piece: String) {
-        self.add_within(MOST_BYTES, piece);
+        self.add_within(MAX_BYTES, piece);
     }
 
     fn add_within(&mut self, limit: usize, piece: String) {
@@ -121,7 +121,7 @@ fn details(row: &Row) -> Option<String> {
             .collect();
         blocks.push(block("text", &parts.join("\n\n")));
     }
-    let name = entities(&shortened(&text::printable(&row.name), MOST_IN_A_CELL));
+    let name = entities(&shortened(&text::printable(&row.name), MAX_CELL_CHARS));
     let summary = format!("<summary><code>{name}</code>: {}</summary>", row.verdict);
     (!blocks.is_empty()).then(|| {
         format!(
@@ -132,7 +132,7 @@ fn details(row: &Row) -> Option<String> {
 }
 
 fn code(text: &str) -> String {
-    let text = shortened(&text::printable(text), MOST_IN_A_CELL);
+    let text = shortened(&text::printable(text), MAX_CELL_CHARS);
     match text.trim() {
         "" => String::new(),
         // Renderers disagree on these inside a code span in a table.
@@ -151,14 +151,14 @@ fn entities(text: &str) -> String {
 
 /// A fenced block, with a fence that nothing inside can close.
 fn block(language: &str, text: &str) -> String {
-    let text = shortened(text::printable_lines(text).trim_end(), MOST_IN_A_BLOCK);
+    let text = shortened(text::printable_lines(text).trim_end(), MAX_BLOCK_CHARS);
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{text}\n{fence}\n")
 }
 
-fn shortened(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
     }

@@ -10,7 +10,7 @@ use super::Report;
 use super::page::Page;
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Json,
     Markdown,
@@ -21,6 +21,15 @@ pub enum Format {
 }
 
 impl Format {
+    pub const BY_NAME: [(&str, Self); 6] = [
+        ("json", Self::Json),
+        ("markdown", Self::Markdown),
+        ("junit", Self::Junit),
+        ("github", Self::Github),
+        ("stryker", Self::Stryker),
+        ("html", Self::Html),
+    ];
+
     pub fn render(self, report: &Report) -> String {
         match self {
             Self::Json => report.to_json(),
@@ -31,7 +40,7 @@ impl Format {
         }
     }
 
-    /// `None` for the formats that hold data which a page does not.
+    /// `None` for the formats that need more data than a page has.
     pub fn render_page(self, page: &Page) -> Option<String> {
         match self {
             Self::Json | Self::Stryker => None,
@@ -43,13 +52,13 @@ impl Format {
     }
 }
 
-/// Text for an XML or HTML element or attribute, on one line.
-fn markup(text: &str) -> String {
-    markup_lines(&text::printable(text))
+/// Escapes text for an XML or HTML element or attribute, on one line.
+fn escape(text: &str) -> String {
+    escape_lines(&text::printable(text))
 }
 
-/// The same, with its line breaks.
-fn markup_lines(text: &str) -> String {
+/// The same, but line breaks stay.
+fn escape_lines(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text::printable_lines(text).chars() {
         match c {
@@ -67,11 +76,6 @@ fn markup_lines(text: &str) -> String {
 }
 
 fn capitalized(word: &str) -> String {
-    let mut letters = word.chars();
-    letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .collect()
+    let (first, rest) = word.split_at_checked(1).unwrap_or(("", word));
+    first.to_uppercase() + rest
 }

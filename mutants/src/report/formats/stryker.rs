@@ -6,9 +6,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::report::page::Page;
-use crate::report::{FailureKind, Guard, GuardVerdict, Report, TestId};
+use crate::report::{FailureKind, Guard, GuardVerdict, Report};
 
-/// `source` gives the text of a file, named from the top of the repository.
+/// `source` gives the text of a file, given its path from the top of the repository.
 pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> String {
     let page = Page::of_proof(report);
     let rows = page
@@ -24,7 +24,7 @@ pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> Strin
             .push((id, guard, &row.why));
     }
     let file = |(path, guards): (String, Vec<(usize, &Guard, &String)>)| {
-        // The viewer needs every line that it marks, also of a file that the change deleted.
+        // The viewer needs every line that it marks, even if the change deleted the file.
         let last_line = guards
             .iter()
             .map(|(_, guard, _)| guard.lines[1])
@@ -39,17 +39,17 @@ pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> Strin
     };
     let mut test_files = BTreeMap::<String, Vec<Value>>::new();
     for (id, test) in report.tests.iter().enumerate() {
-        let home = format!("{}/{}", test.id.package, test.id.target)
+        let test_file = format!("{}/{}", test.id.package, test.id.target)
             .trim_matches('/')
             .to_owned();
         test_files
-            .entry(home)
+            .entry(test_file)
             .or_default()
             .push(json!({ "id": id.to_string(), "name": test.id.name }));
     }
     let test_files = test_files
         .into_iter()
-        .map(|(home, tests)| (home, json!({ "tests": tests })));
+        .map(|(test_file, tests)| (test_file, json!({ "tests": tests })));
     let document = json!({
         "$schema": "http://stryker-mutator.io/report.schema.json",
         "schemaVersion": "2",
@@ -62,16 +62,10 @@ pub fn render(report: &Report, source: impl Fn(&str) -> Option<String>) -> Strin
 }
 
 fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) -> Value {
-    let position = |test: &TestId| {
-        report
-            .tests
-            .binary_search_by(|listed| listed.id.cmp(test))
-            .ok()
-    };
     let ran: Vec<_> = guard
         .tests
         .iter()
-        .filter_map(|test| Some((position(&test.id)?, &test.tally)))
+        .filter_map(|test| Some((report.test_index(&test.id)?, &test.tally)))
         .collect();
     let killers: Vec<_> = ran
         .iter()
@@ -86,7 +80,7 @@ fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) ->
             "Timeout"
         }
         GuardVerdict::Pinned => "Killed",
-        // A catch that cannot be relied on must not raise the score.
+        // A flaky result must not raise the score.
         GuardVerdict::Flaky | GuardVerdict::Unpinned => "Survived",
         GuardVerdict::Unreached => "NoCoverage",
         GuardVerdict::Unbuildable => "CompileError",
@@ -113,7 +107,7 @@ fn mutant(report: &Report, id: usize, guard: &Guard, why: &str, source: &str) ->
     })
 }
 
-/// Reads from the checkout that we run in, and nowhere else: a merged report may name any path.
+/// Reads only inside the current checkout, because a report given to `merge` may name any path.
 pub fn source_on_disk(path: &str) -> Option<String> {
     let cwd = std::env::current_dir().ok()?;
     let top = cwd.ancestors().find(|folder| folder.join(".git").exists());

@@ -137,7 +137,7 @@ fn html_has_the_matrix_the_diffs_and_a_lane_for_each_actor() {
 }
 
 #[test]
-fn junit_fails_for_each_finding_and_counts_right() {
+fn junit_fails_for_each_finding_and_has_correct_totals() {
     let text = report(&every_verdict(), "junit");
     let junit = xml(&text);
     let outcome = |case: Node| {
@@ -262,7 +262,7 @@ fn markdown_fits_in_a_comment_and_puts_findings_first() {
 }
 
 #[test]
-fn a_report_replaces_the_old_one_whole_and_leaves_no_draft() {
+fn a_report_is_replaced_atomically_and_leaves_no_temporary_file() {
     let project = every_verdict();
     let old = report(&project, "html");
     let mut reader = std::fs::File::open(project.outside("out/html")).unwrap();

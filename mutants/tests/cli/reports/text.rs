@@ -8,11 +8,11 @@ use super::{
 };
 use crate::support::Project;
 
-/// Means something to each format, and to a terminal.
+/// Special characters of each format. `CONTROLS` has those of a terminal.
 const MARKUP: &str = "<img src=x onerror=\"a()\"> ]]> &amp; | [a](b) *c* `d` @e 100%0A, ::f \\";
 const CONTROLS: &str = "\x1b[2J\0\r\u{202e}\u{ffff}\n```\n</details>\n::stop-commands::x\n# g";
 
-/// Each format shows `MARKUP` as it was typed, and none obeys it.
+/// Each format shows `MARKUP` as it was typed, and none interprets it.
 fn assert_text_stays_text(project: &Project) {
     for format in FORMATS {
         let is_raw = |c: char| c.is_control() && c != '\n' && c != '\t';

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use super::{FORMAT, Report};
 use crate::error::{Error, Result};
 
-const WRITE_THEM: &str = "give it the files of `misfire prove --shard K/N --report json=PATH`";
+const HOW_TO_WRITE_SHARDS: &str =
+    "pass the files written by `misfire prove --shard K/N --report json=PATH`";
 
 impl Report {
     /// Reads a report that came from `origin`, such as a file's name.
     pub fn from_json(origin: &str, text: &str) -> Result<Self> {
         let not_a_report = |why: &dyn std::fmt::Display| {
             Error::usage(format!("{origin} is not a report of misfire prove: {why}"))
-                .help(WRITE_THEM)
+                .help(HOW_TO_WRITE_SHARDS)
         };
         let document: serde_json::Value =
             serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
@@ -29,7 +30,7 @@ impl Report {
         }
         if let Some(cause) = document["error"]["cause"].as_str() {
             return Err(Error::could_not_judge(format!(
-                "the run that wrote {origin} gave up: {cause}"
+                "the run that wrote {origin} stopped with an error: {cause}"
             ))
             .help("run that shard again"));
         }
@@ -63,7 +64,7 @@ impl Report {
     }
 }
 
-/// Each report comes with where it is from. An unsharded one counts as shard 1 of 1.
+/// Each report is paired with its file name. An unsharded one counts as shard 1 of 1.
 pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
     check_same_work(&reports)?;
     check_each_shard_once(&reports)?;
@@ -71,7 +72,7 @@ pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
     let mut reports = reports.into_iter().map(|(_, report)| report);
     let mut whole = reports
         .next()
-        .ok_or_else(|| Error::usage("there is no report to merge").help(WRITE_THEM))?;
+        .ok_or_else(|| Error::usage("there is no report to merge").help(HOW_TO_WRITE_SHARDS))?;
     for shard in reports {
         whole.guards.extend(shard.guards);
         whole.tests.extend(shard.tests);
@@ -94,9 +95,9 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
     let facts = |report: &Report| {
         let or_none = |value: &Option<String>| value.clone().unwrap_or_else(|| "none".into());
         [
-            ("are of different commits", or_none(&report.commit)),
+            ("are from different commits", or_none(&report.commit)),
             (
-                "are of trees with different uncommitted changes",
+                "were made with different uncommitted changes",
                 or_none(&report.uncommitted),
             ),
             ("have different bases", or_none(&report.base)),
@@ -106,7 +107,10 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
             ),
             ("have different --runs", report.runs.to_string()),
             ("differ in --strict", report.strict.to_string()),
-            ("split different guards or tests", or_none(&report.work)),
+            (
+                "were made for different guards or tests",
+                or_none(&report.work),
+            ),
         ]
     };
     for pair in reports.windows(2) {
@@ -118,7 +122,7 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
         {
             let cause = format!("{first} and {second} {differ} ({a} and {b})");
             return Err(Error::usage(cause).help(
-                "run every shard on the same tree, with the same flags apart from K in --shard K/N",
+                "run every shard on the same tree, with the same flags except for K in --shard K/N",
             ));
         }
     }
@@ -132,7 +136,7 @@ fn check_each_shard_once(reports: &[(String, Report)]) -> Result<()> {
         total = count;
         if let Some(other) = origins.insert(index, origin) {
             return Err(Error::usage(format!(
-                "shard {index}/{count} is doubled: it is in {other} and in {origin}"
+                "shard {index}/{count} was given twice: in {other} and in {origin}"
             ))
             .help("give each shard's report once"));
         }
@@ -152,3 +156,6 @@ fn check_each_shard_once(reports: &[(String, Report)]) -> Result<()> {
         ),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,11 +6,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::slot::Slot;
-use super::{At, Options, ScratchError, files, outside};
+use super::{Options, WithPath, external, files};
+use crate::error::Result;
 use crate::git::Repo;
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Scan {
     /// The project, then each thing outside it that is copied too.
     pub roots: Vec<PathBuf>,
     /// By absolute path, so a folder comes before what it holds.
@@ -25,16 +26,16 @@ pub(super) struct Entry {
     pub ignored: bool,
 }
 
-pub(super) fn take(
+pub(super) fn scan(
     root: &Path,
     repo: Option<&Repo>,
     options: &Options,
     slot: &Slot,
-) -> Result<Survey, ScratchError> {
+) -> Result<Scan> {
     let absolute =
         |paths: Option<Vec<PathBuf>>| paths.iter().flatten().map(|path| root.join(path)).collect();
     let mut walk = Walk {
-        survey: Survey::default(),
+        scan: Scan::default(),
         tracked: absolute(repo.and_then(|repo| repo.tracked().ok())),
         ignored: absolute(repo.and_then(|repo| repo.ignored().ok())),
         skipped: options
@@ -42,41 +43,42 @@ pub(super) fn take(
             .iter()
             .map(|path| files::resolve_folders(path))
             .collect(),
-        wanted: outside::inherited(root, slot.home()),
+        pending: external::inherited(root, slot.home()),
     };
     walk.skipped.insert(slot.home().into());
-    walk.wanted
+    walk.pending
         .extend(options.include.iter().map(|path| files::normalize(path)));
-    walk.wanted.push(root.into());
-    while let Some(path) = walk.wanted.pop() {
-        if walk.survey.roots.iter().any(|root| path.starts_with(root)) {
+    walk.pending.push(root.into());
+    while let Some(path) = walk.pending.pop() {
+        if walk.scan.roots.iter().any(|root| path.starts_with(root)) {
             continue;
         }
-        // What lies behind a symlink is copied where it really is, and the link with it.
+        // Copy both the symlink and its target.
         let link = path.ancestors().filter(|path| path.is_symlink()).last();
         if link.is_some() {
-            walk.wanted.extend(path.canonicalize());
-            walk.wanted.extend(outside::named_by(&path));
+            walk.pending.extend(path.canonicalize());
+            walk.pending.extend(external::referenced_by(&path));
         }
         let path = link.unwrap_or(&path);
-        walk.survey.roots.push(path.into());
+        tracing::debug!(?path, "including this in the copy");
+        walk.scan.roots.push(path.into());
         walk.visit(path, false)?;
     }
-    Ok(walk.survey)
+    Ok(walk.scan)
 }
 
 struct Walk {
-    survey: Survey,
+    scan: Scan,
     tracked: HashSet<PathBuf>,
     ignored: HashSet<PathBuf>,
     skipped: HashSet<PathBuf>,
     /// Paths that must end up in the copy, and may already be there.
-    wanted: Vec<PathBuf>,
+    pending: Vec<PathBuf>,
 }
 
 impl Walk {
-    fn visit(&mut self, path: &Path, ignored: bool) -> Result<(), ScratchError> {
-        if self.skipped.contains(path) || self.survey.entries.contains_key(path) {
+    fn visit(&mut self, path: &Path, ignored: bool) -> Result<()> {
+        if self.skipped.contains(path) || self.scan.entries.contains_key(path) {
             return Ok(());
         }
         let ignored = ignored || self.ignored.contains(path);
@@ -101,7 +103,7 @@ impl Walk {
                 if !child.ends_with(".git") {
                     self.visit(&child, ignored)?;
                 } else if !ignored {
-                    self.survey.repositories.push(path.into());
+                    self.scan.repositories.push(path.into());
                 }
             }
         } else if metadata.is_symlink() {
@@ -110,7 +112,7 @@ impl Walk {
                 .canonicalize()
                 .ok()
                 .filter(|target| !path.starts_with(target));
-            self.wanted
+            self.pending
                 .extend(target.filter(|_| is_relative && !ignored));
         } else if !metadata.is_file() {
             return Ok(());
@@ -118,24 +120,24 @@ impl Walk {
             .iter()
             .any(|part| part == "node_modules" || part == "site-packages")
         {
-            self.wanted.extend(outside::named_by(path));
+            self.pending.extend(external::referenced_by(path));
         }
-        self.survey
+        self.scan
             .entries
             .insert(path.into(), Entry { metadata, ignored });
         Ok(())
     }
 
-    /// Caches are large, are made again on demand, and may describe other code than the copy's.
+    /// Caches are not copied: they are large, tools rebuild them, and they may be out of date.
     fn is_cache(&self, folder: &Path, children: &[PathBuf]) -> bool {
         let has = |name: &str| {
             children
                 .iter()
                 .any(|child| child.ends_with(name) && !self.tracked.contains(child))
         };
-        // Some tools tag a virtual environment as a cache, but nothing would make it again.
+        // Some tools tag a virtual environment as a cache, but nothing would rebuild it.
         let is_tagged = (has("CACHEDIR.TAG") || has(".rustc_info.json")) && !has("pyvenv.cfg");
-        let is_root = self.survey.roots.iter().any(|root| root == folder);
+        let is_root = self.scan.roots.iter().any(|root| root == folder);
         !is_root
             && (is_tagged
                 || folder.ends_with("__pycache__")

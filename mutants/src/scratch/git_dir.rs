@@ -1,6 +1,6 @@
 //! Gives the copy a repository of its own, for builds and tests that ask git for a version.
 //!
-//! It borrows the user's objects, which git only reads. Whatever git writes stays in the copy.
+//! It uses the user's objects as read-only alternates. Whatever git writes stays in the copy.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
@@ -12,14 +12,14 @@ use super::files::{self, Content};
 use crate::git::Repo;
 
 /// The list of untracked files that git does not show.
-const HIDDEN: &str = "info/exclude";
+const EXCLUDE_FILE: &str = "info/exclude";
 
-pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
+pub(super) fn create(original: &Path, copy: &Path) -> io::Result<()> {
     let git_dir = copy.join(".git");
-    let Some(wanted) = describe(original) else {
+    let Some(wanted) = git_files(original) else {
         return files::remove(&git_dir);
     };
-    // Branches that a test made would otherwise win over the packed ones.
+    // Branches that a test made would otherwise override the packed ones.
     for folder in ["refs/heads", "refs/tags"] {
         files::remove(&git_dir.join(folder))?;
     }
@@ -30,7 +30,7 @@ pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
     for (name, bytes) in wanted {
         let path = git_dir.join(name);
         let content = bytes.map(|bytes| Content::File { bytes, mode: 0o644 });
-        // Build scripts watch these files, so they change only when they must.
+        // Build scripts watch these files, so write them only if they differ.
         match &content {
             _ if files::read(&path)? == content => {}
             Some(content) => files::write(&path, content)?,
@@ -40,8 +40,8 @@ pub(super) fn lend(original: &Path, copy: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes git overlook each of `files` in a copy under `tree`, or see it again. Where git cannot,
-/// neither can a test ask it.
+/// Hides changes to `files` from git, or shows them again. Errors are ignored: if git does not
+/// work in the copy, no test can use it to see the changes.
 pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
     let mut by_repository = BTreeMap::<&Path, Vec<&Path>>::new();
     for file in files {
@@ -63,14 +63,14 @@ pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
             continue;
         };
         let tracked: HashSet<PathBuf> = repo.indexed().into_iter().flatten().collect();
-        let (known, unknown): (Vec<_>, Vec<_>) =
+        let (in_index, untracked): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| tracked.contains(*file));
-        for chunk in known.chunks(200) {
-            let verb = ["update-index", flag, "--"].map(Path::new);
-            let _ = repo.git(verb.iter().chain(chunk));
+        for chunk in in_index.chunks(200) {
+            let command = ["update-index", flag, "--"].map(Path::new);
+            let _ = repo.git(command.iter().chain(chunk));
         }
         let mut patterns = Vec::new();
-        for file in unknown.iter().filter(|_| hidden) {
+        for file in untracked.iter().filter(|_| hidden) {
             let escaped = file.as_os_str().as_bytes().iter().flat_map(|&byte| {
                 br"*?[\ "
                     .contains(&byte)
@@ -80,11 +80,12 @@ pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
             });
             patterns.extend(b"/".iter().copied().chain(escaped).chain(*b"\n"));
         }
-        let _ = fs::write(top.join(".git").join(HIDDEN), patterns);
+        let _ = fs::write(top.join(".git").join(EXCLUDE_FILE), patterns);
     }
 }
 
-fn describe(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
+/// Each file of the copy's `.git` folder, with its content. `None` means that it must not exist.
+fn git_files(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
     let repo = Repo::discover(original)
         .ok()
         .filter(|repo| repo.root() == original)?;
@@ -108,7 +109,7 @@ fn describe(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
     ];
     let mut files = vec![
         ("HEAD".into(), line(head)),
-        (HIDDEN.into(), None),
+        (EXCLUDE_FILE.into(), None),
         ("config".into(), Some(config.into())),
         ("packed-refs".into(), repo.git(refs).ok()),
         (

@@ -35,18 +35,18 @@ pub(super) fn inherited(root: &Path, home: &Path) -> Vec<PathBuf> {
 }
 
 /// The files and folders that `file` depends on, if it is a manifest or cargo's settings.
-pub(super) fn named_by(file: &Path) -> Vec<PathBuf> {
+pub(super) fn referenced_by(file: &Path) -> Vec<PathBuf> {
     let (Some(folder), Some(name)) = (file.parent(), file.file_name().and_then(|n| n.to_str()))
     else {
         return Vec::new();
     };
     let text = || fs::read_to_string(file).unwrap_or_default();
-    let mut written = Vec::new();
+    let mut paths = Vec::new();
     let mut base = folder;
     match name {
         "Cargo.toml" => {
             let manifest = parse(&text());
-            strings(&manifest, "", &mut |key, value| {
+            visit_strings(&manifest, "", &mut |key, value| {
                 if [
                     "path",
                     "members",
@@ -57,32 +57,32 @@ pub(super) fn named_by(file: &Path) -> Vec<PathBuf> {
                 ]
                 .contains(&key)
                 {
-                    written.push(PathBuf::from(value));
+                    paths.push(PathBuf::from(value));
                 }
             });
-            written.retain(|path| path.is_relative());
-            written.extend(workspace_above(folder, &manifest));
+            paths.retain(|path| path.is_relative());
+            paths.extend(workspace_above(folder, &manifest));
         }
         "config.toml" | "config" if folder.ends_with(".cargo") => {
             base = folder.parent().unwrap_or(folder);
-            strings(&parse(&text()), "", &mut |key, value| {
+            visit_strings(&parse(&text()), "", &mut |key, value| {
                 let program = value.split(' ').next().filter(|word| word.contains('/'));
                 match key {
                     "path" | "paths" | "directory" | "local-registry" | "value" => {
-                        written.push(value.into())
+                        paths.push(value.into())
                     }
                     "linker" | "runner" | "rustc" | "rustc-wrapper" | "target" => {
-                        written.extend(program.map(PathBuf::from))
+                        paths.extend(program.map(PathBuf::from))
                     }
                     _ => {}
                 }
             });
-            written.retain(|path| path.is_relative());
+            paths.retain(|path| path.is_relative());
         }
         "package.json" | "go.mod" | "go.work" | "pyproject.toml" => {
             let text = text();
             let words = text.split(|c: char| c.is_whitespace() || "\"':".contains(c));
-            written.extend(
+            paths.extend(
                 words
                     .filter(|word| word.starts_with("../"))
                     .map(PathBuf::from),
@@ -90,7 +90,7 @@ pub(super) fn named_by(file: &Path) -> Vec<PathBuf> {
         }
         _ => {}
     }
-    let found = written.iter().map(|path| normalize(&base.join(path)));
+    let found = paths.iter().map(|path| normalize(&base.join(path)));
     // A source file may declare modules beside it.
     let whole = |path: PathBuf| match path.extension() {
         Some(extension) if extension == "rs" => vec![path.with_file_name(""), path],
@@ -114,7 +114,7 @@ fn workspace_above(package: &Path, manifest: &Value) -> Option<PathBuf> {
         Some((folder, manifest.get("workspace")?.clone()))
     })?;
     let mut excluded = false;
-    strings(&workspace, "", &mut |key, value| {
+    visit_strings(&workspace, "", &mut |key, value| {
         excluded |= key == "exclude" && package.starts_with(root.join(value));
     });
     (!excluded).then(|| root.into())
@@ -129,15 +129,17 @@ fn parse(text: &str) -> Value {
     )
 }
 
-/// Visits every string, with the key that it or its list stands under.
-fn strings(value: &Value, key: &str, visit: &mut impl FnMut(&str, &str)) {
+/// Visits every string, with the key of that string or of its list.
+fn visit_strings(value: &Value, key: &str, visit: &mut impl FnMut(&str, &str)) {
     match value {
         Value::String(text) => visit(key, text),
-        Value::Array(items) => items.iter().for_each(|item| strings(item, key, visit)),
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| visit_strings(item, key, visit)),
         Value::Table(table) => table
             .iter()
             .filter(|(key, _)| *key != "metadata")
-            .for_each(|(key, item)| strings(item, key, visit)),
+            .for_each(|(key, item)| visit_strings(item, key, visit)),
         _ => {}
     }
 }
