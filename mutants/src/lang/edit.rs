@@ -1,5 +1,6 @@
 //! Changes to a file's text, by byte range.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// Replaces `range` of the intact file with `text`.
@@ -11,7 +12,7 @@ pub struct TextEdit {
     pub anchor: Range<usize>,
     /// `text` may bring names into scope for the statements that follow.
     pub binds: bool,
-    /// The `cfg` predicates without which neither the old nor the new text is compiled.
+    /// The `cfg` predicates that must hold for either the old or the new text to be compiled.
     pub cfgs: Vec<String>,
 }
 
@@ -26,7 +27,7 @@ impl TextEdit {
         }
     }
 
-    /// Where its text is, once it is applied.
+    /// The span of the text that it writes.
     pub fn original_span(&self) -> OriginalSpan {
         OriginalSpan {
             is_reverted: true,
@@ -42,13 +43,22 @@ impl TextEdit {
     }
 }
 
-/// Text with edits applied, and the way back from its offsets to those of the intact file.
+/// Text with edits applied. It can map its offsets back to those of the intact file.
 #[derive(Clone, Debug, Default)]
 pub struct EditedText {
     pub text: String,
+    /// Where `text` starts in the intact file.
     start: usize,
-    /// For each edit that was applied: its index, its range, and where its text is now.
-    placed: Vec<(usize, Range<usize>, Range<usize>)>,
+    applied: Vec<AppliedEdit>,
+}
+
+#[derive(Clone, Debug)]
+struct AppliedEdit {
+    index: usize,
+    /// What it replaced, in the intact file.
+    old: Range<usize>,
+    /// What it wrote, in the edited text.
+    new: Range<usize>,
 }
 
 /// Where a byte of edited text came from.
@@ -56,7 +66,7 @@ pub struct EditedText {
 pub struct Origin {
     /// In the intact file. For new text, the start of what it replaced.
     pub offset: usize,
-    /// The index of the edit that wrote it, and how far into that edit's text it lies.
+    /// The index of the edit that wrote it, and its offset in the text of that edit.
     pub edit: Option<(usize, usize)>,
 }
 
@@ -77,7 +87,7 @@ pub fn apply_within<'a>(
         (
             edit.range.start,
             !edit.range.is_empty(),
-            usize::MAX - edit.range.end,
+            Reverse(edit.range.end),
         )
     });
     let mut edited = EditedText {
@@ -86,27 +96,36 @@ pub fn apply_within<'a>(
     };
     let mut read = within.start;
     for (index, edit) in edits {
-        // A deletion also takes the blanks around it, which a neighbour's edit may touch.
-        let is_void = edited.placed.last().is_some_and(|(_, last, _)| {
-            let at = edit.range.start.clamp(last.start, read);
-            let has_code = |range: Range<usize>| !text[range].trim().is_empty();
-            has_code(at..read) && (has_code(last.start..at) || !edit.range.is_empty())
-        });
-        if is_void {
+        // A deletion includes the whitespace around it. An edit that overlaps only that still
+        // applies.
+        let is_inside_last =
+            edited
+                .applied
+                .last()
+                .is_some_and(|AppliedEdit { old: last, .. }| {
+                    let at = edit.range.start.clamp(last.start, read);
+                    let has_code = |range: Range<usize>| !text[range].trim().is_empty();
+                    has_code(at..read) && (has_code(last.start..at) || !edit.range.is_empty())
+                });
+        if is_inside_last {
             continue;
         }
         let start = edit.range.start.clamp(read, within.end);
         edited.text.push_str(&text[read..start]);
         read = edit.range.end.clamp(start, within.end);
-        let now = edited.text.len()..edited.text.len() + edit.text.len();
+        let new = edited.text.len()..edited.text.len() + edit.text.len();
         edited.text.push_str(&edit.text);
-        edited.placed.push((index, start..read, now));
+        edited.applied.push(AppliedEdit {
+            index,
+            old: start..read,
+            new,
+        });
     }
     edited.text.push_str(&text[read..within.end]);
     edited
 }
 
-/// A stretch of edited text, in terms of the intact file.
+/// A range of edited text, as offsets in the intact file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OriginalSpan {
     pub start: usize,
@@ -136,12 +155,58 @@ impl EditedText {
     }
 
     pub fn origin(&self, at: usize) -> Origin {
-        let before = self.placed.partition_point(|(_, _, now)| now.start <= at);
-        let (offset, edit) = match self.placed[..before].last() {
+        let before = self.applied.partition_point(|edit| edit.new.start <= at);
+        let (offset, edit) = match self.applied[..before].last() {
             None => (self.start + at, None),
-            Some((index, was, now)) if at < now.end => (was.start, Some((*index, at - now.start))),
-            Some((_, was, now)) => (was.end + at - now.end, None),
+            Some(AppliedEdit { index, old, new }) if at < new.end => {
+                (old.start, Some((*index, at - new.start)))
+            }
+            Some(AppliedEdit { old, new, .. }) => (old.end + at - new.end, None),
         };
         Origin { offset, edit }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::lang::hunks::hunks;
+
+    /// The edits that turn `new` into `old`.
+    fn edits(old: &str, new: &str) -> Vec<TextEdit> {
+        let hunks = hunks(old.as_bytes(), new.as_bytes()).into_iter();
+        Vec::from_iter(hunks.map(|hunk| TextEdit::new(hunk.new, &old[hunk.old])))
+    }
+
+    proptest! {
+        #[test]
+        fn all_edits_in_any_order_give_the_old_text_and_none_give_the_new(old in "[ab \n]{0,20}", new in "[ab \n]{0,20}") {
+            let edits = edits(&old, &new);
+            prop_assert_eq!(&apply(&new, &edits).text, &old);
+            prop_assert_eq!(&apply(&new, edits.iter().rev()).text, &old);
+            prop_assert_eq!(&apply(&new, []).text, &new);
+        }
+
+        #[test]
+        fn every_byte_maps_back_to_where_it_came_from(old in "[ab \n]{0,20}", new in "[ab \n]{0,20}") {
+            let edits = edits(&old, &new);
+            let edited = apply(&new, &edits);
+            for (at, byte) in edited.text.bytes().enumerate() {
+                let origin = edited.origin(at);
+                let source = match origin.edit {
+                    Some((index, offset)) => edits[index].text.as_bytes()[offset],
+                    None => new.as_bytes()[origin.offset],
+                };
+                prop_assert_eq!(source, byte);
+            }
+        }
+    }
+
+    #[test]
+    fn an_edit_inside_a_deleted_range_is_ignored() {
+        let edits = [TextEdit::new(3..4, "x"), TextEdit::new(2..5, "")];
+        assert_eq!(apply("a bcd e", &edits).text, "a  e");
     }
 }

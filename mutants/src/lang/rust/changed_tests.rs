@@ -1,4 +1,4 @@
-//! Which tests a change added or changed.
+//! Finds the tests that a change added or edited.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -6,8 +6,8 @@ use super::syntax::{ItemKind, Node, RustFile};
 use crate::lang::ChangedTest;
 
 /// The item of test code that holds the byte `at`, if there is one.
-pub fn test_item_at(source: &RustFile, all_test_code: bool, at: usize) -> Option<&Node> {
-    let mut items = test_code(source, all_test_code)
+pub fn test_item_at(source: &RustFile, is_test_file: bool, at: usize) -> Option<&Node> {
+    let mut items = test_items(source, is_test_file)
         .into_iter()
         .map(|(_, node)| node);
     items.find(|node| node.range.contains(&at))
@@ -15,48 +15,48 @@ pub fn test_item_at(source: &RustFile, all_test_code: bool, at: usize) -> Option
 
 /// The tests of `new` that are new, differ from `old`, or use a helper of this file that differs.
 ///
-/// `known` holds the tests that [`removed_tests`] from any file: one that was only moved or
-/// renamed is no new test. With `all_test_code`, the file as a whole is compiled only for tests.
+/// `removed` holds the [`removed_tests`] of all files: a test that was only moved or renamed is not
+/// new. With `is_test_file`, the whole file is compiled only for tests.
 pub fn find(
     old: &RustFile,
     new: &RustFile,
-    all_test_code: bool,
-    known: &HashSet<Vec<&str>>,
+    is_test_file: bool,
+    removed: &HashSet<Vec<&str>>,
 ) -> Vec<ChangedTest> {
     let mut before = HashMap::<_, Vec<_>>::new();
-    for (path, node) in test_code(old, all_test_code) {
+    for (path, node) in test_items(old, is_test_file) {
         before
             .entry(path)
             .or_default()
             .push(old.code_tokens(&node.range));
     }
-    let items = test_code(new, all_test_code);
+    let items = test_items(new, is_test_file);
     let mut changed = Vec::new();
     let mut helpers = BTreeSet::new();
-    let mut untouched = Vec::new();
+    let mut unchanged = Vec::new();
     for (path, node) in &items {
-        let earlier = before.get(path).map_or(&[][..], Vec::as_slice);
-        if earlier.contains(&new.code_tokens(&node.range)) {
-            untouched.push((path, *node));
+        let old_versions = before.get(path).map_or(&[][..], Vec::as_slice);
+        if old_versions.contains(&new.code_tokens(&node.range)) {
+            unchanged.push((path, *node));
         } else if node.attributes.makes_tests {
-            if !earlier.is_empty() || !known.contains(&body(new, node)) {
+            if !old_versions.is_empty() || !removed.contains(&tokens_without_name(new, node)) {
                 changed.push(ChangedTest {
                     path: path.clone(),
-                    added: earlier.is_empty(),
+                    added: old_versions.is_empty(),
                     is_guess: false,
                 });
             }
         } else if node.kind() == Some(&ItemKind::MacroCall) {
-            changed.extend(guesses(new, path, node, earlier));
-        } else if !earlier.is_empty() {
+            changed.extend(tests_in_macro_call(new, path, node, old_versions));
+        } else if !old_versions.is_empty() {
             helpers.insert(node.name());
         }
     }
-    while let Some(at) = untouched
+    while let Some(at) = unchanged
         .iter()
         .position(|(_, node)| new.words(&node.range).any(|word| helpers.contains(word)))
     {
-        let (path, node) = untouched.swap_remove(at);
+        let (path, node) = unchanged.swap_remove(at);
         if node.attributes.makes_tests {
             changed.push(ChangedTest {
                 path: path.clone(),
@@ -70,18 +70,20 @@ pub fn find(
     changed
 }
 
-/// The names in the entries that a macro call gained, as in `cases! { empty: "", blank: " " }`.
-fn guesses(
+/// Possible test names in the new entries of a macro call, as in `cases! { empty: "", blank: " "
+/// }`.
+fn tests_in_macro_call(
     source: &RustFile,
     path: &[String],
     call: &Node,
-    earlier: &[Vec<&str>],
+    old_versions: &[Vec<&str>],
 ) -> Vec<ChangedTest> {
     let tokens = source.code_tokens(&call.range);
-    let likeness = |old: &&Vec<&str>| old.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
-    let nearest = earlier
+    let common_prefix =
+        |old: &&Vec<&str>| old.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
+    let nearest = old_versions
         .iter()
-        .max_by_key(likeness)
+        .max_by_key(common_prefix)
         .map_or(&[][..], Vec::as_slice);
     let first_difference = nearest
         .iter()
@@ -91,14 +93,15 @@ fn guesses(
     let is_word = |token: &&&str| {
         token.starts_with(|c: char| c.is_alphabetic() || c == '_') && !token.contains(['"', '\''])
     };
-    let is_new = |word: &str| !earlier.iter().any(|old| old.contains(&word));
+    let is_new = |word: &str| !old_versions.iter().any(|old| old.contains(&word));
 
     let mut names: BTreeSet<_> = tokens
         .iter()
         .filter(is_word)
         .filter(|word| is_new(word))
         .collect();
-    // With no new name, an entry was edited: that of the last `fn` before it, or the call's first word.
+    // If there is no new name, an entry was edited. Guess the last `fn` before the edit, or else
+    // the first word of the call.
     let function = tokens[..first_difference]
         .windows(2)
         .rfind(|pair| pair[0] == "fn");
@@ -120,29 +123,29 @@ fn guesses(
     names.into_iter().map(guess).collect()
 }
 
-/// The tokens of each test that `old` has and `new` has not, without its name.
+/// The tokens, without the name, of each test that is in `old` and not in `new`.
 pub fn removed_tests<'a>(
     old: &'a RustFile,
     new: &RustFile,
 ) -> impl Iterator<Item = Vec<&'a str>> + use<'a> {
-    let kept: HashSet<_> = test_code(new, false)
+    let kept: HashSet<_> = test_items(new, false)
         .into_iter()
         .map(|(path, _)| path)
         .collect();
-    let tests = test_code(old, false).into_iter();
-    let gone =
+    let tests = test_items(old, false).into_iter();
+    let removed =
         tests.filter(move |(path, node)| node.attributes.makes_tests && !kept.contains(path));
-    gone.map(|(_, node)| body(old, node))
+    removed.map(|(_, node)| tokens_without_name(old, node))
 }
 
-fn body<'a>(source: &'a RustFile, test: &Node) -> Vec<&'a str> {
+fn tokens_without_name<'a>(source: &'a RustFile, test: &Node) -> Vec<&'a str> {
     let mut tokens = source.code_tokens(&test.range);
     tokens.retain(|token| *token != test.name());
     tokens
 }
 
-/// The items that only tests compile, each with its path in the file.
-fn test_code(source: &RustFile, all_test_code: bool) -> Vec<(Vec<String>, &Node)> {
+/// The items that are compiled only for tests, each with its path in the file.
+fn test_items(source: &RustFile, is_test_file: bool) -> Vec<(Vec<String>, &Node)> {
     let mut items = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];
@@ -156,7 +159,7 @@ fn test_code(source: &RustFile, all_test_code: bool) -> Vec<(Vec<String>, &Node)
         {
             return true;
         }
-        if all_test_code || path.iter().any(|node| node.attributes.test_only) {
+        if is_test_file || path.iter().any(|node| node.attributes.test_only) {
             let modules = path.iter().filter(|node| is_module(node));
             items.push((
                 modules

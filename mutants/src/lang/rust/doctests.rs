@@ -8,7 +8,7 @@ use super::syntax::{self, ItemKind, RustFile};
 /// An example that rustdoc would run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Example {
-    /// Where its fence opens.
+    /// The line of its opening code fence.
     pub line: u32,
     /// The path, within its file, of the item that it documents.
     pub item: Vec<String>,
@@ -18,7 +18,7 @@ pub struct Example {
     code: Vec<String>,
 }
 
-/// The examples of `new` whose code `old` does not have.
+/// The examples of `new` whose code is not in `old`.
 pub fn changed(old: &RustFile, new: &RustFile) -> Vec<Example> {
     let before: HashSet<_> = examples(old).iter().map(Example::normalized_code).collect();
     let mut changed = examples(new);
@@ -28,7 +28,7 @@ pub fn changed(old: &RustFile, new: &RustFile) -> Vec<Example> {
 
 pub fn examples(source: &RustFile) -> Vec<Example> {
     let mut examples = Vec::new();
-    // The fence that is open, and its example unless rustdoc would not run it.
+    // The open code fence, and its example if rustdoc would run it.
     let mut open: Option<(&str, Option<Example>)> = None;
     let mut end = 0;
     for line in source.text.split_inclusive('\n') {
@@ -42,19 +42,21 @@ pub fn examples(source: &RustFile) -> Vec<Example> {
         let tags = doc.trim_start().trim_start_matches(['`', '~']);
         let fence = &doc.trim_start()[..doc.trim_start().len() - tags.len()];
         match &mut open {
-            None if fence.len() >= 3 => open = Some((fence, begin(source, end - line.len(), tags))),
+            None if fence.len() >= 3 => {
+                open = Some((fence, empty_example(source, end - line.len(), tags)))
+            }
             Some((opened, example)) if fence.starts_with(*opened) && tags.is_empty() => {
                 examples.extend(example.take());
                 open = None;
             }
-            Some((_, Some(example))) => example.code.push(unhidden(doc)),
+            Some((_, Some(example))) => example.code.push(without_hide_marker(doc)),
             _ => {}
         }
     }
     examples
 }
 
-fn begin(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
+fn empty_example(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
     let tags: Vec<_> = tags
         .split([',', ' '])
         .filter(|tag| !tag.is_empty())
@@ -65,11 +67,11 @@ fn begin(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
     }
     let mut around = Vec::new();
     source.root.walk(&mut |path| {
-        let holds = path[path.len() - 1].range.contains(&at);
-        if holds {
+        let is_around = path[path.len() - 1].range.contains(&at);
+        if is_around {
             around = path.to_vec();
         }
-        holds
+        is_around
     });
     let named = around
         .iter()
@@ -86,7 +88,7 @@ fn begin(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
     })
 }
 
-fn unhidden(line: &str) -> String {
+fn without_hide_marker(line: &str) -> String {
     match line.trim_start() {
         "#" => String::new(),
         escaped if escaped.starts_with("##") => escaped[1..].into(),
@@ -97,7 +99,7 @@ fn unhidden(line: &str) -> String {
 impl Example {
     fn normalized_code(&self) -> String {
         let code = self.code.join("\n");
-        syntax::one_line(&code)
+        syntax::to_one_line(&code)
             .unwrap_or(code)
             .split_whitespace()
             .collect()
@@ -105,12 +107,12 @@ impl Example {
 
     /// A test called `name` that does what the example does. `None` if that would not parse.
     pub fn as_test(&self, name: &str) -> Option<String> {
-        let is_for_a_crate =
+        let is_crate_attribute =
             |line: &str| line.starts_with("#![") || line.starts_with("#[macro_use]");
         let lines = self
             .code
             .iter()
-            .filter(|line| !is_for_a_crate(line.trim_start()));
+            .filter(|line| !is_crate_attribute(line.trim_start()));
         let code = Vec::from_iter(lines.map(String::as_str)).join("\n");
         let block = syntax::lex(&format!("{{{code}\n}}"))
             .and_then(syntax::parse::<syn::Block>)

@@ -1,4 +1,4 @@
-//! `// misfire: skip REASON`, which keeps a line from being taken out.
+//! `// misfire: skip REASON`, which keeps code from being reverted.
 
 use std::ops::RangeInclusive;
 

@@ -8,8 +8,8 @@ use crate::lang::edit::TextEdit;
 use crate::lang::hunks::{Hunk, hunks};
 use crate::lang::{Piece, Role};
 
-/// Added dependencies stay, deleted ones come back when needed, and a changed one is a fix. So is
-/// a changed feature, profile or patch. What only tests use, and what describes the package, stays.
+/// A changed dependency, feature, profile or patch is a fix. An added dependency stays, and a
+/// deleted one is restored when needed. Dev-dependencies and package metadata give no piece.
 pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
     let (before, after): (DocumentMut, DocumentMut) = (old.parse()?, new.parse()?);
     let keys: BTreeSet<_> = settings(&before)
@@ -18,19 +18,20 @@ pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
         .collect();
     let mut pieces = Vec::new();
     for key in keys {
-        let (was, is) = (get(&before, &key), get(&after, &key));
-        let acts_unnamed =
-            matches!(&*key[0], "patch" | "profile") || key == ["features", "default"];
-        let role = match (was, is) {
-            _ if was.map(value) == is.map(value) => continue,
-            _ if acts_unnamed => Role::Fix,
-            (Some(was), Some(is)) if only_gained_features(was, is) => Role::Added,
+        let (old_item, new_item) = (get(&before, &key), get(&after, &key));
+        let is_implicit = matches!(&*key[0], "patch" | "profile") || key == ["features", "default"];
+        let role = match (old_item, new_item) {
+            _ if old_item.map(value) == new_item.map(value) => continue,
+            _ if is_implicit => Role::Fix,
+            (Some(old_item), Some(new_item)) if only_gained_features(old_item, new_item) => {
+                Role::Added
+            }
             (Some(_), Some(_)) => Role::Fix,
             (None, _) => Role::Added,
             (_, None) => Role::Deleted,
         };
         let mut reverted = after.clone();
-        set(&mut reverted, &key, was);
+        set(&mut reverted, &key, old_item);
         let name = &key[key.len() - 1];
         pieces.push(Piece::new(
             role,
@@ -106,7 +107,7 @@ fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
     }
 }
 
-/// What a setting says, however it is written. The version of a path dependency says nothing.
+/// The value of a setting, however it is written. The version of a path dependency is ignored.
 fn value(item: &Item) -> Option<toml::Value> {
     let mut value = item.clone().into_value().ok()?;
     value.decor_mut().clear();
@@ -124,8 +125,8 @@ fn value(item: &Item) -> Option<toml::Value> {
     Some(value)
 }
 
-/// Features add to what a dependency offers, and a new test may need them.
-fn only_gained_features(was: &Item, is: &Item) -> bool {
+/// Features only add to a dependency, and a new test may need them, so they stay.
+fn only_gained_features(old_item: &Item, new_item: &Item) -> bool {
     let split = |item| match value(item)? {
         toml::Value::Array(features) => Some((toml::Table::new(), features)),
         toml::Value::Table(mut table) => {
@@ -139,12 +140,18 @@ fn only_gained_features(was: &Item, is: &Item) -> bool {
             Vec::new(),
         )),
     };
-    split(was).zip(split(is)).is_some_and(|(was, is)| {
-        was.0 == is.0 && was.1.iter().all(|feature| is.1.contains(feature))
-    })
+    split(old_item)
+        .zip(split(new_item))
+        .is_some_and(|(old_item, new_item)| {
+            old_item.0 == new_item.0
+                && old_item
+                    .1
+                    .iter()
+                    .all(|feature| new_item.1.contains(feature))
+        })
 }
 
-/// The edits from `text` to `wanted`, by whole lines. Line endings are no difference.
+/// The edits from `text` to `wanted`, by whole lines. Line endings are ignored.
 fn line_edits(text: &str, wanted: &str) -> Vec<TextEdit> {
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let (have, want) = (Vec::from_iter(text.lines()), Vec::from_iter(wanted.lines()));

@@ -1,17 +1,19 @@
-//! Just enough of each language to tell code from comments and layout.
+//! A small lexer for many languages. It only tells code from comments and layout.
 //!
-//! When in doubt, text is code: the cost is then a part too many, never a fix overlooked.
+//! When in doubt, text counts as code. That may give an extra part, but never hides a fix.
 
 use std::path::Path;
 
+use memchr::memmem::find;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
-    /// C and its kin: `//` and `/* */`.
+    /// Languages with the comments of C: `//` and `/* */`.
     C,
     /// The same, with template strings and regular expressions.
     JavaScript,
     Python,
-    /// Only a comment that has a line to itself is known, and it starts with this.
+    /// Only whole-line comments are recognised. They start with this prefix.
     Lines(&'static str),
     Unknown,
 }
@@ -19,7 +21,7 @@ enum Family {
 fn family(path: &Path, text: &[u8]) -> Family {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let runs = |program: &str| {
+    let has_shebang = |program: &str| {
         first_line.starts_with(b"#!") && find(first_line, program.as_bytes()).is_some()
     };
     match name.rsplit('.').next().unwrap_or_default() {
@@ -36,14 +38,14 @@ fn family(path: &Path, text: &[u8]) -> Family {
         "erl" | "tex" => Family::Lines("%"),
         "php" => Family::Lines("//"),
         _ if name == "CMakeLists.txt" => Family::Lines("#"),
-        _ if runs("python") => Family::Python,
-        _ if runs("node") => Family::JavaScript,
-        _ if runs("") => Family::Lines("#"),
+        _ if has_shebang("python") => Family::Python,
+        _ if has_shebang("node") => Family::JavaScript,
+        _ if has_shebang("") => Family::Lines("#"),
         _ => Family::Unknown,
     }
 }
 
-/// Whether `path` is a program's source, which no tool would accept with nonsense in it.
+/// Whether `path` is source code, so that a syntax error in it would make a program fail.
 pub fn is_source(path: &Path, text: &[u8]) -> bool {
     let is_script = path.extension().is_some_and(|e| {
         ["sh", "rb", "pl", "lua", "php"]
@@ -61,27 +63,27 @@ pub fn is_source(path: &Path, text: &[u8]) -> bool {
 #[derive(Debug, Default, PartialEq)]
 pub struct Code {
     text: Vec<u8>,
-    /// Brackets opened, less brackets closed.
+    /// Opening brackets minus closing brackets.
     pub balance: i32,
 }
 
 pub fn code(path: &Path, text: &[u8]) -> Code {
     match family(path, text) {
         Family::Unknown => Code {
-            text: lines_of_code(text, None),
+            text: without_comment_lines(text, None),
             balance: 0,
         },
-        Family::Lines(mark) => Code {
-            text: lines_of_code(text, Some(mark)),
+        Family::Lines(prefix) => Code {
+            text: without_comment_lines(text, Some(prefix)),
             balance: 0,
         },
         family => tokens(text, family),
     }
 }
 
-/// Comments that tools obey.
+/// Whether a comment affects a compiler or an interpreter.
 fn is_directive(comment: &[u8]) -> bool {
-    let marks = [
+    let prefixes = [
         "#!",
         "//go:",
         "// +build",
@@ -98,27 +100,27 @@ fn is_directive(comment: &[u8]) -> bool {
         "@jsx",
         "@flow",
     ];
-    marks
+    prefixes
         .iter()
-        .any(|mark| comment.starts_with(mark.as_bytes()))
+        .any(|prefix| comment.starts_with(prefix.as_bytes()))
         || words
             .iter()
             .any(|word| find(comment, word.as_bytes()).is_some())
 }
 
-fn lines_of_code(text: &[u8], mark: Option<&str>) -> Vec<u8> {
+fn without_comment_lines(text: &[u8], prefix: Option<&str>) -> Vec<u8> {
     let mut code = Vec::new();
     let mut here_document: Option<&[u8]> = None;
     for line in text.split(|&byte| byte == b'\n') {
-        let bare = line.trim_ascii();
-        let is_comment =
-            mark.is_some_and(|mark| bare.starts_with(mark.as_bytes())) && !is_directive(bare);
+        let trimmed = line.trim_ascii();
+        let is_comment = prefix.is_some_and(|prefix| trimmed.starts_with(prefix.as_bytes()))
+            && !is_directive(trimmed);
         if let Some(end) = here_document {
-            here_document = (bare != end).then_some(end);
-        } else if bare.is_empty() || is_comment {
+            here_document = (trimmed != end).then_some(end);
+        } else if trimmed.is_empty() || is_comment {
             continue;
-        } else if let Some(at) = find(bare, b"<<") {
-            let rest = &bare[at + 2..];
+        } else if let Some(at) = find(trimmed, b"<<") {
+            let rest = &trimmed[at + 2..];
             let start = rest
                 .iter()
                 .take_while(|byte| b"-~'\" ".contains(byte))
@@ -137,31 +139,31 @@ fn lines_of_code(text: &[u8], mark: Option<&str>) -> Vec<u8> {
 fn tokens(text: &[u8], family: Family) -> Code {
     let mut code = Code::default();
     // The white space since the last token, or since the last line break in it.
-    let (mut gap, mut broke) = (Vec::new(), false);
-    // A preprocessor line, in which every space and the line's end count.
+    let (mut whitespace, mut after_newline) = (Vec::new(), false);
+    // In a preprocessor line, spaces and the line break are significant.
     let mut in_directive = false;
     let mut last: &[u8] = b"";
     let mut rest = text;
     while let [first, ..] = *rest {
         let (length, is_code) = match first {
             b'\n' => {
-                (gap, broke) = (Vec::new(), true);
+                (whitespace, after_newline) = (Vec::new(), true);
                 (1, false)
             }
             b' ' | b'\t' | b'\r' => {
-                gap.push(first);
+                whitespace.push(first);
                 (1, false)
             }
             _ => match comment(rest, family) {
                 Some(length) => (length, is_directive(&rest[..length])),
                 None => {
                     let length = token(rest, family, last);
-                    let starts_a_body =
-                        last.is_empty() || broke && (last == b":" || last.starts_with(b"#"));
+                    let starts_a_body = last.is_empty()
+                        || after_newline && (last == b":" || last.starts_with(b"#"));
                     let is_docstring = family == Family::Python
                         && code.balance == 0
                         && starts_a_body
-                        && is_lone_long_string(rest, length);
+                        && is_triple_quoted_statement(rest, length);
                     (length, !is_docstring)
                 }
             },
@@ -175,20 +177,22 @@ fn tokens(text: &[u8], family: Family) -> Code {
             || [&b")"[..], b"]", b"}"].contains(&token);
         match family {
             _ if last.is_empty() => {}
-            Family::Python if broke && code.balance == 0 => {
-                code.text.extend([b"\n", &gap[..]].concat())
+            Family::Python if after_newline && code.balance == 0 => {
+                code.text.extend([b"\n", &whitespace[..]].concat())
             }
             Family::Python => {}
-            _ if broke && (in_directive || first == b'#' || !continues) => code.text.push(b'\n'),
-            _ if in_directive && !gap.is_empty() => code.text.push(b' '),
+            _ if after_newline && (in_directive || first == b'#' || !continues) => {
+                code.text.push(b'\n')
+            }
+            _ if in_directive && !whitespace.is_empty() => code.text.push(b' '),
             _ => {}
         }
-        if broke || last.is_empty() {
+        if after_newline || last.is_empty() {
             in_directive = first == b'#' && family == Family::C || in_directive && last == b"\\";
         }
         code.balance += i32::from(b"([{".contains(&first)) - i32::from(b")]}".contains(&first));
         code.text.extend([token, b"\0"].concat());
-        (gap, broke, last) = (Vec::new(), false, token);
+        (whitespace, after_newline, last) = (Vec::new(), false, token);
     }
     code
 }
@@ -239,16 +243,12 @@ fn quoted(text: &[u8], width: usize, spans_lines: bool) -> Option<usize> {
     Some(at + width)
 }
 
-fn is_lone_long_string(text: &[u8], length: usize) -> bool {
+fn is_triple_quoted_statement(text: &[u8], length: usize) -> bool {
     let after = text[length..]
         .split(|&byte| byte == b'\n')
         .next()
         .unwrap_or_default();
     (text.starts_with(b"\"\"\"") || text.starts_with(b"'''")) && after.trim_ascii().is_empty()
-}
-
-fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
-    (0..=text.len()).find(|&at| text[at..].starts_with(wanted))
 }
 
 #[cfg(test)]
@@ -282,7 +282,7 @@ mod tests {
     }
 
     #[test]
-    fn what_only_looks_like_them_is_code() {
+    fn code_that_looks_like_a_comment_or_layout_is_code() {
         for (name, a, b) in [
             ("a.py", "if a:\n    b\n    c\n", "if a:\n    b\nc\n"),
             ("a.py", "x = '# a'\n", "x = '# b'\n"),

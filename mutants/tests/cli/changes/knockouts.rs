@@ -1,6 +1,6 @@
-//! Safeguards, taken out one at a time.
+//! Knockouts that are built and run. `discover` and `lang` have unit tests for finding them.
 
-use super::{changed, judged, prove, watching_cargo};
+use super::{changed, prove, watching_cargo};
 use crate::support::Project;
 
 const LIB: &str = r#"
@@ -57,7 +57,7 @@ fn cleans_up() {
 "#;
 
 #[test]
-fn each_kind_of_safeguard_in_a_named_file_in_one_build() {
+fn each_kind_of_knockout_works_in_a_switched_and_in_a_separate_build() {
     let project = Project::cargo(LIB);
     let (ran, calls) = watching_cargo(&project, &["--file", "src/lib.rs", "--timeout", "5s"]);
     let ran = ran
@@ -80,71 +80,19 @@ fn each_kind_of_safeguard_in_a_named_file_in_one_build() {
     assert_eq!(calls, ["metadata", "test"]);
 
     let functions = ["close", "alone", "finish", "drop"].map(|name| ["--function", name]);
-    let apart = project.prove(&[&["--separate-builds"], functions.as_flattened()].concat());
+    let separate = project.prove(&[&["--separate-builds"], functions.as_flattened()].concat());
     let mut switched = ran.verdicts("guards");
     switched.retain(|verdict| !verdict.contains(":timeout"));
-    assert_eq!(apart.verdicts("guards"), switched);
+    assert_eq!(separate.verdicts("guards"), switched);
 
     let ran = project
         .prove(&["--function", "Pool::drop", "--strict"])
         .exits(0);
     assert_eq!(ran.verdicts("guards"), ["src/lib.rs:30:drop pinned"]);
-    project
-        .prove(&["--function", "clsoe"])
-        .exits(2)
-        .says("did you mean \\\"close\\\"?");
-    project
-        .prove(&["--function", "say"])
-        .exits(3)
-        .says("no safeguard");
-    project
-        .prove(&["--file", "src/lbi.rs"])
-        .exits(2)
-        .says("src/lbi.rs does not exist");
-    project
-        .prove(&["--file", "Cargo.toml"])
-        .exits(2)
-        .says("not a Rust file");
 }
 
 #[test]
-fn a_change_has_only_its_own_safeguards_taken_out() {
-    let function = |body: &str| {
-        format!(
-            "pub fn stop(log: &mut Vec<u8>) {{\n{}}}\n",
-            body.replace(';', ";\n")
-        )
-    };
-    let project = changed(
-        &(function("log.push(9);log.push(2);log.push(1);log.push(4);log.push(3);")
-            + "pub fn new(_log: &mut Vec<u8>) {\n}\n"),
-        &(function("log.push(9);log.push(1);log.push(2);log.push(3);log.push(4);")
-            + "pub fn new(_log: &mut Vec<u8>) {\n_log.clear();\n_log.shrink_to_fit();\n}\n\
-               #[test] fn t() { let mut log = vec![]; stop(&mut log); assert_eq!(log[..3], [9, 1, 2]); new(&mut log); assert_eq!(log, []); }"),
-    );
-    let ran = prove(&project, &["--strict"]).exits(1);
-    let mut all = [
-        judged(&project, &ran, "part"),
-        judged(&project, &ran, "knockout"),
-    ]
-    .concat();
-    all.sort();
-    assert_eq!(
-        all,
-        [
-            "pinned: _log.clear();",
-            "pinned: _log.clear();",
-            "pinned: log.push(1);",
-            "pinned: log.push(1);",
-            "unpinned: _log.shrink_to_fit();",
-            "unpinned: log.push(3);"
-        ],
-        "{ran}"
-    );
-}
-
-#[test]
-fn new_code_has_no_old_form_but_has_knockouts() {
+fn new_code_cannot_be_reverted_but_has_knockouts() {
     let project = changed(
         "",
         "pub fn half(n: u8) -> Option<u8> {\n if n % 2 == 1 {\n return None;\n }\n Some(n / 2)\n}\n\

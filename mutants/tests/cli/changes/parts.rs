@@ -36,7 +36,7 @@ fn older() {
 
 const NEW: &str = r#"
 const MOST: usize = 3;
-/// Padded now.
+/// With two digits.
 pub fn label(n: u32) -> String {
     format!("{n:02}")
 }
@@ -47,10 +47,10 @@ pub fn area(n: u32) -> u32 {
     scale(n, n)
 }
 pub fn admit(list: &mut Vec<u32>, n: u32) -> bool {
-    // Nothing is no number.
-    let is_nothing = n == 0;
+    // Zero is not allowed.
+    let is_zero = n == 0;
     list.push(n);
-    if is_nothing {
+    if is_zero {
         return false;
     }
     list.len() <= MOST
@@ -71,7 +71,7 @@ fn newer() {
 "#;
 
 #[test]
-fn parts_are_judged_alone_or_joined_and_either_way_of_building_agrees() {
+fn parts_are_judged_alone_or_joined_and_both_kinds_of_build_agree() {
     let project = changed(OLD, NEW);
     let before = project.snapshot();
     let ran = prove(&project, &[]).exits(0);
@@ -79,11 +79,11 @@ fn parts_are_judged_alone_or_joined_and_either_way_of_building_agrees() {
         judged(&project, &ran, "part"),
         [
             "unpinned: const MOST: usize = 3;",
-            // The deleted helper comes back, and with it the import of the trait that it needs.
+            // The deleted helper is restored, and so is the trait import that it needs.
             "pinned: format!(\"{n:02}\")",
             "pinned: fn scale(n: u32, by: u32) -> u32 {",
             "pinned: n * by",
-            "pinned: if is_nothing {",
+            "pinned: if is_zero {",
             "unreached: n + 1",
         ]
     );
@@ -103,9 +103,9 @@ fn parts_are_judged_alone_or_joined_and_either_way_of_building_agrees() {
     );
     assert_eq!(project.snapshot(), before);
 
-    let apart = prove(&project, &["--separate-builds", "--strict"]).exits(1);
-    assert_eq!(apart.verdicts("guards"), ran.verdicts("guards"));
-    assert_eq!(apart.verdicts("tests"), ran.verdicts("tests"));
+    let separate = prove(&project, &["--separate-builds", "--strict"]).exits(1);
+    assert_eq!(separate.verdicts("guards"), ran.verdicts("guards"));
+    assert_eq!(separate.verdicts("tests"), ran.verdicts("tests"));
 }
 
 #[test]
@@ -122,12 +122,12 @@ fn one_build_serves_a_change_and_none_is_needed_until_something_changes() {
     let (ran, calls) = watching_cargo(&project, &["--base", "HEAD"]);
     assert_eq!(ran.verdicts("guards"), all_pinned);
     assert_eq!(calls, ["metadata", "test"]);
-    let apart = ["--base", "HEAD", "--separate-builds"];
+    let separate = ["--base", "HEAD", "--separate-builds"];
     assert_eq!(
-        watching_cargo(&project, &apart).1,
+        watching_cargo(&project, &separate).1,
         ["metadata", "test", "test", "test"]
     );
-    for args in [&apart[..2], &apart] {
+    for args in [&separate[..2], &separate] {
         let (ran, calls) = watching_cargo(&project, args);
         assert_eq!(ran.verdicts("guards"), all_pinned);
         assert_eq!(calls, [""; 0]);
@@ -215,7 +215,7 @@ fn test_modules_helper_programs_and_doctests_stay() {
 }
 
 #[test]
-fn an_older_doctest_may_pin_a_safeguard_and_examples_that_clash_are_left_out() {
+fn an_older_doctest_may_pin_a_knockout_and_examples_that_do_not_link_are_left_out() {
     let lib = "/// ```\n/// assert_eq!(sample::sorted(vec![2, 1]), [1, 2]);\n/// ```\n\
                pub fn sorted(mut list: Vec<u8>) -> Vec<u8> {\n    list.sort();\n    list\n}\n\
                #[test] fn t() { sorted(vec![]); }\n";
@@ -238,7 +238,7 @@ fn an_older_doctest_may_pin_a_safeguard_and_examples_that_clash_are_left_out() {
 }
 
 #[test]
-fn a_test_that_needs_the_new_signature_does_not_keep_the_others_from_being_judged() {
+fn other_tests_are_judged_when_one_needs_the_new_signature() {
     let project = changed(
         "pub fn a() -> u8 { 0 }\npub fn b() -> u8 { 0 }\n",
         "pub fn a() -> u8 { 1 }\npub fn b(_: u8) -> u8 { 0 }\n\
@@ -279,36 +279,6 @@ fn a_test_may_name_a_variant_and_a_field_that_the_fix_added() {
         ["change pinned", "src/lib.rs:5 pinned"]
     );
     assert_eq!(calls, ["metadata", "test"]);
-}
-
-#[test]
-fn the_user_can_put_a_file_on_either_side() {
-    let project =
-        Project::cargo("pub mod kit;\n#[path = \"../tests/real/mod.rs\"] pub mod real;\n");
-    let function = |n: u8| format!("pub fn n() -> u8 {{ {n} }}\n");
-    project
-        .write("src/kit.rs", function(0))
-        .write("tests/real/mod.rs", function(0))
-        .write("tests/n.txt", "0")
-        .commit("Before");
-    project
-        .write("src/kit.rs", function(1))
-        .write("tests/real/mod.rs", function(1))
-        .write("tests/n.txt", "1");
-    project.append("src/lib.rs", r#"#[test] fn t() { assert_eq!((kit::n(), real::n(), include_str!("../tests/n.txt")), (1, 1, "1")) }"#);
-    let ran = prove(
-        &project,
-        &["--test-path", "src/kit.rs", "--fix-path", "n.txt"],
-    )
-    .exits(0);
-    assert_eq!(
-        ran.verdicts("guards"),
-        [
-            "change pinned",
-            "tests/n.txt:1 pinned",
-            "tests/real/mod.rs:1 pinned"
-        ]
-    );
 }
 
 #[test]

@@ -1,29 +1,30 @@
-//! Lining up two lists of statements, arms or fields.
+//! Aligns two lists of statements, arms or fields.
 
 use std::ops::Range;
 
 use crate::lang::hunks::{Hunk, hunks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Alignment {
     /// One node was edited into the other.
     Edited(usize, usize),
-    /// The old nodes gave way to the new ones. Either side may be empty.
+    /// The old nodes were replaced by the new ones. Either side may be empty.
     Replaced(Range<usize>, Range<usize>),
 }
 
-/// Below this share of common tokens, two nodes are strangers.
-const ALIKE: f64 = 0.5;
+/// Below this share of common tokens, two nodes are unrelated.
+const MIN_SIMILARITY: f64 = 0.5;
 
-/// Finding the best pairs takes the product of both lengths. A larger rewrite is one step.
-const MOST_PAIRS: usize = 40_000;
+/// The time to find the best pairs grows with the product of both lengths. Above this limit, all
+/// the nodes count as replaced.
+const MAX_PAIRS: usize = 40_000;
 
-/// The steps from `old` to `new`, given each node's tokens. Equal nodes yield none.
+/// The steps from `old` to `new`, given the tokens of each node. Equal nodes give no step.
 pub fn align(
     old: &[Vec<&str>],
     new: &[Vec<&str>],
     may_pair: impl Fn(usize, usize) -> bool,
-) -> Vec<Step> {
+) -> Vec<Alignment> {
     let mut steps = Vec::new();
     for Hunk {
         old: olds,
@@ -31,17 +32,17 @@ pub fn align(
     } in hunks(old, new)
     {
         let score = |i: usize, j: usize| match may_pair(i, j) {
-            true => likeness(&old[i], &new[j]),
+            true => similarity(&old[i], &new[j]),
             false => 0.0,
         };
         let (mut i, mut j) = (olds.start, news.start);
         let end = (olds.end, news.end);
         for pair in best_pairs(olds, news, score).into_iter().chain([end]) {
             if (i, j) != pair {
-                steps.push(Step::Replaced(i..pair.0, j..pair.1));
+                steps.push(Alignment::Replaced(i..pair.0, j..pair.1));
             }
             if pair != end {
-                steps.push(Step::Edited(pair.0, pair.1));
+                steps.push(Alignment::Edited(pair.0, pair.1));
             }
             (i, j) = (pair.0 + 1, pair.1 + 1);
         }
@@ -49,20 +50,20 @@ pub fn align(
     steps
 }
 
-/// The pairs, in order on both sides, whose likeness has the greatest sum.
+/// The pairs, in order on both sides, with the greatest total similarity.
 fn best_pairs(
     olds: Range<usize>,
     news: Range<usize>,
     score: impl Fn(usize, usize) -> f64,
 ) -> Vec<(usize, usize)> {
-    if olds.len() * news.len() > MOST_PAIRS {
+    if olds.len() * news.len() > MAX_PAIRS {
         return Vec::new();
     }
     let mut best = vec![vec![0.0_f64; news.len() + 1]; olds.len() + 1];
     for i in (0..olds.len()).rev() {
         for j in (0..news.len()).rev() {
             let score = score(olds.start + i, news.start + j);
-            let paired = if score >= ALIKE {
+            let paired = if score >= MIN_SIMILARITY {
                 score + best[i + 1][j + 1]
             } else {
                 0.0
@@ -85,7 +86,7 @@ fn best_pairs(
 }
 
 /// From 0 to 1. Brackets and dots are everywhere, so only words and literals count.
-pub fn likeness(a: &[&str], b: &[&str]) -> f64 {
+pub fn similarity(a: &[&str], b: &[&str]) -> f64 {
     fn sorted_words<'a>(tokens: &[&'a str]) -> Vec<&'a str> {
         let is_word = |token: &&str| token.len() > 1 || token.starts_with(char::is_alphanumeric);
         let mut words: Vec<_> = tokens.iter().copied().filter(is_word).collect();
@@ -103,7 +104,7 @@ pub fn likeness(a: &[&str], b: &[&str]) -> f64 {
     }
     let share = 2.0 * common as f64 / (a.len() + b.len()).max(1) as f64;
     if same_head {
-        ALIKE + share / 2.0
+        MIN_SIMILARITY + share / 2.0
     } else {
         share
     }

@@ -1,9 +1,9 @@
-//! Comparing two nodes, and the statements, arms and fields inside them.
+//! Compares two nodes, and the statements, arms and fields inside them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::align::{Step, align};
+use super::align::{Alignment, align};
 use super::required::{alternatives, has_catch_all, names};
 use super::{Differ, Role, shared_cfgs};
 use crate::lang::edit::TextEdit;
@@ -17,12 +17,12 @@ impl<'a> Differ<'a> {
         }
         let shape = |node: &Node| Vec::from_iter(node.lists.iter().map(|list| list.kind));
         let same_shape = shape(old) == shape(new);
-        let frame = |node: &Node| match same_shape {
-            true => frame(node),
+        let outer = |node: &Node| match same_shape {
+            true => ranges_outside_lists(node),
             false => vec![node.range.clone()],
         };
-        let (old_frame, new_frame) = (frame(old), frame(new));
-        let mut edits: Vec<_> = (old_frame.iter().zip(&new_frame))
+        let (old_outer, new_outer) = (outer(old), outer(new));
+        let mut edits: Vec<_> = (old_outer.iter().zip(&new_outer))
             .filter_map(|(old, new)| self.smallest_edit(old, new))
             .map(|edit| TextEdit {
                 binds: old.binds,
@@ -39,24 +39,19 @@ impl<'a> Differ<'a> {
         self.path.push(new);
         if !edits.is_empty() {
             let role = match new.item {
-                Some(_) => self.role_of_heading(&old_frame, &new_frame),
+                Some(_) => self.role_of_header(&old_outer, &new_outer),
                 None => Role::Fix,
             };
             let only_pattern = same_shape && new.item.is_none() && edits.len() == 1;
-            self.push(role, edits, self.defined_here());
-            if only_pattern {
-                self.note_alternatives(&old_frame[0], &new_frame[0]);
-            }
+            let piece = self.push(role, edits, self.defined_here());
             // Where the `cfg` itself changed, one of the two versions may be compiled without the other.
-            for edit in self
-                .pieces
-                .last_mut()
-                .into_iter()
-                .flat_map(|piece| &mut piece.edits)
-            {
+            for edit in &mut piece.edits {
                 edit.cfgs.retain(|cfg| {
                     old.attributes.cfgs.contains(cfg) || !new.attributes.cfgs.contains(cfg)
                 });
+            }
+            if only_pattern {
+                self.record_alternatives(&old_outer[0], &new_outer[0]);
             }
         }
         if same_shape {
@@ -68,13 +63,13 @@ impl<'a> Differ<'a> {
         self.path.pop();
     }
 
-    /// Notes on the last piece the alternatives that an arm's pattern only gained, or only lost.
-    fn note_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
+    /// If an arm's pattern only gained or only lost alternatives, records them in the last piece.
+    fn record_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
         let (old, new) = (
             alternatives(&self.old.code_tokens(old)),
             alternatives(&self.new.code_tokens(new)),
         );
-        let beyond =
+        let extra =
             |all: &[Vec<&str>], some: &[Vec<&str>]| match some.iter().all(|it| all.contains(it)) {
                 true => all
                     .iter()
@@ -84,7 +79,7 @@ impl<'a> Differ<'a> {
                 false => Vec::new(),
             };
         if let Some(piece) = self.pieces.last_mut() {
-            (piece.added_entries, piece.removed_entries) = (beyond(&new, &old), beyond(&old, &new));
+            (piece.added_entries, piece.removed_entries) = (extra(&new, &old), extra(&old, &new));
             let around = self.new.root.lists_around(&piece.edits[0].anchor);
             piece.added_entries.retain(|_| {
                 around
@@ -94,7 +89,7 @@ impl<'a> Differ<'a> {
         }
     }
 
-    /// The names that a change to the innermost node of the path, outside its lists, redefines.
+    /// The names that are redefined when the innermost node of the path changes outside its lists.
     fn defined_here(&self) -> BTreeSet<String> {
         let item = self.path.iter().rposition(|node| node.item.is_some());
         let Some((item, inner)) = item.and_then(|at| self.path[at..].split_first()) else {
@@ -109,8 +104,8 @@ impl<'a> Differ<'a> {
         }
     }
 
-    /// The edit from `new` to `old` that leaves alone the tokens they begin and end with, and so
-    /// their docs.
+    /// The edit from `new` to `old`. It keeps the tokens that both start and end with, and so keeps
+    /// the new docs.
     fn smallest_edit(&self, old: &Range<usize>, new: &Range<usize>) -> Option<TextEdit> {
         if self.old.code_tokens(old) == self.new.code_tokens(new) {
             return None;
@@ -124,7 +119,7 @@ impl<'a> Differ<'a> {
         let mut back = (1..=most - front)
             .take_while(|&i| same(olds.len() - i, news.len() - i))
             .count();
-        // `<` and `-` must not come to touch, nor `<` and `=` to part.
+        // Whether two tokens touch must not change: `< -` is not `<-`, and `<=` is not `< =`.
         let touch =
             |tokens: &[Token], at: usize| tokens[at - 1].range.end == tokens[at].range.start;
         while front > 0 && touch(olds, front) != touch(news, front) {
@@ -175,16 +170,18 @@ impl<'a> Differ<'a> {
                 && (new.kind != ListKind::Members || same_member())
         };
         let steps = match new.kind {
-            ListKind::Expression if olds.len() == 1 && news.len() == 1 => vec![Step::Edited(0, 0)],
+            ListKind::Expression if olds.len() == 1 && news.len() == 1 => {
+                vec![Alignment::Edited(0, 0)]
+            }
             _ => align(&old_tokens, &new_tokens, may_pair),
         };
 
-        // A node that moved is taken out in one step and put in by another. Those make one piece.
+        // A moved node is removed in one step and inserted in another. The two steps are one piece.
         let mut groups: Vec<Vec<(Range<usize>, Range<usize>)>> = Vec::new();
         for step in steps {
             match step {
-                Step::Edited(i, j) => self.node(olds[i], news[j]),
-                Step::Replaced(gone, came) => {
+                Alignment::Edited(i, j) => self.node(olds[i], news[j]),
+                Alignment::Replaced(removed, inserted) => {
                     let shares = |a: &Range<usize>, b: &Range<usize>| {
                         old_tokens[a.clone()]
                             .iter()
@@ -193,38 +190,41 @@ impl<'a> Differ<'a> {
                     let linked = groups.extract_if(.., |group| {
                         group
                             .iter()
-                            .any(|(a, b)| shares(a, &came) || shares(&gone, b))
+                            .any(|(a, b)| shares(a, &inserted) || shares(&removed, b))
                     });
                     let mut group: Vec<_> = linked.flatten().collect();
-                    group.push((gone, came));
+                    group.push((removed, inserted));
                     groups.push(group);
                 }
             }
         }
-        // Each new arm or field stands alone.
-        let apart = |group: Vec<(Range<usize>, Range<usize>)>| match &group[..] {
-            [(gone, came)] if gone.is_empty() && new.kind == ListKind::Entries => came
-                .clone()
-                .map(|at| vec![(gone.clone(), at..at + 1)])
-                .collect(),
+        // Each new arm or field is its own piece.
+        let split_new_entries = |group: Vec<(Range<usize>, Range<usize>)>| match &group[..] {
+            [(removed, inserted)] if removed.is_empty() && new.kind == ListKind::Entries => {
+                inserted
+                    .clone()
+                    .map(|at| vec![(removed.clone(), at..at + 1)])
+                    .collect()
+            }
             _ => vec![group],
         };
-        for group in groups.into_iter().flat_map(apart) {
+        for group in groups.into_iter().flat_map(split_new_entries) {
             let edits = group
                 .iter()
-                .flat_map(|(gone, came)| self.replacement(&olds[gone.clone()], new, &news, came))
+                .flat_map(|(removed, inserted)| {
+                    self.replacement(&olds[removed.clone()], new, &news, inserted)
+                })
                 .collect();
-            let gone: Vec<_> = group
+            let removed: Vec<_> = group
                 .iter()
-                .flat_map(|(gone, _)| &olds[gone.clone()])
+                .flat_map(|(removed, _)| &olds[removed.clone()])
                 .collect();
-            let came: Vec<_> = group
+            let inserted: Vec<_> = group
                 .iter()
-                .flat_map(|(_, came)| &news[came.clone()])
+                .flat_map(|(_, inserted)| &news[inserted.clone()])
                 .collect();
             if new.kind != ListKind::Members {
-                self.push(Role::Fix, edits, BTreeSet::new());
-                let about = |source: &RustFile, nodes: &[&&Node], others: &[&&Node]| {
+                let entry_names = |source: &RustFile, nodes: &[&&Node], others: &[&&Node]| {
                     let alone = nodes
                         .iter()
                         .filter(|_| others.is_empty() && new.kind == ListKind::Entries);
@@ -233,46 +233,47 @@ impl<'a> Differ<'a> {
                         .map(|it| names(&it))
                         .collect()
                 };
-                if let Some(piece) = self.pieces.last_mut() {
-                    (piece.added_entries, piece.removed_entries) =
-                        (about(self.new, &came, &gone), about(self.old, &gone, &came));
-                    piece
-                        .added_entries
-                        .retain(|_| !has_catch_all(self.new, new));
+                let (old_file, new_file) = (self.old, self.new);
+                let piece = self.push(Role::Fix, edits, BTreeSet::new());
+                piece.removed_entries = entry_names(old_file, &removed, &inserted);
+                if !has_catch_all(new_file, new) {
+                    piece.added_entries = entry_names(new_file, &inserted, &removed);
                 }
                 continue;
             }
-            let gone = BTreeSet::from_iter(gone.iter().map(|node| member_name(self.old, node)));
-            let came = BTreeSet::from_iter(came.iter().map(|node| member_name(self.new, node)));
+            let removed =
+                BTreeSet::from_iter(removed.iter().map(|node| member_name(self.old, node)));
+            let inserted =
+                BTreeSet::from_iter(inserted.iter().map(|node| member_name(self.new, node)));
             // Fields are dropped in order, so moving one is a fix.
-            let role = match (gone.is_empty(), gone.is_disjoint(&came)) {
+            let role = match (removed.is_empty(), removed.is_disjoint(&inserted)) {
                 (true, _) => Role::Added,
                 (_, true) => Role::DeletedMember,
                 _ => Role::Fix,
             };
             let owner = self.path.last().map(|node| node.name().to_owned());
-            self.push(role, edits, gone.into_iter().chain(came).collect());
-            if let Some(piece) = self.pieces.last_mut() {
-                piece.owner = owner;
-            }
+            self.push(role, edits, removed.into_iter().chain(inserted).collect())
+                .owner = owner;
         }
     }
 
-    /// The edits that put `gone` in the place of `news[came]`. Items and test code among them stay.
+    /// The edits that replace `news[inserted]` with `removed`. Items and test code among them stay.
     fn replacement(
         &self,
-        gone: &[&Node],
+        removed: &[&Node],
         list: &List,
         news: &[&Node],
-        came: &Range<usize>,
+        inserted: &Range<usize>,
     ) -> Vec<TextEdit> {
         let commas = list.kind != ListKind::Statements;
         let comma = if commas { "," } else { "" };
-        let (before, after) = (news[..came.start].last(), news.get(came.end));
-        let came = &news[came.clone()];
-        let neighbour = came.first().or(after).or(before);
-        let gap = neighbour.map_or(" ".into(), |node| self.new.gap_before(node.range.start));
-        let text = Vec::from_iter(gone.iter().map(|node| self.old.slice(&node.range)))
+        let (before, after) = (news[..inserted.start].last(), news.get(inserted.end));
+        let inserted = &news[inserted.clone()];
+        let neighbour = inserted.first().or(after).or(before);
+        let gap = neighbour.map_or(" ".into(), |node| {
+            self.new.separator_before(node.range.start)
+        });
+        let text = Vec::from_iter(removed.iter().map(|node| self.old.slice(&node.range)))
             .join(&format!("{comma}{gap}"));
 
         let with_comma = |node: &Node| {
@@ -280,11 +281,11 @@ impl<'a> Differ<'a> {
             node.range.start..end.unwrap_or(node.range.end)
         };
         let delete = |node: &&Node| {
-            TextEdit::new(self.new.with_its_lines(&with_comma(node)), "").anchored_at(&node.range)
+            TextEdit::new(self.new.with_whole_lines(&with_comma(node)), "").anchored_at(&node.range)
         };
-        let mut edits: Vec<_> = came.iter().map(delete).collect();
-        match (came.first(), before, after) {
-            _ if gone.is_empty() => {}
+        let mut edits: Vec<_> = inserted.iter().map(delete).collect();
+        match (inserted.first(), before, after) {
+            _ if removed.is_empty() => {}
             (Some(first), ..) => {
                 edits[0] = TextEdit::new(with_comma(first), text + comma).anchored_at(&first.range)
             }
@@ -305,9 +306,9 @@ impl<'a> Differ<'a> {
                 edits.push(TextEdit::new(end..end, format!(" {text}{comma} ")));
             }
         }
-        let cfgs = shared_cfgs(gone.iter().chain(came).copied());
+        let cfgs = shared_cfgs(removed.iter().chain(inserted).copied());
         for edit in &mut edits {
-            edit.binds = gone.iter().any(|node| node.binds);
+            edit.binds = removed.iter().any(|node| node.binds);
             edit.cfgs = cfgs.clone();
             if let Some(owner) = self.path.last().filter(|_| commas) {
                 edit.anchor = owner.range.clone();
@@ -317,8 +318,8 @@ impl<'a> Differ<'a> {
     }
 }
 
-/// The stretches of a node that lie before, between and after its lists.
-fn frame(node: &Node) -> Vec<Range<usize>> {
+/// The ranges of a node before, between and after its lists.
+fn ranges_outside_lists(node: &Node) -> Vec<Range<usize>> {
     let starts =
         std::iter::once(node.range.start).chain(node.lists.iter().map(|list| list.range.end));
     let ends = node
@@ -329,7 +330,7 @@ fn frame(node: &Node) -> Vec<Range<usize>> {
     starts.zip(ends).map(|(start, end)| start..end).collect()
 }
 
-/// The name of a field or variant: its first word outside brackets, but for `pub`.
+/// The name of a field or variant: its first word outside brackets, other than `pub`.
 fn member_name(source: &RustFile, member: &Node) -> String {
     let mut depth = 0;
     let name = source.code_tokens(&member.range).into_iter().find(|token| {

@@ -1,24 +1,24 @@
-//! Comparing items, which are known by name and not by position.
+//! Compares items. They are matched by name, not by position.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::align::likeness;
+use super::align::similarity;
 use super::{Differ, Role};
 use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::{ItemKind, List, Node, RustFile};
 
 impl<'a> Differ<'a> {
     pub(super) fn items(&mut self, old: &'a List, new: &'a List) {
-        let product = |list: &'a List| -> Vec<&'a Node> {
+        let production_items = |list: &'a List| -> Vec<&'a Node> {
             let items = list.nodes.iter().filter(|node| !node.attributes.test_only);
             items
                 .filter(|node| !matches!(node.kind(), None | Some(ItemKind::Imports(_))))
                 .collect()
         };
-        let (olds, news) = (product(old), product(new));
-        let partners = self.partners(&olds, &news);
-        let taken: BTreeSet<_> = partners.iter().flatten().collect();
+        let (olds, news) = (production_items(old), production_items(new));
+        let matches = self.matches(&olds, &news);
+        let taken: BTreeSet<_> = matches.iter().flatten().collect();
         let added: Vec<_> = (0..news.len())
             .filter(|j| !taken.contains(j))
             .map(|j| news[j])
@@ -27,8 +27,8 @@ impl<'a> Differ<'a> {
         // A deleted item goes back after its old neighbour, because macros are scoped by order.
         let mut deleted = Vec::new();
         let mut neighbour = None;
-        for (item, partner) in olds.iter().zip(&partners) {
-            match partner {
+        for (item, matched) in olds.iter().zip(&matches) {
+            match matched {
                 Some(j) => {
                     self.node(item, news[*j]);
                     neighbour = Some(news[*j]);
@@ -55,12 +55,13 @@ impl<'a> Differ<'a> {
             self.path.last().and_then(|node| node.kind()),
             Some(ItemKind::Impl { of_trait: Some(_) })
         );
-        let gone: Vec<_> = deleted.iter().map(|(item, _)| *item).collect();
-        // These act without being named: a method that overrides a default, or a `Drop`.
+        let removed: Vec<_> = deleted.iter().map(|(item, _)| *item).collect();
+        // Some items take effect although no code names them: a method that overrides a default, or
+        // a `Drop`.
         for (item, edit) in deleted {
-            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(_) }))
-                && !type_is_in(&gone, item);
-            let role = if acts || in_trait_impl {
+            let is_implicit = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(_) }))
+                && !type_is_in(&removed, item);
+            let role = if is_implicit || in_trait_impl {
                 Role::Fix
             } else {
                 Role::Deleted
@@ -72,30 +73,28 @@ impl<'a> Differ<'a> {
             .iter()
             .filter(|item| item.kind() != Some(&ItemKind::Module { inline: false }))
         {
-            let acts = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop")
+            let is_implicit = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop")
                 && !type_is_in(&added, item);
-            let role = if acts || in_trait_impl {
+            let role = if is_implicit || in_trait_impl {
                 Role::Fix
             } else {
                 Role::Added
             };
             let edit =
-                TextEdit::new(self.new.with_its_lines(&item.range), "").anchored_at(&item.range);
+                TextEdit::new(self.new.with_whole_lines(&item.range), "").anchored_at(&item.range);
             self.push_item(role, edit, self.new, item);
         }
     }
 
     fn push_item(&mut self, role: Role, mut edit: TextEdit, source: &RustFile, item: &Node) {
         edit.cfgs = item.attributes.cfgs.clone();
-        self.push(role, vec![edit], names(source, item, true));
         let of_trait = self.path.last().and_then(|owner| match owner.kind()? {
             ItemKind::Impl { of_trait } => of_trait.clone(),
             ItemKind::Trait => Some(owner.name().into()),
             _ => None,
         });
-        if let Some(piece) = self.pieces.last_mut() {
-            piece.of_trait = of_trait;
-        }
+        self.push(role, vec![edit], names(source, item, true))
+            .of_trait = of_trait;
     }
 
     /// Puts an item into `list`: after `neighbour`, or first.
@@ -103,11 +102,11 @@ impl<'a> Differ<'a> {
         let (at, text) = match (neighbour, list.nodes.first()) {
             (Some(before), _) => (
                 before.range.end,
-                self.new.gap_before(before.range.start) + text,
+                self.new.separator_before(before.range.start) + text,
             ),
             (None, Some(after)) => (
                 after.range.start,
-                text.to_owned() + &self.new.gap_before(after.range.start),
+                text.to_owned() + &self.new.separator_before(after.range.start),
             ),
             (None, None) => (list.range.end, format!("\n{text}\n")),
         };
@@ -118,12 +117,12 @@ impl<'a> Differ<'a> {
     }
 
     /// For each old item, the new item that it became.
-    fn partners(&self, olds: &[&Node], news: &[&Node]) -> Vec<Option<usize>> {
-        let mut partners = vec![None; olds.len()];
+    fn matches(&self, olds: &[&Node], news: &[&Node]) -> Vec<Option<usize>> {
+        let mut matches = vec![None; olds.len()];
         let mut taken = vec![false; news.len()];
         let identity = |node: &Node| node.item.as_ref().map(|item| item.identity.clone());
         // The second round finds items whose `cfg` or generics changed.
-        let loosely = |node: &Node| {
+        let loose_identity = |node: &Node| {
             let of_trait = match node.kind()? {
                 ItemKind::Impl { of_trait } => of_trait.clone(),
                 _ => None,
@@ -131,9 +130,12 @@ impl<'a> Differ<'a> {
             let space = identity(node)?.split(' ').next()?.to_owned();
             Some(format!("{space} {} {of_trait:?}", node.name()))
         };
-        for key in [&identity as &dyn Fn(&Node) -> Option<String>, &loosely] {
+        for key in [
+            &identity as &dyn Fn(&Node) -> Option<String>,
+            &loose_identity,
+        ] {
             let mut groups = BTreeMap::<_, (Vec<usize>, Vec<usize>)>::new();
-            for i in (0..olds.len()).filter(|i| partners[*i].is_none()) {
+            for i in (0..olds.len()).filter(|i| matches[*i].is_none()) {
                 groups.entry(key(olds[i])).or_default().0.push(i);
             }
             for j in (0..news.len()).filter(|j| !taken[*j]) {
@@ -141,16 +143,16 @@ impl<'a> Differ<'a> {
             }
             for (i, j) in groups
                 .into_values()
-                .flat_map(|(is, js)| self.likeliest(olds, is, news, js))
+                .flat_map(|(is, js)| self.pair_by_similarity(olds, is, news, js))
             {
-                (partners[i], taken[j]) = (Some(j), true);
+                (matches[i], taken[j]) = (Some(j), true);
             }
         }
-        partners
+        matches
     }
 
-    /// Pairs items that share a name, such as two `impl` blocks of one type, most alike first.
-    fn likeliest(
+    /// Pairs items that share a name, such as two `impl` blocks of one type, most similar first.
+    fn pair_by_similarity(
         &self,
         olds: &[&Node],
         is: Vec<usize>,
@@ -175,7 +177,10 @@ impl<'a> Differ<'a> {
             equal.is_none()
         });
         let mut scored: Vec<_> = (is.iter())
-            .flat_map(|(i, old)| js.iter().map(move |(j, new)| (likeness(old, new), *i, *j)))
+            .flat_map(|(i, old)| {
+                js.iter()
+                    .map(move |(j, new)| (similarity(old, new), *i, *j))
+            })
             .collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, i, j) in scored {
@@ -186,10 +191,11 @@ impl<'a> Differ<'a> {
         pairs
     }
 
-    /// An item that only gained or lost `pub`, `const` or `unsafe`, or gained derives, acts as before.
-    pub(super) fn role_of_heading(&self, old: &[Range<usize>], new: &[Range<usize>]) -> Role {
-        let (old, old_derives) = heading(self.old, old);
-        let (new, new_derives) = heading(self.new, new);
+    /// An item that only gained or lost `pub`, `const` or `unsafe`, or gained derives, behaves as
+    /// before.
+    pub(super) fn role_of_header(&self, old: &[Range<usize>], new: &[Range<usize>]) -> Role {
+        let (old, old_derives) = header(self.old, old);
+        let (new, new_derives) = header(self.new, new);
         match old == new {
             true if old_derives.is_subset(&new_derives) => Role::Added,
             _ => Role::Fix,
@@ -204,9 +210,10 @@ fn same_name(a: &Node, b: &Node) -> bool {
         && a.kind() != Some(&ItemKind::MacroCall)
 }
 
-/// An item's tokens outside its lists, without what only permits things, and its derives.
-fn heading<'a>(source: &'a RustFile, frame: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
-    let all: Vec<_> = frame
+/// An item's tokens outside its lists, and separately its derives. Visibility, `const`, `unsafe`
+/// and `non_exhaustive` are left out.
+fn header<'a>(source: &'a RustFile, ranges: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
+    let all: Vec<_> = ranges
         .iter()
         .flat_map(|range| source.code_tokens(range))
         .collect();
@@ -240,12 +247,13 @@ fn heading<'a>(source: &'a RustFile, frame: &[Range<usize>]) -> (Vec<&'a str>, B
     }
 }
 
-/// The names by which other code would ask for `item`, and with `members`, for what it holds.
+/// The names by which other code refers to `item`. With `members`, also those of the items inside
+/// it.
 pub(super) fn names(source: &RustFile, item: &Node, members: bool) -> BTreeSet<String> {
     let mut names = BTreeSet::from([item.name().to_owned()]);
     match item.kind() {
         Some(ItemKind::Impl { of_trait }) => names.extend(of_trait.clone()),
-        // What a macro defines is unknown, so take whatever follows a keyword that defines.
+        // What a macro defines is unknown, so take each word that follows a keyword such as `fn`.
         Some(ItemKind::MacroCall | ItemKind::Other) => {
             let words: Vec<_> = source.words(&item.range).collect();
             let defines = |word| {

@@ -1,6 +1,7 @@
-//! The difference between two versions of a file, cut into pieces that can be taken back one by one.
+//! Splits the difference between two versions of a file into pieces that can be reverted one at a
+//! time.
 //!
-//! Test code yields no piece, so it stays whatever is reverted.
+//! Test code gives no piece, so it stays whatever is reverted.
 
 mod align;
 mod bodies;
@@ -27,7 +28,7 @@ pub fn pieces_of_files(files: &[(&RustFile, &RustFile)]) -> Vec<Vec<Piece>> {
     found
 }
 
-/// The pieces that take `new` back to `old`, in the order of `new`.
+/// The pieces that turn `new` into `old`, in the order of `new`.
 pub fn pieces(old: &RustFile, new: &RustFile) -> Vec<Piece> {
     let mut differ = Differ::new(old, new);
     if !new.root.attributes.test_only {
@@ -57,8 +58,13 @@ impl<'a> Differ<'a> {
         }
     }
 
-    /// Records a piece at the current path.
-    fn push(&mut self, role: Role, mut edits: Vec<TextEdit>, defines: BTreeSet<String>) {
+    /// Adds a piece at the current path, and returns it.
+    fn push(
+        &mut self,
+        role: Role,
+        mut edits: Vec<TextEdit>,
+        defines: BTreeSet<String>,
+    ) -> &mut Piece {
         for edit in &mut edits {
             edit.cfgs.extend(
                 self.path
@@ -73,6 +79,7 @@ impl<'a> Differ<'a> {
                 .map(|item| item.range.clone()),
             ..Piece::new(role, edits, defines)
         });
+        self.pieces.last_mut().expect("a piece was just added")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Functions that moved to another `impl` block, module or file, and were fixed on the way.
+//! Functions that moved to another `impl` block, module or file, and were also edited.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +6,15 @@ use super::{Differ, Piece};
 use crate::lang::rust::syntax::{self, ItemKind, Node, RustFile};
 
 /// A function, as its file's index and its path in that file.
-type Found<'a> = (usize, Vec<&'a Node>);
+type FunctionPath<'a> = (usize, Vec<&'a Node>);
 
-/// The pieces inside functions that left one place and came to another, each with the index of the
-/// file that holds it now. `files` are pairs of old and new, `pieces` what was found in each.
+/// The pieces inside moved functions, each with the index of its new file. `files` are pairs of old
+/// and new versions, and `pieces` is what was found in each.
 pub fn pieces_of_moved_functions(
     files: &[(&RustFile, &RustFile)],
     pieces: &[Vec<Piece>],
 ) -> Vec<(usize, Piece)> {
-    let mut by_name = BTreeMap::<String, (Vec<Found>, Vec<Found>)>::new();
+    let mut by_name = BTreeMap::<String, (Vec<FunctionPath>, Vec<FunctionPath>)>::new();
     for (index, (old, new)) in files.iter().enumerate() {
         let edits = || {
             pieces[index]
@@ -32,15 +32,15 @@ pub fn pieces_of_moved_functions(
         }
         for (name, path) in functions(new) {
             let range = &path[path.len() - 1].range;
-            if edits().any(|edit| edit.text.is_empty() && syntax::holds(&edit.range, range)) {
+            if edits().any(|edit| edit.text.is_empty() && syntax::contains(&edit.range, range)) {
                 by_name.entry(name).or_default().1.push((index, path));
             }
         }
     }
 
     let mut found = Vec::new();
-    for (left, came) in by_name.into_values() {
-        let ([(from, old)], [(to, new)]) = (&left[..], &came[..]) else {
+    for (removed, added) in by_name.into_values() {
+        let ([(from, old)], [(to, new)]) = (&removed[..], &added[..]) else {
             continue;
         };
         let mut differ = Differ::new(files[*from].0, files[*to].1);
@@ -64,7 +64,10 @@ fn functions(source: &RustFile) -> Vec<(String, Vec<&Node>)> {
                     Some(ItemKind::Impl { of_trait }) => of_trait.as_deref(),
                     _ => None,
                 });
-            let name = format!("{} {of_trait:?}", syntax::place(path.iter().copied()));
+            let name = format!(
+                "{} {of_trait:?}",
+                syntax::qualified_name(path.iter().copied())
+            );
             functions.push((name, path.to_vec()));
         }
         !node.is_function() && !node.attributes.test_only

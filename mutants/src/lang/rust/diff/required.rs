@@ -1,25 +1,25 @@
-//! Code that only follows from a new or deleted declaration, and so is no fix of its own.
+//! Code that the compiler requires because a declaration was added or deleted. It is not a fix.
 //!
-//! A new variant needs an arm in every `match`, and a new field a value in every constructor.
-//! Reverting those would take the declaration with them, and every test that names it.
+//! A new variant needs an arm in every `match`, and a new field needs a value in every constructor.
+//! Reverting those would also remove the declaration, and break every test that names it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Piece, Role};
 use crate::lang::rust::syntax::{List, RustFile};
 
-/// Gives such pieces the role of what they follow. `sources` are the new versions of `files`.
+/// Gives each such piece the role of its declaration.
 pub fn inherit_roles(files: &mut [Vec<Piece>], versions: &[(&RustFile, &RustFile)]) {
-    follow_traits(files);
+    inherit_from_traits(files);
     for role in [Role::Added, Role::DeletedMember] {
-        follow_members(files, role);
+        inherit_from_members(files, role);
     }
     for (pieces, (_, source)) in files.iter_mut().zip(versions) {
-        follow_values(pieces, source);
+        inherit_from_field_values(pieces, source);
     }
 }
 
-fn follow_traits(files: &mut [Vec<Piece>]) {
+fn inherit_from_traits(files: &mut [Vec<Piece>]) {
     let key = |piece: &Piece| (piece.of_trait.clone(), piece.defines.clone());
     let members = files
         .iter()
@@ -31,12 +31,12 @@ fn follow_traits(files: &mut [Vec<Piece>]) {
     }
 }
 
-fn follow_members(files: &mut [Vec<Piece>], role: Role) {
+fn inherit_from_members(files: &mut [Vec<Piece>], role: Role) {
     let declarations = files
         .iter()
         .flatten()
         .filter(|piece| piece.owner.is_some() && piece.role == role);
-    // Nothing reads a field such as `_guard`: holding it is the fix.
+    // Nothing reads a field such as `_guard`. Storing its value is the fix.
     let declared: BTreeSet<_> = declarations
         .flat_map(|piece| piece.defines.clone())
         .filter(|name| !name.starts_with('_'))
@@ -54,7 +54,7 @@ fn follow_members(files: &mut [Vec<Piece>], role: Role) {
 }
 
 /// A new `let` that gives a new field its value.
-fn follow_values(pieces: &mut [Piece], source: &RustFile) {
+fn inherit_from_field_values(pieces: &mut [Piece], source: &RustFile) {
     let entries = pieces
         .iter()
         .filter(|piece| piece.role == Role::Added && !piece.added_entries.is_empty());
@@ -101,7 +101,7 @@ pub(super) fn alternatives<'a>(tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
     vec![tokens.iter().take(1).copied().collect()]
 }
 
-/// Whether `entries` would compile without one of them, which is then there by choice.
+/// Whether `entries` would still compile with one removed, so that none of them is required.
 pub(super) fn has_catch_all(source: &RustFile, entries: &List) -> bool {
     let is_binding = |token: &str| token.starts_with(|c: char| c == '_' || c.is_lowercase());
     let last = entries

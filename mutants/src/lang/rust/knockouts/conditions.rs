@@ -3,25 +3,29 @@
 use syn::visit::{self, Visit};
 use syn::{BinOp, Expr};
 
-use super::statements::leaves;
-use super::{Finder, KnockoutKind};
+use super::statements::ends_with_exit;
+use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::edit::TextEdit;
 
-impl Finder<'_> {
-    /// With `is_statement`, the `if` gives no value, and one with no `else` was removed whole.
-    pub(super) fn branch(&mut self, test: &syn::ExprIf, is_statement: bool) {
-        let otherwise = test.else_branch.as_ref().map(|(_, otherwise)| &**otherwise);
-        // Always leaving early breaks any test, which says nothing about the safeguard.
-        if !leaves(&test.then_branch) {
-            self.force(&test.cond, true);
+impl KnockoutFinder<'_> {
+    /// With `is_statement`, the value of the `if` is unused. If it has no `else`, another knockout
+    /// already removes all of it.
+    pub(super) fn branch(&mut self, if_expr: &syn::ExprIf, is_statement: bool) {
+        let else_expr = if_expr
+            .else_branch
+            .as_ref()
+            .map(|(_, else_expr)| &**else_expr);
+        // Always returning early would break any test, which says nothing about the safeguard.
+        if !ends_with_exit(&if_expr.then_branch) {
+            self.force(&if_expr.cond, true);
         }
-        if otherwise.is_some() || !is_statement {
-            self.force(&test.cond, false);
+        if else_expr.is_some() || !is_statement {
+            self.force(&if_expr.cond, false);
         }
-        self.visit_expr(&test.cond);
-        self.value_is_unit = is_statement || otherwise.is_none();
-        self.block(&test.then_branch, otherwise.is_none());
-        match otherwise {
+        self.visit_expr(&if_expr.cond);
+        self.value_is_unit = is_statement || else_expr.is_none();
+        self.block(&if_expr.then_branch, else_expr.is_none());
+        match else_expr {
             Some(Expr::If(next)) => self.branch(next, is_statement && next.else_branch.is_some()),
             Some(Expr::Block(last)) if is_statement => self.unit_block(&last.block),
             Some(last) => self.visit_expr(last),
@@ -29,18 +33,18 @@ impl Finder<'_> {
         }
     }
 
-    /// Makes `condition` always or never hold.
-    pub(super) fn force(&mut self, condition: &Expr, holds: bool) {
-        if !is_fixed(condition) {
+    /// Replaces `condition` with a constant.
+    pub(super) fn force(&mut self, condition: &Expr, value: bool) {
+        if !must_stay(condition) {
             self.replace(
                 KnockoutKind::Condition,
                 self.range(condition),
-                holds.to_string(),
+                value.to_string(),
             );
         }
     }
 
-    /// Drops each operand of a chain such as `a && b && c`.
+    /// Removes each operand of a chain such as `a && b && c`.
     pub(super) fn operands(&mut self, chain: &syn::ExprBinary) {
         if !matches!(chain.op, BinOp::And(_) | BinOp::Or(_)) {
             return visit::visit_expr_binary(self, chain);
@@ -57,7 +61,7 @@ impl Finder<'_> {
 
         let ranges: Vec<_> = operands.iter().map(|operand| self.range(operand)).collect();
         for (at, operand) in operands.into_iter().enumerate() {
-            if !is_fixed(operand) {
+            if !must_stay(operand) {
                 let with_operator = match at {
                     0 => ranges[0].start..ranges[1].start,
                     _ => ranges[at - 1].end..ranges[at].end,
@@ -73,8 +77,9 @@ impl Finder<'_> {
     }
 }
 
-/// A condition that binds names, is constant, or is a `guard!` or `fault!` with a proof of its own.
-fn is_fixed(condition: &Expr) -> bool {
+/// Whether a condition binds names, is constant, or is a `guard!` or `fault!`, which are judged
+/// separately.
+fn must_stay(condition: &Expr) -> bool {
     match condition {
         Expr::Let(_) | Expr::Lit(_) => true,
         Expr::Macro(call) => matches!(
@@ -83,7 +88,7 @@ fn is_fixed(condition: &Expr) -> bool {
         ),
         Expr::Binary(chain) if matches!(chain.op, BinOp::And(_)) => [&chain.left, &chain.right]
             .into_iter()
-            .any(|side| matches!(**side, Expr::Let(_) | Expr::Binary(_)) && is_fixed(side)),
+            .any(|side| matches!(**side, Expr::Let(_) | Expr::Binary(_)) && must_stay(side)),
         _ => false,
     }
 }

@@ -3,11 +3,12 @@
 use syn::{Expr, Pat, Stmt};
 
 use super::statements::{only_logs, without_error_handling};
-use super::{Finder, KnockoutKind};
+use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::edit::TextEdit;
 
-impl Finder<'_> {
-    /// If `local` takes a lock, lets it go early, and takes it again where `rest` still uses it.
+impl KnockoutFinder<'_> {
+    /// If `local` takes a lock, adds a knockout that releases it early and takes it again where
+    /// `rest` uses it. Returns whether `local` takes a lock.
     pub(super) fn lock(&mut self, local: &syn::Local, rest: &[Stmt]) -> bool {
         let pattern = match &local.pat {
             Pat::Type(typed) => &*typed.pat,
@@ -20,7 +21,7 @@ impl Finder<'_> {
             return false;
         }
         let name = guard.ident.to_string();
-        let taking = self.range(local);
+        let acquire = self.range(local);
         let rest: Vec<_> = rest
             .iter()
             .filter(|statement| !only_logs(statement))
@@ -51,27 +52,27 @@ impl Finder<'_> {
             let start = rest[at].start;
             let edit = TextEdit::new(
                 start..start,
-                text.to_owned() + &self.source.gap_before(start),
+                text.to_owned() + &self.source.separator_before(start),
             );
             TextEdit {
                 binds: true,
-                ..edit.anchored_at(&(taking.start..rest[at].end))
+                ..edit.anchored_at(&(acquire.start..rest[at].end))
             }
         };
         let mut edits = vec![insert(release, &format!("::std::mem::drop({name});"))];
         edits.extend(
             (release..rest.len())
                 .find(|at| uses[*at])
-                .map(|again| insert(again, self.source.slice(&taking))),
+                .map(|again| insert(again, self.source.slice(&acquire))),
         );
-        self.push(KnockoutKind::Lock, taking, edits);
+        self.push(KnockoutKind::Lock, acquire, edits);
         true
     }
 }
 
 fn takes_lock(value: &Expr) -> bool {
     match without_error_handling(value) {
-        Expr::Await(wait) => takes_lock(&wait.base),
+        Expr::Await(await_expr) => takes_lock(&await_expr.base),
         Expr::MethodCall(call) if call.args.is_empty() => {
             let name = call.method.to_string();
             let is_stream = matches!(&*call.receiver, Expr::Call(_));

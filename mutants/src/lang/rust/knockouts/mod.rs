@@ -1,4 +1,5 @@
-//! Safeguards that can be taken out one at a time, whether or not the code has an older form.
+//! Finds safeguards that can be removed one at a time, whether or not the code has an older
+//! version.
 
 mod conditions;
 mod locks;
@@ -11,7 +12,7 @@ use std::ops::Range;
 
 use syn::visit::{self, Visit};
 
-use super::syntax::{self, ItemKind, Node, RustFile, holds};
+use super::syntax::{self, ItemKind, Node, RustFile, contains};
 use crate::lang::edit::TextEdit;
 use crate::lang::{Knockout, KnockoutKind, Piece, Role};
 
@@ -19,15 +20,15 @@ use crate::lang::{Knockout, KnockoutKind, Piece, Role};
 pub fn all(source: &RustFile, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockout> {
     let functions = functions(source)
         .into_iter()
-        .filter(|path| wanted(&syntax::place(path.iter().copied())));
+        .filter(|path| wanted(&syntax::qualified_name(path.iter().copied())));
     functions
         .flat_map(|path| in_function(source, &path))
         .collect()
 }
 
-/// The safeguards that `new` has and `old` had not, and the statements that changed places.
+/// The safeguards that are in `new` and not in `old`, and the statements that changed order.
 ///
-/// `moved` says whether a function that is new to this file only came from another.
+/// `moved` tells whether a function that is new in this file was moved from another.
 pub fn added(
     old: &RustFile,
     new: &RustFile,
@@ -37,23 +38,23 @@ pub fn added(
     let mut before = HashMap::<_, Vec<_>>::new();
     for path in functions(old) {
         before
-            .entry(syntax::place(path.iter().copied()))
+            .entry(syntax::qualified_name(path.iter().copied()))
             .or_default()
             .push(path);
     }
     let mut found = Vec::new();
     for path in functions(new) {
         let function = path[path.len() - 1];
-        let name = syntax::place(path.iter().copied());
-        let earlier = before.get(&name).map_or(&[][..], Vec::as_slice);
-        let meaning = new.code_tokens(&function.range);
-        if earlier
+        let name = syntax::qualified_name(path.iter().copied());
+        let old_versions = before.get(&name).map_or(&[][..], Vec::as_slice);
+        let tokens = new.code_tokens(&function.range);
+        if old_versions
             .iter()
-            .any(|path| old.code_tokens(&path[path.len() - 1].range) == meaning)
+            .any(|path| old.code_tokens(&path[path.len() - 1].range) == tokens)
         {
             continue;
         }
-        let is_moved = earlier.is_empty() && moved(&name);
+        let is_moved = old_versions.is_empty() && moved(&name);
         let edits = pieces
             .iter()
             .filter(|piece| !is_moved || piece.role == Role::Fix)
@@ -63,14 +64,14 @@ pub fn added(
             .filter(|range| range.start <= function.range.end && function.range.start <= range.end)
             .collect();
 
-        let mut known = HashMap::<_, usize>::new();
-        for knockout in earlier.iter().flat_map(|path| in_function(old, path)) {
-            *known.entry(knockout.identity(old)).or_default() += 1;
+        let mut old_counts = HashMap::<_, usize>::new();
+        for knockout in old_versions.iter().flat_map(|path| in_function(old, path)) {
+            *old_counts.entry(knockout.identity(old)).or_default() += 1;
         }
-        // Those outside what was written go first: of two equal statements, the new one is left.
+        // Match the unedited ones first, so that of two equal statements the new one remains.
         let is_written = |knockout: &Knockout| match knockout.kind {
             KnockoutKind::Statement | KnockoutKind::EarlyReturn | KnockoutKind::Await => {
-                written.iter().any(|range| holds(range, &knockout.range))
+                written.iter().any(|range| contains(range, &knockout.range))
             }
             _ => written
                 .iter()
@@ -78,15 +79,22 @@ pub fn added(
         };
         let mut candidates = in_function(new, &path);
         candidates.sort_by_key(is_written);
-        candidates.retain(|knockout| match known.get_mut(&knockout.identity(new)) {
-            Some(count @ 1..) => {
-                *count -= 1;
-                false
-            }
-            _ => is_written(knockout),
-        });
-        if let [earlier] = earlier {
-            candidates.extend(swaps::between(old, earlier[earlier.len() - 1], new, &path));
+        candidates.retain(
+            |knockout| match old_counts.get_mut(&knockout.identity(new)) {
+                Some(count @ 1..) => {
+                    *count -= 1;
+                    false
+                }
+                _ => is_written(knockout),
+            },
+        );
+        if let [old_versions] = old_versions {
+            candidates.extend(swaps::between(
+                old,
+                old_versions[old_versions.len() - 1],
+                new,
+                &path,
+            ));
         }
         candidates.sort_by_key(|knockout| knockout.range.start);
         found.extend(candidates);
@@ -94,9 +102,9 @@ pub fn added(
     found
 }
 
-/// The names of the functions that `old` has and `new` has not.
+/// The names of the functions that are in `old` and not in `new`.
 pub fn removed_functions(old: &RustFile, new: &RustFile) -> Vec<String> {
-    let names = |source| functions(source).into_iter().map(syntax::place);
+    let names = |source| functions(source).into_iter().map(syntax::qualified_name);
     let kept: HashSet<_> = names(new).collect();
     names(old).filter(|name| !kept.contains(name)).collect()
 }
@@ -104,7 +112,7 @@ pub fn removed_functions(old: &RustFile, new: &RustFile) -> Vec<String> {
 impl Knockout {
     fn identity<'a>(&self, source: &'a RustFile) -> (KnockoutKind, Vec<&'a str>, bool) {
         let forces_true = self.edits.iter().any(|edit| edit.text == "true");
-        // A `Drop` that had a body before is no new safeguard, whatever that body gained.
+        // A `Drop` that already had a body is not a new safeguard, whatever was added to it.
         let code = if self.kind == KnockoutKind::Drop {
             Vec::new()
         } else {
@@ -133,7 +141,7 @@ fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
     let Ok(block) = syntax::lex(source.slice(&body)).and_then(syntax::parse::<syn::Block>) else {
         return Vec::new();
     };
-    let mut finder = Finder {
+    let mut finder = KnockoutFinder {
         source,
         start: body.start,
         found: Vec::new(),
@@ -156,17 +164,17 @@ fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
     }
 
     let mut found = finder.found;
-    found.retain_mut(|knockout| settle(source, knockout));
+    found.retain_mut(|knockout| set_cfgs(source, knockout));
     found.sort_by_key(|knockout| knockout.range.start);
     found
 }
 
-/// Notes the `cfg`s that a knockout lies under. False if it lies in test code.
-fn settle(source: &RustFile, knockout: &mut Knockout) -> bool {
+/// Sets the `cfg`s of a knockout from the code around it. Returns false if it is in test code.
+fn set_cfgs(source: &RustFile, knockout: &mut Knockout) -> bool {
     let mut around = Vec::new();
     source.root.walk(&mut |path| {
         let node = path[path.len() - 1];
-        let is_around = holds(&node.range, &knockout.range);
+        let is_around = contains(&node.range, &knockout.range);
         around.extend(is_around.then_some(&node.attributes));
         is_around
     });
@@ -180,16 +188,16 @@ fn settle(source: &RustFile, knockout: &mut Knockout) -> bool {
 }
 
 /// Walks one function's body, which was parsed on its own.
-struct Finder<'a> {
+struct KnockoutFinder<'a> {
     source: &'a RustFile,
     /// Where the body starts in the file.
     start: usize,
     found: Vec<Knockout>,
-    /// The next block that is visited is known to give `()`, so its last expression can go too.
+    /// The next block that is visited has the type `()`, so its last expression can be removed too.
     value_is_unit: bool,
 }
 
-impl Finder<'_> {
+impl KnockoutFinder<'_> {
     fn range(&self, syntax: &impl syn::spanned::Spanned) -> Range<usize> {
         let range = syntax::range_of(syntax);
         self.start + range.start..self.start + range.end
@@ -208,40 +216,40 @@ impl Finder<'_> {
     }
 
     fn remove(&mut self, kind: KnockoutKind, range: Range<usize>) {
-        let edit = TextEdit::new(self.source.with_its_lines(&range), "").anchored_at(&range);
+        let edit = TextEdit::new(self.source.with_whole_lines(&range), "").anchored_at(&range);
         self.push(kind, range, vec![edit]);
     }
 }
 
-impl<'ast> Visit<'ast> for Finder<'_> {
+impl<'ast> Visit<'ast> for KnockoutFinder<'_> {
     fn visit_block(&mut self, block: &'ast syn::Block) {
         self.block(block, false);
     }
 
-    fn visit_expr_if(&mut self, test: &'ast syn::ExprIf) {
-        self.branch(test, false);
+    fn visit_expr_if(&mut self, if_expr: &'ast syn::ExprIf) {
+        self.branch(if_expr, false);
     }
 
-    fn visit_expr_while(&mut self, repeat: &'ast syn::ExprWhile) {
-        self.visit_expr(&repeat.cond);
-        self.unit_block(&repeat.body);
+    fn visit_expr_while(&mut self, loop_expr: &'ast syn::ExprWhile) {
+        self.visit_expr(&loop_expr.cond);
+        self.unit_block(&loop_expr.body);
     }
 
-    fn visit_expr_for_loop(&mut self, repeat: &'ast syn::ExprForLoop) {
-        self.visit_expr(&repeat.expr);
-        self.unit_block(&repeat.body);
+    fn visit_expr_for_loop(&mut self, loop_expr: &'ast syn::ExprForLoop) {
+        self.visit_expr(&loop_expr.expr);
+        self.unit_block(&loop_expr.body);
     }
 
-    fn visit_expr_loop(&mut self, repeat: &'ast syn::ExprLoop) {
-        self.unit_block(&repeat.body);
+    fn visit_expr_loop(&mut self, loop_expr: &'ast syn::ExprLoop) {
+        self.unit_block(&loop_expr.body);
     }
 
     fn visit_local_init(&mut self, init: &'ast syn::LocalInit) {
         self.visit_expr(&init.expr);
-        if let Some((_, otherwise)) = &init.diverge
-            && let syn::Expr::Block(otherwise) = &**otherwise
+        if let Some((_, else_expr)) = &init.diverge
+            && let syn::Expr::Block(else_expr) = &**else_expr
         {
-            self.block(&otherwise.block, false);
+            self.block(&else_expr.block, false);
         }
     }
 

@@ -3,7 +3,7 @@
 use syn::visit::Visit;
 use syn::{Expr, Stmt};
 
-use super::{Finder, KnockoutKind};
+use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::macro_name;
 
@@ -12,17 +12,17 @@ const LOGGING: [&str; 12] = [
     "trace", "warn",
 ];
 
-impl Finder<'_> {
+impl KnockoutFinder<'_> {
     pub(super) fn unit_block(&mut self, block: &syn::Block) {
         self.value_is_unit = true;
         self.block(block, false);
     }
 
-    /// With `goes_whole`, removing all of the block is a knockout already, so that of its only
+    /// With `is_removed_whole`, another knockout removes the whole block, so removing its only
     /// statement would be a duplicate.
-    pub(super) fn block(&mut self, block: &syn::Block, goes_whole: bool) {
+    pub(super) fn block(&mut self, block: &syn::Block, is_removed_whole: bool) {
         let is_unit = std::mem::take(&mut self.value_is_unit);
-        let is_covered = goes_whole
+        let is_duplicate = is_removed_whole
             && block
                 .stmts
                 .iter()
@@ -37,16 +37,16 @@ impl Finder<'_> {
             let gives_value = rest.is_empty() && !is_unit && may_give_value(statement);
             let is_lock = matches!(statement, Stmt::Local(local) if self.lock(local, rest));
             if !gives_value && !is_lock {
-                self.statement(statement, is_covered);
+                self.statement(statement, is_duplicate);
             }
             match statement {
-                Stmt::Expr(Expr::If(test), None) => self.branch(test, !gives_value),
+                Stmt::Expr(Expr::If(if_expr), None) => self.branch(if_expr, !gives_value),
                 _ => self.visit_stmt(statement),
             }
         }
     }
 
-    fn statement(&mut self, statement: &Stmt, is_covered: bool) {
+    fn statement(&mut self, statement: &Stmt, is_duplicate: bool) {
         let range = self.range(statement);
         let value = match statement {
             Stmt::Expr(value, _) => Some(value),
@@ -55,13 +55,13 @@ impl Finder<'_> {
                 init: Some(init),
                 ..
             }) if is_unused(pat) => Some(&*init.expr),
-            Stmt::Local(local) if narrows(local) => None,
-            Stmt::Macro(call) if !is_scaffolding(&macro_name(&call.mac)) => None,
+            Stmt::Local(local) if is_same_type_shadowing(local) => None,
+            Stmt::Macro(call) if !is_exempt_macro(&macro_name(&call.mac)) => None,
             _ => return,
         };
         if let Some(handle) = value.and_then(awaited_handle) {
             return match handle {
-                Expr::Path(_) | Expr::Field(_) if is_covered => {}
+                Expr::Path(_) | Expr::Field(_) if is_duplicate => {}
                 Expr::Path(_) | Expr::Field(_) => self.remove(KnockoutKind::Await, range),
                 _ => self.replace(
                     KnockoutKind::Await,
@@ -70,24 +70,26 @@ impl Finder<'_> {
                 ),
             };
         }
-        if let Stmt::Expr(Expr::Try(attempt), Some(_)) = statement
-            && !formats(&attempt.expr)
+        if let Stmt::Expr(Expr::Try(try_expr), Some(_)) = statement
+            && !is_formatter_write(&try_expr.expr)
         {
             let edit = TextEdit::new(
                 range.clone(),
-                format!("let _ = {};", self.text(&attempt.expr)),
+                format!("let _ = {};", self.text(&try_expr.expr)),
             );
             self.push(
                 KnockoutKind::EarlyReturn,
-                self.range(&attempt.question_token),
+                self.range(&try_expr.question_token),
                 vec![edit],
             );
         }
         let kind = match value {
-            Some(Expr::If(test)) if test.else_branch.is_none() && leaves(&test.then_branch) => {
+            Some(Expr::If(if_expr))
+                if if_expr.else_branch.is_none() && ends_with_exit(&if_expr.then_branch) =>
+            {
                 KnockoutKind::EarlyReturn
             }
-            // What these hold is taken out on its own.
+            // The statements inside these have their own knockouts.
             Some(
                 Expr::If(syn::ExprIf {
                     else_branch: Some(_),
@@ -102,16 +104,16 @@ impl Finder<'_> {
             }
             _ => KnockoutKind::Statement,
         };
-        if !is_covered {
+        if !is_duplicate {
             self.remove(kind, range);
         }
     }
 }
 
-/// Whether a block's last statement may be what gives it its type, by its value or by leaving.
+/// Whether a block's last statement may decide the block's type, as its value or by diverging.
 fn may_give_value(statement: &Stmt) -> bool {
     match statement {
-        Stmt::Expr(Expr::If(test), None) => test.else_branch.is_some(),
+        Stmt::Expr(Expr::If(if_expr), None) => if_expr.else_branch.is_some(),
         Stmt::Expr(Expr::ForLoop(_) | Expr::While(_) | Expr::Assign(_), _) => false,
         Stmt::Expr(_, None)
         | Stmt::Macro(syn::StmtMacro {
@@ -121,8 +123,8 @@ fn may_give_value(statement: &Stmt) -> bool {
     }
 }
 
-/// Macros whose removal cannot compile, or could be noticed by no test.
-fn is_scaffolding(name: &str) -> bool {
+/// Macros whose removal would not compile, or that no test could notice.
+fn is_exempt_macro(name: &str) -> bool {
     name.starts_with("debug_assert")
         || matches!(
             name,
@@ -130,8 +132,8 @@ fn is_scaffolding(name: &str) -> bool {
         )
 }
 
-/// The `?` after a formatter's write is a formality.
-fn formats(value: &Expr) -> bool {
+/// The `?` after a formatter's write is not a safeguard.
+fn is_formatter_write(value: &Expr) -> bool {
     match value {
         Expr::Macro(call) => matches!(&*macro_name(&call.mac), "write" | "writeln"),
         Expr::MethodCall(call) => ["fmt", "write_char", "write_fmt", "write_str"]
@@ -141,8 +143,8 @@ fn formats(value: &Expr) -> bool {
     }
 }
 
-/// `let limit = limit.min(MOST);`: without it, the name still means something of the same type.
-fn narrows(local: &syn::Local) -> bool {
+/// A statement such as `let limit = limit.min(MAX);`. Without it, the name still has the same type.
+fn is_same_type_shadowing(local: &syn::Local) -> bool {
     let (syn::Pat::Ident(bound), Some(Expr::MethodCall(call))) =
         (&local.pat, local.init.as_ref().map(|init| &*init.expr))
     else {
@@ -186,13 +188,13 @@ fn value_only_logs(value: &Expr) -> bool {
         Expr::MethodCall(call) => value_only_logs(&call.receiver),
         Expr::Block(inner) => all_log(&inner.block),
         // `if let Err(error) = flush() { warn!(..) }` does flush.
-        Expr::If(test) => {
-            !matches!(&*test.cond, Expr::Let(binding) if !matches!(&*binding.expr, Expr::Path(_) | Expr::Field(_) | Expr::Reference(_)))
-                && all_log(&test.then_branch)
-                && test
+        Expr::If(if_expr) => {
+            !matches!(&*if_expr.cond, Expr::Let(binding) if !matches!(&*binding.expr, Expr::Path(_) | Expr::Field(_) | Expr::Reference(_)))
+                && all_log(&if_expr.then_branch)
+                && if_expr
                     .else_branch
                     .as_ref()
-                    .is_none_or(|(_, otherwise)| value_only_logs(otherwise))
+                    .is_none_or(|(_, else_expr)| value_only_logs(else_expr))
         }
         _ => false,
     }
@@ -213,11 +215,11 @@ fn is_exit(statement: &Stmt) -> bool {
     }
 }
 
-pub(super) fn leaves(block: &syn::Block) -> bool {
+pub(super) fn ends_with_exit(block: &syn::Block) -> bool {
     block.stmts.last().is_some_and(is_exit)
 }
 
-/// The last word of a called path.
+/// The last segment of a called path.
 pub(super) fn callee(function: &Expr) -> Option<String> {
     match function {
         Expr::Path(path) => path.path.segments.last().map(|last| last.ident.to_string()),
@@ -228,7 +230,7 @@ pub(super) fn callee(function: &Expr) -> Option<String> {
 /// `value` without the `?`, `.unwrap()` and the like that only deal with its error.
 pub(super) fn without_error_handling(value: &Expr) -> &Expr {
     match value {
-        Expr::Try(attempt) => without_error_handling(&attempt.expr),
+        Expr::Try(try_expr) => without_error_handling(&try_expr.expr),
         Expr::Paren(inner) => without_error_handling(&inner.expr),
         Expr::MethodCall(call) => {
             let name = call.method.to_string();
@@ -245,10 +247,11 @@ pub(super) fn without_error_handling(value: &Expr) -> &Expr {
     }
 }
 
-/// The handle in `handle.await`, `spawn(..).await` or `handle.join()`: work that goes on unawaited.
+/// The handle in `handle.await`, `spawn(..).await` or `handle.join()`. Its work continues if
+/// nothing waits for it.
 fn awaited_handle(value: &Expr) -> Option<&Expr> {
     let handle = match without_error_handling(value) {
-        Expr::Await(wait) => &*wait.base,
+        Expr::Await(await_expr) => &*await_expr.base,
         Expr::MethodCall(call) if call.method == "join" && call.args.is_empty() => &*call.receiver,
         _ => return None,
     };

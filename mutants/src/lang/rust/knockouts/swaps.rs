@@ -1,18 +1,18 @@
-//! Statements that a change put in another order.
+//! Statements that a change reordered.
 
-use super::{Knockout, KnockoutKind, settle};
+use super::{Knockout, KnockoutKind, set_cfgs};
 use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::{List, ListKind, Node, RustFile};
 
-/// One knockout for each two neighbours, among the statements that both versions of a block have,
-/// that used to come the other way round.
+/// One knockout for each pair of adjacent statements that were in the opposite order before. Only
+/// statements that are in both versions of a block count.
 pub(super) fn between(
     old: &RustFile,
-    earlier: &Node,
+    old_function: &Node,
     new: &RustFile,
     path: &[&Node],
 ) -> Vec<Knockout> {
-    let old_blocks: Vec<Vec<_>> = (blocks(earlier).iter())
+    let old_blocks: Vec<Vec<_>> = (blocks(old_function).iter())
         .map(|block| {
             block
                 .nodes
@@ -63,7 +63,7 @@ pub(super) fn between(
                 edits: vec![put(first, second), put(second, first)],
                 range,
             };
-            if settle(new, &mut swap) {
+            if set_cfgs(new, &mut swap) {
                 found.push(swap);
             }
         }

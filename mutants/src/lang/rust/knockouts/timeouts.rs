@@ -1,17 +1,17 @@
-//! The bounds of timeouts.
+//! Timeouts.
 
 use proc_macro2::{Delimiter, TokenTree};
 use syn::Expr;
 
 use super::statements::callee;
-use super::{Finder, KnockoutKind};
+use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::rust::syntax::{is_punct, macro_name};
 
 /// Not `Duration::MAX`: adding that to an instant panics, and a test would seem to notice.
-const A_YEAR: &str = "::std::time::Duration::from_secs(31_536_000)";
+const ONE_YEAR: &str = "::std::time::Duration::from_secs(31_536_000)";
 
-impl Finder<'_> {
-    /// Lifts the bound, if the function or method `name` takes one.
+impl KnockoutFinder<'_> {
+    /// Extends the timeout, if the function or method `name` takes one.
     pub(super) fn timeout(&mut self, name: &str, arguments: &[&Expr]) {
         let words: Vec<_> = name.split('_').collect();
         let is_instant = words.contains(&"deadline") || name == "timeout_at";
@@ -42,10 +42,10 @@ impl Finder<'_> {
             _ if self.text(*bound) == "None" => return,
             _ => bound,
         };
-        self.lift(self.range(bound), is_instant);
+        self.extend_timeout(self.range(bound), is_instant);
     }
 
-    /// A `sleep` that is a branch of `select!` bounds the other branches.
+    /// A `sleep` that is a branch of `select!` is a timeout for the other branches.
     pub(super) fn timeouts_of_select(&mut self, call: &syn::Macro) {
         if !macro_name(call).starts_with("select") {
             return;
@@ -58,16 +58,16 @@ impl Finder<'_> {
                 && (is_punct(next, '=') || is_punct(next, ','))
                 && let Ok(bound) = syn::parse2::<Expr>(arguments.stream())
             {
-                self.lift(self.range(&bound), name == "sleep_until");
+                self.extend_timeout(self.range(&bound), name == "sleep_until");
             }
         }
     }
 
-    fn lift(&mut self, bound: std::ops::Range<usize>, is_instant: bool) {
-        let lifted = match is_instant {
-            true => format!("({}) + {A_YEAR}", self.source.slice(&bound)),
-            false => A_YEAR.into(),
+    fn extend_timeout(&mut self, bound: std::ops::Range<usize>, is_instant: bool) {
+        let extended = match is_instant {
+            true => format!("({}) + {ONE_YEAR}", self.source.slice(&bound)),
+            false => ONE_YEAR.into(),
         };
-        self.replace(KnockoutKind::Timeout, bound, lifted);
+        self.replace(KnockoutKind::Timeout, bound, extended);
     }
 }

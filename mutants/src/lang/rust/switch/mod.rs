@@ -1,6 +1,6 @@
-//! Compiling the intact and the reverted form of many mutants into one file.
+//! Compiles the intact code and the reverted code of many mutants into one file.
 //!
-//! A region becomes `if reverted(N) { its reverted form } else { itself }`. Nothing is deleted and
+//! A region becomes `if reverted(N) { reverted code } else { intact code }`. Nothing is deleted and
 //! no line is added before the end of the file, so every line keeps its number.
 
 mod region;
@@ -8,14 +8,16 @@ mod region;
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::syntax::{RustFile, one_line};
+use misfire_engine::{env, trace};
+
+use super::syntax::{RustFile, to_one_line};
 use crate::lang::edit::{self, EditedText, OriginalSpan, TextEdit};
 use crate::lang::{FileId, MutantId};
 use region::Region;
 
-const RUNTIME: &str = include_str!("runtime.rs.in");
+const RUNTIME_TEMPLATE: &str = include_str!("runtime.rs.in");
 
-/// Set, to anything, for every process whose switches are to be read from its environment.
+/// A process reads its switches from its own environment only if this variable is set.
 pub const SWITCHED: &str = "MISFIRE_SWITCHED";
 
 /// One mutant's edits to one file.
@@ -27,25 +29,25 @@ pub struct SwitchRequest<'a> {
     pub level: Level,
 }
 
-/// How much of a mutant goes into the shared build. Each form includes the later ones.
+/// How much of a mutant goes into the switched build. Each level includes the later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// Its reverted code.
     Switch,
     /// A call that tells which tests reach it.
     Probe,
-    /// A sign of whether it is compiled.
+    /// A constant that tells whether it is compiled.
     Marker,
 }
 
-/// The most that the syntax allows for these edits.
+/// The highest level that the syntax allows for these edits.
 pub fn best_level<'a>(source: &RustFile, edits: impl IntoIterator<Item = &'a TextEdit>) -> Level {
-    let form = |edit| match region::around(source, edit) {
+    let level = |edit| match region::around(source, edit) {
         None => Level::Marker,
-        Some(region) if region.holds_item => Level::Probe,
+        Some(region) if region.contains_item => Level::Probe,
         Some(_) => Level::Switch,
     };
-    edits.into_iter().map(form).max().unwrap_or(Level::Switch)
+    edits.into_iter().map(level).max().unwrap_or(Level::Switch)
 }
 
 #[derive(Debug)]
@@ -53,92 +55,93 @@ pub struct Instrumented {
     pub text: String,
     edited: EditedText,
     /// What each edit of `edited` is.
-    inserts: Vec<Insert>,
-    sites: Vec<Site>,
+    insertions: Vec<Insertion>,
+    sites: Vec<SwitchSite>,
 }
 
 #[derive(Debug)]
-struct Site {
-    wanted: usize,
+struct SwitchSite {
+    request: usize,
     id: MutantId,
     region: Region,
     edits: Vec<TextEdit>,
 }
 
 #[derive(Debug)]
-enum Insert {
-    /// The start of a site: where its reverted form begins in the inserted text, and that form.
+enum Insertion {
+    /// The start of a site: its index, the offset of its reverted code in the inserted text, and
+    /// that code.
     Opening(usize, usize, EditedText),
     Closing(usize),
     Restored(usize),
 }
 
-/// Whose fault an error at some byte of the switched text is, surest first. Mutants go by their ids.
+/// What caused a compile error in the instrumented text, from most to least certain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blame {
-    /// It is in this mutant's reverted form.
+    /// The error is in this mutant's reverted code.
     Reverted(MutantId, OriginalSpan),
-    /// It is in this one of the restored items.
+    /// The error is in the restored item with this index.
     Restored(usize),
-    /// It is at the `if` of this mutant.
+    /// The error is at the `if` of this mutant.
     Switch(MutantId),
-    /// It is in intact code. These are the nearest mutants that may have upset it.
+    /// The error is in intact code. These are the nearest mutants, which may have caused it.
     Near(Vec<MutantId>),
 }
 
-/// `restored` are deleted items that reverted code needs. `id` must differ from file to file.
+/// `restored` are deleted items that reverted code needs.
 pub fn instrument(
     source: &RustFile,
     file: FileId,
-    wanted: &[SwitchRequest],
+    requests: &[SwitchRequest],
     restored: &[&TextEdit],
 ) -> Instrumented {
     let module = format!("misfire_switches_{}", file.index());
-    let sites = sites(source, wanted);
-    let mut inserts = Vec::new();
+    let sites = sites(source, requests);
+    let mut insertions = Vec::new();
     for (index, site) in sites.iter().enumerate() {
         let Range { start, end } = site.region.range;
         let path = format!("self::{}{module}", "super::".repeat(site.region.depth));
         let call = format!(
             "cfg!({}) && {path}::reverted({})",
             compiled_if(&site.edits),
-            site.wanted
+            site.request
         );
         let reverted = edit::apply_within(&source.text, start..end, &site.edits);
-        let (opening, closing) = match wanted[site.wanted].level {
+        let (opening, closing) = match requests[site.request].level {
             Level::Switch => {
                 let broken = || "compile_error!(\"the reverted code does not parse\")".into();
-                let code = one_line(&reverted.text).unwrap_or_else(broken);
+                let code = to_one_line(&reverted.text).unwrap_or_else(broken);
                 (format!("if {call} {{ {code} }} else {{ "), " }")
             }
             _ if site.region.is_expression => (format!("{{ let _ = {call}; "), " }"),
             _ => (format!("let _ = {call}; "), ""),
         };
         let code_starts = "if  { ".len() + call.len();
-        let opens = Insert::Opening(index, code_starts, reverted);
+        let opens = Insertion::Opening(index, code_starts, reverted);
         // At one point: ends come first, then empty regions, then starts from the outermost in.
         if start == end {
-            inserts.push(((start, 1, 0), opening + closing + " ", opens));
+            insertions.push(((start, 1, 0), opening + closing + " ", opens));
         } else {
-            inserts.push(((start, 2, usize::MAX - end), opening, opens));
-            inserts.push((
+            insertions.push(((start, 2, usize::MAX - end), opening, opens));
+            insertions.push((
                 (end, 0, usize::MAX - start),
                 closing.into(),
-                Insert::Closing(index),
+                Insertion::Closing(index),
             ));
         }
     }
     for (index, item) in restored.iter().enumerate() {
-        let text = one_line(&item.text).unwrap_or_else(|| item.text.clone());
-        inserts.push((
+        let text = to_one_line(&item.text).unwrap_or_else(|| item.text.clone());
+        insertions.push((
             (item.range.start, 1, 0),
             format!(" {text} "),
-            Insert::Restored(index),
+            Insertion::Restored(index),
         ));
     }
-    inserts.sort_by_key(|(order, ..)| *order);
+    insertions.sort_by_key(|(order, ..)| *order);
 
-    let edits: Vec<_> = inserts
+    let edits: Vec<_> = insertions
         .iter()
         .map(|((at, ..), text, _)| TextEdit::new(*at..*at, text))
         .collect();
@@ -147,34 +150,37 @@ pub fn instrument(
         text: format!(
             "{}\n{}",
             edited.text,
-            runtime(&module, wanted, !sites.is_empty())
+            runtime(&module, requests, !sites.is_empty())
         ),
         edited,
-        inserts: inserts.into_iter().map(|(.., insert)| insert).collect(),
+        insertions: insertions
+            .into_iter()
+            .map(|(.., insertion)| insertion)
+            .collect(),
         sites,
     }
 }
 
-/// The regions of all mutants, made so that any two nest or lie apart.
-fn sites(source: &RustFile, wanted: &[SwitchRequest]) -> Vec<Site> {
+/// The regions of all mutants, merged so that any two are nested or separate.
+fn sites(source: &RustFile, requests: &[SwitchRequest]) -> Vec<SwitchSite> {
     let mut sites = Vec::new();
-    for (index, mutant) in wanted
+    for (index, mutant) in requests
         .iter()
         .enumerate()
         .filter(|(_, mutant)| mutant.level != Level::Marker)
     {
         sites.extend(mutant.edits.iter().filter_map(|edit| {
-            Some(Site {
-                wanted: index,
+            Some(SwitchSite {
+                request: index,
                 id: mutant.id,
                 region: region::around(source, edit)?,
                 edits: vec![(*edit).clone()],
             })
         }));
     }
-    let is_switch = |site: &Site| wanted[site.wanted].level == Level::Switch;
-    let mut settled = false;
-    while !std::mem::replace(&mut settled, true) {
+    let is_switch = |site: &SwitchSite| requests[site.request].level == Level::Switch;
+    let mut is_stable = false;
+    while !std::mem::replace(&mut is_stable, true) {
         sites.sort_by_key(|site| (site.region.range.start, usize::MAX - site.region.range.end));
         let mut at = 0;
         while at < sites.len() {
@@ -182,17 +188,18 @@ fn sites(source: &RustFile, wanted: &[SwitchRequest]) -> Vec<Site> {
             while next < sites.len() && sites[next].region.range.start <= sites[at].region.range.end
             {
                 let (site, other) = (&sites[at], &sites[next]);
-                if site.wanted == other.wanted && site.region.meets(&other.region) {
+                if site.request == other.request && site.region.touches(&other.region) {
                     let other = sites.remove(next);
-                    sites[at].region.absorb(&other.region);
+                    sites[at].region.merge(&other.region);
                     sites[at].edits.extend(other.edits);
-                    settled = false;
+                    is_stable = false;
                     continue;
                 }
-                if is_switch(site) && is_switch(other) && site.region.crosses(&other.region) {
+                if is_switch(site) && is_switch(other) && site.region.partly_overlaps(&other.region)
+                {
                     let other = other.region.clone();
-                    sites[at].region.absorb(&other);
-                    settled = false;
+                    sites[at].region.merge(&other);
+                    is_stable = false;
                 }
                 next += 1;
             }
@@ -213,19 +220,20 @@ fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a TextEdit>) -> String {
     format!("any({})", each.join(", ")).replace('\n', " ")
 }
 
-/// What `MISFIRE_REVERT` and the trace call a mutant.
+/// A mutant's name in `MISFIRE_REVERT` and in the trace.
 pub fn name(id: MutantId) -> String {
     format!("misfire-switch-{}", id.index())
 }
 
-/// A variable that the compiler reads, and so lists among a crate's inputs, if it compiles the mutant.
+/// An environment variable that the compiler reads only if it compiles the mutant. It then lists
+/// the variable among the crate's inputs.
 pub fn marker(id: MutantId) -> String {
     format!("MISFIRE_COMPILED_{}", id.index())
 }
 
-fn runtime(module: &str, wanted: &[SwitchRequest], is_called: bool) -> String {
+fn runtime(module: &str, requests: &[SwitchRequest], is_called: bool) -> String {
     let mut markers = String::new();
-    for mutant in wanted {
+    for mutant in requests {
         let (marker, cfg) = (marker(mutant.id), compiled_if(mutant.edits.iter().copied()));
         let _ = writeln!(
             markers,
@@ -235,18 +243,17 @@ fn runtime(module: &str, wanted: &[SwitchRequest], is_called: bool) -> String {
     if !is_called {
         return format!("#[allow(warnings)]\nmod {module} {{\n{markers}}}\n");
     }
-    let names: Vec<_> = wanted
-        .iter()
-        .map(|mutant| format!("{:?}", name(mutant.id)))
-        .collect();
-    let (before, after) = RUNTIME
-        .split_once("NAME_LIST")
-        .expect("the runtime lists names");
-    let fill = |text: &str| {
-        text.replace("MODULE", module)
-            .replace("COUNT", &names.len().to_string())
-    };
-    fill(before) + &names.join(", ") + &fill(after).replace("MARKERS", &markers)
+    let names = Vec::from_iter(requests.iter().map(|mutant| name(mutant.id)));
+    let lines = Vec::from_iter(names.iter().map(|name| trace::reached_line(name, "-", "0")));
+    RUNTIME_TEMPLATE
+        .replace("$module", module)
+        .replace("$count", &names.len().to_string())
+        .replace("$names", &format!("{names:?}"))
+        .replace("$trace_lines", &format!("{lines:?}"))
+        .replace("$revert_variable", &format!("{:?}", env::REVERT))
+        .replace("$trace_variable", &format!("{:?}", env::TRACE))
+        .replace("$switched_variable", &format!("{SWITCHED:?}"))
+        .replace("$markers", &markers)
 }
 
 impl Instrumented {
@@ -257,31 +264,31 @@ impl Instrumented {
         let origin = self.edited.origin(bytes.start);
         match origin
             .edit
-            .map(|(index, within)| (&self.inserts[index], within))
+            .map(|(index, within)| (&self.insertions[index], within))
         {
-            Some((Insert::Restored(index), _)) => Blame::Restored(*index),
+            Some((Insertion::Restored(index), _)) => Blame::Restored(*index),
             // The braces count: a block of the wrong type is reported at them.
-            Some((Insert::Opening(site, start, reverted), within)) if within + 2 >= *start => {
+            Some((Insertion::Opening(site, start, reverted), within)) if within + 2 >= *start => {
                 let start = within.saturating_sub(*start);
                 Blame::Reverted(
                     self.sites[*site].id,
                     reverted.original_span(&(start..start + bytes.len())),
                 )
             }
-            Some((Insert::Opening(site, ..) | Insert::Closing(site), _)) => {
+            Some((Insertion::Opening(site, ..) | Insertion::Closing(site), _)) => {
                 Blame::Switch(self.sites[*site].id)
             }
             None => {
-                let those = |range: fn(&Site) -> &Range<usize>| {
+                let mutants_in = |range: fn(&SwitchSite) -> &Range<usize>| {
                     let near = self
                         .sites
                         .iter()
                         .filter(|site| range(site).contains(&origin.offset));
                     near.map(|site| site.id).collect::<Vec<_>>()
                 };
-                Blame::Near(match those(|site| &site.region.range).last() {
+                Blame::Near(match mutants_in(|site| &site.region.range).last() {
                     Some(innermost) => vec![*innermost],
-                    None => those(|site| &site.region.function),
+                    None => mutants_in(|site| &site.region.function),
                 })
             }
         }

@@ -1,10 +1,10 @@
-//! The least code that has to exist twice for an edit to be switched at run time.
+//! The smallest region that must be duplicated so that an edit can be switched at run time.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::lang::edit::{self, TextEdit};
-use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, holds, words_in};
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, contains, words_in};
 
 /// Whole statements of one block, or the body of a closure or an arm.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,11 +15,12 @@ pub struct Region {
     /// How many inline modules lie around it.
     pub depth: usize,
     pub is_expression: bool,
-    /// It holds an item, which must not exist twice or fall out of scope.
-    pub holds_item: bool,
+    /// It contains an item, which must not be duplicated or go out of scope.
+    pub contains_item: bool,
 }
 
-/// `None` for an edit that the compiler acts on: outside a function's body, or in a `const fn`.
+/// `None` for an edit that takes effect at compile time: outside a function body, or in a `const
+/// fn`.
 pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
     let lists = source.root.lists_around(&edit.anchor);
     let body = lists.iter().rposition(|(owner, _)| owner.item.is_some())?;
@@ -27,8 +28,8 @@ pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
     if function.kind() != Some(&ItemKind::Function { constant: false }) {
         return None;
     }
-    // Taking a variable out of a closure frees it earlier. With both forms in one closure it would
-    // stay captured, so the closure as a whole has to exist twice.
+    // A variable that a closure stops using is dropped at another time. With both versions in one
+    // closure it would stay captured, so the whole closure must be duplicated.
     let recaptures = |(_, list): &(&Node, &List)| {
         list.captures && changes_captures(source, function, list, edit)
     };
@@ -64,7 +65,7 @@ pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
         function: function.range.clone(),
         depth: lists.iter().filter(is_module).count(),
         is_expression: list.kind == ListKind::Expression,
-        holds_item: nodes[first..end].iter().any(|node| node.item.is_some()),
+        contains_item: nodes[first..end].iter().any(|node| node.item.is_some()),
     })
 }
 
@@ -87,14 +88,14 @@ fn changes_captures(source: &RustFile, function: &Node, body: &List, edit: &Text
         .map(|around| around[1])
         .collect();
     // A closure's own parameters are not captured.
-    let heading = earlier.strip_suffix(&["{"]).unwrap_or(&earlier);
-    if let Some(parameters) = heading.strip_suffix(&["|"]) {
+    let before_body = earlier.strip_suffix(&["{"]).unwrap_or(&earlier);
+    if let Some(parameters) = before_body.strip_suffix(&["|"]) {
         for parameter in parameters.iter().rev().take_while(|token| **token != "|") {
             variables.remove(parameter);
         }
     }
     let after = edit::apply_within(&source.text, body.range.clone(), [edit]).text;
-    let after = crate::lang::rust::syntax::one_line(&after).unwrap_or(after);
+    let after = crate::lang::rust::syntax::to_one_line(&after).unwrap_or(after);
     variables.iter().any(|name| {
         source.words(&body.range).any(|word| word == *name)
             != words_in(&after).any(|word| word == *name)
@@ -102,25 +103,25 @@ fn changes_captures(source: &RustFile, function: &Node, body: &List, edit: &Text
 }
 
 impl Region {
-    /// Whether the two must become one: neither lies apart from the other.
-    pub fn meets(&self, other: &Self) -> bool {
+    /// Whether the two overlap or are adjacent.
+    pub fn touches(&self, other: &Self) -> bool {
         self.range.start <= other.range.end && other.range.start <= self.range.end
     }
 
-    /// Whether each holds a piece of the other, and neither holds it all.
-    pub fn crosses(&self, other: &Self) -> bool {
+    /// Whether the two overlap and neither contains the other.
+    pub fn partly_overlaps(&self, other: &Self) -> bool {
         self.range.start < other.range.end
             && other.range.start < self.range.end
-            && !holds(&self.range, &other.range)
-            && !holds(&other.range, &self.range)
+            && !contains(&self.range, &other.range)
+            && !contains(&other.range, &self.range)
     }
 
-    pub fn absorb(&mut self, other: &Self) {
-        if holds(&other.range, &self.range) && other.range != self.range {
+    pub fn merge(&mut self, other: &Self) {
+        if contains(&other.range, &self.range) && other.range != self.range {
             (self.is_expression, self.depth) = (other.is_expression, other.depth);
             self.function = other.function.clone();
         }
         self.range = self.range.start.min(other.range.start)..self.range.end.max(other.range.end);
-        self.holds_item |= other.holds_item;
+        self.contains_item |= other.contains_item;
     }
 }

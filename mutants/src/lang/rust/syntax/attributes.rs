@@ -1,4 +1,4 @@
-//! What the attributes before a node say about it.
+//! The attributes of a node that matter to misfire.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::ToTokens;

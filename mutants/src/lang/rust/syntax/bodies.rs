@@ -1,8 +1,8 @@
-//! Outlining the bodies of functions.
+//! Builds the outline of function bodies.
 
 use syn::visit::{self, Visit};
 
-use super::items::{Outliner, list, node};
+use super::items::{OutlineBuilder, list, node};
 use super::range_of;
 use super::tree::{List, ListKind, Node};
 
@@ -32,7 +32,7 @@ fn binds_nothing(name: &str) -> bool {
     KNOWN.contains(&name) || name.contains("assert") || name.contains("print")
 }
 
-impl Outliner<'_> {
+impl OutlineBuilder<'_> {
     pub fn block(&mut self, block: &syn::Block) -> List {
         let mut nodes: Vec<_> = block
             .stmts
@@ -41,7 +41,7 @@ impl Outliner<'_> {
             .collect();
         if let (Some(node), Some(last)) = (nodes.last_mut(), block.stmts.last()) {
             node.is_tail = match last {
-                syn::Stmt::Expr(syn::Expr::If(test), None) => test.else_branch.is_some(),
+                syn::Stmt::Expr(syn::Expr::If(if_expr), None) => if_expr.else_branch.is_some(),
                 syn::Stmt::Expr(syn::Expr::ForLoop(_) | syn::Expr::While(_), _) => false,
                 syn::Stmt::Expr(_, semicolon) => semicolon.is_none(),
                 syn::Stmt::Macro(call) => call.semi_token.is_none(),
@@ -103,9 +103,9 @@ impl Outliner<'_> {
         node
     }
 
-    fn lists(&mut self, visit: impl FnOnce(&mut Finder)) -> Vec<List> {
-        let mut finder = Finder {
-            outliner: self,
+    fn lists(&mut self, visit: impl FnOnce(&mut ListFinder)) -> Vec<List> {
+        let mut finder = ListFinder {
+            builder: self,
             lists: Vec::new(),
         };
         visit(&mut finder);
@@ -115,18 +115,18 @@ impl Outliner<'_> {
 }
 
 /// Collects the outermost lists of whatever it visits.
-struct Finder<'a, 'text> {
-    outliner: &'a mut Outliner<'text>,
+struct ListFinder<'a, 'text> {
+    builder: &'a mut OutlineBuilder<'text>,
     lists: Vec<List>,
 }
 
-impl<'ast> Visit<'ast> for Finder<'_, '_> {
+impl<'ast> Visit<'ast> for ListFinder<'_, '_> {
     fn visit_block(&mut self, block: &'ast syn::Block) {
-        self.lists.push(self.outliner.block(block));
+        self.lists.push(self.builder.block(block));
     }
 
     fn visit_expr_async(&mut self, future: &'ast syn::ExprAsync) {
-        let body = self.outliner.block(&future.block);
+        let body = self.builder.block(&future.block);
         self.lists.push(List {
             captures: true,
             ..body
@@ -134,27 +134,27 @@ impl<'ast> Visit<'ast> for Finder<'_, '_> {
     }
 
     fn visit_expr_closure(&mut self, closure: &'ast syn::ExprClosure) {
-        let body = self.outliner.body(&closure.body);
+        let body = self.builder.body(&closure.body);
         self.lists.push(List {
             captures: true,
             ..body
         });
     }
 
-    fn visit_expr_match(&mut self, choice: &'ast syn::ExprMatch) {
-        visit::visit_expr(self, &choice.expr);
-        let arms = choice
+    fn visit_expr_match(&mut self, match_expr: &'ast syn::ExprMatch) {
+        visit::visit_expr(self, &match_expr.expr);
+        let arms = match_expr
             .arms
             .iter()
-            .map(|arm| self.outliner.arm(arm))
+            .map(|arm| self.builder.arm(arm))
             .collect();
         self.lists
-            .push(list(ListKind::Entries, &choice.brace_token.span, arms));
+            .push(list(ListKind::Entries, &match_expr.brace_token.span, arms));
     }
 
     fn visit_expr_struct(&mut self, value: &'ast syn::ExprStruct) {
         let fields = value.fields.iter().map(|field| Node {
-            lists: self.outliner.lists(|finder| finder.visit_expr(&field.expr)),
+            lists: self.builder.lists(|finder| finder.visit_expr(&field.expr)),
             ..node(field)
         });
         let mut fields = list(ListKind::Entries, &value.brace_token.span, fields.collect());

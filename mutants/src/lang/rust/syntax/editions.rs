@@ -1,11 +1,11 @@
-//! Reading Rust 2015, which `syn` does not know.
+//! Parses Rust 2015, which `syn` does not support.
 
 use proc_macro2::{Delimiter, Group, Ident, Punct, Spacing, TokenStream, TokenTree};
 use syn::parse::Parse;
 
 use super::tokens::{is_punct, trees_of};
 
-/// Parses `stream` as today's Rust, else as Rust 2015. An error is that of the first attempt.
+/// Parses `stream` as current Rust, or else as Rust 2015. The error is from the first attempt.
 pub fn parse<T: Parse>(stream: TokenStream) -> syn::Result<T> {
     syn::parse2(stream.clone()).or_else(|error| syn::parse2(modernize(stream)).map_err(|_| error))
 }
@@ -13,13 +13,13 @@ pub fn parse<T: Parse>(stream: TokenStream) -> syn::Result<T> {
 /// Escapes words that became keywords, and names the parameters that traits could leave unnamed.
 fn modernize(stream: TokenStream) -> TokenStream {
     let mut trees: Vec<TokenTree> = stream.into_iter().collect();
-    let mut awaits_parameters = false;
-    let mut angles = 0;
+    let mut expects_parameters = false;
+    let mut angle_depth = 0;
     for at in 0..trees.len() {
         let before_word = matches!(trees.get(at + 1), Some(TokenTree::Ident(_)));
         match &trees[at] {
             TokenTree::Ident(word) if word == "fn" => {
-                (awaits_parameters, angles) = (before_word, 0)
+                (expects_parameters, angle_depth) = (before_word, 0)
             }
             TokenTree::Ident(word) => {
                 let name = word.to_string();
@@ -29,21 +29,24 @@ fn modernize(stream: TokenStream) -> TokenStream {
             }
             TokenTree::Group(group) => {
                 let mut inner = modernize(group.stream());
-                if awaits_parameters && angles == 0 && group.delimiter() == Delimiter::Parenthesis {
-                    awaits_parameters = false;
+                if expects_parameters
+                    && angle_depth == 0
+                    && group.delimiter() == Delimiter::Parenthesis
+                {
+                    expects_parameters = false;
                     inner = name_parameters(&Group::new(Delimiter::None, inner));
                 }
                 let mut modern = Group::new(group.delimiter(), inner);
                 modern.set_span(group.span());
                 trees[at] = modern.into();
             }
-            _ => angles += angle_step(&trees, at),
+            _ => angle_depth += angle_bracket_delta(&trees, at),
         }
     }
     trees.into_iter().collect()
 }
 
-fn angle_step(trees: &[TokenTree], at: usize) -> i32 {
+fn angle_bracket_delta(trees: &[TokenTree], at: usize) -> i32 {
     let is_arrow = trees[..at].last().is_some_and(|tree| is_punct(tree, '-'));
     i32::from(is_punct(&trees[at], '<')) - i32::from(is_punct(&trees[at], '>') && !is_arrow)
 }
@@ -51,10 +54,10 @@ fn angle_step(trees: &[TokenTree], at: usize) -> i32 {
 fn name_parameters(list: &Group) -> TokenStream {
     let trees = trees_of(list);
     let mut named = TokenStream::new();
-    let (mut start, mut angles) = (0, 0);
+    let (mut start, mut angle_depth) = (0, 0);
     for at in 0..trees.len() {
-        angles += angle_step(&trees, at);
-        if at + 1 < trees.len() && !(angles == 0 && is_punct(&trees[at], ',')) {
+        angle_depth += angle_bracket_delta(&trees, at);
+        if at + 1 < trees.len() && !(angle_depth == 0 && is_punct(&trees[at], ',')) {
             continue;
         }
         let parameter: TokenStream = trees[start..=at].iter().cloned().collect();

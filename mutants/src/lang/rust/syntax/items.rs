@@ -1,4 +1,4 @@
-//! Outlining items.
+//! Builds the outline of items.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,9 +13,9 @@ use super::range_of;
 use super::tokens::trees_of;
 use super::tree::{Import, Item, ItemKind, List, ListKind, Node};
 
-pub struct Outliner<'a> {
+pub struct OutlineBuilder<'a> {
     pub text: &'a str,
-    /// Where tokens start that a formatter may add or drop.
+    /// The offsets of tokens that a formatter may add or remove.
     pub cosmetic: BTreeSet<usize>,
 }
 
@@ -41,9 +41,9 @@ pub fn list(kind: ListKind, delimiters: &DelimSpan, nodes: Vec<Node>) -> List {
 }
 
 /// Makes `node` an item. Its identity is its namespace, its name and its `cfg`s.
-fn named(mut node: Node, kind: ItemKind, space: &str, name: impl ToString) -> Node {
+fn named(mut node: Node, kind: ItemKind, namespace: &str, name: impl ToString) -> Node {
     let name = name.to_string();
-    let identity = format!("{space} {name} {}", node.attributes.cfgs.join(" "));
+    let identity = format!("{namespace} {name} {}", node.attributes.cfgs.join(" "));
     node.item = Some(Box::new(Item {
         kind,
         name,
@@ -52,7 +52,7 @@ fn named(mut node: Node, kind: ItemKind, space: &str, name: impl ToString) -> No
     node
 }
 
-impl Outliner<'_> {
+impl OutlineBuilder<'_> {
     pub fn file(&mut self, file: &syn::File) -> Node {
         let mut root = node(&TokenStream::new());
         root.range = 0..self.text.len();
@@ -122,7 +122,7 @@ impl Outliner<'_> {
                     ""
                 };
                 let mut imports = Vec::new();
-                leaves(&item.tree, root, &node.range, &visibility, &mut imports);
+                collect_imports(&item.tree, root, &node.range, &visibility, &mut imports);
                 named(node, ItemKind::Imports(imports), "use", "")
             }
             Macro(item) => match &item.ident {
@@ -165,7 +165,7 @@ impl Outliner<'_> {
             .trait_
             .as_ref()
             .and_then(|(_, path, _)| path.segments.last());
-        let space = format!(
+        let namespace = format!(
             "impl {} for {}",
             of.to_token_stream(),
             block.self_ty.to_token_stream()
@@ -174,7 +174,7 @@ impl Outliner<'_> {
         named(
             node,
             ItemKind::Impl { of_trait },
-            &space,
+            &namespace,
             type_name(&block.self_ty),
         )
     }
@@ -224,7 +224,7 @@ impl Outliner<'_> {
 
     fn cfg_if(&mut self, branches: TokenStream) -> Vec<List> {
         let mut lists = Vec::new();
-        let mut passed_over = Vec::new();
+        let mut earlier_conditions = Vec::new();
         let mut condition = Attributes::default();
         for tree in branches {
             let TokenTree::Group(group) = tree else {
@@ -240,12 +240,12 @@ impl Outliner<'_> {
                 for node in &mut nodes {
                     node.attributes
                         .cfgs
-                        .extend(passed_over.iter().chain(&condition.cfgs).cloned());
+                        .extend(earlier_conditions.iter().chain(&condition.cfgs).cloned());
                     node.attributes.test_only |= condition.test_only;
                 }
                 lists.push(list(ListKind::Items, &group.delim_span(), nodes));
             }
-            passed_over.extend(condition.cfgs.iter().map(|cfg| format!("not(all({cfg}))")));
+            earlier_conditions.extend(condition.cfgs.iter().map(|cfg| format!("not(all({cfg}))")));
         }
         lists
     }
@@ -260,7 +260,7 @@ fn type_name(of: &syn::Type) -> String {
     .unwrap_or_else(|| "impl".into())
 }
 
-fn leaves(
+fn collect_imports(
     tree: &syn::UseTree,
     prefix: &str,
     range: &Range<usize>,
@@ -274,7 +274,7 @@ fn leaves(
     let last = |path: &str| path.rsplit("::").next().unwrap_or(path).to_owned();
     let (path, target, binds) = match tree {
         syn::UseTree::Path(step) => {
-            return leaves(
+            return collect_imports(
                 &step.tree,
                 &format!("{prefix}{}::", step.ident),
                 range,
@@ -286,7 +286,7 @@ fn leaves(
             for branch in &group.items {
                 let own = range_of(branch);
                 let range = if group.items.len() == 1 { range } else { &own };
-                leaves(branch, prefix, range, visibility, imports);
+                collect_imports(branch, prefix, range, visibility, imports);
             }
             return;
         }

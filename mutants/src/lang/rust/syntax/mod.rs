@@ -13,8 +13,8 @@ use std::ops::Range;
 pub use attributes::Attributes;
 pub use bodies::macro_name;
 pub use editions::parse;
-pub use tokens::{Token, is_punct, lex, one_line, string_argument, trees_of};
-pub use tree::{Import, ItemKind, List, ListKind, Node, holds, place};
+pub use tokens::{Token, is_punct, lex, string_argument, to_one_line, trees_of};
+pub use tree::{Import, ItemKind, List, ListKind, Node, contains, qualified_name};
 
 use crate::lang::SyntaxError;
 
@@ -35,13 +35,13 @@ impl RustFile {
         };
         let stream = lex(text).map_err(explain)?;
         let mut tokens = tokens::flatten(stream.clone());
-        let mut outliner = items::Outliner {
+        let mut builder = items::OutlineBuilder {
             text,
             cosmetic: BTreeSet::new(),
         };
-        let root = outliner.file(&parse(stream).map_err(explain)?);
+        let root = builder.file(&parse(stream).map_err(explain)?);
         for token in &mut tokens {
-            token.cosmetic |= outliner.cosmetic.contains(&token.range.start);
+            token.cosmetic |= builder.cosmetic.contains(&token.range.start);
         }
         let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
         Ok(Self {
@@ -66,7 +66,8 @@ impl RustFile {
         &self.tokens[from(range.start)..from(range.end)]
     }
 
-    /// Equal for two stretches of code that differ only in comments, docs or formatting.
+    /// The tokens in `range`. They are equal for code that differs only in comments, docs or
+    /// formatting.
     pub fn code_tokens(&self, range: &Range<usize>) -> Vec<&str> {
         let tokens = self.tokens(range).iter().filter(|token| !token.cosmetic);
         tokens.map(|token| self.slice(&token.range)).collect()
@@ -89,7 +90,7 @@ impl RustFile {
         self.line_starts.partition_point(|start| *start <= at) as u32
     }
 
-    /// The first and the last line on which `range` has code, or for none, the line where it starts.
+    /// The first and last line with code in `range`. If it has no code, the line where it starts.
     pub fn lines(&self, range: &Range<usize>) -> [u32; 2] {
         match self.tokens(range) {
             [] => [self.line_of(range.start); 2],
@@ -100,14 +101,15 @@ impl RustFile {
         }
     }
 
-    /// The blanks before `at`, if nothing else precedes it on its line.
+    /// The whitespace before `at`, if nothing else comes before it on its line.
     pub fn indent_before(&self, at: usize) -> Option<&str> {
         let before = &self.text[self.line_starts[self.line_of(at) as usize - 1]..at];
         before.trim().is_empty().then_some(before)
     }
 
-    /// What separates a neighbour from the node that starts at `at`: a new line, or a space.
-    pub fn gap_before(&self, at: usize) -> String {
+    /// The whitespace to put between the node at `at` and a new neighbour: a line break and indent,
+    /// or a space.
+    pub fn separator_before(&self, at: usize) -> String {
         let first_line = &self.text[..self.line_starts.get(1).copied().unwrap_or(0)];
         let newline = if first_line.ends_with("\r\n") {
             "\r\n"
@@ -118,8 +120,9 @@ impl RustFile {
             .map_or(" ".into(), |indent| format!("{newline}{indent}"))
     }
 
-    /// `range` and, where it fills its lines, the rest of them, so that deleting it leaves no blank.
-    pub fn with_its_lines(&self, range: &Range<usize>) -> Range<usize> {
+    /// `range`, extended to whole lines if nothing else is on them, so that deleting it leaves no
+    /// blank line.
+    pub fn with_whole_lines(&self, range: &Range<usize>) -> Range<usize> {
         let rest = self.text[range.end..]
             .split_inclusive('\n')
             .next()
@@ -133,13 +136,13 @@ impl RustFile {
     }
 }
 
-/// The identifiers in any text, be it code or a compiler's message.
+/// The identifiers in any text, such as code or a compiler's message.
 pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| word.starts_with(|c: char| !c.is_numeric()))
 }
 
-/// Where `syn` found a piece of syntax.
+/// The byte range of a `syn` node.
 pub fn range_of(syntax: &impl syn::spanned::Spanned) -> Range<usize> {
     syntax.span().byte_range()
 }

@@ -1,7 +1,6 @@
-//! A file as a flat list of the tokens that mean something.
+//! A file as a flat list of the tokens that affect behaviour.
 //!
-//! Comments, docs and attributes that only speak to lints are left out, so two stretches of text
-//! with the same tokens behave the same.
+//! Comments, docs and lint attributes are left out, so code with the same tokens behaves the same.
 
 use std::ops::Range;
 
@@ -15,7 +14,7 @@ pub struct Token {
     pub cosmetic: bool,
 }
 
-const INERT_ATTRIBUTES: [&str; 12] = [
+const IGNORED_ATTRIBUTES: [&str; 12] = [
     "allow",
     "clippy",
     "cold",
@@ -32,13 +31,13 @@ const INERT_ATTRIBUTES: [&str; 12] = [
 
 /// Splits `text` into tokens whose spans are byte offsets into it.
 pub fn lex(text: &str) -> syn::Result<TokenStream> {
-    let mark = if text.starts_with('\u{feff}') { 3 } else { 0 };
-    let is_script = text[mark..]
+    let bom_length = if text.starts_with('\u{feff}') { 3 } else { 0 };
+    let is_script = text[bom_length..]
         .strip_prefix("#!")
         .is_some_and(|rest| !rest.trim_start().starts_with('['));
     let preamble = match is_script {
         true => text.find('\n').unwrap_or(text.len()),
-        false => mark,
+        false => bom_length,
     };
     Ok((" ".repeat(preamble) + &text[preamble..]).parse()?)
 }
@@ -59,7 +58,7 @@ fn push_all(stream: TokenStream, may_be_tuple: bool, tokens: &mut Vec<Token>) {
     };
     let mut at = 0;
     while let Some(tree) = trees.get(at) {
-        if let Some(length) = inert_attribute(&trees[at..]) {
+        if let Some(length) = ignored_attribute(&trees[at..]) {
             at += length;
             continue;
         }
@@ -73,9 +72,9 @@ fn push_all(stream: TokenStream, may_be_tuple: bool, tokens: &mut Vec<Token>) {
             }
             _ => {
                 let closes = trees.get(at + 1).is_none_or(|next| is_punct(next, '>'));
-                let trails = is_punct(tree, ',') && closes && !(may_be_tuple && commas == 1);
+                let is_trailing = is_punct(tree, ',') && closes && !(may_be_tuple && commas == 1);
                 let is_word = matches!(tree, TokenTree::Ident(_));
-                tokens.push(token(tree.span().byte_range(), is_word, trails));
+                tokens.push(token(tree.span().byte_range(), is_word, is_trailing));
             }
         }
         at += 1;
@@ -93,27 +92,28 @@ pub fn is_punct(tree: &TokenTree, wanted: char) -> bool {
     matches!(tree, TokenTree::Punct(punct) if punct.as_char() == wanted)
 }
 
-/// How many trees the attribute at the start of `trees` takes, if it changes no behaviour.
-fn inert_attribute(trees: &[TokenTree]) -> Option<usize> {
+/// The number of token trees in the attribute at the start of `trees`, if it does not affect
+/// behaviour.
+fn ignored_attribute(trees: &[TokenTree]) -> Option<usize> {
     if !is_punct(trees.first()?, '#') {
         return None;
     }
     let at = 1 + usize::from(is_punct(trees.get(1)?, '!'));
     match trees.get(at)? {
         TokenTree::Group(group) if group.delimiter() == Delimiter::Bracket => {
-            is_inert(&trees_of(group)).then_some(at + 1)
+            is_ignored(&trees_of(group)).then_some(at + 1)
         }
         _ => None,
     }
 }
 
-fn is_inert(attribute: &[TokenTree]) -> bool {
+fn is_ignored(attribute: &[TokenTree]) -> bool {
     match attribute {
         [TokenTree::Ident(name), TokenTree::Group(group)] if name == "cfg_attr" => trees_of(group)
             .split(|tree| is_punct(tree, ','))
             .skip(1)
-            .all(|inner| inner.is_empty() || is_inert(inner)),
-        [TokenTree::Ident(name), ..] => INERT_ATTRIBUTES.iter().any(|inert| name == inert),
+            .all(|inner| inner.is_empty() || is_ignored(inner)),
+        [TokenTree::Ident(name), ..] => IGNORED_ATTRIBUTES.iter().any(|ignored| name == ignored),
         _ => false,
     }
 }
@@ -135,7 +135,7 @@ pub fn trees_of(group: &Group) -> Vec<TokenTree> {
 /// The same code on one line, so that inserting it moves no line of the file.
 ///
 /// Tokens keep their offsets, except after a literal that spans lines.
-pub fn one_line(code: &str) -> Option<String> {
+pub fn to_one_line(code: &str) -> Option<String> {
     let mut line = String::with_capacity(code.len());
     let mut read = 0;
     for token in flatten(code.parse().ok()?) {

@@ -1,4 +1,4 @@
-//! The outline of a file: just enough structure to cut it at places where the rest still parses.
+//! The outline of a file: enough structure to edit it so that the result still parses.
 
 use std::ops::Range;
 
@@ -45,7 +45,7 @@ pub struct Item {
     pub kind: ItemKind,
     /// For an `impl`, the name of its type.
     pub name: String,
-    /// What makes an item of the old file and one of the new file the same item.
+    /// An item of the old file and one of the new file are the same item if this is equal.
     pub identity: String,
 }
 
@@ -75,11 +75,11 @@ pub struct Import {
     pub path: String,
     /// The name that it binds. A glob or `as _` binds none.
     pub binds: Option<String>,
-    /// The last word of the path.
+    /// The last segment of the path.
     pub target: String,
     /// `pub `, `pub(crate) ` or nothing.
     pub visibility: String,
-    /// The largest piece of the item that holds no other leaf.
+    /// The largest range of the item that contains no other import.
     pub range: Range<usize>,
 }
 
@@ -100,21 +100,22 @@ impl Node {
         self.lists.iter().flat_map(|list| &list.nodes)
     }
 
-    /// Visits this node and, wherever `visit` says true, those inside. It is given each node's
-    /// ancestors, outermost first, followed by the node.
+    /// Visits this node, and its children if `visit` returns true. `visit` gets the ancestors of
+    /// each node, outermost first, followed by the node.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&[&'a Node]) -> bool) {
-        fn go<'a>(
+        fn walk_from<'a>(
             node: &'a Node,
             path: &mut Vec<&'a Node>,
             visit: &mut impl FnMut(&[&'a Node]) -> bool,
         ) {
             path.push(node);
             if visit(path) {
-                node.children().for_each(|child| go(child, path, visit));
+                node.children()
+                    .for_each(|child| walk_from(child, path, visit));
             }
             path.pop();
         }
-        go(self, &mut Vec::new(), visit);
+        walk_from(self, &mut Vec::new(), visit);
     }
 
     /// The lists that hold all of `range`, outermost first, each with the node that owns it.
@@ -122,26 +123,29 @@ impl Node {
         let mut found = Vec::new();
         let mut next = Some(self);
         while let Some(node) = next {
-            let Some(list) = node.lists.iter().find(|list| holds(&list.range, range)) else {
+            let Some(list) = node.lists.iter().find(|list| contains(&list.range, range)) else {
                 break;
             };
             found.push((node, list));
             let at = list
                 .nodes
                 .partition_point(|node| node.range.end <= range.start);
-            next = list.nodes.get(at).filter(|node| holds(&node.range, range));
+            next = list
+                .nodes
+                .get(at)
+                .filter(|node| contains(&node.range, range));
         }
         found
     }
 }
 
-pub fn holds(outer: &Range<usize>, inner: &Range<usize>) -> bool {
+pub fn contains(outer: &Range<usize>, inner: &Range<usize>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }
 
 /// `Type::method` or `function`, for the innermost named item of `path`.
-pub fn place<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
-    let mut place = String::new();
+pub fn qualified_name<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
+    let mut name = String::new();
     let mut owner = None;
     for node in path {
         match node.kind() {
@@ -149,12 +153,12 @@ pub fn place<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
             _ if node.name().is_empty() => continue,
             _ => {}
         }
-        place = match owner {
+        name = match owner {
             Some(owner) => format!("{owner}::{}", node.name()),
             None => node.name().into(),
         };
         owner = matches!(node.kind(), Some(ItemKind::Impl { .. } | ItemKind::Trait))
             .then(|| node.name());
     }
-    place
+    name
 }

@@ -1,4 +1,4 @@
-use super::{parse, with};
+use super::{apply, parse};
 use crate::lang::Knockout;
 use crate::lang::rust::diff;
 use crate::lang::rust::exemptions;
@@ -8,7 +8,7 @@ use crate::lang::rust::syntax::RustFile;
 /// `kind: what is left of the body`.
 fn describe(source: &RustFile, found: &[Knockout]) -> Vec<String> {
     let describe = |knockout: &Knockout| {
-        let text = with(source, &knockout.edits);
+        let text = apply(source, &knockout.edits);
         let body = text[text.find('{').unwrap() + 1..text.len() - 1].trim();
         format!("{}: {body}", knockout.kind.as_str())
             .trim()
@@ -31,7 +31,7 @@ fn added(old: &str, new: &str) -> Vec<String> {
 }
 
 #[test]
-fn adjacent_statements_go_one_at_a_time() {
+fn adjacent_statements_are_removed_one_at_a_time() {
     assert_eq!(
         all("let x = a(); b(x); c()"),
         [
@@ -46,7 +46,7 @@ fn adjacent_statements_go_one_at_a_time() {
 }
 
 #[test]
-fn early_returns_and_each_operand_of_their_conditions() {
+fn an_early_return_and_each_operand_of_its_condition_are_removed() {
     assert_eq!(
         all("if a || b { return; }"),
         [
@@ -67,7 +67,7 @@ fn a_formatter_keeps_its_question_marks() {
 }
 
 #[test]
-fn a_wait_on_a_handle_goes_but_its_work_stays() {
+fn a_wait_on_a_handle_is_removed_but_its_work_stays() {
     assert_eq!(all("let _ = task.await;"), ["await:"]);
     assert_eq!(
         all("spawn(work()).await?;"),
@@ -77,7 +77,7 @@ fn a_wait_on_a_handle_goes_but_its_work_stays() {
 }
 
 #[test]
-fn a_timeout_loses_its_bound() {
+fn a_timeout_is_extended_to_a_year() {
     let year = "::std::time::Duration::from_secs(31_536_000)";
     assert_eq!(
         all("let r = timeout(CAP, a()).await;"),
@@ -95,7 +95,7 @@ fn a_timeout_loses_its_bound() {
 }
 
 #[test]
-fn a_lock_is_let_go_early_and_taken_again_where_needed() {
+fn a_lock_is_released_early_and_taken_again_where_needed() {
     assert_eq!(
         all("let g = m.lock(); let n = *g; let w = work(); let k = *g;"),
         [
@@ -105,7 +105,7 @@ fn a_lock_is_let_go_early_and_taken_again_where_needed() {
 }
 
 #[test]
-fn a_drop_body_goes_whole_and_line_by_line() {
+fn a_drop_body_is_removed_whole_and_line_by_line() {
     let source = parse("impl Drop for S { fn drop(&mut self) { a(); b(); } }");
     let mut found = describe(&source, &knockouts::all(&source, |name| name == "S::drop"));
     found.sort();
@@ -144,7 +144,7 @@ fn logging_is_left_alone() {
 }
 
 #[test]
-fn of_a_change_only_what_it_added_goes() {
+fn a_change_has_knockouts_only_for_what_it_added() {
     assert_eq!(
         added("a(); b();", "a(); c(); b();"),
         ["statement: a(); b();"]

@@ -13,7 +13,7 @@ fn parse(text: &str) -> RustFile {
 
 /// `source` with `edits`, on one line. It must still parse.
 #[track_caller]
-fn with<'a>(source: &RustFile, edits: impl IntoIterator<Item = &'a TextEdit>) -> String {
+fn apply<'a>(source: &RustFile, edits: impl IntoIterator<Item = &'a TextEdit>) -> String {
     let text = edit::apply(&source.text, edits).text;
     parse(&text);
     Vec::from_iter(text.split_whitespace()).join(" ")

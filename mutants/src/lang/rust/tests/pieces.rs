@@ -1,4 +1,6 @@
-use super::{parse, with};
+use proptest::prelude::*;
+
+use super::{apply, parse};
 use crate::lang::Role;
 use crate::lang::rust::diff;
 use crate::lang::rust::manifest;
@@ -8,11 +10,11 @@ fn reverts(old: &str, new: &str, role: Role) -> Vec<String> {
     let new = parse(new);
     let pieces = diff::pieces_of_files(&[(&parse(old), &new)]);
     let chosen = pieces[0].iter().filter(|piece| piece.role == role);
-    chosen.map(|piece| with(&new, &piece.edits)).collect()
+    chosen.map(|piece| apply(&new, &piece.edits)).collect()
 }
 
 #[test]
-fn comments_docs_lints_and_layout_are_no_piece() {
+fn comments_docs_lints_and_layout_give_no_piece() {
     let old = "use a::{b, c}; use std::fmt; fn f(x: u8) -> u8 { match x { 0 => g(1, 2), _ => x } }";
     let new = "\u{feff}//! É\r\nuse a::c;\r\nuse a::b;\r\nuse core::fmt;\r\n/// Docs.\r\n#[inline]\r\n#[allow(unused)]\r\n\
                fn f(\r\n x: u8,\r\n) -> u8 {\r\n // why\r\n match x { 0 => { g(1, 2,) } _ => x, } }";
@@ -20,14 +22,14 @@ fn comments_docs_lints_and_layout_are_no_piece() {
 }
 
 #[test]
-fn test_code_is_no_piece() {
+fn test_code_gives_no_piece() {
     let new = "fn f() { #[cfg(test)] hook(); } #[cfg(all(test, unix))] mod t { fn g() {} } \
                #[tokio::test] async fn h() {} #[cfg(test)] use a::b;";
     assert_eq!(diff::pieces(&parse("fn f() {}"), &parse(new)).len(), 0);
 }
 
 #[test]
-fn edits_apart_are_pieces_apart() {
+fn separate_edits_are_separate_pieces() {
     assert_eq!(
         reverts(
             "fn f() { a(); if x < 1 { b(); } c(); }",
@@ -50,7 +52,7 @@ fn a_moved_statement_is_one_piece() {
 }
 
 #[test]
-fn items_that_act_unnamed_are_fixes_and_the_rest_stay() {
+fn items_that_take_effect_implicitly_are_fixes_and_the_rest_stay() {
     let old = "struct S; trait T { fn a(&self) {} } impl T for S {} fn gone() {}";
     let new = "#[derive(Debug)] pub struct S; trait T { fn a(&self) {} fn b(&self); } \
                impl T for S { fn a(&self) { x() } fn b(&self) {} } impl Drop for S { fn drop(&mut self) {} } fn came() {}";
@@ -65,7 +67,7 @@ fn items_that_act_unnamed_are_fixes_and_the_rest_stay() {
 }
 
 #[test]
-fn what_only_follows_from_a_new_or_deleted_member_is_no_fix() {
+fn code_required_by_a_new_or_deleted_member_is_not_a_fix() {
     let old = "enum E { A } struct S { a: u8 } fn new() -> S { S { a: 0 } } \
                fn f(e: E) -> u8 { match e { E::A => 0 } } fn g(e: E) { match e { E::A => {} } }";
     let new = "enum E { A, B(u8) } struct S { a: u8, b: B } fn new() -> S { let (b, _) = pair(); S { a: 0, b } } \
@@ -91,7 +93,7 @@ fn what_only_follows_from_a_new_or_deleted_member_is_no_fix() {
 }
 
 #[test]
-fn a_name_that_now_means_something_else_is_a_fix() {
+fn importing_a_name_from_elsewhere_is_a_fix() {
     assert_eq!(
         reverts("use a::{M, N};", "use a::N; use b::M;", Role::Fix),
         ["use a::M; use a::N;"]
@@ -111,28 +113,30 @@ fn all_pieces_together_give_the_old_code() {
     for old in versions.map(parse) {
         for new in versions.map(parse) {
             let pieces = diff::pieces(&old, &new);
-            pieces.iter().for_each(|piece| _ = with(&new, &piece.edits));
-            let back = parse(&with(&new, pieces.iter().flat_map(|piece| &piece.edits)));
-            let meaning = |source: &crate::lang::rust::syntax::RustFile| {
+            pieces
+                .iter()
+                .for_each(|piece| _ = apply(&new, &piece.edits));
+            let back = parse(&apply(&new, pieces.iter().flat_map(|piece| &piece.edits)));
+            let tokens = |source: &crate::lang::rust::syntax::RustFile| {
                 source
                     .code_tokens(&source.root.range)
                     .join(" ")
                     .replace('\n', " ")
             };
-            assert_eq!(meaning(&back), meaning(&old), "from {}", new.text);
+            assert_eq!(tokens(&back), tokens(&old), "from {}", new.text);
         }
     }
 }
 
 #[test]
-fn a_deleted_item_comes_back_where_an_added_one_goes() {
+fn a_deleted_item_is_restored_in_place_of_an_added_one() {
     let (old, new) = (
         parse("mod m {\n    fn gone() {}\n}"),
         parse("mod m {\n    fn came() {}\n}"),
     );
     let pieces = diff::pieces(&old, &new);
     assert_eq!(
-        with(&new, pieces.iter().flat_map(|piece| &piece.edits)),
+        apply(&new, pieces.iter().flat_map(|piece| &piece.edits)),
         "mod m { fn gone() {} }"
     );
 }
@@ -147,7 +151,7 @@ fn rust_2015_is_read() {
 }
 
 #[test]
-fn a_function_that_moved_and_was_fixed_has_its_fix_found() {
+fn a_fix_inside_a_moved_function_is_found() {
     let (old, empty) = (parse("fn f() { a(); }"), parse(""));
     let new = parse("fn f() { a(); b(); }");
     let files = [(&old, &empty), (&empty, &new)];
@@ -156,7 +160,7 @@ fn a_function_that_moved_and_was_fixed_has_its_fix_found() {
     let [piece] = &pieces[..] else {
         panic!("expected one fix, in the second file")
     };
-    assert_eq!(with(&new, &piece.edits), old.text);
+    assert_eq!(apply(&new, &piece.edits), old.text);
 }
 
 #[test]
@@ -180,4 +184,42 @@ fn only_a_changed_dependency_is_a_fix_of_a_manifest() {
     );
     let reverted = crate::lang::edit::apply(new, &pieces[0].edits).text;
     assert_eq!(reverted, new.replace("'2'", "'1'"));
+}
+
+/// A function of random nested statements.
+fn function() -> impl Strategy<Value = String> {
+    let simple = [
+        "a();",
+        "b(1);",
+        "b(2);",
+        "let x = c();",
+        "return;",
+        "// why\n",
+        "\n",
+    ];
+    let simple = proptest::sample::select(simple.to_vec()).prop_map(String::from);
+    let block = |statement| {
+        proptest::collection::vec(statement, 0..4).prop_map(|it: Vec<String>| it.join(" "))
+    };
+    let statement = simple.prop_recursive(2, 12, 4, move |inner| {
+        (0..4, block(inner)).prop_map(|(kind, body)| match kind {
+            0 => format!("if x {{ {body} }}"),
+            1 => format!("while y {{\n{body}\n}}"),
+            2 => format!("run(|| {{ {body} }});"),
+            _ => format!("match x {{ 0 => {{ {body} }} _ => d(), }};"),
+        })
+    });
+    block(statement.boxed()).prop_map(|body| format!("fn f() {{\n{body}\n}}"))
+}
+
+proptest! {
+    #[test]
+    fn each_piece_parses_and_all_pieces_give_the_old_code(old in function(), new in function()) {
+        let (old, new) = (parse(&old), parse(&new));
+        let pieces = diff::pieces(&old, &new);
+        pieces.iter().for_each(|piece| _ = apply(&new, &piece.edits));
+        let edits = pieces.iter().flat_map(|piece| &piece.edits);
+        let reverted = parse(&crate::lang::edit::apply(&new.text, edits).text);
+        prop_assert_eq!(reverted.code_tokens(&reverted.root.range), old.code_tokens(&old.root.range));
+    }
 }

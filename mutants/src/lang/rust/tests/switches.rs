@@ -2,7 +2,7 @@ use super::parse;
 use crate::lang::rust::diff;
 use crate::lang::rust::switch::{self, Blame, Instrumented, Level, SwitchRequest};
 
-fn forms(old: &str, new: &str) -> Vec<Level> {
+fn levels(old: &str, new: &str) -> Vec<Level> {
     let new = parse(new);
     let pieces = diff::pieces(&parse(old), &new);
     pieces
@@ -25,18 +25,18 @@ fn instrument(old: &str, new: &str) -> Instrumented {
 }
 
 #[test]
-fn what_the_compiler_acts_on_is_not_switched() {
+fn compile_time_code_is_not_switched() {
     assert_eq!(
-        forms("fn f() { a(1); }", "fn f() { a(2); }"),
+        levels("fn f() { a(1); }", "fn f() { a(2); }"),
         [Level::Switch]
     );
     assert_eq!(
-        forms("const fn f() { a(1); }", "const fn f() { a(2); }"),
+        levels("const fn f() { a(1); }", "const fn f() { a(2); }"),
         [Level::Marker]
     );
-    assert_eq!(forms("fn f(a: u8) {}", "fn f(a: u16) {}"), [Level::Marker]);
+    assert_eq!(levels("fn f(a: u8) {}", "fn f(a: u16) {}"), [Level::Marker]);
     assert_eq!(
-        forms(
+        levels(
             "fn f() { let a = 1; fn g() {} g(); }",
             "fn f() { let a = 2; fn g() {} g(); }"
         ),
@@ -47,7 +47,7 @@ fn what_the_compiler_acts_on_is_not_switched() {
 #[test]
 fn items_at_the_end_of_a_block_stay_outside_the_switch() {
     let [old, new] = [1, 2].map(|n| format!("fn f() {{ let a = {n}; g(a); fn g(_: u8) {{}} }}"));
-    assert_eq!(forms(&old, &new), [Level::Switch]);
+    assert_eq!(levels(&old, &new), [Level::Switch]);
     assert_eq!(instrument(&old, &new).text.matches("fn g").count(), 1);
 }
 
@@ -62,7 +62,7 @@ fn every_line_keeps_its_number() {
 }
 
 #[test]
-fn a_closure_that_would_capture_otherwise_exists_twice() {
+fn a_closure_whose_captures_change_is_duplicated() {
     let text = instrument(
         "fn f(tx: T) { run(move || { a(); }); }",
         "fn f(tx: T) { run(move || { a(); drop(tx); }); }",
