@@ -13,12 +13,13 @@ mod signal;
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod os;
 
-#[cfg_attr(not(target_os = "linux"), path = "inspect_other.rs")]
+#[cfg(target_os = "linux")]
 mod inspect;
 
 use nix::errno::Errno;
 
 pub(crate) use call::{Call, Timeout, decode};
+#[cfg(target_os = "linux")]
 pub(crate) use inspect::*;
 pub use {fd::*, os::*, poll::*, search::find, signal::*};
 

@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
+use std::{fs::File, io};
 
 use nix::errno::Errno;
 use nix::unistd::{ForkResult, Pid, fork};
@@ -89,3 +91,37 @@ pub(crate) fn for_each_entry(dir: BorrowedFd<'_>, visit: &mut dyn FnMut(&CStr)) 
 }
 
 pub(crate) fn wait_for_exit_notices() {}
+
+// Stubs for `inspect.rs`. A `Watch` needs Linux, so they only have to compile.
+
+pub(crate) fn sock_diag_socket() -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn socket_protocol(_: &str) -> Option<String> {
+    None
+}
+
+pub(crate) fn socket_has_timeout(_: RawFd, _: bool) -> Option<bool> {
+    None
+}
+
+pub(crate) fn own_alarm_is_set() -> bool {
+    false
+}
+
+pub(crate) fn wait_for_due_timers() {}
+
+pub(crate) fn wait_for_terminal_input(_: RawFd) {}
+
+pub(crate) fn copy_descriptor(_: u32, _: u32) -> Option<OwnedFd> {
+    None
+}
+
+pub(crate) fn send_with_fd(_: &UnixStream, _: [u32; 2], _: Option<RawFd>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn receive_with_fd(_: &UnixStream) -> io::Result<([u32; 2], Option<OwnedFd>)> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -135,7 +135,7 @@ impl Classifier<'_> {
                 Some(pid) if self.snapshot.has_process(pid.cast_unsigned()) => {
                     (Kind::Stuck, "a process's end")
                 }
-                _ => (Kind::Peer, "the end of a process outside the tree"),
+                _ => (Kind::Peer, "the exit of a process outside the tree"),
             },
             "eventpoll" => {
                 let members = sets::epoll(descriptor).filter(|_| depth < MAX_EPOLL_DEPTH);
