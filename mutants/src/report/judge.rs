@@ -57,15 +57,6 @@ fn test(intact: &Tally, reverted: &[&Tally]) -> (TestVerdict, &'static str) {
     }
 }
 
-/// Something that makes the exit code 1.
-#[derive(Clone, Copy, Debug)]
-pub enum Finding<'a> {
-    Guard,
-    /// A claim that is false or inconclusive.
-    Claim,
-    AddedTest(&'a Test),
-}
-
 impl Report {
     /// Sorts the report and sets every verdict. Judging twice changes nothing.
     pub fn judge(&mut self) {
@@ -170,30 +161,25 @@ impl Report {
         self.strict || !matches!(source, GuardSource::Part | GuardSource::Knockout)
     }
 
-    pub fn findings(&self) -> Vec<Finding<'_>> {
-        let guards = self
-            .guards
-            .iter()
-            .filter(|guard| guard.verdict != GuardVerdict::Pinned);
-        let guards = guards.filter(|guard| self.must_be_pinned(guard.source));
-        let claims = self
-            .claims
-            .iter()
-            .filter(|claim| claim.verdict != ClaimVerdict::Holds);
+    /// Whether this is a new test that does not always fail without the change.
+    pub(super) fn is_finding(&self, test: &Test) -> bool {
         // Another shard may have the change, or `--guard` may have left it out.
-        let change_was_tried = self
-            .guards
-            .iter()
-            .any(|guard| guard.source == GuardSource::Change);
-        let tests = self
-            .tests
-            .iter()
-            .filter(|test| change_was_tried && test.added && test.verdict != TestVerdict::CanFail);
-        guards
-            .map(|_| Finding::Guard)
-            .chain(claims.map(|_| Finding::Claim))
-            .chain(tests.map(Finding::AddedTest))
-            .collect()
+        let change_was_tried = || {
+            self.guards
+                .iter()
+                .any(|it| it.source == GuardSource::Change)
+        };
+        test.added && test.verdict != TestVerdict::CanFail && change_was_tried()
+    }
+
+    /// How many guards, claims and tests make the exit code 1.
+    pub fn finding_count(&self) -> usize {
+        let guards = self.guards.iter().filter(|guard| {
+            guard.verdict != GuardVerdict::Pinned && self.must_be_pinned(guard.source)
+        });
+        let claims = (self.claims.iter()).filter(|claim| claim.verdict != ClaimVerdict::Holds);
+        let tests = self.tests.iter().filter(|test| self.is_finding(test));
+        guards.count() + claims.count() + tests.count()
     }
 
     /// The tests that never pass, even with nothing reverted.
@@ -209,7 +195,7 @@ impl Report {
             self.guards.is_empty() && self.claims.is_empty() && self.shard.is_none();
         if nothing_to_judge || self.broken_tests().next().is_some() {
             Exit::CouldNotJudge
-        } else if self.findings().is_empty() {
+        } else if self.finding_count() == 0 {
             Exit::Success
         } else {
             Exit::Finding
@@ -314,7 +300,7 @@ mod tests {
             &[(GuardSource::Change, PASSES), (GuardSource::Part, FAILS)],
         );
         assert_eq!(
-            (report.tests[0].verdict, report.findings().len()),
+            (report.tests[0].verdict, report.finding_count()),
             (TestVerdict::CannotFail, 2)
         );
     }
@@ -331,7 +317,7 @@ mod tests {
         );
         assert_eq!(report.exit(), Exit::Success);
         report.strict = true;
-        assert_eq!((report.exit(), report.findings().len()), (Exit::Finding, 2));
+        assert_eq!((report.exit(), report.finding_count()), (Exit::Finding, 2));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The result of `prove`: its data, the verdicts that follow from that data, and its output formats.
+//! The result of `prove`: its data, the verdicts that follow from it, and its output formats.
 
 mod formats;
 pub mod judge;
@@ -7,9 +7,9 @@ mod model;
 pub mod page;
 mod rate;
 mod shard;
+mod stored_timeline;
 pub mod table;
 mod tally;
-mod timeline;
 
 pub use formats::Format;
 pub use merge::merge;

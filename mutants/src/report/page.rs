@@ -3,12 +3,10 @@
 //! The strings are not escaped. Each format must escape them.
 
 pub use super::Step;
-use super::timeline::timeline_in;
 use super::{
     ClaimVerdict, Failure, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
 };
 use crate::error::Exit;
-use crate::report::judge::Finding;
 use crate::text::count;
 
 #[derive(Clone, Debug, Default)]
@@ -85,13 +83,12 @@ const MAX_FAILURES: usize = 5;
 
 impl Page {
     pub fn of_proof(report: &Report) -> Page {
-        let findings = report.findings();
         let pinned = report.pinned_summary();
         let (status, headline) = match report.exit() {
             Exit::Success => (Status::Success, format!("No findings: {pinned}.")),
             Exit::Finding => (
                 Status::Finding,
-                format!("{}: {pinned}.", count(findings.len(), "finding")),
+                format!("{}: {pinned}.", count(report.finding_count(), "finding")),
             ),
             _ if report.broken_tests().next().is_none() => {
                 (Status::CouldNotJudge, "There was nothing to judge.".into())
@@ -122,12 +119,7 @@ impl Page {
                     .map(|guard| guard_row(report, guard))
                     .collect(),
             ),
-            (
-                "test",
-                tests
-                    .map(|test| test_row(report, &findings, test))
-                    .collect(),
-            ),
+            ("test", tests.map(|test| test_row(report, test)).collect()),
             ("claim", claim_rows(report)),
         ];
         Page {
@@ -208,10 +200,7 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
     }
 }
 
-fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
-    let is_finding = findings
-        .iter()
-        .any(|finding| matches!(finding, Finding::AddedTest(added) if added.id == test.id));
+fn test_row(report: &Report, test: &Test) -> Row {
     let caught = report.guards.iter().filter(|guard| {
         let at = guard.tests.binary_search_by(|ran| ran.id.cmp(&test.id));
         at.is_ok_and(|at| guard.tests[at].tally.failed > 0)
@@ -234,7 +223,7 @@ fn test_row(report: &Report, findings: &[Finding], test: &Test) -> Row {
         status: match test.verdict {
             TestVerdict::CanFail => Status::Success,
             TestVerdict::Broken => Status::CouldNotJudge,
-            _ if is_finding => Status::Finding,
+            _ if report.is_finding(test) => Status::Finding,
             _ => Status::Notice,
         },
         why,
@@ -291,15 +280,11 @@ fn describe_failures(tally: &Tally) -> String {
 
 fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
     let failure = tally.failure.as_ref()?;
-    let printed = [&failure.output, &failure.message].map(|text| timeline_in(text));
     Some(Evidence {
         title: format!("{} {}", test.name, describe_failures(tally)),
         message: failure.message.clone(),
         output: failure.output.clone(),
-        timeline: match &failure.timeline[..] {
-            [] => printed.into_iter().max_by_key(Vec::len).unwrap_or_default(),
-            steps => steps.to_vec(),
-        },
+        timeline: failure.timeline.clone(),
         rerun: failure.rerun.clone(),
     })
 }

@@ -1,5 +1,6 @@
 //! Renders the report for a terminal: the verdicts, the evidence and the next step.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use anstyle::{AnsiColor, Style};
@@ -71,56 +72,41 @@ impl<'a> View<'a> {
     }
 
     fn guards(&self) -> String {
-        let mut rows = Vec::new();
-        for guard in &self.report.guards {
-            let mut tests: Vec<_> = guard.tests.iter().collect();
-            tests.sort_by_key(|test| {
-                (
-                    test.tally.failed == 0,
-                    !self.report.is_reliable(&test.id),
-                    std::cmp::Reverse(test.tally.failed),
-                )
-            });
-            let mut shown =
-                tests.iter().filter(|test| test.tally.failed > 0).count() + MAX_PASSING_ROWS;
-            shown += usize::from(tests.len() == shown + 1);
-            let mut cells: Vec<Vec<Cell>> = tests
-                .iter()
-                .take(shown)
-                .map(|test| self.runs(test))
-                .collect();
-            if tests.len() > shown {
-                cells.push(vec![(
-                    format!("{} more that never failed", tests.len() - shown),
-                    PLAIN,
-                )]);
-            }
-            cells.resize(cells.len().max(1), Vec::new());
-            let mut first_cells = vec![
-                (printable(&guard.name), PLAIN),
-                (guard.verdict.as_str().into(), self.style(guard)),
-            ];
-            for cells in cells {
-                rows.push(
-                    [
-                        std::mem::replace(&mut first_cells, vec![Cell::default(); 2]),
-                        cells,
-                    ]
-                    .concat(),
-                );
-            }
+        let headers = [
+            "guard",
+            "verdict",
+            "test",
+            "fails intact",
+            "fails reverted",
+            "how",
+        ];
+        let rows = self.report.guards.iter().flat_map(|it| self.guard_rows(it));
+        columns(&headers, rows.collect())
+    }
+
+    /// A row for each test, with the failing ones first. Only the first row names the guard.
+    fn guard_rows(&self, guard: &Guard) -> Vec<Vec<Cell>> {
+        let mut tests: Vec<_> = guard.tests.iter().collect();
+        tests.sort_by_key(|RevertedRuns { id, tally, .. }| {
+            let is_reliable = self.report.is_reliable(id);
+            (tally.failed == 0, !is_reliable, Reverse(tally.failed))
+        });
+        let failing = tests.iter().filter(|test| test.tally.failed > 0).count();
+        let mut rows: Vec<_> = tests.into_iter().map(|test| self.runs(test)).collect();
+        let hidden = rows.len().saturating_sub(failing + MAX_PASSING_ROWS);
+        if hidden > 1 {
+            rows.truncate(rows.len() - hidden);
+            rows.push(vec![(format!("{hidden} more that never failed"), PLAIN)]);
         }
-        columns(
-            &[
-                "guard",
-                "verdict",
-                "test",
-                "fails intact",
-                "fails reverted",
-                "how",
-            ],
-            rows,
-        )
+        rows.resize(rows.len().max(1), Vec::new());
+        let mut first_cells = [
+            (printable(&guard.name), PLAIN),
+            (guard.verdict.as_str().into(), self.style(guard)),
+        ];
+        for row in &mut rows {
+            row.splice(..0, std::mem::take(&mut first_cells));
+        }
+        rows
     }
 
     fn runs(&self, test: &RevertedRuns) -> Vec<Cell> {
@@ -165,7 +151,7 @@ impl<'a> View<'a> {
                 (added.into(), PLAIN),
             ]
         };
-        // An old test that ran only for parts and knockouts is not expected to fail, so is not listed.
+        // An old test that ran only for parts and knockouts is not expected to fail.
         let (parts, others): (Vec<_>, Vec<_>) = (self.report.guards.iter())
             .partition(|guard| matches!(guard.source, GuardSource::Part | GuardSource::Knockout));
         let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
@@ -325,8 +311,7 @@ impl<'a> View<'a> {
             report.pinned_summary(),
             count(report.runs as usize, "run")
         );
-        let findings = report.findings();
-        let (verdict, style) = match (report.broken_tests().count(), findings.len()) {
+        let (verdict, style) = match (report.broken_tests().count(), report.finding_count()) {
             (0, 0) => ("no findings".into(), GOOD),
             (0, findings) => (count(findings, "finding"), BAD),
             _ => (

@@ -40,8 +40,9 @@ pub struct Failure {
     /// The end of what the test printed. A spec's timeline is part of it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
-    /// The events of the spec or scenario that failed, if it recorded any.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The events of the spec or scenario that failed, if it recorded any. The JSON has them only
+    /// as a part of `output`, from which [`super::Report::from_json`] restores them.
+    #[serde(skip)]
     pub timeline: Vec<Step>,
     /// Every thread was blocked for ever. A hang without this only reached the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -55,7 +56,7 @@ pub struct Failure {
 }
 
 /// One line of a timeline.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     /// Empty for a remark about the timeline itself, such as that events are left out.
     pub actor: String,

@@ -78,7 +78,7 @@ impl Mirror {
         OsString::from_vec(relocated)
     }
 
-    /// Finds the shortest prefix of `text` that resolves to a copied path: its length, and that path.
+    /// The length of the shortest prefix of `text` that resolves to a copied path, and that path.
     fn resolve_prefix(&self, text: &[u8]) -> Option<(usize, PathBuf)> {
         // `/dev/stdout` may lead to a file in the project, but only for this process.
         let others = [self.tree.as_os_str().as_bytes(), b"/dev/", b"/proc/"];

@@ -64,7 +64,7 @@ pub(super) fn sync(scan: &Scan, mirror: &Mirror, slot: &Slot) -> Result<()> {
             after.extend(found.map(|found| (key, found)));
             continue;
         }
-        // Restore a rebuilt output with its old time, so that `make` still sees if it is out of date.
+        // A rebuilt output gets its old time back, so that `make` still sees if it is out of date.
         let is_build_output = entry.ignored && known.is_some() && !edited.contains(copy.as_path());
         outdated.push((
             original,

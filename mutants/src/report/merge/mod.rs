@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FORMAT, Report};
+use super::{FORMAT, Report, stored_timeline};
 use crate::error::{Error, Result};
 
 const HOW_TO_WRITE_SHARDS: &str =
@@ -34,23 +34,15 @@ impl Report {
             ))
             .help("run that shard again"));
         }
-        let report: Self = serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
-        let intact = report
-            .tests
-            .iter()
-            .chain(&report.other_failures)
-            .map(|test| &test.intact);
-        let mut tallies = intact.chain(
-            report
-                .guards
-                .iter()
-                .flat_map(|guard| &guard.tests)
-                .map(|test| &test.tally),
-        );
-        if tallies.any(|tally| {
-            u64::from(tally.failed) + u64::from(tally.inconclusive) > u64::from(tally.runs)
-        }) {
-            return Err(not_a_report(&"a test has more failures than runs"));
+        let mut report: Self = serde_json::from_str(text).map_err(|error| not_a_report(&error))?;
+        let tests = report.tests.iter_mut().chain(&mut report.other_failures);
+        let reverted = report.guards.iter_mut().flat_map(|guard| &mut guard.tests);
+        let intact = tests.map(|test| &mut test.intact);
+        for tally in intact.chain(reverted.map(|test| &mut test.tally)) {
+            if u64::from(tally.failed) + u64::from(tally.inconclusive) > u64::from(tally.runs) {
+                return Err(not_a_report(&"a test has more failures than runs"));
+            }
+            tally.failure.iter_mut().for_each(stored_timeline::restore);
         }
         if report
             .shard

@@ -1,8 +1,17 @@
-//! Reads back the timeline that a failed spec prints: lines of an actor, then text in one column.
+//! Restores the timeline of a failure that was read from a JSON report.
+//!
+//! Format 1 stores a timeline only as text, inside the failure's output. That text is a stable
+//! format: each line has an actor, and then the event in a fixed column. A live run does not need
+//! this, because it gets the timeline from the trace.
 
-use super::page::Step;
+use super::{Failure, Step};
 
-pub fn timeline_in(output: &str) -> Vec<Step> {
+pub(super) fn restore(failure: &mut Failure) {
+    let found = [&failure.output, &failure.message].map(|text| timeline_in(text));
+    failure.timeline = found.into_iter().max_by_key(Vec::len).unwrap_or_default();
+}
+
+fn timeline_in(output: &str) -> Vec<Step> {
     let (mut blocks, mut column) = (Vec::<Vec<Step>>::new(), None);
     for line in output.lines() {
         let is_gap = line.trim_start().starts_with('…') && line.ends_with(" more events …");
@@ -20,13 +29,13 @@ pub fn timeline_in(output: &str) -> Vec<Step> {
         }
     }
     // Other programs print tables too.
-    let is_ours = |step: &Step| {
+    let has_known_actor = |step: &Step| {
         let numbered = step.actor.rsplit_once('#');
         ["spec", "clock"].contains(&&*step.actor)
             || numbered
                 .is_some_and(|(name, number)| !name.is_empty() && number.parse::<u32>().is_ok())
     };
-    blocks.retain(|block| block.iter().any(is_ours));
+    blocks.retain(|block| block.iter().any(has_known_actor));
     blocks.into_iter().max_by_key(Vec::len).unwrap_or_default()
 }
 
@@ -60,7 +69,7 @@ mod tests {
     }
 
     #[test]
-    fn another_table_is_no_timeline() {
+    fn another_table_is_not_a_timeline() {
         assert!(actors("  #0  0x55 in main\n  #1  0x7f in start\n  # fail  1\n").is_empty());
     }
 }
