@@ -104,7 +104,7 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
     let (Some(folder), Some(name), false) = (args.path.parent(), name, is_folder) else {
         return Err(
             Error::usage(format!("{shown} is not a valid path for a fixture"))
-                .help("give the executable a UTF-8 file name, such as tmp/server"),
+                .help("name the executable to create, such as tmp/server. It must be UTF-8, and not a folder"),
         );
     };
     std::fs::create_dir_all(folder).map_err(|error| {
