@@ -1,125 +1,69 @@
 //! The file and folder names that [`sides`](super::sides) recognises.
 
-use std::path::Path;
+const TEST_FILES: &str = "test test.* tests tests.* conftest conftest.* test_* test-* *_test.* *_tests.* \
+    *_unittest.* *-test.* *.test.* *.test-d.* *.spec.* *_spec.* *Test.* *Tests.*";
+/// Compared in lower case.
+const TEST_FOLDERS: &str =
+    "test tests spec specs testdata __tests__ __mocks__ __snapshots__ __fixtures__ *.tests";
+const CARGO_TEST_DATA: &str =
+    "benches examples fixtures fuzz proptest-regressions snapshots test-data";
+/// With or without a leading dot.
+const CARGO_TOOL_FILES: &str = "Cross.toml Justfile Makefile clippy.toml codecov.yml deny.toml justfile \
+    mutants.toml nextest.toml rust-toolchain rust-toolchain.toml rustfmt.toml typos.toml";
+const LOCK_FILES: &str =
+    "*.lock *.lockb *-lock.json *-lock.yaml *.lock.json go.sum go.work.sum npm-shrinkwrap.json";
+/// Compared in lower case.
+const DOCUMENTS: &str = "*.md *.markdown *.mdx *.rst *.adoc *.rdoc *.pod .gitignore .gitattributes .mailmap \
+    .editorconfig .travis.yml .gitlab-ci.yml .pre-commit-config.yaml";
+/// Compared in lower case, with no extension or with `.txt`.
+const PLAIN_DOCUMENTS: &str = "readme changelog changes history news authors contributors thanks license \
+    licence copying notice release-notes todo";
 
-const TEST_FOLDERS: [&str; 9] = [
-    "tests",
-    "test",
-    "spec",
-    "specs",
-    "__tests__",
-    "__mocks__",
-    "__snapshots__",
-    "__fixtures__",
-    "testdata",
-];
-
-/// Whether `path`, relative to the project, has one of the usual names of test files.
-pub fn is_test(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let stem = name.split('.').next().unwrap_or_default();
-    let in_test_folder = path.parent().into_iter().flatten().any(|folder| {
-        let folder = folder.to_string_lossy().to_lowercase();
-        TEST_FOLDERS.contains(&&*folder) || folder.ends_with(".tests")
-    });
-    in_test_folder
-        || ["test", "tests", "conftest"].contains(&stem)
-        || ["test_", "test-"]
-            .iter()
-            .any(|start| name.starts_with(start))
-        || [
-            "_test.",
-            "_tests.",
-            "_unittest.",
-            "-test.",
-            ".test.",
-            ".test-d.",
-            ".spec.",
-            "_spec.",
-            "Test.",
-            "Tests.",
-        ]
-        .iter()
-        .any(|marker| name.contains(marker))
+/// Whether `name` matches one of the glob `patterns`, which are separated by spaces.
+fn matches(name: &str, patterns: &str) -> bool {
+    let pattern = |text| glob::Pattern::new(text).expect("the patterns are valid");
+    patterns.split(' ').any(|text| pattern(text).matches(name))
 }
 
-/// Whether `path` is for people, or for git, CI or an editor, and not for the program.
-pub fn is_documentation(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    let is_plain = ["", "txt"].contains(&extension);
-    let document_names = [
-        "readme",
-        "changelog",
-        "changes",
-        "history",
-        "news",
-        "authors",
-        "contributors",
-        "thanks",
-        "license",
-        "licence",
-        "copying",
-        "notice",
-        "release-notes",
-        "todo",
-    ];
-    let in_folder = |names: &[&str]| {
-        path.parent()
-            .into_iter()
-            .flatten()
-            .any(|folder| names.iter().any(|name| folder == *name))
-    };
-    ["md", "markdown", "mdx", "rst", "adoc", "rdoc", "pod"].contains(&extension)
-        || is_plain && document_names.contains(&stem)
-        || is_plain && stem != "cmakelists" && in_folder(&["doc", "docs"])
-        || in_folder(&["changelog.d", "newsfragments", ".changeset"])
-        || [".github", ".circleci"]
-            .iter()
-            .any(|folder| path.starts_with(folder))
-        || [
-            ".gitignore",
-            ".gitattributes",
-            ".mailmap",
-            ".editorconfig",
-            ".travis.yml",
-            ".gitlab-ci.yml",
-            ".pre-commit-config.yaml",
-        ]
-        .contains(&&*name)
+/// The folders and the name of a file, from its path as the report shows it.
+fn split(path: &str) -> (impl Iterator<Item = &str> + Clone, &str) {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    (folders.split('/'), name)
 }
 
-/// Whether `path` pins the versions of dependencies. Reverting it would not change what is installed.
-pub fn is_lock_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let endings = [".lock", ".lockb", "-lock.json", "-lock.yaml", ".lock.json"];
-    endings.iter().any(|ending| name.ends_with(ending))
-        || ["go.sum", "go.work.sum", "npm-shrinkwrap.json"].contains(&&*name)
+pub fn is_test(path: &str) -> bool {
+    let (mut folders, name) = split(path);
+    matches(name, TEST_FILES) || folders.any(|it| matches(&it.to_lowercase(), TEST_FOLDERS))
 }
 
-/// Whether `path` is test data or an example. This holds only for files of a cargo project that are
-/// in no crate: in other projects, such folders often hold production code.
-pub fn is_cargo_test_data(path: &Path) -> bool {
-    let folders = "benches examples fixtures fuzz proptest-regressions snapshots test-data";
-    path.extension()
-        .is_some_and(|extension| extension == "snap")
-        || path
-            .iter()
-            .any(|name| folders.split(' ').any(|it| name == it))
+/// This applies only to files of a cargo project that are in no crate. In other projects, such
+/// folders often hold production code.
+pub fn is_cargo_test_data(path: &str) -> bool {
+    path.ends_with(".snap") || path.split('/').any(|name| matches(name, CARGO_TEST_DATA))
 }
 
 /// Whether `path` configures a development tool that `cargo test` does not use.
-pub fn is_cargo_tool_config(path: &Path) -> bool {
-    let names = "Cross.toml Justfile Makefile clippy.toml codecov.yml deny.toml justfile \
-                 mutants.toml nextest.toml rust-toolchain rust-toolchain.toml rustfmt.toml typos.toml";
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    names
-        .split(' ')
-        .any(|it| it == name.trim_start_matches('.'))
+pub fn is_cargo_tool_config(path: &str) -> bool {
+    matches(split(path).1.trim_start_matches('.'), CARGO_TOOL_FILES)
+}
+
+/// Reverting a lock file would not change the versions that are installed.
+pub fn is_lock_file(path: &str) -> bool {
+    matches(split(path).1, LOCK_FILES)
+}
+
+/// Whether `path` is for people, or for git, CI or an editor, and not for the program.
+pub fn is_documentation(path: &str) -> bool {
+    let (folders, name) = split(path);
+    let in_folder = |patterns| folders.clone().any(|folder| matches(folder, patterns));
+    let name = name.to_lowercase();
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+    let is_plain_text = matches!(extension, "" | "txt") && stem != "cmakelists";
+    matches(&name, DOCUMENTS)
+        || is_plain_text && (matches(stem, PLAIN_DOCUMENTS) || in_folder("doc docs"))
+        || in_folder("changelog.d newsfragments .changeset")
+        || path.starts_with(".github/")
+        || path.starts_with(".circleci/")
 }
 
 #[cfg(test)]
@@ -142,7 +86,7 @@ mod tests {
             "conftest.py",
             "PoolTest.java",
         ] {
-            assert!(is_test(name.as_ref()), "{name}");
+            assert!(is_test(name), "{name}");
         }
         for name in [
             "latest.py",
@@ -151,7 +95,7 @@ mod tests {
             "spec.py",
             "src/attest.js",
         ] {
-            assert!(!is_test(name.as_ref()), "{name}");
+            assert!(!is_test(name), "{name}");
         }
     }
 
@@ -163,7 +107,7 @@ mod tests {
             "docs/a.txt",
             ".github/workflows/ci.yml",
         ] {
-            assert!(is_documentation(name.as_ref()), "{name}");
+            assert!(is_documentation(name), "{name}");
         }
         for name in [
             "history.py",
@@ -171,7 +115,7 @@ mod tests {
             "docs/conf.py",
             "requirements.txt",
         ] {
-            assert!(!is_documentation(name.as_ref()), "{name}");
+            assert!(!is_documentation(name), "{name}");
         }
     }
 }

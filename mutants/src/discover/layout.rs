@@ -139,15 +139,8 @@ impl Layout {
 
     /// `file` relative to the root, as the report shows it.
     pub fn name(&self, file: &Path) -> String {
-        let shared = self
-            .root
-            .iter()
-            .zip(file)
-            .take_while(|(a, b)| a == b)
-            .count();
-        let up = self.root.iter().skip(shared).map(|_| "..".into());
-        let down = file.iter().skip(shared).map(|name| name.to_string_lossy());
-        up.chain(down).collect::<Vec<_>>().join("/")
+        let relative = pathdiff::diff_paths(file, &self.root);
+        relative.as_deref().unwrap_or(file).to_string_lossy().into()
     }
 }
 

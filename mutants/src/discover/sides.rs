@@ -1,8 +1,6 @@
 //! The one rule for whether a file is a test, the fix, or neither. Inside a file of the fix, its
 //! language may find more test code.
 
-use std::path::Path;
-
 use super::layout::{Layout, Target, TargetKind};
 use super::test_command::TestCommand;
 use super::{Options, Plan, PlanFile, file_names};
@@ -62,7 +60,7 @@ pub fn of_file(file: &PlanFile, layout: &Layout, config: &Config) -> Option<Side
 /// The side, and the reason for it. The first rule that matches decides.
 fn classify(file: &PlanFile, layout: &Layout, config: &Config) -> (Option<Side>, &'static str) {
     // Only folders inside the project count: the project itself may be under `examples/`.
-    let path = Path::new(&file.name);
+    let path = file.name.as_str();
     let (is_cargo, owner) = (layout.is_cargo(), layout.owner(&file.path));
     if let Some(side) = config.side(&file.path) {
         return (Some(side), "--test-path, --fix-path or [change] names it");
@@ -98,7 +96,7 @@ fn classify(file: &PlanFile, layout: &Layout, config: &Config) -> (Option<Side>,
     let is_outside = !file.path.starts_with(&layout.root) && owner.is_none();
     if file_names::is_documentation(path) {
         (None, "it is documentation, or a setting of the repository")
-    } else if is_outside && !is_rust(path) && !path.ends_with("Cargo.toml") {
+    } else if is_outside && !is_rust(&file.path) && !file.path.ends_with("Cargo.toml") {
         (None, "it is outside the workspace")
     } else {
         (Some(Side::Fix), "no rule makes it a test")

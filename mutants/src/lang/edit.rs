@@ -27,6 +27,10 @@ impl TextEdit {
         }
     }
 
+    pub fn insert(at: usize, text: impl Into<String>) -> Self {
+        Self::new(at..at, text)
+    }
+
     /// The span of the text that it writes.
     pub fn original_span(&self) -> OriginalSpan {
         OriginalSpan {
@@ -35,12 +39,23 @@ impl TextEdit {
         }
     }
 
-    pub fn anchored_at(self, anchor: &Range<usize>) -> Self {
-        Self {
-            anchor: anchor.clone(),
-            ..self
-        }
+    pub fn anchored_at(mut self, anchor: &Range<usize>) -> Self {
+        self.anchor = anchor.clone();
+        self
     }
+}
+
+pub fn contains(outer: &Range<usize>, inner: &Range<usize>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+pub fn overlaps(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Whether the two ranges overlap or are adjacent.
+pub fn touches(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start <= b.end && b.start <= a.end
 }
 
 /// Text with edits applied. It can map its offsets back to those of the intact file.
@@ -83,12 +98,8 @@ pub fn apply_within<'a>(
     edits: impl IntoIterator<Item = &'a TextEdit>,
 ) -> EditedText {
     let mut edits: Vec<_> = edits.into_iter().enumerate().collect();
-    edits.sort_by_key(|(_, edit)| {
-        (
-            edit.range.start,
-            !edit.range.is_empty(),
-            Reverse(edit.range.end),
-        )
+    edits.sort_by_key(|(_, TextEdit { range, .. })| {
+        (range.start, !range.is_empty(), Reverse(range.end))
     });
     let mut edited = EditedText {
         start: within.start,

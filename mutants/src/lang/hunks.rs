@@ -3,7 +3,8 @@
 use std::hash::Hash;
 use std::ops::Range;
 
-use similar::{Algorithm, DiffTag, TextDiff};
+use similar::udiff::UnifiedDiffHunk;
+use similar::{Algorithm, DiffOp, DiffTag, TextDiff};
 
 /// Elements of the old sequence that were replaced by elements of the new one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,23 +16,31 @@ pub struct Hunk {
 /// The hunks in order. At least one equal element lies between any two.
 pub fn hunks<T: Ord + Hash>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut hunks: Vec<Hunk> = Vec::new();
-    // `similar` does not always give the exact position of an empty range, so count positions here.
-    let (mut old_at, mut new_at) = (0, 0);
-    for op in similar::capture_diff_slices(Algorithm::Myers, old, new) {
-        let hunk = Hunk {
-            old: old_at..old_at + op.old_range().len(),
-            new: new_at..new_at + op.new_range().len(),
-        };
-        (old_at, new_at) = (hunk.old.end, hunk.new.end);
+    for op in with_exact_positions(similar::capture_diff_slices(Algorithm::Myers, old, new)) {
+        let (tag, old, new) = op.as_tag_tuple();
         match hunks.last_mut() {
-            _ if op.tag() == DiffTag::Equal => {}
-            Some(last) if last.new.end == hunk.new.start => {
-                (last.old.end, last.new.end) = (old_at, new_at)
+            _ if tag == DiffTag::Equal => {}
+            Some(last) if last.new.end == new.start => {
+                (last.old.end, last.new.end) = (old.end, new.end)
             }
-            _ => hunks.push(hunk),
+            _ => hunks.push(Hunk { old, new }),
         }
     }
     hunks
+}
+
+/// `similar` 2 can give a wrong position for the empty side of an insertion or a deletion.
+fn with_exact_positions(mut ops: Vec<DiffOp>) -> Vec<DiffOp> {
+    let (mut old_at, mut new_at) = (0, 0);
+    for op in &mut ops {
+        match op {
+            DiffOp::Insert { old_index, .. } => *old_index = old_at,
+            DiffOp::Delete { new_index, .. } => *new_index = new_at,
+            DiffOp::Equal { .. } | DiffOp::Replace { .. } => {}
+        }
+        (old_at, new_at) = (op.old_range().end, op.new_range().end);
+    }
+    ops
 }
 
 /// The lines of two versions of a file, in any encoding.
@@ -95,7 +104,10 @@ pub fn unified_diff(from: Option<(&str, &[u8])>, to: Option<(&str, &[u8])>) -> S
     if from.contains('\0') || to.contains('\0') {
         return format!("Binary files {from_name} and {to_name} differ\n");
     }
-    let hunks = TextDiff::from_lines(&from, &to).unified_diff().to_string();
+    let diff = TextDiff::from_lines(&from, &to);
+    let groups = similar::group_diff_ops(with_exact_positions(diff.ops().into()), 3);
+    let hunk = |ops| UnifiedDiffHunk::new(ops, &diff, true).to_string();
+    let hunks = String::from_iter(groups.into_iter().map(hunk));
     format!("--- {from_name}\n+++ {to_name}\n{hunks}")
 }
 
@@ -116,6 +128,22 @@ mod tests {
             let diff = LineDiff::new(&old, &new);
             prop_assert_eq!(&diff.revert(&diff.hunks()), &old);
             prop_assert_eq!(&diff.revert(&[]), &new);
+        }
+
+        #[test]
+        fn each_header_of_a_unified_diff_names_the_lines_below_it(from in "([abx]\n){0,30}", to in "([abx]\n){0,30}") {
+            let diff = unified_diff(Some(("f", from.as_bytes())), Some(("f", to.as_bytes())));
+            for hunk in diff.split("@@ -").skip(1) {
+                let (header, body) = hunk.split_once(" @@\n").unwrap();
+                let (old, new) = header.split_once(" +").unwrap();
+                for (range, text, other_side) in [(old, &from, '+'), (new, &to, '-')] {
+                    let (first, count) = range.split_once(',').unwrap_or((range, "1"));
+                    let [first, count] = [first, count].map(|it| it.parse::<usize>().unwrap());
+                    let named = text.lines().skip(first.saturating_sub(1)).take(count);
+                    let shown = body.lines().filter(|it| !it.starts_with(other_side)).map(|it| &it[1..]);
+                    prop_assert!(named.eq(shown), "{diff}");
+                }
+            }
         }
 
         #[test]

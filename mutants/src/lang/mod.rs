@@ -71,3 +71,8 @@ pub trait Language {
 pub fn bytes_of(version: &Option<crate::git::Version>) -> &[u8] {
     version.as_ref().map_or(&[], |version| &version.bytes)
 }
+
+/// Whether `word` is in `list`, whose words are separated by spaces.
+pub fn is_one_of(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}

@@ -1,16 +1,19 @@
 //! Finds the tests that a change added or edited.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
 
 use super::syntax::{ItemKind, Node, RustFile};
 use crate::lang::ChangedTest;
 
 /// The item of test code that holds the byte `at`, if there is one.
 pub fn test_item_at(source: &RustFile, is_test_file: bool, at: usize) -> Option<&Node> {
-    let mut items = test_items(source, is_test_file)
-        .into_iter()
-        .map(|(_, node)| node);
-    items.find(|node| node.range.contains(&at))
+    let items = test_items(source, is_test_file);
+    items
+        .iter()
+        .map(|it| it.1)
+        .find(|node| node.range.contains(&at))
 }
 
 /// The tests of `new` that are new, differ from `old`, or use a helper of this file that differs.
@@ -23,31 +26,24 @@ pub fn find(
     is_test_file: bool,
     removed: &HashSet<Vec<&str>>,
 ) -> Vec<ChangedTest> {
-    let mut before = HashMap::<_, Vec<_>>::new();
-    for (path, node) in test_items(old, is_test_file) {
-        before
-            .entry(path)
-            .or_default()
-            .push(old.code_tokens(&node.range));
-    }
+    let before = test_items(old, is_test_file).into_iter().into_group_map();
     let items = test_items(new, is_test_file);
-    let mut changed = Vec::new();
-    let mut helpers = BTreeSet::new();
-    let mut unchanged = Vec::new();
+    let (mut changed, mut unchanged, mut helpers) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let test = |path: &[String], added| ChangedTest {
+        path: path.into(),
+        added,
+        is_guess: false,
+    };
     for (path, node) in &items {
-        let old_versions = before.get(path).map_or(&[][..], Vec::as_slice);
+        let old_versions = old.tokens_of(before.get(path).into_iter().flatten().copied());
         if old_versions.contains(&new.code_tokens(&node.range)) {
             unchanged.push((path, *node));
         } else if node.attributes.makes_tests {
             if !old_versions.is_empty() || !removed.contains(&tokens_without_name(new, node)) {
-                changed.push(ChangedTest {
-                    path: path.clone(),
-                    added: old_versions.is_empty(),
-                    is_guess: false,
-                });
+                changed.push(test(path, old_versions.is_empty()));
             }
         } else if node.kind() == Some(&ItemKind::MacroCall) {
-            changed.extend(tests_in_macro_call(new, path, node, old_versions));
+            changed.extend(tests_in_macro_call(new, path, node, &old_versions));
         } else if !old_versions.is_empty() {
             helpers.insert(node.name());
         }
@@ -58,11 +54,7 @@ pub fn find(
     {
         let (path, node) = unchanged.swap_remove(at);
         if node.attributes.makes_tests {
-            changed.push(ChangedTest {
-                path: path.clone(),
-                added: false,
-                is_guess: false,
-            });
+            changed.push(test(path, false));
         } else if !node.name().is_empty() {
             helpers.insert(node.name());
         }
@@ -70,8 +62,7 @@ pub fn find(
     changed
 }
 
-/// Possible test names in the new entries of a macro call, as in `cases! { empty: "", blank: " "
-/// }`.
+/// Possible test names in the new entries of a macro call, as in `cases! { empty: 0, full: 9 }`.
 fn tests_in_macro_call(
     source: &RustFile,
     path: &[String],
@@ -81,38 +72,22 @@ fn tests_in_macro_call(
     let tokens = source.code_tokens(&call.range);
     let common_prefix =
         |old: &&Vec<&str>| old.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
-    let nearest = old_versions
-        .iter()
-        .max_by_key(common_prefix)
-        .map_or(&[][..], Vec::as_slice);
-    let first_difference = nearest
-        .iter()
-        .zip(&tokens)
-        .take_while(|(a, b)| a == b)
-        .count();
+    let nearest = old_versions.iter().max_by_key(common_prefix);
+    let first_difference = nearest.as_ref().map_or(0, common_prefix);
+    let lost_tokens = nearest.is_some_and(|old| old.iter().any(|it| !tokens.contains(it)));
     let is_word = |token: &&&str| {
         token.starts_with(|c: char| c.is_alphabetic() || c == '_') && !token.contains(['"', '\''])
     };
     let is_new = |word: &str| !old_versions.iter().any(|old| old.contains(&word));
 
-    let mut names: BTreeSet<_> = tokens
-        .iter()
-        .filter(is_word)
-        .filter(|word| is_new(word))
-        .collect();
+    let mut names = BTreeSet::from_iter(tokens.iter().filter(|it| is_word(it) && is_new(it)));
     // If there is no new name, an entry was edited. Guess the last `fn` before the edit, or else
     // the first word of the call.
-    let function = tokens[..first_difference]
-        .windows(2)
-        .rfind(|pair| pair[0] == "fn");
-    let first_word = tokens
-        .iter()
-        .skip_while(|token| **token != "!")
-        .find(is_word);
-    let gained_function = tokens
-        .windows(2)
-        .any(|pair| pair[0] == "fn" && is_new(pair[1]));
-    if !gained_function && !nearest.iter().all(|token| tokens.contains(token)) || names.is_empty() {
+    let is_fn = |pair: &&[&str]| pair[0] == "fn";
+    let function = tokens[..first_difference].windows(2).rfind(is_fn);
+    let first_word = tokens.iter().skip_while(|it| **it != "!").find(is_word);
+    let gained_function = tokens.windows(2).filter(is_fn).any(|it| is_new(it[1]));
+    if !gained_function && lost_tokens || names.is_empty() {
         names.extend(function.map(|pair| &pair[1]).or(first_word));
     }
     let guess = |name: &&str| ChangedTest {
@@ -124,18 +99,11 @@ fn tests_in_macro_call(
 }
 
 /// The tokens, without the name, of each test that is in `old` and not in `new`.
-pub fn removed_tests<'a>(
-    old: &'a RustFile,
-    new: &RustFile,
-) -> impl Iterator<Item = Vec<&'a str>> + use<'a> {
-    let kept: HashSet<_> = test_items(new, false)
-        .into_iter()
-        .map(|(path, _)| path)
-        .collect();
-    let tests = test_items(old, false).into_iter();
-    let removed =
-        tests.filter(move |(path, node)| node.attributes.makes_tests && !kept.contains(path));
-    removed.map(|(_, node)| tokens_without_name(old, node))
+pub fn removed_tests<'a>(old: &'a RustFile, new: &RustFile) -> Vec<Vec<&'a str>> {
+    let kept: HashSet<_> = test_items(new, false).into_iter().map(|it| it.0).collect();
+    let mut tests = test_items(old, false);
+    tests.retain(|(path, node)| node.attributes.makes_tests && !kept.contains(path));
+    Vec::from_iter(tests.iter().map(|(_, node)| tokens_without_name(old, node)))
 }
 
 fn tokens_without_name<'a>(source: &'a RustFile, test: &Node) -> Vec<&'a str> {
@@ -147,29 +115,16 @@ fn tokens_without_name<'a>(source: &'a RustFile, test: &Node) -> Vec<&'a str> {
 /// The items that are compiled only for tests, each with its path in the file.
 fn test_items(source: &RustFile, is_test_file: bool) -> Vec<(Vec<String>, &Node)> {
     let mut items = Vec::new();
-    source.root.walk(&mut |path| {
-        let node = path[path.len() - 1];
-        let is_module = |node: &Node| matches!(node.kind(), Some(ItemKind::Module { .. }));
-        if path.len() == 1
-            || is_module(node)
-            || node.kind() == Some(&ItemKind::MacroCall)
-                && node
-                    .children()
-                    .any(|inner| inner.kind() != Some(&ItemKind::MacroCall))
-        {
-            return true;
+    let is_macro_call = |node: &Node| node.kind() == Some(&ItemKind::MacroCall);
+    source.root.walk(|node, ancestors| {
+        let has_items =
+            node.is_module() || is_macro_call(node) && !node.children().all(is_macro_call);
+        let is_test = |node: &&Node| node.attributes.test_only;
+        if !has_items && (is_test_file || is_test(&node) || ancestors.iter().any(is_test)) {
+            let path = ancestors.iter().filter(|it| it.is_module()).chain([&node]);
+            items.push((path.map(|it| it.name().into()).collect(), node));
         }
-        if is_test_file || path.iter().any(|node| node.attributes.test_only) {
-            let modules = path.iter().filter(|node| is_module(node));
-            items.push((
-                modules
-                    .chain([&node])
-                    .map(|node| node.name().to_owned())
-                    .collect(),
-                node,
-            ));
-        }
-        false
+        has_items
     });
     items
 }

@@ -1,7 +1,8 @@
 //! Examples in doc comments, rewritten as ordinary tests so that each run needs no rustdoc.
 
 use std::collections::HashSet;
-use std::fmt::Write;
+
+use itertools::Itertools;
 
 use super::syntax::{self, ItemKind, RustFile};
 
@@ -57,32 +58,19 @@ pub fn examples(source: &RustFile) -> Vec<Example> {
 }
 
 fn empty_example(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
-    let tags: Vec<_> = tags
-        .split([',', ' '])
-        .filter(|tag| !tag.is_empty())
-        .collect();
+    let tags = Vec::from_iter(tags.split([',', ' ']).filter(|tag| !tag.is_empty()));
     let runs = |tag: &&str| matches!(*tag, "rust" | "should_panic") || tag.starts_with("edition");
     if !tags.iter().all(runs) {
         return None;
     }
-    let mut around = Vec::new();
-    source.root.walk(&mut |path| {
-        let is_around = path[path.len() - 1].range.contains(&at);
-        if is_around {
-            around = path.to_vec();
-        }
-        is_around
-    });
+    let around = source.root.nodes_around(&(at..at + 1));
     let named = around
         .iter()
         .filter(|node| !matches!(node.kind(), None | Some(ItemKind::MacroCall)));
     Some(Example {
         line: source.line_of(at),
         item: named.map(|node| node.name().into()).collect(),
-        cfgs: around
-            .iter()
-            .flat_map(|node| node.attributes.cfgs.clone())
-            .collect(),
+        cfgs: syntax::cfgs_of(&around),
         should_panic: tags.contains(&"should_panic"),
         code: Vec::new(),
     })
@@ -109,11 +97,10 @@ impl Example {
     pub fn as_test(&self, name: &str) -> Option<String> {
         let is_crate_attribute =
             |line: &str| line.starts_with("#![") || line.starts_with("#[macro_use]");
-        let lines = self
-            .code
-            .iter()
-            .filter(|line| !is_crate_attribute(line.trim_start()));
-        let code = Vec::from_iter(lines.map(String::as_str)).join("\n");
+        let lines = self.code.iter();
+        let code = lines
+            .filter(|it| !is_crate_attribute(it.trim_start()))
+            .join("\n");
         let block = syntax::lex(&format!("{{{code}\n}}"))
             .and_then(syntax::parse::<syn::Block>)
             .ok()?;
@@ -133,13 +120,14 @@ impl Example {
             }
             None => code,
         };
-        let mut test = String::from("#[test]\n");
-        for cfg in &self.cfgs {
-            let _ = writeln!(test, "#[cfg({cfg})]");
-        }
-        if self.should_panic {
-            test += "#[should_panic]\n";
-        }
-        Some(format!("{test}fn {name}() {{\n{body}\n}}\n"))
+        let cfgs = String::from_iter(self.cfgs.iter().map(|cfg| format!("#[cfg({cfg})]\n")));
+        let should_panic = if self.should_panic {
+            "#[should_panic]\n"
+        } else {
+            ""
+        };
+        Some(format!(
+            "#[test]\n{cfgs}{should_panic}fn {name}() {{\n{body}\n}}\n"
+        ))
     }
 }

@@ -10,37 +10,21 @@ use crate::lang::{Exemption, SyntaxError};
 pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
     let mut found = Vec::new();
     for (at, _) in source.text.match_indices("misfire:") {
-        let Some(before) = source.text[..at]
+        let (before, after) = (&source.text[..at], &source.text[at + "misfire:".len()..]);
+        let start = before
             .trim_end_matches([' ', '\t'])
             .strip_suffix("//")
-        else {
-            continue;
-        };
-        let start = before.len();
-        let earlier = source
-            .tokens(&(0..start))
-            .last()
-            .map_or(0, |token| token.range.end);
-        let on_its_line = source.text[earlier.min(start)..start]
-            .rsplit('\n')
-            .next()
-            .unwrap_or("");
-        // Inside a string, a doc comment or another comment, it is only text.
-        if earlier > start || on_its_line.contains("//") || before.ends_with('/') {
-            continue;
-        }
-        let line = source.line_of(at);
-        let comment = source.text[at + "misfire:".len()..]
+            .map(str::len);
+        let reason = after
             .lines()
             .next()
-            .unwrap_or("")
-            .trim();
-        let Some(reason) = comment
-            .strip_prefix("skip")
-            .filter(|rest| !rest.starts_with(char::is_alphanumeric))
+            .and_then(|it| it.trim().strip_prefix("skip"));
+        let reason = reason.filter(|rest| !rest.starts_with(char::is_alphanumeric));
+        let Some((start, reason)) = start.filter(|it| starts_comment(source, *it)).zip(reason)
         else {
             continue;
         };
+        let line = source.line_of(at);
         let reason = reason.trim_start_matches([' ', '\t', ':', ',', '-']);
         if reason.is_empty() {
             return Err(SyntaxError {
@@ -61,19 +45,22 @@ pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
     Ok(found)
 }
 
+/// Whether the `//` at `at` starts a plain comment, and is not inside a string or another comment.
+fn starts_comment(source: &RustFile, at: usize) -> bool {
+    let code_end = source.tokens(&(0..at)).last().map_or(0, |it| it.range.end);
+    let on_its_line = source
+        .text
+        .get(code_end..at)
+        .and_then(|it| it.rsplit('\n').next());
+    on_its_line.is_some_and(|it| !it.contains("//")) && !source.text[..at].ends_with('/')
+}
+
 fn lines_of_what_follows(source: &RustFile, at: usize) -> RangeInclusive<u32> {
     let Some(next) = source.tokens(&(at..source.text.len())).first() else {
         return 0..=0;
     };
     let first = source.line_of(next.range.start);
-    let mut last = first;
-    source.root.walk(&mut |path| {
-        let node = path[path.len() - 1];
-        let holds_next = node.range.contains(&next.range.start);
-        if holds_next && path.len() > 1 && source.lines(&node.range)[0] == first {
-            last = last.max(source.lines(&node.range)[1]);
-        }
-        holds_next
-    });
-    first..=last
+    let around = source.root.nodes_around(&next.range);
+    let mut spans = around[1..].iter().map(|node| source.lines(&node.range));
+    first..=spans.find(|it| it[0] == first).map_or(first, |it| it[1])
 }

@@ -23,9 +23,7 @@ pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
         let role = match (old_item, new_item) {
             _ if old_item.map(value) == new_item.map(value) => continue,
             _ if is_implicit => Role::Fix,
-            (Some(old_item), Some(new_item)) if only_gained_features(old_item, new_item) => {
-                Role::Added
-            }
+            (Some(old), Some(new)) if only_gained_features(old, new) => Role::Added,
             (Some(_), Some(_)) => Role::Fix,
             (None, _) => Role::Added,
             (_, None) => Role::Deleted,
@@ -45,38 +43,20 @@ pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
 
 /// The keys of everything that may be part of a fix.
 fn settings(manifest: &DocumentMut) -> Vec<Vec<String>> {
-    const TABLES: [&[&str]; 9] = [
-        &["dependencies"],
-        &["build-dependencies"],
-        &["features"],
-        &["workspace", "dependencies"],
-        &["target", "*", "dependencies"],
-        &["target", "*", "build-dependencies"],
-        &["patch", "*"],
-        &["profile", "dev"],
-        &["profile", "release"],
-    ];
-    let mut all = Vec::new();
-    for table in TABLES {
-        let mut keys = vec![Vec::<String>::new()];
-        for step in table.iter().chain(&["*"]) {
-            let longer = |key: Vec<String>| {
-                let entries = get(manifest, &key)
-                    .and_then(Item::as_table_like)
-                    .into_iter()
-                    .flat_map(|table| table.iter());
-                let names = entries
-                    .map(|(name, _)| name)
-                    .filter(|name| *step == "*" || name == step);
-                names
-                    .map(|name| [&key[..], &[name.to_owned()]].concat())
-                    .collect::<Vec<_>>()
-            };
-            keys = keys.into_iter().flat_map(longer).collect();
-        }
-        all.extend(keys);
-    }
-    all
+    let patterns = "dependencies.* build-dependencies.* features.* workspace.dependencies.* \
+                    target.*.dependencies.* target.*.build-dependencies.* patch.*.* profile.dev.* profile.release.*";
+    let children = |key: &[String], pattern: &str| {
+        let table = get(manifest, key).and_then(Item::as_table_like);
+        let names = table.into_iter().flat_map(|it| it.iter()).map(|it| it.0);
+        let names = names.filter(|name| pattern == "*" || *name == pattern);
+        Vec::from_iter(names.map(|name| [key, &[name.into()]].concat()))
+    };
+    let expand = |pattern: &str| {
+        pattern.split('.').fold(vec![Vec::new()], |keys, step| {
+            keys.iter().flat_map(|key| children(key, step)).collect()
+        })
+    };
+    patterns.split(' ').flat_map(expand).collect()
 }
 
 fn get<'a>(manifest: &'a DocumentMut, key: &[String]) -> Option<&'a Item> {
@@ -140,15 +120,8 @@ fn only_gained_features(old_item: &Item, new_item: &Item) -> bool {
             Vec::new(),
         )),
     };
-    split(old_item)
-        .zip(split(new_item))
-        .is_some_and(|(old_item, new_item)| {
-            old_item.0 == new_item.0
-                && old_item
-                    .1
-                    .iter()
-                    .all(|feature| new_item.1.contains(feature))
-        })
+    let both = split(old_item).zip(split(new_item));
+    both.is_some_and(|(old, new)| old.0 == new.0 && old.1.iter().all(|it| new.1.contains(it)))
 }
 
 /// The edits from `text` to `wanted`, by whole lines. Line endings are ignored.

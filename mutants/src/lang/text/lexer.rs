@@ -6,6 +6,8 @@ use std::path::Path;
 
 use memchr::memmem::find;
 
+use crate::lang::is_one_of;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
     /// Languages with the comments of C: `//` and `/* */`.
@@ -47,16 +49,9 @@ fn family(path: &Path, text: &[u8]) -> Family {
 
 /// Whether `path` is source code, so that a syntax error in it would make a program fail.
 pub fn is_source(path: &Path, text: &[u8]) -> bool {
-    let is_script = path.extension().is_some_and(|e| {
-        ["sh", "rb", "pl", "lua", "php"]
-            .iter()
-            .any(|known| e == *known)
-    });
-    is_script
-        || matches!(
-            family(path, text),
-            Family::C | Family::JavaScript | Family::Python
-        )
+    let extension = path.extension().unwrap_or_default().to_string_lossy();
+    is_one_of(&extension, "sh rb pl lua php")
+        || !matches!(family(path, text), Family::Lines(_) | Family::Unknown)
 }
 
 /// What is left of a file without its comments and layout.
@@ -68,44 +63,24 @@ pub struct Code {
 }
 
 pub fn code(path: &Path, text: &[u8]) -> Code {
-    match family(path, text) {
-        Family::Unknown => Code {
-            text: without_comment_lines(text, None),
-            balance: 0,
-        },
-        Family::Lines(prefix) => Code {
-            text: without_comment_lines(text, Some(prefix)),
-            balance: 0,
-        },
-        family => tokens(text, family),
-    }
+    let text = match family(path, text) {
+        Family::Unknown => without_comment_lines(text, None),
+        Family::Lines(prefix) => without_comment_lines(text, Some(prefix)),
+        family => return tokens(text, family),
+    };
+    Code { text, balance: 0 }
 }
 
 /// Whether a comment affects a compiler or an interpreter.
 fn is_directive(comment: &[u8]) -> bool {
-    let prefixes = [
-        "#!",
-        "//go:",
-        "// +build",
-        "//export ",
-        "/// <reference",
-        "--[[",
-        "#cgo",
-    ];
-    let words = [
-        "coding:",
-        "coding=",
-        "frozen_string_literal",
-        "cython:",
-        "@jsx",
-        "@flow",
-    ];
+    let prefixes = "#!,//go:,// +build,//export ,/// <reference,--[[,#cgo";
+    let words = "coding: coding= frozen_string_literal cython: @jsx @flow";
     prefixes
-        .iter()
-        .any(|prefix| comment.starts_with(prefix.as_bytes()))
+        .split(',')
+        .any(|it| comment.starts_with(it.as_bytes()))
         || words
-            .iter()
-            .any(|word| find(comment, word.as_bytes()).is_some())
+            .split(' ')
+            .any(|it| find(comment, it.as_bytes()).is_some())
 }
 
 fn without_comment_lines(text: &[u8], prefix: Option<&str>) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Aligns two lists of statements, arms or fields.
 
-use std::ops::Range;
+use itertools::Itertools;
 
 use crate::lang::hunks::{Hunk, hunks};
 
@@ -9,7 +9,7 @@ pub enum Alignment {
     /// One node was edited into the other.
     Edited(usize, usize),
     /// The old nodes were replaced by the new ones. Either side may be empty.
-    Replaced(Range<usize>, Range<usize>),
+    Replaced(Hunk),
 }
 
 /// Below this share of common tokens, two nodes are unrelated.
@@ -26,20 +26,17 @@ pub fn align(
     may_pair: impl Fn(usize, usize) -> bool,
 ) -> Vec<Alignment> {
     let mut steps = Vec::new();
-    for Hunk {
-        old: olds,
-        new: news,
-    } in hunks(old, new)
-    {
+    for hunk in hunks(old, new) {
         let score = |i: usize, j: usize| match may_pair(i, j) {
             true => similarity(&old[i], &new[j]),
             false => 0.0,
         };
-        let (mut i, mut j) = (olds.start, news.start);
-        let end = (olds.end, news.end);
-        for pair in best_pairs(olds, news, score).into_iter().chain([end]) {
+        let (mut i, mut j) = (hunk.old.start, hunk.new.start);
+        let end = (hunk.old.end, hunk.new.end);
+        for pair in best_pairs(hunk, score).into_iter().chain([end]) {
             if (i, j) != pair {
-                steps.push(Alignment::Replaced(i..pair.0, j..pair.1));
+                let (old, new) = (i..pair.0, j..pair.1);
+                steps.push(Alignment::Replaced(Hunk { old, new }));
             }
             if pair != end {
                 steps.push(Alignment::Edited(pair.0, pair.1));
@@ -51,11 +48,8 @@ pub fn align(
 }
 
 /// The pairs, in order on both sides, with the greatest total similarity.
-fn best_pairs(
-    olds: Range<usize>,
-    news: Range<usize>,
-    score: impl Fn(usize, usize) -> f64,
-) -> Vec<(usize, usize)> {
+fn best_pairs(hunk: Hunk, score: impl Fn(usize, usize) -> f64) -> Vec<(usize, usize)> {
+    let (olds, news) = (hunk.old, hunk.new);
     if olds.len() * news.len() > MAX_PAIRS {
         return Vec::new();
     }
@@ -89,19 +83,14 @@ fn best_pairs(
 pub fn similarity(a: &[&str], b: &[&str]) -> f64 {
     fn sorted_words<'a>(tokens: &[&'a str]) -> Vec<&'a str> {
         let is_word = |token: &&str| token.len() > 1 || token.starts_with(char::is_alphanumeric);
-        let mut words: Vec<_> = tokens.iter().copied().filter(is_word).collect();
-        words.sort_unstable();
-        words
+        tokens.iter().copied().filter(is_word).sorted().collect()
     }
     // `if ready {` is the same statement however much of its body was rewritten.
     let same_head = a.iter().position(|token| matches!(*token, "{" | "=" | ":"));
     let same_head = same_head.is_some_and(|end| end > 0 && b.get(..=end) == Some(&a[..=end]));
     let (a, b) = (sorted_words(a), sorted_words(b));
-    let (mut i, mut j, mut common) = (0, 0, 0);
-    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
-        common += usize::from(x == y);
-        (i, j) = (i + usize::from(x <= y), j + usize::from(y <= x));
-    }
+    let merged = a.iter().merge_join_by(&b, Ord::cmp);
+    let common = merged.filter(|word| word.is_both()).count();
     let share = 2.0 * common as f64 / (a.len() + b.len()).max(1) as f64;
     if same_head {
         MIN_SIMILARITY + share / 2.0

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::align::{Alignment, align};
 use super::required::{alternatives, has_catch_all, names};
-use super::{Differ, Role, shared_cfgs};
+use super::{Differ, Role};
 use crate::lang::edit::TextEdit;
+use crate::lang::hunks::Hunk;
 use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, Token};
 
 impl<'a> Differ<'a> {
@@ -33,7 +36,7 @@ impl<'a> Differ<'a> {
         let has_comma =
             |source: &RustFile, node: &Node| source.comma_after(node.range.end).is_some();
         if !same_shape && has_comma(self.old, old) && !has_comma(self.new, new) {
-            edits.push(TextEdit::new(new.range.end..new.range.end, ",").anchored_at(&new.range));
+            edits.push(TextEdit::insert(new.range.end, ",").anchored_at(&new.range));
         }
 
         self.path.push(new);
@@ -65,27 +68,19 @@ impl<'a> Differ<'a> {
 
     /// If an arm's pattern only gained or only lost alternatives, records them in the last piece.
     fn record_alternatives(&mut self, old: &Range<usize>, new: &Range<usize>) {
-        let (old, new) = (
-            alternatives(&self.old.code_tokens(old)),
-            alternatives(&self.new.code_tokens(new)),
-        );
-        let extra =
-            |all: &[Vec<&str>], some: &[Vec<&str>]| match some.iter().all(|it| all.contains(it)) {
-                true => all
-                    .iter()
-                    .filter(|it| !some.contains(it))
-                    .map(|it| names(it))
-                    .collect(),
-                false => Vec::new(),
-            };
+        let old = alternatives(&self.old.code_tokens(old));
+        let new = alternatives(&self.new.code_tokens(new));
+        let extra = |all: &[Vec<&str>], some: &[Vec<&str>]| {
+            let is_subset = some.iter().all(|it| all.contains(it));
+            let extra = all.iter().filter(|it| is_subset && !some.contains(it));
+            extra.map(|it| names(it)).collect()
+        };
         if let Some(piece) = self.pieces.last_mut() {
-            (piece.added_entries, piece.removed_entries) = (extra(&new, &old), extra(&old, &new));
-            let around = self.new.root.lists_around(&piece.edits[0].anchor);
-            piece.added_entries.retain(|_| {
-                around
-                    .last()
-                    .is_some_and(|(_, arms)| !has_catch_all(self.new, arms))
-            });
+            piece.removed_entries = extra(&old, &new);
+            let arms = self.new.root.lists_around(&piece.edits[0].anchor).pop();
+            if arms.is_some_and(|(_, arms)| !has_catch_all(self.new, arms)) {
+                piece.added_entries = extra(&new, &old);
+            }
         }
     }
 
@@ -146,21 +141,10 @@ impl<'a> Differ<'a> {
 
     /// Compares the nodes of two lists whose order matters: all but items and test code.
     fn sequence(&mut self, old: &'a List, new: &'a List) {
-        let ordered = |list: &'a List| -> Vec<&'a Node> {
-            let nodes = list.nodes.iter();
-            nodes
-                .filter(|node| node.item.is_none() && !node.attributes.test_only)
-                .collect()
-        };
-        let (olds, news) = (ordered(old), ordered(new));
-        let old_tokens: Vec<_> = olds
-            .iter()
-            .map(|node| self.old.code_tokens(&node.range))
-            .collect();
-        let new_tokens: Vec<_> = news
-            .iter()
-            .map(|node| self.new.code_tokens(&node.range))
-            .collect();
+        let is_ordered = |node: &&Node| node.item.is_none() && !node.attributes.test_only;
+        let [olds, news] = [old, new].map(|it| it.nodes.iter().filter(is_ordered).collect_vec());
+        let old_tokens = self.old.tokens_of(olds.clone());
+        let new_tokens = self.new.tokens_of(news.clone());
         let moved = |tokens| old_tokens.contains(tokens) && new_tokens.contains(tokens);
         let may_pair = |i: usize, j: usize| {
             let same_member = || member_name(self.old, olds[i]) == member_name(self.new, news[j]);
@@ -177,83 +161,71 @@ impl<'a> Differ<'a> {
         };
 
         // A moved node is removed in one step and inserted in another. The two steps are one piece.
-        let mut groups: Vec<Vec<(Range<usize>, Range<usize>)>> = Vec::new();
+        let moves_to = |from: &Hunk, to: &Hunk| {
+            let inserted = &new_tokens[to.new.clone()];
+            (old_tokens[from.old.clone()].iter()).any(|tokens| inserted.contains(tokens))
+        };
+        let mut groups: Vec<Vec<Hunk>> = Vec::new();
         for step in steps {
             match step {
                 Alignment::Edited(i, j) => self.node(olds[i], news[j]),
-                Alignment::Replaced(removed, inserted) => {
-                    let shares = |a: &Range<usize>, b: &Range<usize>| {
-                        old_tokens[a.clone()]
-                            .iter()
-                            .any(|tokens| new_tokens[b.clone()].contains(tokens))
-                    };
-                    let linked = groups.extract_if(.., |group| {
-                        group
-                            .iter()
-                            .any(|(a, b)| shares(a, &inserted) || shares(&removed, b))
-                    });
-                    let mut group: Vec<_> = linked.flatten().collect();
-                    group.push((removed, inserted));
-                    groups.push(group);
+                Alignment::Replaced(hunk) => {
+                    let is_linked = |it: &Hunk| moves_to(it, &hunk) || moves_to(&hunk, it);
+                    let linked = groups
+                        .extract_if(.., |it| it.iter().any(is_linked))
+                        .concat();
+                    groups.push([linked, vec![hunk]].concat());
                 }
             }
         }
-        // Each new arm or field is its own piece.
-        let split_new_entries = |group: Vec<(Range<usize>, Range<usize>)>| match &group[..] {
-            [(removed, inserted)] if removed.is_empty() && new.kind == ListKind::Entries => {
-                inserted
-                    .clone()
-                    .map(|at| vec![(removed.clone(), at..at + 1)])
-                    .collect()
-            }
-            _ => vec![group],
-        };
-        for group in groups.into_iter().flat_map(split_new_entries) {
-            let edits = group
-                .iter()
-                .flat_map(|(removed, inserted)| {
-                    self.replacement(&olds[removed.clone()], new, &news, inserted)
-                })
-                .collect();
-            let removed: Vec<_> = group
-                .iter()
-                .flat_map(|(removed, _)| &olds[removed.clone()])
-                .collect();
-            let inserted: Vec<_> = group
-                .iter()
-                .flat_map(|(_, inserted)| &news[inserted.clone()])
-                .collect();
-            if new.kind != ListKind::Members {
-                let entry_names = |source: &RustFile, nodes: &[&&Node], others: &[&&Node]| {
-                    let alone = nodes
-                        .iter()
-                        .filter(|_| others.is_empty() && new.kind == ListKind::Entries);
-                    alone
-                        .flat_map(|node| alternatives(&source.code_tokens(&node.range)))
-                        .map(|it| names(&it))
-                        .collect()
-                };
-                let (old_file, new_file) = (self.old, self.new);
-                let piece = self.push(Role::Fix, edits, BTreeSet::new());
-                piece.removed_entries = entry_names(old_file, &removed, &inserted);
-                if !has_catch_all(new_file, new) {
-                    piece.added_entries = entry_names(new_file, &inserted, &removed);
+        for group in groups {
+            match &group[..] {
+                // Each new arm or field is its own piece.
+                [hunk] if hunk.old.is_empty() && new.kind == ListKind::Entries => {
+                    for at in hunk.new.clone() {
+                        let (old, added) = (hunk.old.clone(), at..at + 1);
+                        self.push_hunks(&[Hunk { old, new: added }], new, &olds, &news);
+                    }
                 }
-                continue;
+                hunks => self.push_hunks(hunks, new, &olds, &news),
             }
-            let removed =
-                BTreeSet::from_iter(removed.iter().map(|node| member_name(self.old, node)));
-            let inserted =
-                BTreeSet::from_iter(inserted.iter().map(|node| member_name(self.new, node)));
-            // Fields are dropped in order, so moving one is a fix.
-            let role = match (removed.is_empty(), removed.is_disjoint(&inserted)) {
-                (true, _) => Role::Added,
-                (_, true) => Role::DeletedMember,
-                _ => Role::Fix,
-            };
-            let owner = self.path.last().map(|node| node.name().to_owned());
-            self.push(role, edits, removed.into_iter().chain(inserted).collect())
-                .owner = owner;
+        }
+    }
+
+    /// Adds the piece that reverts `hunks`. They index `olds`, and `news`, which are nodes of `list`.
+    fn push_hunks(&mut self, hunks: &[Hunk], list: &List, olds: &[&Node], news: &[&Node]) {
+        let (mut edits, mut removed, mut inserted) = (Vec::new(), Vec::new(), Vec::new());
+        for Hunk { old, new } in hunks.iter().cloned() {
+            edits.extend(self.replacement(&olds[old.clone()], list, news, &new));
+            removed.extend_from_slice(&olds[old]);
+            inserted.extend_from_slice(&news[new]);
+        }
+        let (old, new, owner) = (self.old, self.new, self.path[self.path.len() - 1]);
+        let piece = self.push(Role::Fix, edits, BTreeSet::new());
+        let entries = |source: &RustFile, nodes: Vec<&Node>| {
+            let tokens = source.tokens_of(nodes);
+            let all = tokens.iter().flat_map(|it| alternatives(it));
+            all.map(|it| names(&it)).collect()
+        };
+        match list.kind {
+            ListKind::Entries if inserted.is_empty() => {
+                piece.removed_entries = entries(old, removed)
+            }
+            ListKind::Entries if removed.is_empty() && !has_catch_all(new, list) => {
+                piece.added_entries = entries(new, inserted)
+            }
+            ListKind::Members => {
+                let removed = BTreeSet::from_iter(removed.iter().map(|it| member_name(old, it)));
+                let inserted = BTreeSet::from_iter(inserted.iter().map(|it| member_name(new, it)));
+                // Fields are dropped in order, so moving one is a fix.
+                piece.role = match (removed.is_empty(), removed.is_disjoint(&inserted)) {
+                    (true, _) => Role::Added,
+                    (_, true) => Role::DeletedMember,
+                    _ => Role::Fix,
+                };
+                (piece.defines, piece.owner) = (&removed | &inserted, Some(owner.name().into()));
+            }
+            _ => {}
         }
     }
 
@@ -270,43 +242,37 @@ impl<'a> Differ<'a> {
         let (before, after) = (news[..inserted.start].last(), news.get(inserted.end));
         let inserted = &news[inserted.clone()];
         let neighbour = inserted.first().or(after).or(before);
-        let gap = neighbour.map_or(" ".into(), |node| {
-            self.new.separator_before(node.range.start)
-        });
-        let text = Vec::from_iter(removed.iter().map(|node| self.old.slice(&node.range)))
-            .join(&format!("{comma}{gap}"));
+        let gap = neighbour.map_or(" ".into(), |it| self.new.separator_before(it.range.start));
+        let mut texts = removed.iter().map(|node| self.old.slice(&node.range));
+        let text = texts.join(&format!("{comma}{gap}"));
 
         let with_comma = |node: &Node| {
             let end = self.new.comma_after(node.range.end).filter(|_| commas);
             node.range.start..end.unwrap_or(node.range.end)
         };
-        let delete = |node: &&Node| {
-            TextEdit::new(self.new.with_whole_lines(&with_comma(node)), "").anchored_at(&node.range)
-        };
-        let mut edits: Vec<_> = inserted.iter().map(delete).collect();
+        let delete = |node: &&Node| self.new.deletion(with_comma(node)).anchored_at(&node.range);
+        let mut edits = inserted.iter().map(delete).collect_vec();
+        let mut insert = |at, text| edits.push(TextEdit::insert(at, text));
         match (inserted.first(), before, after) {
             _ if removed.is_empty() => {}
             (Some(first), ..) => {
-                edits[0] = TextEdit::new(with_comma(first), text + comma).anchored_at(&first.range)
+                (edits[0].range, edits[0].text) = (with_comma(first), text + comma)
             }
-            (None, _, Some(next)) => edits.push(TextEdit::new(
-                next.range.start..next.range.start,
-                text + comma + &gap,
-            )),
-            (None, Some(last), None) => edits.push(TextEdit::new(
-                last.range.end..last.range.end,
-                format!("{comma}{gap}{text}"),
-            )),
+            (None, _, Some(next)) => insert(next.range.start, text + comma + &gap),
+            (None, Some(last), None) => insert(last.range.end, format!("{comma}{gap}{text}")),
             (None, None, None) => {
-                let end = list
-                    .nodes
-                    .last()
-                    .filter(|_| !commas)
-                    .map_or(list.range.start, |last| last.range.end);
-                edits.push(TextEdit::new(end..end, format!(" {text}{comma} ")));
+                let last = list.nodes.last().filter(|_| !commas);
+                let end = last.map_or(list.range.start, |last| last.range.end);
+                insert(end, format!(" {text}{comma} "));
             }
         }
-        let cfgs = shared_cfgs(removed.iter().chain(inserted).copied());
+        // Only a `cfg` that every one of the nodes has is sure to cover the edit.
+        let each = removed
+            .iter()
+            .chain(inserted)
+            .map(|node| &node.attributes.cfgs);
+        let mut cfgs = each.clone().next().cloned().unwrap_or_default();
+        cfgs.retain(|cfg| each.clone().all(|it| it.contains(cfg)));
         for edit in &mut edits {
             edit.binds = removed.iter().any(|node| node.binds);
             edit.cfgs = cfgs.clone();
@@ -320,14 +286,12 @@ impl<'a> Differ<'a> {
 
 /// The ranges of a node before, between and after its lists.
 fn ranges_outside_lists(node: &Node) -> Vec<Range<usize>> {
-    let starts =
-        std::iter::once(node.range.start).chain(node.lists.iter().map(|list| list.range.end));
-    let ends = node
+    let lists = node
         .lists
         .iter()
-        .map(|list| list.range.start)
-        .chain([node.range.end]);
-    starts.zip(ends).map(|(start, end)| start..end).collect()
+        .flat_map(|it| [it.range.start, it.range.end]);
+    let bounds = itertools::chain!([node.range.start], lists, [node.range.end]);
+    bounds.tuples().map(|(start, end)| start..end).collect()
 }
 
 /// The name of a field or variant: its first word outside brackets, other than `pub`.

@@ -1,6 +1,7 @@
 //! Compares imports name by name, however they are grouped or sorted.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::{Differ, Role};
 use crate::lang::edit::TextEdit;
@@ -21,46 +22,29 @@ impl<'a> Differ<'a> {
         mut added: Vec<&'a Node>,
     ) -> (Vec<DeletedItem<'a>>, Vec<&'a Node>) {
         let (olds, news) = (imports_of(old), imports_of(new));
-        let only_in =
-            |these: &[ImportInItem<'a>], those: &[ImportInItem<'a>]| -> Vec<ImportInItem<'a>> {
-                let same = |a: &ImportInItem, b: &ImportInItem| {
-                    a.1.path == b.1.path
-                        && (b.0.attributes.test_only || a.0.attributes.cfgs == b.0.attributes.cfgs)
-                };
-                let missing = these.iter().filter(|entry| {
-                    !entry.0.attributes.test_only && !those.iter().any(|other| same(entry, other))
-                });
-                missing.copied().collect()
-            };
-        let (removed, mut inserted) = (only_in(&olds, &news), only_in(&news, &olds));
+        let (removed, mut inserted) = (difference(&olds, &news), difference(&news, &olds));
         let has_same_name = |item: &Node, import: &Import| {
             import.binds.as_deref() == Some(item.name())
                 && !matches!(item.kind(), Some(ItemKind::Impl { .. }))
         };
 
         for (item, import) in removed {
-            let cfgs: String = item
-                .attributes
-                .cfgs
-                .iter()
-                .map(|cfg| format!("#[cfg({cfg})] "))
-                .collect();
+            let cfgs = item.attributes.cfgs.iter();
+            let cfgs = String::from_iter(cfgs.map(|cfg| format!("#[cfg({cfg})] ")));
             let text = format!("{cfgs}{}use {};", import.visibility, import.path);
             let mut edits = vec![self.insertion(new, None, &text)];
             edits[0].cfgs = item.attributes.cfgs.clone();
             let mut role = Role::Fix;
-            if let Some(at) = inserted
-                .iter()
-                .position(|(_, other)| import.binds.is_some() && other.binds == import.binds)
-            {
+            let binds_same_name =
+                |(_, other): &ImportInItem| import.binds.is_some() && other.binds == import.binds;
+            if let Some(at) = inserted.iter().position(binds_same_name) {
                 let replacement = inserted.remove(at);
                 if is_same_std_item(import, replacement.1) {
                     continue;
                 }
                 edits.push(self.deletion(replacement));
             } else if let Some(at) = added.iter().position(|item| has_same_name(item, import)) {
-                let range = &added.remove(at).range;
-                edits.push(TextEdit::new(self.new.with_whole_lines(range), "").anchored_at(range));
+                edits.push(self.new.deletion(added.remove(at).range.clone()));
             } else {
                 role = Role::Deleted;
             }
@@ -72,26 +56,19 @@ impl<'a> Differ<'a> {
                 .iter()
                 .position(|(item, _)| has_same_name(item, entry.1));
             edits.extend(replaced.map(|at| deleted.remove(at).1));
-            let role = if replaced.is_some() {
-                Role::Fix
-            } else {
-                Role::Added
-            };
+            let role = replaced.map_or(Role::Added, |_| Role::Fix);
             self.push_import(role, edits, entry.1);
         }
         (deleted, added)
     }
 
     fn deletion(&self, (item, import): ImportInItem) -> TextEdit {
-        let end = self
+        let Range { start, end } = import.range;
+        let mut edit = self
             .new
-            .comma_after(import.range.end)
-            .unwrap_or(import.range.end);
-        TextEdit {
-            cfgs: item.attributes.cfgs.clone(),
-            ..TextEdit::new(self.new.with_whole_lines(&(import.range.start..end)), "")
-                .anchored_at(&item.range)
-        }
+            .deletion(start..self.new.comma_after(end).unwrap_or(end));
+        edit.cfgs = item.attributes.cfgs.clone();
+        edit.anchored_at(&item.range)
     }
 
     fn push_import(&mut self, role: Role, edits: Vec<TextEdit>, import: &Import) {
@@ -99,6 +76,19 @@ impl<'a> Differ<'a> {
         self.push(role, edits, BTreeSet::from([name.clone()]))
             .is_import = true;
     }
+}
+
+/// The imports of `these` that are not in `those`, except those of test code.
+fn difference<'a>(these: &[ImportInItem<'a>], those: &[ImportInItem]) -> Vec<ImportInItem<'a>> {
+    let is_missing = |(item, import): &ImportInItem| {
+        let mut same_path = those
+            .iter()
+            .filter(|it| it.1.path == import.path)
+            .map(|it| &it.0.attributes);
+        !item.attributes.test_only
+            && !same_path.any(|it| it.test_only || it.cfgs == item.attributes.cfgs)
+    };
+    these.iter().copied().filter(is_missing).collect()
 }
 
 fn imports_of(list: &List) -> Vec<ImportInItem<'_>> {

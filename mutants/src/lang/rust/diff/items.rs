@@ -1,193 +1,134 @@
 //! Compares items. They are matched by name, not by position.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use itertools::Itertools;
 
 use super::align::similarity;
 use super::{Differ, Role};
 use crate::lang::edit::TextEdit;
+use crate::lang::is_one_of;
 use crate::lang::rust::syntax::{ItemKind, List, Node, RustFile};
 
 impl<'a> Differ<'a> {
     pub(super) fn items(&mut self, old: &'a List, new: &'a List) {
-        let production_items = |list: &'a List| -> Vec<&'a Node> {
-            let items = list.nodes.iter().filter(|node| !node.attributes.test_only);
-            items
-                .filter(|node| !matches!(node.kind(), None | Some(ItemKind::Imports(_))))
-                .collect()
+        let is_compared = |node: &&Node| {
+            !node.attributes.test_only && !matches!(node.kind(), None | Some(ItemKind::Imports(_)))
         };
-        let (olds, news) = (production_items(old), production_items(new));
-        let matches = self.matches(&olds, &news);
-        let taken: BTreeSet<_> = matches.iter().flatten().collect();
-        let added: Vec<_> = (0..news.len())
-            .filter(|j| !taken.contains(j))
-            .map(|j| news[j])
-            .collect();
+        let [olds, mut added] =
+            [old, new].map(|it| it.nodes.iter().filter(is_compared).collect_vec());
+        let matches = self.take_matches(&olds, &mut added);
 
         // A deleted item goes back after its old neighbour, because macros are scoped by order.
-        let mut deleted = Vec::new();
-        let mut neighbour = None;
-        for (item, matched) in olds.iter().zip(&matches) {
-            match matched {
-                Some(j) => {
-                    self.node(item, news[*j]);
-                    neighbour = Some(news[*j]);
-                }
-                // An item that became test-only, or a test's helper, is still there.
-                None if new
-                    .nodes
-                    .iter()
-                    .any(|node| node.attributes.test_only && same_name(item, node)) => {}
-                None => deleted.push((
-                    *item,
-                    self.insertion(new, neighbour, self.old.slice(&item.range)),
-                )),
+        let (mut deleted, mut neighbour) = (Vec::new(), None);
+        for (item, matched) in olds.into_iter().zip(matches) {
+            // An item that became test-only still exists.
+            let is_now_test_code = |it: &Node| it.attributes.test_only && same_name(item, it);
+            if let Some(matched) = matched {
+                self.node(item, matched);
+                neighbour = Some(matched);
+            } else if !new.nodes.iter().any(is_now_test_code) {
+                let text = self.old.slice(&item.range);
+                deleted.push((item, self.insertion(new, neighbour, text)));
             }
         }
-        let (deleted, added) = self.imports(old, new, deleted, added);
+        let (deleted, mut added) = self.imports(old, new, deleted, added);
 
-        let type_is_in = |items: &[&Node], of: &Node| {
-            items
-                .iter()
-                .any(|item| item.kind() == Some(&ItemKind::Data) && item.name() == of.name())
+        // A trait's `impl` can take effect although no code names it, unless its type comes or goes too.
+        let has_type = |items: &[&Node], of: &Node| {
+            let is_type = |it: &&Node| it.kind() == Some(&ItemKind::Data) && it.name() == of.name();
+            items.iter().any(is_type)
         };
-        let in_trait_impl = matches!(
-            self.path.last().and_then(|node| node.kind()),
-            Some(ItemKind::Impl { of_trait: Some(_) })
-        );
-        let removed: Vec<_> = deleted.iter().map(|(item, _)| *item).collect();
-        // Some items take effect although no code names them: a method that overrides a default, or
-        // a `Drop`.
+        let removed = deleted.iter().map(|(item, _)| *item).collect_vec();
         for (item, edit) in deleted {
-            let is_implicit = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(_) }))
-                && !type_is_in(&removed, item);
-            let role = if is_implicit || in_trait_impl {
-                Role::Fix
-            } else {
-                Role::Deleted
-            };
+            let is_fix = item.implemented_trait().is_some() && !has_type(&removed, item);
+            let role = if is_fix { Role::Fix } else { Role::Deleted };
             self.push_item(role, edit, self.old, item);
         }
-        // The items of a module in a file of its own are pieces of that file, and its tests stay.
-        for item in added
-            .iter()
-            .filter(|item| item.kind() != Some(&ItemKind::Module { inline: false }))
-        {
-            let is_implicit = matches!(item.kind(), Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop")
-                && !type_is_in(&added, item);
-            let role = if is_implicit || in_trait_impl {
-                Role::Fix
-            } else {
-                Role::Added
-            };
-            let edit =
-                TextEdit::new(self.new.with_whole_lines(&item.range), "").anchored_at(&item.range);
-            self.push_item(role, edit, self.new, item);
+        // The items of a module in its own file are pieces of that file, and its tests stay.
+        added.retain(|item| item.kind() != Some(&ItemKind::Module { inline: false }));
+        for item in &added {
+            let is_fix = item.implemented_trait() == Some("Drop") && !has_type(&added, item);
+            let role = if is_fix { Role::Fix } else { Role::Added };
+            self.push_item(role, self.new.deletion(item.range.clone()), self.new, item);
         }
     }
 
     fn push_item(&mut self, role: Role, mut edit: TextEdit, source: &RustFile, item: &Node) {
         edit.cfgs = item.attributes.cfgs.clone();
-        let of_trait = self.path.last().and_then(|owner| match owner.kind()? {
-            ItemKind::Impl { of_trait } => of_trait.clone(),
-            ItemKind::Trait => Some(owner.name().into()),
-            _ => None,
-        });
-        self.push(role, vec![edit], names(source, item, true))
-            .of_trait = of_trait;
+        let owner = self.path[self.path.len() - 1];
+        let piece = self.push(role, vec![edit], names(source, item, true));
+        if let Some(name) = owner.implemented_trait() {
+            // It may override a default, which takes effect although no code names it.
+            (piece.role, piece.of_trait) = (Role::Fix, Some(name.into()));
+        } else if owner.kind() == Some(&ItemKind::Trait) {
+            piece.of_trait = Some(owner.name().into());
+        }
     }
 
     /// Puts an item into `list`: after `neighbour`, or first.
     pub(super) fn insertion(&self, list: &List, neighbour: Option<&Node>, text: &str) -> TextEdit {
-        let (at, text) = match (neighbour, list.nodes.first()) {
-            (Some(before), _) => (
-                before.range.end,
-                self.new.separator_before(before.range.start) + text,
-            ),
-            (None, Some(after)) => (
-                after.range.start,
-                text.to_owned() + &self.new.separator_before(after.range.start),
-            ),
-            (None, None) => (list.range.end, format!("\n{text}\n")),
+        let separator = |node: &Node| self.new.separator_before(node.range.start);
+        let mut edit = match (neighbour, list.nodes.first()) {
+            (Some(before), _) => TextEdit::insert(before.range.end, separator(before) + text),
+            (None, Some(next)) => {
+                TextEdit::insert(next.range.start, text.to_owned() + &separator(next))
+            }
+            (None, None) => TextEdit::insert(list.range.end, format!("\n{text}\n")),
         };
-        TextEdit {
-            binds: true,
-            ..TextEdit::new(at..at, text)
-        }
+        edit.binds = true;
+        edit
     }
 
-    /// For each old item, the new item that it became.
-    fn matches(&self, olds: &[&Node], news: &[&Node]) -> Vec<Option<usize>> {
+    /// For each old item, the new item that it became. That one is removed from `news`.
+    fn take_matches(&self, olds: &[&Node], news: &mut Vec<&'a Node>) -> Vec<Option<&'a Node>> {
         let mut matches = vec![None; olds.len()];
-        let mut taken = vec![false; news.len()];
-        let identity = |node: &Node| node.item.as_ref().map(|item| item.identity.clone());
         // The second round finds items whose `cfg` or generics changed.
-        let loose_identity = |node: &Node| {
-            let of_trait = match node.kind()? {
-                ItemKind::Impl { of_trait } => of_trait.clone(),
-                _ => None,
-            };
-            let space = identity(node)?.split(' ').next()?.to_owned();
-            Some(format!("{space} {} {of_trait:?}", node.name()))
-        };
-        for key in [
-            &identity as &dyn Fn(&Node) -> Option<String>,
-            &loose_identity,
-        ] {
-            let mut groups = BTreeMap::<_, (Vec<usize>, Vec<usize>)>::new();
-            for i in (0..olds.len()).filter(|i| matches[*i].is_none()) {
-                groups.entry(key(olds[i])).or_default().0.push(i);
+        for key in [identity, loose_identity] {
+            let unmatched = (0..olds.len()).filter(|i| matches[*i].is_none());
+            let old_groups = unmatched.into_group_map_by(|i| key(olds[*i]));
+            let mut new_groups = news.drain(..).into_group_map_by(|node| key(node));
+            for (key, group) in old_groups {
+                let candidates = new_groups.entry(key).or_default();
+                for (i, new) in self.take_most_similar(olds, group, candidates) {
+                    matches[i] = Some(new);
+                }
             }
-            for j in (0..news.len()).filter(|j| !taken[*j]) {
-                groups.entry(key(news[j])).or_default().1.push(j);
-            }
-            for (i, j) in groups
-                .into_values()
-                .flat_map(|(is, js)| self.pair_by_similarity(olds, is, news, js))
-            {
-                (matches[i], taken[j]) = (Some(j), true);
-            }
+            news.extend(new_groups.into_values().flatten());
+            news.sort_by_key(|node| node.range.start);
         }
         matches
     }
 
-    /// Pairs items that share a name, such as two `impl` blocks of one type, most similar first.
-    fn pair_by_similarity(
+    /// Pairs the old items at the indices `group` with `candidates` of the same name, such as two
+    /// `impl` blocks of one type. Equal items come first, then the most similar.
+    fn take_most_similar(
         &self,
         olds: &[&Node],
-        is: Vec<usize>,
-        news: &[&Node],
-        js: Vec<usize>,
-    ) -> Vec<(usize, usize)> {
-        if let ([i], [j]) = (&is[..], &js[..]) {
-            return vec![(*i, *j)];
-        }
-        let mut is: Vec<_> = is
-            .into_iter()
-            .map(|i| (i, self.old.code_tokens(&olds[i].range)))
-            .collect();
-        let mut js: Vec<_> = js
-            .into_iter()
-            .map(|j| (j, self.new.code_tokens(&news[j].range)))
-            .collect();
-        let mut pairs = Vec::new();
-        is.retain(|(i, old)| {
-            let equal = js.iter().position(|(_, new)| old == new);
-            pairs.extend(equal.map(|at| (*i, js.remove(at).0)));
-            equal.is_none()
-        });
-        let mut scored: Vec<_> = (is.iter())
-            .flat_map(|(i, old)| {
-                js.iter()
-                    .map(move |(j, new)| (similarity(old, new), *i, *j))
-            })
-            .collect();
-        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, i, j) in scored {
-            if pairs.iter().all(|pair| pair.0 != i && pair.1 != j) {
-                pairs.push((i, j));
+        group: Vec<usize>,
+        candidates: &mut Vec<&'a Node>,
+    ) -> Vec<(usize, &'a Node)> {
+        let mut news = candidates
+            .iter()
+            .zip(self.new.tokens_of(candidates.clone()))
+            .collect_vec();
+        let (mut pairs, mut edited) = (Vec::new(), Vec::new());
+        for i in group {
+            let old = self.old.code_tokens(&olds[i].range);
+            match news.iter().position(|(_, new)| *new == old) {
+                Some(at) => pairs.push((i, *news.remove(at).0)),
+                None => edited.push((i, old)),
             }
         }
+        let scored = edited.iter().cartesian_product(&news);
+        let scored = scored.map(|((i, old), (node, new))| (similarity(old, new), *i, **node));
+        for (_, i, node) in scored.sorted_by(|a, b| b.0.total_cmp(&a.0)) {
+            if pairs.iter().all(|it| it.0 != i && it.1.range != node.range) {
+                pairs.push((i, node));
+            }
+        }
+        candidates.retain(|node| pairs.iter().all(|it| it.1.range != node.range));
         pairs
     }
 
@@ -203,6 +144,16 @@ impl<'a> Differ<'a> {
     }
 }
 
+fn identity(node: &Node) -> String {
+    node.item.iter().map(|item| &*item.identity).collect()
+}
+
+fn loose_identity(node: &Node) -> String {
+    let identity = identity(node);
+    let namespace = identity.split(' ').next().unwrap_or_default();
+    format!("{namespace} {} {:?}", node.name(), node.implemented_trait())
+}
+
 fn same_name(a: &Node, b: &Node) -> bool {
     !a.name().is_empty()
         && a.name() == b.name()
@@ -213,10 +164,7 @@ fn same_name(a: &Node, b: &Node) -> bool {
 /// An item's tokens outside its lists, and separately its derives. Visibility, `const`, `unsafe`
 /// and `non_exhaustive` are left out.
 fn header<'a>(source: &'a RustFile, ranges: &[Range<usize>]) -> (Vec<&'a str>, BTreeSet<&'a str>) {
-    let all: Vec<_> = ranges
-        .iter()
-        .flat_map(|range| source.code_tokens(range))
-        .collect();
+    let all = Vec::from_iter(ranges.iter().flat_map(|range| source.code_tokens(range)));
     let (mut tokens, mut derives) = (Vec::new(), BTreeSet::new());
     let mut rest = &all[..];
     loop {
@@ -228,11 +176,8 @@ fn header<'a>(source: &'a RustFile, ranges: &[Range<usize>]) -> (Vec<&'a str>, B
         let skip = match rest {
             [] => return (tokens, derives),
             ["#", "[", "derive", ..] => {
-                derives.extend(
-                    rest[3..through("]")]
-                        .iter()
-                        .filter(|token| token.starts_with(char::is_alphabetic)),
-                );
+                let list = rest[3..through("]")].iter();
+                derives.extend(list.filter(|token| token.starts_with(char::is_alphabetic)));
                 through("]")
             }
             ["#", "[", "non_exhaustive", "]", ..] => 4,
@@ -255,19 +200,10 @@ pub(super) fn names(source: &RustFile, item: &Node, members: bool) -> BTreeSet<S
         Some(ItemKind::Impl { of_trait }) => names.extend(of_trait.clone()),
         // What a macro defines is unknown, so take each word that follows a keyword such as `fn`.
         Some(ItemKind::MacroCall | ItemKind::Other) => {
-            let words: Vec<_> = source.words(&item.range).collect();
-            let defines = |word| {
-                matches!(
-                    word,
-                    "fn" | "struct" | "enum" | "static" | "const" | "ref" | "type"
-                )
-            };
-            names.extend(
-                words
-                    .windows(2)
-                    .filter(|pair| defines(pair[0]))
-                    .map(|pair| pair[1].to_owned()),
-            );
+            let pairs = source.words(&item.range).tuple_windows();
+            let defined =
+                pairs.filter(|(word, _)| is_one_of(word, "fn struct enum static const ref type"));
+            names.extend(defined.map(|(_, name)| name.to_owned()));
         }
         _ => {}
     }

@@ -12,10 +12,9 @@ mod required;
 
 use std::collections::BTreeSet;
 
-use crate::lang::{Piece, Role};
-
-use super::syntax::{Node, RustFile};
+use super::syntax::{Node, RustFile, cfgs_of};
 use crate::lang::edit::TextEdit;
+use crate::lang::{Piece, Role};
 
 /// The pieces of several files, each given as its old and new version. Unlike [`pieces`], it also
 /// finds changes that depend on other files.
@@ -34,10 +33,9 @@ pub fn pieces(old: &RustFile, new: &RustFile) -> Vec<Piece> {
     if !new.root.attributes.test_only {
         differ.node(&old.root, &new.root);
     }
-    differ
-        .pieces
-        .sort_by_key(|piece| piece.edits[0].range.start);
-    differ.pieces
+    let mut pieces = differ.pieces;
+    pieces.sort_by_key(|piece| piece.edits[0].range.start);
+    pieces
 }
 
 struct Differ<'a> {
@@ -66,11 +64,7 @@ impl<'a> Differ<'a> {
         defines: BTreeSet<String>,
     ) -> &mut Piece {
         for edit in &mut edits {
-            edit.cfgs.extend(
-                self.path
-                    .iter()
-                    .flat_map(|node| node.attributes.cfgs.clone()),
-            );
+            edit.cfgs.extend(cfgs_of(&self.path));
         }
         let item = self.path.iter().rev().find(|node| node.item.is_some());
         self.pieces.push(Piece {
@@ -81,17 +75,4 @@ impl<'a> Differ<'a> {
         });
         self.pieces.last_mut().expect("a piece was just added")
     }
-}
-
-/// The `cfg` predicates that all of `nodes` carry.
-fn shared_cfgs<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
-    let mut nodes = nodes.into_iter();
-    let mut shared = nodes
-        .next()
-        .map(|node| node.attributes.cfgs.clone())
-        .unwrap_or_default();
-    for node in nodes {
-        shared.retain(|cfg| node.attributes.cfgs.contains(cfg));
-    }
-    shared
 }

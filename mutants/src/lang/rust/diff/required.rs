@@ -3,9 +3,10 @@
 //! A new variant needs an arm in every `match`, and a new field needs a value in every constructor.
 //! Reverting those would also remove the declaration, and break every test that names it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Piece, Role};
+use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::{List, RustFile};
 
 /// Gives each such piece the role of its declaration.
@@ -21,10 +22,8 @@ pub fn inherit_roles(files: &mut [Vec<Piece>], versions: &[(&RustFile, &RustFile
 
 fn inherit_from_traits(files: &mut [Vec<Piece>]) {
     let key = |piece: &Piece| (piece.of_trait.clone(), piece.defines.clone());
-    let members = files
-        .iter()
-        .flatten()
-        .filter(|piece| piece.of_trait.is_some() && piece.role != Role::Fix);
+    let all = files.iter().flatten();
+    let members = all.filter(|piece| piece.of_trait.is_some() && piece.role != Role::Fix);
     let declared: BTreeMap<_, _> = members.map(|piece| (key(piece), piece.role)).collect();
     for piece in files.iter_mut().flatten() {
         piece.role = *declared.get(&key(piece)).unwrap_or(&piece.role);
@@ -32,10 +31,8 @@ fn inherit_from_traits(files: &mut [Vec<Piece>]) {
 }
 
 fn inherit_from_members(files: &mut [Vec<Piece>], role: Role) {
-    let declarations = files
-        .iter()
-        .flatten()
-        .filter(|piece| piece.owner.is_some() && piece.role == role);
+    let all = files.iter().flatten();
+    let declarations = all.filter(|piece| piece.owner.is_some() && piece.role == role);
     // Nothing reads a field such as `_guard`. Storing its value is the fix.
     let declared: BTreeSet<_> = declarations
         .flat_map(|piece| piece.defines.clone())
@@ -55,27 +52,23 @@ fn inherit_from_members(files: &mut [Vec<Piece>], role: Role) {
 
 /// A new `let` that gives a new field its value.
 fn inherit_from_field_values(pieces: &mut [Piece], source: &RustFile) {
-    let entries = pieces
+    let mut used = HashSet::new();
+    for piece in pieces
         .iter()
-        .filter(|piece| piece.role == Role::Added && !piece.added_entries.is_empty());
-    let used: BTreeSet<_> = entries
-        .flat_map(|piece| {
-            source
-                .words(&piece.edits[0].range)
-                .map(|word| (piece.function.clone().map(|it| it.start), word))
-        })
-        .collect();
+        .filter(|it| it.role == Role::Added && !it.added_entries.is_empty())
+    {
+        let words = source.words(&piece.edits[0].range);
+        used.extend(words.map(|word| (piece.function.clone(), word)));
+    }
     for piece in pieces.iter_mut().filter(|piece| piece.is_in_body()) {
-        let function = piece.function.as_ref().map(|function| function.start);
-        let gives_value = |edit: &crate::lang::edit::TextEdit| {
+        let is_used = |name| name != "mut" && used.contains(&(piece.function.clone(), name));
+        let gives_value = |edit: &TextEdit| {
             let tokens = source.code_tokens(&edit.range);
             let mut pattern = tokens
                 .iter()
-                .skip(1)
-                .take_while(|token| !matches!(**token, "=" | ":"));
-            edit.text.is_empty()
-                && tokens.first() == Some(&"let")
-                && pattern.any(|name| *name != "mut" && used.contains(&(function, name)))
+                .copied()
+                .take_while(|it| !matches!(*it, "=" | ":"));
+            edit.text.is_empty() && pattern.next() == Some("let") && pattern.any(is_used)
         };
         if piece.edits.iter().all(gives_value) {
             piece.role = Role::Added;
@@ -92,10 +85,7 @@ pub(super) fn alternatives<'a>(tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
         match tokens[at..] {
             ["=", ">", ..] if depth == 0 => return found,
             ["|", ..] if depth == 0 => found.push(Vec::new()),
-            _ => found
-                .last_mut()
-                .into_iter()
-                .for_each(|last| last.push(*token)),
+            _ => found.last_mut().expect("it starts with one").push(*token),
         }
     }
     vec![tokens.iter().take(1).copied().collect()]

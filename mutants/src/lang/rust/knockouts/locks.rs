@@ -22,49 +22,31 @@ impl KnockoutFinder<'_> {
         }
         let name = guard.ident.to_string();
         let acquire = self.range(local);
-        let rest: Vec<_> = rest
+        let rest = Vec::from_iter(
+            rest.iter()
+                .filter(|it| !only_logs(it))
+                .map(|it| self.range(it)),
+        );
+        let uses = |at: &usize| self.source.words(&rest[*at]).any(|word| word == name);
+        let drop = ["drop", "(", &name, ")", ";"];
+        let dropped_at = rest
             .iter()
-            .filter(|statement| !only_logs(statement))
-            .map(|statement| self.range(statement))
-            .collect();
-        let uses: Vec<_> = rest
-            .iter()
-            .map(|range| self.source.words(range).any(|word| word == name))
-            .collect();
-        let is_dropped = |at: usize| {
-            self.source
-                .code_tokens(&rest[at])
-                .ends_with(&["drop", "(", &name, ")", ";"])
-        };
-        let held = (0..rest.len())
-            .find(|at| is_dropped(*at))
-            .unwrap_or(rest.len());
+            .position(|it| self.source.code_tokens(it).ends_with(&drop));
+        let held = dropped_at.unwrap_or(rest.len());
 
         // The first statement that runs under the lock without using it, else the second that uses it.
-        let Some(release) = uses[..held]
-            .iter()
-            .position(|uses| !uses)
-            .or((held > 1).then_some(1))
-        else {
+        let Some(release) = (0..held).find(|at| !uses(at)).or((held > 1).then_some(1)) else {
             return true;
         };
         let insert = |at: usize, text: &str| {
-            let start = rest[at].start;
-            let edit = TextEdit::new(
-                start..start,
-                text.to_owned() + &self.source.separator_before(start),
-            );
-            TextEdit {
-                binds: true,
-                ..edit.anchored_at(&(acquire.start..rest[at].end))
-            }
+            let separator = self.source.separator_before(rest[at].start);
+            let mut edit = TextEdit::insert(rest[at].start, format!("{text}{separator}"));
+            edit.binds = true;
+            edit.anchored_at(&(acquire.start..rest[at].end))
         };
         let mut edits = vec![insert(release, &format!("::std::mem::drop({name});"))];
-        edits.extend(
-            (release..rest.len())
-                .find(|at| uses[*at])
-                .map(|again| insert(again, self.source.slice(&acquire))),
-        );
+        let next_use = (release..rest.len()).find(uses);
+        edits.extend(next_use.map(|at| insert(at, self.source.slice(&acquire))));
         self.push(KnockoutKind::Lock, acquire, edits);
         true
     }
@@ -76,15 +58,11 @@ fn takes_lock(value: &Expr) -> bool {
         Expr::MethodCall(call) if call.args.is_empty() => {
             let name = call.method.to_string();
             let is_stream = matches!(&*call.receiver, Expr::Call(_));
-            !is_stream
-                && name
-                    .split('_')
-                    .any(|word| matches!(word, "lock" | "acquire"))
-                || matches!(
-                    name.trim_start_matches("blocking_")
-                        .trim_end_matches("_owned"),
-                    "read" | "write"
-                )
+            let is_mutex = name.split('_').any(|it| matches!(it, "lock" | "acquire"));
+            let base_name = name
+                .trim_start_matches("blocking_")
+                .trim_end_matches("_owned");
+            is_mutex && !is_stream || matches!(base_name, "read" | "write")
         }
         _ => false,
     }

@@ -7,23 +7,20 @@ mod statements;
 mod swaps;
 mod timeouts;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
+use itertools::Itertools;
 use syn::visit::{self, Visit};
 
-use super::syntax::{self, ItemKind, Node, RustFile, contains};
-use crate::lang::edit::TextEdit;
+use super::syntax::{self, Function, RustFile};
+use crate::lang::edit::{TextEdit, contains, overlaps, touches};
 use crate::lang::{Knockout, KnockoutKind, Piece, Role};
 
 /// Every safeguard in the functions whose names `wanted` accepts. Test code has none.
 pub fn all(source: &RustFile, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knockout> {
-    let functions = functions(source)
-        .into_iter()
-        .filter(|path| wanted(&syntax::qualified_name(path.iter().copied())));
-    functions
-        .flat_map(|path| in_function(source, &path))
-        .collect()
+    let functions = functions(source).filter(|function| wanted(&function.name));
+    functions.flat_map(|it| in_function(source, &it)).collect()
 }
 
 /// The safeguards that are in `new` and not in `old`, and the statements that changed order.
@@ -35,66 +32,42 @@ pub fn added(
     pieces: &[Piece],
     moved: impl Fn(&str) -> bool,
 ) -> Vec<Knockout> {
-    let mut before = HashMap::<_, Vec<_>>::new();
-    for path in functions(old) {
-        before
-            .entry(syntax::qualified_name(path.iter().copied()))
-            .or_default()
-            .push(path);
-    }
+    let before = functions(old).into_group_map_by(|function| function.name.clone());
     let mut found = Vec::new();
-    for path in functions(new) {
-        let function = path[path.len() - 1];
-        let name = syntax::qualified_name(path.iter().copied());
-        let old_versions = before.get(&name).map_or(&[][..], Vec::as_slice);
-        let tokens = new.code_tokens(&function.range);
-        if old_versions
-            .iter()
-            .any(|path| old.code_tokens(&path[path.len() - 1].range) == tokens)
-        {
+    for function in functions(new) {
+        let old_versions = before.get(&function.name).map_or(&[][..], Vec::as_slice);
+        let old_tokens = old.tokens_of(old_versions.iter().map(|it| it.node));
+        if old_tokens.contains(&new.code_tokens(&function.node.range)) {
             continue;
         }
-        let is_moved = old_versions.is_empty() && moved(&name);
-        let edits = pieces
-            .iter()
-            .filter(|piece| !is_moved || piece.role == Role::Fix)
-            .flat_map(|piece| &piece.edits);
-        let written: Vec<_> = edits
-            .map(|edit| &edit.range)
-            .filter(|range| range.start <= function.range.end && function.range.start <= range.end)
-            .collect();
-
-        let mut old_counts = HashMap::<_, usize>::new();
-        for knockout in old_versions.iter().flat_map(|path| in_function(old, path)) {
-            *old_counts.entry(knockout.identity(old)).or_default() += 1;
-        }
-        // Match the unedited ones first, so that of two equal statements the new one remains.
-        let is_written = |knockout: &Knockout| match knockout.kind {
-            KnockoutKind::Statement | KnockoutKind::EarlyReturn | KnockoutKind::Await => {
-                written.iter().any(|range| contains(range, &knockout.range))
-            }
-            _ => written
-                .iter()
-                .any(|range| range.start < knockout.range.end && knockout.range.start < range.end),
+        let is_moved = old_versions.is_empty() && moved(&function.name);
+        let pieces = pieces.iter().filter(|it| !is_moved || it.role == Role::Fix);
+        let mut edited = pieces
+            .flat_map(|it| &it.edits)
+            .map(|it| &it.range)
+            .collect_vec();
+        edited.retain(|range| touches(range, &function.node.range));
+        let is_edited = |Knockout { kind, range, .. }: &Knockout| {
+            use KnockoutKind::{Await, EarlyReturn, Statement};
+            let must_be_new = matches!(kind, Statement | EarlyReturn | Await);
+            let is_hit = if must_be_new { contains } else { overlaps };
+            edited.iter().any(|edit| is_hit(edit, range))
         };
-        let mut candidates = in_function(new, &path);
-        candidates.sort_by_key(is_written);
-        candidates.retain(
-            |knockout| match old_counts.get_mut(&knockout.identity(new)) {
-                Some(count @ 1..) => {
-                    *count -= 1;
-                    false
-                }
-                _ => is_written(knockout),
-            },
-        );
-        if let [old_versions] = old_versions {
-            candidates.extend(swaps::between(
-                old,
-                old_versions[old_versions.len() - 1],
-                new,
-                &path,
-            ));
+
+        let old_knockouts = old_versions.iter().flat_map(|it| in_function(old, it));
+        let mut old_counts = old_knockouts.counts_by(|knockout| knockout.identity(old));
+        let mut candidates = in_function(new, &function);
+        // Match the unedited ones first, so that of two equal statements the new one remains.
+        candidates.sort_by_key(is_edited);
+        candidates.retain(|it| match old_counts.get_mut(&it.identity(new)) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                false
+            }
+            _ => is_edited(it),
+        });
+        if let [only] = old_versions {
+            candidates.extend(swaps::between(old, only.node, new, function.node));
         }
         candidates.sort_by_key(|knockout| knockout.range.start);
         found.extend(candidates);
@@ -103,10 +76,9 @@ pub fn added(
 }
 
 /// The names of the functions that are in `old` and not in `new`.
-pub fn removed_functions(old: &RustFile, new: &RustFile) -> Vec<String> {
-    let names = |source| functions(source).into_iter().map(syntax::qualified_name);
-    let kept: HashSet<_> = names(new).collect();
-    names(old).filter(|name| !kept.contains(name)).collect()
+pub fn removed_functions(old: &RustFile, new: &RustFile) -> HashSet<String> {
+    let names = |source| HashSet::from_iter(functions(source).map(|function| function.name));
+    &names(old) - &names(new)
 }
 
 impl Knockout {
@@ -122,20 +94,15 @@ impl Knockout {
     }
 }
 
-fn functions(source: &RustFile) -> Vec<Vec<&Node>> {
-    let mut functions = Vec::new();
-    source.root.walk(&mut |path| {
-        let node = path[path.len() - 1];
-        if node.is_function() && !node.attributes.test_only && !node.lists.is_empty() {
-            functions.push(path.to_vec());
-        }
-        !node.attributes.test_only
-    });
-    functions
+/// The functions that have a body.
+fn functions(source: &RustFile) -> impl Iterator<Item = Function<'_>> {
+    let all = source.root.functions().into_iter();
+    all.filter(|function| !function.node.lists.is_empty())
 }
 
-fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
-    let function = path[path.len() - 1];
+fn in_function(source: &RustFile, function: &Function) -> Vec<Knockout> {
+    let is_drop = function.implemented_trait() == Some("Drop");
+    let function = function.node;
     let inside = &function.lists[0].range;
     let body = inside.start - 1..inside.end + 1;
     let Ok(block) = syntax::lex(source.slice(&body)).and_then(syntax::parse::<syn::Block>) else {
@@ -152,8 +119,6 @@ fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
     };
     finder.visit_block(&block);
 
-    let owner = path.iter().rev().nth(1).and_then(|owner| owner.kind());
-    let is_drop = matches!(owner, Some(ItemKind::Impl { of_trait: Some(name) }) if name == "Drop");
     if is_drop && !block.stmts.iter().all(statements::only_logs) {
         let nodes = &function.lists[0].nodes;
         let all = nodes[0].range.start..nodes[nodes.len() - 1].range.end;
@@ -171,20 +136,11 @@ fn in_function(source: &RustFile, path: &[&Node]) -> Vec<Knockout> {
 
 /// Sets the `cfg`s of a knockout from the code around it. Returns false if it is in test code.
 fn set_cfgs(source: &RustFile, knockout: &mut Knockout) -> bool {
-    let mut around = Vec::new();
-    source.root.walk(&mut |path| {
-        let node = path[path.len() - 1];
-        let is_around = contains(&node.range, &knockout.range);
-        around.extend(is_around.then_some(&node.attributes));
-        is_around
-    });
+    let around = source.root.nodes_around(&knockout.range);
     for edit in &mut knockout.edits {
-        edit.cfgs = around
-            .iter()
-            .flat_map(|attributes| attributes.cfgs.clone())
-            .collect();
+        edit.cfgs = syntax::cfgs_of(&around);
     }
-    !around.iter().any(|attributes| attributes.test_only)
+    !around.iter().any(|node| node.attributes.test_only)
 }
 
 /// Walks one function's body, which was parsed on its own.
@@ -216,8 +172,7 @@ impl KnockoutFinder<'_> {
     }
 
     fn remove(&mut self, kind: KnockoutKind, range: Range<usize>) {
-        let edit = TextEdit::new(self.source.with_whole_lines(&range), "").anchored_at(&range);
-        self.push(kind, range, vec![edit]);
+        self.push(kind, range.clone(), vec![self.source.deletion(range)]);
     }
 }
 

@@ -5,12 +5,10 @@ use syn::{Expr, Stmt};
 
 use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::edit::TextEdit;
+use crate::lang::is_one_of;
 use crate::lang::rust::syntax::macro_name;
 
-const LOGGING: [&str; 12] = [
-    "dbg", "debug", "eprint", "eprintln", "error", "event", "info", "log", "print", "println",
-    "trace", "warn",
-];
+const LOGGING: &str = "dbg debug eprint eprintln error event info log print println trace warn";
 
 impl KnockoutFinder<'_> {
     pub(super) fn unit_block(&mut self, block: &syn::Block) {
@@ -22,13 +20,8 @@ impl KnockoutFinder<'_> {
     /// statement would be a duplicate.
     pub(super) fn block(&mut self, block: &syn::Block, is_removed_whole: bool) {
         let is_unit = std::mem::take(&mut self.value_is_unit);
-        let is_duplicate = is_removed_whole
-            && block
-                .stmts
-                .iter()
-                .filter(|statement| !only_logs(statement))
-                .count()
-                == 1;
+        let statements = block.stmts.iter().filter(|it| !only_logs(it));
+        let is_duplicate = is_removed_whole && statements.count() == 1;
         for (at, statement) in block.stmts.iter().enumerate() {
             if only_logs(statement) {
                 continue;
@@ -44,6 +37,11 @@ impl KnockoutFinder<'_> {
                 _ => self.visit_stmt(statement),
             }
         }
+    }
+
+    /// A statement that evaluates `value` and ignores the result.
+    fn discard(&self, value: &Expr) -> String {
+        format!("let _ = {};", self.text(value))
     }
 
     fn statement(&mut self, statement: &Stmt, is_duplicate: bool) {
@@ -63,25 +61,15 @@ impl KnockoutFinder<'_> {
             return match handle {
                 Expr::Path(_) | Expr::Field(_) if is_duplicate => {}
                 Expr::Path(_) | Expr::Field(_) => self.remove(KnockoutKind::Await, range),
-                _ => self.replace(
-                    KnockoutKind::Await,
-                    range,
-                    format!("let _ = {};", self.text(handle)),
-                ),
+                _ => self.replace(KnockoutKind::Await, range, self.discard(handle)),
             };
         }
         if let Stmt::Expr(Expr::Try(try_expr), Some(_)) = statement
             && !is_formatter_write(&try_expr.expr)
         {
-            let edit = TextEdit::new(
-                range.clone(),
-                format!("let _ = {};", self.text(&try_expr.expr)),
-            );
-            self.push(
-                KnockoutKind::EarlyReturn,
-                self.range(&try_expr.question_token),
-                vec![edit],
-            );
+            let edit = TextEdit::new(range.clone(), self.discard(&try_expr.expr));
+            let question_mark = self.range(&try_expr.question_token);
+            self.push(KnockoutKind::EarlyReturn, question_mark, vec![edit]);
         }
         let kind = match value {
             Some(Expr::If(if_expr))
@@ -90,14 +78,8 @@ impl KnockoutFinder<'_> {
                 KnockoutKind::EarlyReturn
             }
             // The statements inside these have their own knockouts.
-            Some(
-                Expr::If(syn::ExprIf {
-                    else_branch: Some(_),
-                    ..
-                })
-                | Expr::Block(_)
-                | Expr::Loop(_),
-            ) => return,
+            Some(Expr::If(if_expr)) if if_expr.else_branch.is_some() => return,
+            Some(Expr::Block(_) | Expr::Loop(_)) => return,
             _ if is_exit(statement) => KnockoutKind::EarlyReturn,
             None if matches!(statement, Stmt::Macro(call) if macro_name(&call.mac) == "ensure") => {
                 KnockoutKind::EarlyReturn
@@ -126,19 +108,17 @@ fn may_give_value(statement: &Stmt) -> bool {
 /// Macros whose removal would not compile, or that no test could notice.
 fn is_exempt_macro(name: &str) -> bool {
     name.starts_with("debug_assert")
-        || matches!(
-            name,
-            "pin" | "pin_mut" | "point" | "point_async" | "thread_local"
-        )
+        || is_one_of(name, "pin pin_mut point point_async thread_local")
 }
 
 /// The `?` after a formatter's write is not a safeguard.
 fn is_formatter_write(value: &Expr) -> bool {
     match value {
         Expr::Macro(call) => matches!(&*macro_name(&call.mac), "write" | "writeln"),
-        Expr::MethodCall(call) => ["fmt", "write_char", "write_fmt", "write_str"]
-            .iter()
-            .any(|name| call.method == name),
+        Expr::MethodCall(call) => is_one_of(
+            &call.method.to_string(),
+            "fmt write_char write_fmt write_str",
+        ),
         _ => false,
     }
 }
@@ -168,7 +148,7 @@ pub(super) fn is_unused(pattern: &syn::Pat) -> bool {
 
 pub(super) fn only_logs(statement: &Stmt) -> bool {
     match statement {
-        Stmt::Macro(call) => LOGGING.contains(&&*macro_name(&call.mac)),
+        Stmt::Macro(call) => is_one_of(&macro_name(&call.mac), LOGGING),
         Stmt::Expr(value, _) => value_only_logs(value),
         Stmt::Local(local) if is_unused(&local.pat) => local
             .init
@@ -183,7 +163,7 @@ fn value_only_logs(value: &Expr) -> bool {
     match value {
         Expr::Macro(call) => {
             let name = macro_name(&call.mac);
-            LOGGING.contains(&&*name) || name.ends_with("span")
+            is_one_of(&name, LOGGING) || name.ends_with("span")
         }
         Expr::MethodCall(call) => value_only_logs(&call.receiver),
         Expr::Block(inner) => all_log(&inner.block),
@@ -202,9 +182,9 @@ fn value_only_logs(value: &Expr) -> bool {
 
 fn is_exit(statement: &Stmt) -> bool {
     let exits = |call| {
-        matches!(
-            &*macro_name(call),
-            "bail" | "panic" | "unreachable" | "todo" | "unimplemented"
+        is_one_of(
+            &macro_name(call),
+            "bail panic unreachable todo unimplemented",
         )
     };
     match statement {
@@ -235,10 +215,8 @@ pub(super) fn without_error_handling(value: &Expr) -> &Expr {
         Expr::MethodCall(call) => {
             let name = call.method.to_string();
             match name.starts_with("unwrap")
-                || matches!(
-                    &*name,
-                    "expect" | "ok" | "map_err" | "context" | "with_context"
-                ) {
+                || is_one_of(&name, "expect ok map_err context with_context")
+            {
                 true => without_error_handling(&call.receiver),
                 false => value,
             }

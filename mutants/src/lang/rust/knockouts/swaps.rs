@@ -1,89 +1,57 @@
 //! Statements that a change reordered.
 
+use itertools::Itertools;
+
 use super::{Knockout, KnockoutKind, set_cfgs};
 use crate::lang::edit::TextEdit;
 use crate::lang::rust::syntax::{List, ListKind, Node, RustFile};
 
 /// One knockout for each pair of adjacent statements that were in the opposite order before. Only
 /// statements that are in both versions of a block count.
-pub(super) fn between(
-    old: &RustFile,
-    old_function: &Node,
-    new: &RustFile,
-    path: &[&Node],
-) -> Vec<Knockout> {
-    let old_blocks: Vec<Vec<_>> = (blocks(old_function).iter())
-        .map(|block| {
-            block
-                .nodes
-                .iter()
-                .map(|node| old.code_tokens(&node.range))
-                .collect()
-        })
-        .collect();
+pub(super) fn between(old: &RustFile, from: &Node, new: &RustFile, to: &Node) -> Vec<Knockout> {
+    let old_blocks = Vec::from_iter(blocks(from).map(|block| old.tokens_of(&block.nodes)));
     let mut found = Vec::new();
-    for block in blocks(path[path.len() - 1]) {
-        let statements: Vec<_> = block
+    for block in blocks(to) {
+        let statements = new.tokens_of(&block.nodes);
+        let shared = |old: &&Vec<_>| statements.iter().filter(|it| old.contains(*it)).count();
+        let most_similar = old_blocks.iter().max_by_key(shared);
+        let Some(old_block) = most_similar.filter(|_| !old_blocks.contains(&statements)) else {
+            continue;
+        };
+        // Each statement that occurs once in both blocks, with its old position.
+        let kept = block
             .nodes
             .iter()
-            .map(|node| new.code_tokens(&node.range))
-            .collect();
-        let shared = |old_block: &&Vec<Vec<&str>>| {
-            statements
-                .iter()
-                .filter(|tokens| old_block.contains(tokens))
-                .count()
-        };
-        if old_blocks.contains(&statements) {
-            continue;
-        }
-        let Some(old_block) = old_blocks.iter().max_by_key(shared) else {
-            continue;
-        };
-        let once = |among: &[Vec<&str>], tokens: &Vec<&str>| {
-            among.iter().filter(|other| *other == tokens).count() == 1
-        };
-        let kept: Vec<(&Node, usize)> = (block.nodes.iter().zip(&statements))
-            .filter(|(node, tokens)| {
-                node.item.is_none() && once(old_block, tokens) && once(&statements, tokens)
-            })
-            .filter(|(node, _)| !is_logging(new, node))
+            .zip(&statements)
             .filter_map(|(node, tokens)| {
-                Some((node, old_block.iter().position(|other| other == tokens)?))
-            })
-            .collect();
-        for pair in kept.windows(2).filter(|pair| pair[0].1 > pair[1].1) {
-            let (first, second) = (&pair[0].0.range, &pair[1].0.range);
-            let range = first.start..second.end;
-            let put = |here: &std::ops::Range<usize>, that| {
-                TextEdit::new(here.clone(), new.slice(that)).anchored_at(&range)
-            };
-            let mut swap = Knockout {
-                kind: KnockoutKind::Swap,
-                edits: vec![put(first, second), put(second, first)],
-                range,
-            };
-            if set_cfgs(new, &mut swap) {
-                found.push(swap);
-            }
+                let position =
+                    |block: &[_]| block.iter().positions(|it| it == tokens).exactly_one().ok();
+                let old_position = position(&statements).and(position(old_block))?;
+                (node.item.is_none() && !is_logging(new, node))
+                    .then_some((&node.range, old_position))
+            });
+        for ((first, _), (second, _)) in kept.tuple_windows().filter(|(a, b)| a.1 > b.1) {
+            let (kind, range) = (KnockoutKind::Swap, first.start..second.end);
+            let edits = Vec::from([(first, second), (second, first)].map(|(at, other)| {
+                TextEdit::new(at.clone(), new.slice(other)).anchored_at(&range)
+            }));
+            found.push(Knockout { kind, range, edits });
         }
     }
+    found.retain_mut(|swap| set_cfgs(new, swap));
     found
 }
 
-fn blocks(function: &Node) -> Vec<&List> {
-    let mut blocks = Vec::new();
-    function.walk(&mut |path| {
-        let node = path[path.len() - 1];
-        let is_own = path.len() == 1 || node.item.is_none();
-        blocks.extend(
-            node.lists
-                .iter()
-                .filter(|list| is_own && list.kind == ListKind::Statements),
-        );
-        is_own
+/// The blocks of a function, except those of the items inside it.
+fn blocks(function: &Node) -> impl Iterator<Item = &List> {
+    let mut lists = Vec::from_iter(&function.lists);
+    function.walk(|node, _| {
+        lists.extend(node.lists.iter().filter(|_| node.item.is_none()));
+        node.item.is_none()
     });
-    blocks
+    lists
+        .into_iter()
+        .filter(|it| it.kind == ListKind::Statements)
 }
 
 fn is_logging(source: &RustFile, node: &Node) -> bool {

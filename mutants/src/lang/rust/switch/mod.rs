@@ -8,6 +8,7 @@ mod region;
 use std::fmt::Write;
 use std::ops::Range;
 
+use itertools::Itertools;
 use misfire_engine::{env, trace};
 
 use super::syntax::{RustFile, to_one_line};
@@ -188,7 +189,9 @@ fn sites(source: &RustFile, requests: &[SwitchRequest]) -> Vec<SwitchSite> {
             while next < sites.len() && sites[next].region.range.start <= sites[at].region.range.end
             {
                 let (site, other) = (&sites[at], &sites[next]);
-                if site.request == other.request && site.region.touches(&other.region) {
+                if site.request == other.request
+                    && edit::touches(&site.region.range, &other.region.range)
+                {
                     let other = sites.remove(next);
                     sites[at].region.merge(&other.region);
                     sites[at].edits.extend(other.edits);
@@ -211,13 +214,10 @@ fn sites(source: &RustFile, requests: &[SwitchRequest]) -> Vec<SwitchSite> {
 
 /// The `cfg` predicate under which at least one of `edits` is compiled.
 fn compiled_if<'a>(edits: impl IntoIterator<Item = &'a TextEdit>) -> String {
-    let mut each: Vec<_> = edits
+    let each = edits
         .into_iter()
-        .map(|edit| format!("all({})", edit.cfgs.join(", ")))
-        .collect();
-    each.sort();
-    each.dedup();
-    format!("any({})", each.join(", ")).replace('\n', " ")
+        .map(|it| format!("all({})", it.cfgs.join(", ")));
+    format!("any({})", each.sorted().dedup().join(", ")).replace('\n', " ")
 }
 
 /// A mutant's name in `MISFIRE_REVERT` and in the trace.

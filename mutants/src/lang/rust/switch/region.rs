@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::lang::edit::{self, TextEdit};
-use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, contains, words_in};
+use crate::lang::edit::{self, TextEdit, contains, overlaps};
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, words_in};
 
 /// Whole statements of one block, or the body of a closure or an arm.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,12 +58,10 @@ pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
                 ..nodes[nodes.len() - 1].range.end.max(edit.anchor.end)
         }
     };
-    let is_module =
-        |(owner, _): &&(&Node, &List)| matches!(owner.kind(), Some(ItemKind::Module { .. }));
     Some(Region {
         range,
         function: function.range.clone(),
-        depth: lists.iter().filter(is_module).count(),
+        depth: lists.iter().filter(|(owner, _)| owner.is_module()).count(),
         is_expression: list.kind == ListKind::Expression,
         contains_item: nodes[first..end].iter().any(|node| node.item.is_some()),
     })
@@ -103,17 +101,10 @@ fn changes_captures(source: &RustFile, function: &Node, body: &List, edit: &Text
 }
 
 impl Region {
-    /// Whether the two overlap or are adjacent.
-    pub fn touches(&self, other: &Self) -> bool {
-        self.range.start <= other.range.end && other.range.start <= self.range.end
-    }
-
     /// Whether the two overlap and neither contains the other.
     pub fn partly_overlaps(&self, other: &Self) -> bool {
-        self.range.start < other.range.end
-            && other.range.start < self.range.end
-            && !contains(&self.range, &other.range)
-            && !contains(&other.range, &self.range)
+        let (a, b) = (&self.range, &other.range);
+        overlaps(a, b) && !contains(a, b) && !contains(b, a)
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -4,6 +4,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::ToTokens;
 
 use super::tokens::{is_punct, trees_of};
+use crate::lang::is_one_of;
 
 #[derive(Clone, Debug, Default)]
 pub struct Attributes {
@@ -68,17 +69,8 @@ impl Attributes {
                     .iter()
                     .take_while(|tree| matches!(tree, TokenTree::Ident(_)) || is_punct(tree, ':'));
                 let name = path.last().map(ToString::to_string).unwrap_or_default();
-                let makes_tests = name.ends_with("_test")
-                    || matches!(
-                        &*name,
-                        "test"
-                            | "rstest"
-                            | "proptest"
-                            | "quickcheck"
-                            | "test_case"
-                            | "test_matrix"
-                            | "bench"
-                    );
+                let known = "test rstest proptest quickcheck test_case test_matrix bench";
+                let makes_tests = name.ends_with("_test") || is_one_of(&name, known);
                 self.makes_tests |= makes_tests;
                 self.test_only |= makes_tests;
             }

@@ -5,6 +5,7 @@ use syn::visit::{self, Visit};
 use super::items::{OutlineBuilder, list, node};
 use super::range_of;
 use super::tree::{List, ListKind, Node};
+use crate::lang::is_one_of;
 
 pub fn macro_name(call: &syn::Macro) -> String {
     let last = call.path.segments.last();
@@ -13,23 +14,9 @@ pub fn macro_name(call: &syn::Macro) -> String {
 
 /// Any other macro may expand to a `let`, as `pin!(future);` does.
 fn binds_nothing(name: &str) -> bool {
-    const KNOWN: [&str; 14] = [
-        "bail",
-        "debug",
-        "ensure",
-        "error",
-        "info",
-        "log",
-        "panic",
-        "select",
-        "todo",
-        "trace",
-        "unreachable",
-        "warn",
-        "write",
-        "writeln",
-    ];
-    KNOWN.contains(&name) || name.contains("assert") || name.contains("print")
+    let known =
+        "bail debug ensure error info log panic select todo trace unreachable warn write writeln";
+    is_one_of(name, known) || name.contains("assert") || name.contains("print")
 }
 
 impl OutlineBuilder<'_> {

@@ -24,10 +24,7 @@ pub fn node(syntax: &impl ToTokens) -> Node {
     Node {
         range: range_of(&stream),
         attributes: Attributes::leading(stream),
-        item: None,
-        binds: false,
-        is_tail: false,
-        lists: Vec::new(),
+        ..Node::default()
     }
 }
 
@@ -40,16 +37,28 @@ pub fn list(kind: ListKind, delimiters: &DelimSpan, nodes: Vec<Node>) -> List {
     }
 }
 
-/// Makes `node` an item. Its identity is its namespace, its name and its `cfg`s.
-fn named(mut node: Node, kind: ItemKind, namespace: &str, name: impl ToString) -> Node {
-    let name = name.to_string();
-    let identity = format!("{namespace} {name} {}", node.attributes.cfgs.join(" "));
-    node.item = Some(Box::new(Item {
-        kind,
-        name,
-        identity,
-    }));
-    node
+impl Node {
+    /// Makes this node an item. Its identity is its namespace, its name and its `cfg`s.
+    fn named(mut self, kind: ItemKind, namespace: &str, name: impl ToString) -> Self {
+        let name = name.to_string();
+        let identity = format!("{namespace} {name} {}", self.attributes.cfgs.join(" "));
+        self.item = Some(Box::new(Item {
+            kind,
+            name,
+            identity,
+        }));
+        self
+    }
+
+    fn add_list(
+        &mut self,
+        kind: ListKind,
+        braces: &DelimSpan,
+        nodes: impl IntoIterator<Item = Node>,
+    ) {
+        self.lists
+            .push(list(kind, braces, nodes.into_iter().collect()));
+    }
 }
 
 impl OutlineBuilder<'_> {
@@ -78,62 +87,50 @@ impl OutlineBuilder<'_> {
             Fn(function) => self.function(node, &function.sig, Some(&function.block)),
             Impl(block) => self.implementation(node, block),
             Trait(definition) => {
-                let members = definition
-                    .items
-                    .iter()
-                    .map(|member| self.trait_member(member))
-                    .collect();
-                node.lists
-                    .push(list(ListKind::Items, &definition.brace_token.span, members));
-                named(node, ItemKind::Trait, "type", &definition.ident)
+                let members = definition.items.iter().map(|it| self.trait_member(it));
+                node.add_list(ListKind::Items, &definition.brace_token.span, members);
+                node.named(ItemKind::Trait, "type", &definition.ident)
             }
             Mod(module) => {
                 node.attributes.read_inner(&module.attrs);
                 if let Some((braces, items)) = &module.content {
-                    node.lists
-                        .push(list(ListKind::Items, &braces.span, self.items(items)));
+                    node.add_list(ListKind::Items, &braces.span, self.items(items));
                 }
                 let inline = module.content.is_some();
-                named(node, ItemKind::Module { inline }, "mod", &module.ident)
+                node.named(ItemKind::Module { inline }, "mod", &module.ident)
             }
             Struct(data) => {
                 if let syn::Fields::Named(fields) = &data.fields {
-                    let members = fields.named.iter().map(self::node).collect();
-                    node.lists
-                        .push(list(ListKind::Members, &fields.brace_token.span, members));
+                    let members = fields.named.iter().map(self::node);
+                    node.add_list(ListKind::Members, &fields.brace_token.span, members);
                 }
-                named(node, ItemKind::Data, "type", &data.ident)
+                node.named(ItemKind::Data, "type", &data.ident)
             }
             Enum(data) => {
-                let members = data.variants.iter().map(self::node).collect();
-                node.lists
-                    .push(list(ListKind::Members, &data.brace_token.span, members));
-                named(node, ItemKind::Data, "type", &data.ident)
+                let members = data.variants.iter().map(self::node);
+                node.add_list(ListKind::Members, &data.brace_token.span, members);
+                node.named(ItemKind::Data, "type", &data.ident)
             }
-            Union(data) => named(node, ItemKind::Data, "type", &data.ident),
+            Union(data) => node.named(ItemKind::Data, "type", &data.ident),
             Use(item) => {
                 let visibility = match item.vis {
                     syn::Visibility::Inherited => String::new(),
                     _ => format!("{} ", &self.text[range_of(&item.vis)]),
                 };
-                let root = if item.leading_colon.is_some() {
-                    "::"
-                } else {
-                    ""
-                };
+                let root = item.leading_colon.map_or("", |_| "::");
                 let mut imports = Vec::new();
                 collect_imports(&item.tree, root, &node.range, &visibility, &mut imports);
-                named(node, ItemKind::Imports(imports), "use", "")
+                node.named(ItemKind::Imports(imports), "use", "")
             }
             Macro(item) => match &item.ident {
-                Some(name) => named(node, ItemKind::Other, "macro", name),
+                Some(name) => node.named(ItemKind::Other, "macro", name),
                 None => self.macro_call(node, &item.mac),
             },
-            Const(item) => named(node, ItemKind::Other, "value", &item.ident),
-            Static(item) => named(node, ItemKind::Other, "value", &item.ident),
-            Type(item) => named(node, ItemKind::Other, "type", &item.ident),
-            ExternCrate(item) => named(node, ItemKind::Other, "crate", &item.ident),
-            _ => named(node, ItemKind::Other, "other", ""),
+            Const(item) => node.named(ItemKind::Other, "value", &item.ident),
+            Static(item) => node.named(ItemKind::Other, "value", &item.ident),
+            Type(item) => node.named(ItemKind::Other, "type", &item.ident),
+            ExternCrate(item) => node.named(ItemKind::Other, "crate", &item.ident),
+            _ => node.named(ItemKind::Other, "other", ""),
         }
     }
 
@@ -145,34 +142,17 @@ impl OutlineBuilder<'_> {
     ) -> Node {
         node.lists.extend(body.map(|body| self.block(body)));
         let constant = signature.constness.is_some();
-        named(
-            node,
-            ItemKind::Function { constant },
-            "value",
-            &signature.ident,
-        )
+        node.named(ItemKind::Function { constant }, "value", &signature.ident)
     }
 
     fn implementation(&mut self, mut node: Node, block: &syn::ItemImpl) -> Node {
-        let members = block
-            .items
-            .iter()
-            .map(|member| self.impl_member(member))
-            .collect();
-        node.lists
-            .push(list(ListKind::Items, &block.brace_token.span, members));
-        let of = block
-            .trait_
-            .as_ref()
-            .and_then(|(_, path, _)| path.segments.last());
-        let namespace = format!(
-            "impl {} for {}",
-            of.to_token_stream(),
-            block.self_ty.to_token_stream()
-        );
+        let members = block.items.iter().map(|it| self.impl_member(it));
+        node.add_list(ListKind::Items, &block.brace_token.span, members);
+        let of = block.trait_.as_ref().and_then(|it| it.1.segments.last());
+        let (of_tokens, self_type) = (of.to_token_stream(), block.self_ty.to_token_stream());
+        let namespace = format!("impl {of_tokens} for {self_type}");
         let of_trait = of.map(|segment| segment.ident.to_string());
-        named(
-            node,
+        node.named(
             ItemKind::Impl { of_trait },
             &namespace,
             type_name(&block.self_ty),
@@ -185,10 +165,10 @@ impl OutlineBuilder<'_> {
             syn::ImplItem::Fn(function) => {
                 self.function(node, &function.sig, Some(&function.block))
             }
-            syn::ImplItem::Const(item) => named(node, ItemKind::Other, "value", &item.ident),
-            syn::ImplItem::Type(item) => named(node, ItemKind::Other, "type", &item.ident),
+            syn::ImplItem::Const(item) => node.named(ItemKind::Other, "value", &item.ident),
+            syn::ImplItem::Type(item) => node.named(ItemKind::Other, "type", &item.ident),
             syn::ImplItem::Macro(item) => self.macro_call(node, &item.mac),
-            _ => named(node, ItemKind::Other, "other", ""),
+            _ => node.named(ItemKind::Other, "other", ""),
         }
     }
 
@@ -198,10 +178,10 @@ impl OutlineBuilder<'_> {
             syn::TraitItem::Fn(function) => {
                 self.function(node, &function.sig, function.default.as_ref())
             }
-            syn::TraitItem::Const(item) => named(node, ItemKind::Other, "value", &item.ident),
-            syn::TraitItem::Type(item) => named(node, ItemKind::Other, "type", &item.ident),
+            syn::TraitItem::Const(item) => node.named(ItemKind::Other, "value", &item.ident),
+            syn::TraitItem::Type(item) => node.named(ItemKind::Other, "type", &item.ident),
             syn::TraitItem::Macro(item) => self.macro_call(node, &item.mac),
-            _ => named(node, ItemKind::Other, "other", ""),
+            _ => node.named(ItemKind::Other, "other", ""),
         }
     }
 
@@ -211,15 +191,15 @@ impl OutlineBuilder<'_> {
         if name == "cfg_if" {
             node.lists = self.cfg_if(call.tokens.clone());
         } else if let Ok(file) = syn::parse2::<syn::File>(call.tokens.clone()) {
-            node.lists.push(list(
+            node.add_list(
                 ListKind::Items,
                 call.delimiter.span(),
                 self.items(&file.items),
-            ));
+            );
         }
-        let holds_tests = call.tokens.to_string().contains("# [test]");
-        node.attributes.test_only |= holds_tests && node.lists.is_empty();
-        named(node, ItemKind::MacroCall, "call", name)
+        let has_tests = call.tokens.to_string().contains("# [test]");
+        node.attributes.test_only |= has_tests && node.lists.is_empty();
+        node.named(ItemKind::MacroCall, "call", name)
     }
 
     fn cfg_if(&mut self, branches: TokenStream) -> Vec<List> {
@@ -274,13 +254,8 @@ fn collect_imports(
     let last = |path: &str| path.rsplit("::").next().unwrap_or(path).to_owned();
     let (path, target, binds) = match tree {
         syn::UseTree::Path(step) => {
-            return collect_imports(
-                &step.tree,
-                &format!("{prefix}{}::", step.ident),
-                range,
-                visibility,
-                imports,
-            );
+            let prefix = format!("{prefix}{}::", step.ident);
+            return collect_imports(&step.tree, &prefix, range, visibility, imports);
         }
         syn::UseTree::Group(group) => {
             for branch in &group.items {

@@ -14,9 +14,10 @@ pub use attributes::Attributes;
 pub use bodies::macro_name;
 pub use editions::parse;
 pub use tokens::{Token, is_punct, lex, string_argument, to_one_line, trees_of};
-pub use tree::{Import, ItemKind, List, ListKind, Node, contains, qualified_name};
+pub use tree::{Function, Import, ItemKind, List, ListKind, Node, cfgs_of};
 
 use crate::lang::SyntaxError;
+use crate::lang::edit::TextEdit;
 
 #[derive(Clone, Debug)]
 pub struct RustFile {
@@ -73,6 +74,11 @@ impl RustFile {
         tokens.map(|token| self.slice(&token.range)).collect()
     }
 
+    /// The [`code_tokens`](Self::code_tokens) of each node.
+    pub fn tokens_of<'a>(&self, nodes: impl IntoIterator<Item = &'a Node>) -> Vec<Vec<&str>> {
+        Vec::from_iter(nodes.into_iter().map(|node| self.code_tokens(&node.range)))
+    }
+
     /// The identifiers and keywords in `range`.
     pub fn words(&self, range: &Range<usize>) -> impl Iterator<Item = &str> {
         let words = self.tokens(range).iter().filter(|token| token.is_word);
@@ -120,19 +126,15 @@ impl RustFile {
             .map_or(" ".into(), |indent| format!("{newline}{indent}"))
     }
 
-    /// `range`, extended to whole lines if nothing else is on them, so that deleting it leaves no
-    /// blank line.
-    pub fn with_whole_lines(&self, range: &Range<usize>) -> Range<usize> {
-        let rest = self.text[range.end..]
-            .split_inclusive('\n')
-            .next()
-            .unwrap_or("");
-        match self.indent_before(range.start) {
-            Some(indent) if rest.trim().is_empty() => {
-                range.start - indent.len()..range.end + rest.len()
-            }
-            _ => range.clone(),
-        }
+    /// Deletes `range`, and its whole lines if nothing else is on them, so that no blank line is left.
+    pub fn deletion(&self, range: Range<usize>) -> TextEdit {
+        let rest = self.text[range.end..].split_inclusive('\n').next();
+        let rest = rest.unwrap_or_default();
+        let indent = self
+            .indent_before(range.start)
+            .filter(|_| rest.trim().is_empty());
+        let lines = indent.map(|indent| range.start - indent.len()..range.end + rest.len());
+        TextEdit::new(lines.unwrap_or(range.clone()), "").anchored_at(&range)
     }
 }
 

@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
+use crate::lang::is_one_of;
+
 #[derive(Clone, Debug)]
 pub struct Token {
     pub range: Range<usize>,
@@ -14,20 +16,8 @@ pub struct Token {
     pub cosmetic: bool,
 }
 
-const IGNORED_ATTRIBUTES: [&str; 12] = [
-    "allow",
-    "clippy",
-    "cold",
-    "deny",
-    "deprecated",
-    "doc",
-    "expect",
-    "forbid",
-    "inline",
-    "must_use",
-    "rustfmt",
-    "warn",
-];
+const IGNORED_ATTRIBUTES: &str =
+    "allow clippy cold deny deprecated doc expect forbid inline must_use rustfmt warn";
 
 /// Splits `text` into tokens whose spans are byte offsets into it.
 pub fn lex(text: &str) -> syn::Result<TokenStream> {
@@ -113,7 +103,7 @@ fn is_ignored(attribute: &[TokenTree]) -> bool {
             .split(|tree| is_punct(tree, ','))
             .skip(1)
             .all(|inner| inner.is_empty() || is_ignored(inner)),
-        [TokenTree::Ident(name), ..] => IGNORED_ATTRIBUTES.iter().any(|ignored| name == ignored),
+        [TokenTree::Ident(name), ..] => is_one_of(&name.to_string(), IGNORED_ATTRIBUTES),
         _ => false,
     }
 }

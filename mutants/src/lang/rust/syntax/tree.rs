@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::attributes::Attributes;
+use crate::lang::edit::contains;
 
 /// An item, statement, match arm, field or lone expression, with its attributes and docs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Node {
     pub range: Range<usize>,
     pub attributes: Attributes,
@@ -100,65 +101,97 @@ impl Node {
         self.lists.iter().flat_map(|list| &list.nodes)
     }
 
-    /// Visits this node, and its children if `visit` returns true. `visit` gets the ancestors of
-    /// each node, outermost first, followed by the node.
-    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&[&'a Node]) -> bool) {
-        fn walk_from<'a>(
-            node: &'a Node,
-            path: &mut Vec<&'a Node>,
-            visit: &mut impl FnMut(&[&'a Node]) -> bool,
-        ) {
-            path.push(node);
-            if visit(path) {
-                node.children()
-                    .for_each(|child| walk_from(child, path, visit));
+    pub fn is_module(&self) -> bool {
+        matches!(self.kind(), Some(ItemKind::Module { .. }))
+    }
+
+    /// For `impl Trait for Type`, the name of the trait.
+    pub fn implemented_trait(&self) -> Option<&str> {
+        match self.kind()? {
+            ItemKind::Impl { of_trait } => of_trait.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Calls `visit` with each node inside this one and that node's ancestors, outermost first. If
+    /// it returns false, the children of that node are skipped.
+    pub fn walk<'a>(&'a self, mut visit: impl FnMut(&'a Node, &[&'a Node]) -> bool) {
+        let mut ancestors = vec![self];
+        let mut pending = vec![self.children()];
+        while let Some(children) = pending.last_mut() {
+            match children.next() {
+                Some(node) if visit(node, &ancestors) => {
+                    ancestors.push(node);
+                    pending.push(node.children());
+                }
+                Some(_) => {}
+                None => _ = (pending.pop(), ancestors.pop()),
             }
-            path.pop();
         }
-        walk_from(self, &mut Vec::new(), visit);
     }
 
-    /// The lists that hold all of `range`, outermost first, each with the node that owns it.
+    /// This node and those inside it that contain all of `range`, outermost first.
+    pub fn nodes_around(&self, range: &Range<usize>) -> Vec<&Node> {
+        let path = std::iter::successors(Some(self), |node| {
+            node.lists.iter().find_map(|list| {
+                let at = list.nodes.partition_point(|it| it.range.end <= range.start);
+                list.nodes.get(at).filter(|it| contains(&it.range, range))
+            })
+        });
+        path.collect()
+    }
+
+    /// The lists that contain all of `range`, outermost first, each with the node that owns it.
     pub fn lists_around(&self, range: &Range<usize>) -> Vec<(&Node, &List)> {
-        let mut found = Vec::new();
-        let mut next = Some(self);
-        while let Some(node) = next {
-            let Some(list) = node.lists.iter().find(|list| contains(&list.range, range)) else {
-                break;
-            };
-            found.push((node, list));
-            let at = list
-                .nodes
-                .partition_point(|node| node.range.end <= range.start);
-            next = list
-                .nodes
-                .get(at)
-                .filter(|node| contains(&node.range, range));
-        }
-        found
+        let is_around = |list: &&List| contains(&list.range, range);
+        let nodes = self.nodes_around(range).into_iter();
+        Vec::from_iter(nodes.map_while(|node| Some((node, node.lists.iter().find(is_around)?))))
+    }
+
+    /// The functions inside this node, except test code.
+    pub fn functions(&self) -> Vec<Function<'_>> {
+        let mut functions = Vec::new();
+        self.walk(|node, ancestors| {
+            let is_test = node.attributes.test_only || self.attributes.test_only;
+            functions
+                .extend((node.is_function() && !is_test).then(|| Function::new(node, ancestors)));
+            !is_test
+        });
+        functions
     }
 }
 
-pub fn contains(outer: &Range<usize>, inner: &Range<usize>) -> bool {
-    outer.start <= inner.start && inner.end <= outer.end
+pub struct Function<'a> {
+    /// `function` or `Type::method`.
+    pub name: String,
+    pub node: &'a Node,
+    /// Outermost first.
+    pub ancestors: Vec<&'a Node>,
 }
 
-/// `Type::method` or `function`, for the innermost named item of `path`.
-pub fn qualified_name<'a>(path: impl IntoIterator<Item = &'a Node>) -> String {
-    let mut name = String::new();
-    let mut owner = None;
-    for node in path {
-        match node.kind() {
-            None | Some(ItemKind::Imports(_)) => continue,
-            _ if node.name().is_empty() => continue,
-            _ => {}
-        }
-        name = match owner {
-            Some(owner) => format!("{owner}::{}", node.name()),
+impl<'a> Function<'a> {
+    fn new(node: &'a Node, ancestors: &[&'a Node]) -> Self {
+        let is_type =
+            |it: &&&Node| matches!(it.kind(), Some(ItemKind::Impl { .. } | ItemKind::Trait));
+        let name = match ancestors.last().filter(is_type) {
+            Some(owner) => format!("{}::{}", owner.name(), node.name()),
             None => node.name().into(),
         };
-        owner = matches!(node.kind(), Some(ItemKind::Impl { .. } | ItemKind::Trait))
-            .then(|| node.name());
+        let ancestors = ancestors.into();
+        Self {
+            name,
+            node,
+            ancestors,
+        }
     }
-    name
+
+    /// The trait that this method implements.
+    pub fn implemented_trait(&self) -> Option<&str> {
+        self.ancestors.last()?.implemented_trait()
+    }
+}
+
+/// The `cfg` predicates of all these nodes.
+pub fn cfgs_of(nodes: &[&Node]) -> Vec<String> {
+    Vec::from_iter(nodes.iter().flat_map(|node| node.attributes.cfgs.clone()))
 }

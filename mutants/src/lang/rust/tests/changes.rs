@@ -4,7 +4,12 @@ use crate::lang::rust::doctests;
 
 fn changed(old: &str, new: &str) -> Vec<String> {
     let (old, new) = (parse(old), parse(new));
-    let found = find(&old, &new, true, &removed_tests(&old, &new).collect());
+    let found = find(
+        &old,
+        &new,
+        true,
+        &removed_tests(&old, &new).into_iter().collect(),
+    );
     let found = found.iter().map(|test| {
         format!(
             "{} {}",
