@@ -4,10 +4,8 @@
 //! binaries share their code.
 
 mod backend;
-mod base;
 mod cargo;
 mod cli;
-mod command;
 mod config;
 mod digest;
 mod discover;
@@ -15,6 +13,7 @@ mod error;
 mod exec;
 mod git;
 mod lang;
+mod options;
 mod output_file;
 mod prove;
 mod report;

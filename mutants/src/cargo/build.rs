@@ -1,4 +1,4 @@
-//! One `cargo test --no-run`, and what it made or why it did not.
+//! One `cargo test --no-run`, and its binaries or its errors.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -9,14 +9,14 @@ use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
 use serde::{Deserialize, Serialize};
 
+use super::Options;
 use super::cases::TestBinary;
+use super::shell_command;
 use super::workspace::{Workspace, cargo_program, folder};
-use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Runner, Tool};
-use crate::text;
 
-/// What cargo says when the flags, not the code, are at fault.
+/// Cargo's messages for wrong flags. It has no structured output for these errors.
 const WRONG_FLAGS: [&str; 9] = [
     "error: no test target ",
     "error: no bin target ",
@@ -31,13 +31,9 @@ const WRONG_FLAGS: [&str; 9] = [
 
 pub struct Build<'a> {
     pub workspace: &'a Workspace,
-    pub args: &'a CargoArgs,
-    /// Instead of the workspace's own.
-    pub target_dir: Option<PathBuf>,
+    pub options: &'a Options,
     /// For cargo and the compiler, not for the tests. `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
-    /// `test --no-run` unless changed, as to `check --tests --keep-going`.
-    pub command: Vec<OsString>,
 }
 
 pub enum Built {
@@ -57,7 +53,7 @@ pub type Unit = Artifact;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildFailure {
-    /// Empty when the compiler was not what failed.
+    /// Empty if something other than the compiler failed.
     pub errors: Vec<CompileError>,
     /// The errors as the compiler shows them, then cargo's own.
     pub output: String,
@@ -69,7 +65,7 @@ pub struct CompileError {
     pub code: Option<String>,
     pub message: String,
     pub rendered: String,
-    /// Those of its notes too, and the call sites of the macros that they lie in.
+    /// Includes the spans of its notes, and the call sites of enclosing macros.
     pub spans: Vec<Span>,
 }
 
@@ -83,29 +79,27 @@ pub struct Span {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(workspace: &'a Workspace, args: &'a CargoArgs) -> Self {
+    pub fn new(workspace: &'a Workspace, options: &'a Options) -> Self {
         Self {
             workspace,
-            args,
-            target_dir: None,
+            options,
             env: Vec::new(),
-            command: vec!["test".into(), "--no-run".into()],
         }
     }
 
     pub fn run(&self, runner: &Runner) -> Result<Built> {
         let mut tool = Tool::new(cargo_program(), &self.workspace.dir)
-            .args(&self.command)
-            .args(["--message-format=json", "--color=never"])
-            .args(self.args.common_flags())
-            .args(self.args.selection_flags())
-            .args(self.args.build_flags())
-            .showing_progress("Building");
-        if let Some(target_dir) = self.target_dir.as_ref().or(self.args.target_dir.as_ref()) {
+            .args(["test", "--no-run", "--message-format=json", "--color=never"])
+            .args(self.options.common_flags())
+            .args(self.options.selection_flags())
+            .args(&self.options.build_flags)
+            .with_progress("Building");
+        if let Some(target_dir) = &self.options.target_dir {
             tool = tool.args([Path::new("--target-dir"), target_dir]);
         }
         tool.env.extend(self.env.iter().cloned());
         let output = runner.capture(&tool)?;
+        tracing::debug!(folder = %self.workspace.dir.display(), success = output.success, "ran `cargo test --no-run`");
 
         let (mut units, mut scripts, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         // Procedural macros may print lines of their own among cargo's.
@@ -137,7 +131,7 @@ impl<'a> Build<'a> {
         }))
     }
 
-    /// For the untouched tree, where a failure is the end.
+    /// For code with nothing reverted, where a failed build is an error.
     pub fn run_intact(&self, runner: &Runner) -> Result<Artifacts> {
         match self.run(runner)? {
             Built::Tests(artifacts) => Ok(artifacts),
@@ -165,7 +159,7 @@ impl<'a> Build<'a> {
             let programs: Vec<_> = programs
                 .map(|(unit, path)| (unit.target.name.as_str(), *path))
                 .collect();
-            let settings = self.workspace.settings(runner, self.args)?;
+            let settings = self.workspace.settings(runner, self.options)?;
             let manifest = read_manifest(package)?;
             for (unit, executable) in &tests {
                 let (kind, name) = (kind(&unit.target), &unit.target.name);
@@ -208,19 +202,11 @@ impl<'a> Build<'a> {
         }
         words.push(format!("--{kind}"));
         words.extend((kind != "lib").then(|| name.to_owned()));
-        for flag in self
-            .args
-            .common_flags()
-            .iter()
-            .chain(&self.args.build_flags())
-        {
-            words.extend(flag.to_string_lossy().splitn(2, '=').map(str::to_owned));
-        }
-        words
-            .iter()
-            .map(|word| text::shell_quote(word))
-            .collect::<Vec<_>>()
-            .join(" ")
+        let flags = [
+            self.options.common_flags(),
+            self.options.build_flags.clone(),
+        ];
+        shell_command(words, &flags.concat())
     }
 }
 
@@ -279,13 +265,13 @@ impl BuildFailure {
     /// The error for a tree in which nothing was reverted.
     pub fn into_error(self) -> Error {
         if self.errors.is_empty() && WRONG_FLAGS.iter().any(|words| self.output.contains(words)) {
-            return Error::usage("cargo refuses this selection")
+            return Error::usage("cargo rejected the selected targets or features")
                 .evidence(self.output)
                 .help("choose targets and features as you would for `cargo test`");
         }
-        Error::could_not_judge("the untouched tree does not build")
+        Error::could_not_judge("the code does not build with nothing reverted")
             .evidence(self.output)
-            .help("mend it so that `cargo test` passes")
+            .help("fix the build so that `cargo test` passes")
     }
 }
 

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cli::selection::TestFilter;
 use crate::error::{Error, Result};
-use crate::exec::{FIRST_RUN_TIMEOUT, Protocol, Runner, Tool, Trial};
+use crate::exec::{FIRST_RUN_TIMEOUT, Protocol, Runner, TestCommand, Tool};
 use crate::report::TestId;
 use crate::text::shell_quote;
 
@@ -20,7 +19,7 @@ pub struct TestBinary {
     /// The crate's root file.
     pub source: PathBuf,
     pub executable: PathBuf,
-    /// What cargo is configured to run it through.
+    /// The `runner` of cargo's configuration, if any.
     pub runner: Vec<OsString>,
     pub cwd: PathBuf,
     pub env: Arc<[(OsString, OsString)]>,
@@ -51,12 +50,12 @@ pub struct TestCase {
 
 impl TestBinary {
     pub fn list(&self, runner: &Runner) -> Result<Vec<Listed>> {
-        let ask = |more: &[&str]| {
+        let list = |more: &[&str]| {
             let (program, args) =
                 self.command(["--list", "--format", "terse"].iter().chain(more).copied());
             let mut tool = Tool::new(program, &self.cwd)
                 .args(args)
-                .limited_to(FIRST_RUN_TIMEOUT);
+                .with_timeout(FIRST_RUN_TIMEOUT);
             tool.env.extend(
                 self.env
                     .iter()
@@ -64,7 +63,7 @@ impl TestBinary {
             );
             runner.capture(&tool)
         };
-        let all = ask(&[])?;
+        let all = list(&[])?;
         let names = listed_names(&all.stdout);
         if !self.harness && (!all.success || names.is_empty()) {
             return Ok(vec![Listed {
@@ -77,12 +76,15 @@ impl TestBinary {
             let cause = format!("{} cannot list its tests", self.executable.display());
             return Err(Error::could_not_judge(cause)
                 .evidence(&all.stderr)
-                .help(format!("mend it so that `{}` passes", self.cargo_command)));
+                .help(format!(
+                    "fix the tests so that `{}` passes",
+                    self.cargo_command
+                )));
         }
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let ignored = ask(&["--ignored"])?;
+        let ignored = list(&["--ignored"])?;
         let mut ignored = listed_names(&ignored.stdout);
         ignored.sort_unstable();
         let listed = |name: &str| Listed {
@@ -99,6 +101,12 @@ impl TestBinary {
         words.extend(args.into_iter().map(Into::into));
         (words.remove(0), words)
     }
+}
+
+/// The guard in the name of a generated `fails_without` test, with `_` for each punctuation mark.
+pub fn claimed_guard(test: &str) -> &str {
+    test.rsplit_once("::fails_without_")
+        .map_or(test, |(_, guard)| guard)
 }
 
 fn listed_names(stdout: &str) -> Vec<&str> {
@@ -125,7 +133,7 @@ impl TestCase {
             claims: Vec::new(),
         };
         let mut list: Vec<_> = list.iter().collect();
-        // A spec sorts before its claims, since its name begins theirs.
+        // A spec sorts before its claims, since its name is a prefix of theirs.
         list.sort_by_key(|listed| &listed.name);
         let mut cases: Vec<Self> = Vec::new();
         for listed in list {
@@ -138,7 +146,7 @@ impl TestCase {
                     .binary_search_by(|case| case.id.name.as_str().cmp(spec))
                     .ok()
             }) {
-                // As one about a leak is, where leaks cannot be seen.
+                // For example a claim about a leak, on a platform that cannot detect leaks.
                 Some(spec) if listed.ignored && !cases[spec].ignored => {}
                 Some(spec) => cases[spec].claims.push(listed.name.clone()),
                 None => cases.push(case(listed)),
@@ -147,20 +155,17 @@ impl TestCase {
         cases
     }
 
-    pub fn is_selected(&self, filter: &TestFilter) -> bool {
-        filter.admits(&self.id.name) && (filter.include_ignored || !self.ignored)
+    /// Whether more test names can be added to its command, to run those tests in the same process.
+    pub fn can_share_process(&self) -> bool {
+        self.binary.harness && !self.ignored
     }
 
-    pub fn trial(&self) -> Trial {
-        self.trial_named(&self.id.name)
-    }
-
-    /// Runs this test, or one of its claims.
-    pub fn trial_named(&self, name: &str) -> Trial {
+    /// The command that runs `name`, which is this test or one of its claims.
+    pub fn command(&self, name: &str) -> TestCommand {
         let mut args = Vec::new();
         let mut rerun = self.binary.cargo_command.clone();
         if !self.whole_binary {
-            // What cargo-nextest asks of a harness, and so all that one can be expected to know.
+            // cargo-nextest requires these flags of a custom harness, so most harnesses know them.
             args = vec!["--exact", name, "--nocapture"];
             // With more threads, libtest waits on a timer, which would hide every deadlock.
             args.extend(self.binary.harness.then_some("--test-threads=1"));
@@ -171,17 +176,16 @@ impl TestCase {
             }
         }
         let (program, args) = self.binary.command(args);
-        Trial {
+        TestCommand {
             cargo_env: self.binary.env.clone(),
             protocol: match (self.whole_binary, self.binary.harness) {
                 (true, _) => Protocol::ExitStatus,
                 (false, true) => Protocol::Libtest,
-                (false, false) => Protocol::OwnHarness,
+                (false, false) => Protocol::CustomHarness,
             },
             test: self.id.clone(),
-            overlaps: true,
             rerun: Some(rerun),
-            ..Trial::command(program, args, &self.binary.cwd)
+            ..TestCommand::new(program, args, &self.binary.cwd)
         }
     }
 }

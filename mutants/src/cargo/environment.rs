@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use cargo_config2::{Config, ResolveOptions};
 use cargo_metadata::{BuildScript, CrateType, Package};
 
+use super::Options;
 use super::workspace::{cargo_program, folder};
 use super::{Unit, is_local};
-use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Runner, Tool};
 
@@ -20,7 +20,7 @@ const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
 
 /// What cargo's configuration and the toolchain add to every test's run.
 pub(super) struct Settings {
-    /// The `[env]` table, less what the user's own environment overrides.
+    /// The `[env]` table, without the variables that the user's environment overrides.
     env: Vec<(OsString, OsString)>,
     /// `target.….runner`: a program and its arguments, or nothing.
     pub runner: Vec<OsString>,
@@ -31,11 +31,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
+    pub fn load(runner: &Runner, dir: &Path, options: &Options) -> Result<Self> {
         let reading = || "read cargo's configuration";
         let config = Config::load_with_cwd(dir).could_not(reading)?;
         let target = match &config
-            .build_target_for_cli(&args.target)
+            .build_target_for_cli(&options.target)
             .could_not(reading)?[..]
         {
             [] => None,
@@ -59,7 +59,7 @@ impl Settings {
             .collect::<Vec<_>>()
             .try_into()
             .map_err(|_| {
-                Error::could_not_judge("rustc does not say where its libraries are")
+                Error::could_not_judge("rustc did not print the path of its libraries")
                     .evidence(&output.stderr)
             })?;
 
@@ -189,7 +189,7 @@ impl Settings {
                     .map_or(path.as_str(), |(_kind, path)| path),
             )
         });
-        // As for cargo, a folder outside the build is the system's business.
+        // Like cargo, leave out folders outside the build.
         let linked =
             linked.filter(|path| own.last().is_some_and(|profile| path.starts_with(profile)));
         let mut folders: Vec<PathBuf> = linked

@@ -1,4 +1,4 @@
-//! Builds the user's own tree, and makes sure that the binaries are of that tree.
+//! Builds the user's own tree, and makes sure that the binaries were built from it.
 //!
 //! Cargo calls a binary fresh when no source has a later modification time. That is wrong when a
 //! copy of the project built into the same folder, or when an older file was moved into place.
@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Options;
 use super::inputs::{Inputs, is_local};
 use super::{Artifacts, Build, Workspace};
-use crate::cli::selection::CargoArgs;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
 use crate::exec::Runner;
@@ -21,16 +21,16 @@ use crate::text::shell_quote;
 pub fn build_in_place(
     runner: &Runner,
     workspace: &Workspace,
-    args: &CargoArgs,
+    options: &Options,
 ) -> Result<Artifacts> {
-    let mut build = Build::new(workspace, args);
+    let mut build = Build::new(workspace, options);
     let usual = workspace.root.join("target");
     if workspace.build_dir != usual || usual.is_symlink() {
-        let users_own = workspace
-            .settings(runner, args)?
+        let user_wrapper = workspace
+            .settings(runner, options)?
             .workspace_wrapper
             .as_deref();
-        let wrapper = wrapper_for(workspace, users_own)
+        let wrapper = wrapper_for(workspace, user_wrapper)
             .could_not(|| format!("write to {}", workspace.target_dir.display()))?;
         build
             .env
@@ -42,14 +42,14 @@ pub fn build_in_place(
         .units
         .iter()
         .filter(|unit| unit.fresh && is_local(unit));
-    let doubtful: Vec<_> = reused
+    let outdated: Vec<_> = reused
         .filter_map(|unit| Inputs::of(workspace, unit))
         .filter(was_touched_since)
         .collect();
-    if doubtful.is_empty() {
+    if outdated.is_empty() {
         return Ok(artifacts);
     }
-    for Inputs { output, .. } in doubtful {
+    for Inputs { output, .. } in outdated {
         if let Err(error) = fs::remove_file(&output)
             && output.exists()
         {
@@ -70,18 +70,20 @@ fn wrapper_for(workspace: &Workspace, inner: Option<&Path>) -> std::io::Result<P
         inner.as_bytes(),
     ]);
     let path = workspace.target_dir.join("misfire/wrappers").join(name);
-    if !path.is_file() {
-        write_atomically(&path, format!("#!/bin/sh\nexec {inner}\"$@\"\n").as_bytes())?;
-    }
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).or_else(|error| {
-        // Another user's, in a shared folder.
-        if path.metadata()?.mode() & 0o001 != 0 {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })?;
+    write_script(&path, &format!("#!/bin/sh\nexec {inner}\"$@\"\n"))?;
     Ok(path)
+}
+
+/// Writes an executable file, unless it already exists with this content.
+pub fn write_script(path: &Path, script: &str) -> std::io::Result<()> {
+    if !fs::read(path).is_ok_and(|written| written == script.as_bytes()) {
+        write_atomically(path, script.as_bytes())?;
+    }
+    // In a shared folder the file may belong to another user, who made it executable.
+    match path.metadata()?.mode() & 0o111 {
+        0o111 => Ok(()),
+        _ => fs::set_permissions(path, fs::Permissions::from_mode(0o755)),
+    }
 }
 
 /// Unlike the modification time, the change time cannot be set back.
@@ -99,18 +101,17 @@ fn was_touched_since(inputs: &Inputs) -> bool {
 
 /// The programs and shared libraries of a build, as they were when it ended.
 #[derive(Serialize, Deserialize)]
-pub struct Products(Vec<(PathBuf, Option<Version>)>);
+pub struct Programs(Vec<(PathBuf, Option<SizeAndTime>)>);
 
-/// Size and modification time. Not the change time: every fixture is a new link to its test binary.
-type Version = (u64, i64, i64);
+/// Leaves out the change time, because every fixture is a new link to its test binary.
+type SizeAndTime = (u64, std::time::SystemTime);
 
-fn version(path: &Path) -> Option<Version> {
-    path.metadata()
-        .ok()
-        .map(|file| (file.len(), file.mtime(), file.mtime_nsec()))
+fn size_and_time(path: &Path) -> Option<SizeAndTime> {
+    let file = path.metadata().ok()?;
+    Some((file.len(), file.modified().ok()?))
 }
 
-impl Products {
+impl Programs {
     pub fn of(artifacts: &Artifacts) -> Self {
         let paths = artifacts
             .units
@@ -126,7 +127,7 @@ impl Products {
             });
         Self(
             paths
-                .map(|path| (path.clone().into(), version(path.as_ref())))
+                .map(|path| (path.clone().into(), size_and_time(path.as_ref())))
                 .collect(),
         )
     }
@@ -135,24 +136,17 @@ impl Products {
         self.0.iter().map(|(path, _)| path.as_path()).collect()
     }
 
-    fn first_changed(&self) -> Option<&Path> {
-        self.0
-            .iter()
-            .find(|(path, then)| version(path) != *then)
-            .map(|(path, _)| path.as_path())
-    }
-
-    pub fn are_unchanged(&self) -> bool {
-        self.first_changed().is_none()
-    }
-
-    /// Runs before and after a rebuild are of different programs, and prove nothing together.
+    /// Runs before and after a rebuild use different programs, so they cannot be compared.
     pub fn check_unchanged(&self) -> Result<()> {
-        let Some(path) = self.first_changed() else {
+        let Some((path, _)) = self
+            .0
+            .iter()
+            .find(|(path, old)| size_and_time(path) != *old)
+        else {
             return Ok(());
         };
         let cause = format!("{} was rebuilt while its tests ran", path.display());
         Err(Error::could_not_judge(cause)
-            .help("run again once the other build is over, or give this one its own --target-dir"))
+            .help("run again after the other build has finished, or use a separate --target-dir"))
     }
 }

@@ -17,16 +17,17 @@ pub(super) struct Inputs {
     variables: Vec<String>,
 }
 
-/// The variables that `env!` and `option_env!` read in `unit`, if that can be told.
+/// The variables that `env!` and `option_env!` read in `unit`, if they are known.
 pub fn variables_read(workspace: &Workspace, unit: &Unit) -> Option<Vec<String>> {
     Some(Inputs::of(workspace, unit)?.variables)
 }
 
 impl Inputs {
-    /// `None` if the folder is not laid out as we know it.
+    /// `None` if the target folder has an unknown layout.
     pub fn of(workspace: &Workspace, unit: &Unit) -> Option<Self> {
         let reported = unit.filenames.first()?.as_std_path();
-        let (output, list) = with_list(reported).or_else(|| original(workspace, unit, reported))?;
+        let (output, list) =
+            with_dep_file(reported).or_else(|| original(workspace, unit, reported))?;
         let list = fs::read_to_string(list).ok()?;
         let sources = parse(&list).map(|path| workspace.root.join(path)).collect();
         let read = list
@@ -40,9 +41,9 @@ impl Inputs {
     }
 }
 
-/// `output` and its `.d` file, if the compiler wrote both. Beside a link, the `.d` file is cargo's
-/// own, and may date from another build.
-fn with_list(output: &Path) -> Option<(PathBuf, PathBuf)> {
+/// `output` and its `.d` file, if the compiler wrote both. The `.d` file next to a link
+/// is written by cargo, and may be from another build.
+fn with_dep_file(output: &Path) -> Option<(PathBuf, PathBuf)> {
     let stem = output.file_stem()?.to_str()?;
     let hashed = stem.rsplit_once('-').is_some_and(|(_, hash)| {
         hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -59,12 +60,12 @@ fn with_list(output: &Path) -> Option<(PathBuf, PathBuf)> {
 
 /// The file that `link` is a hard link to, or a copy of.
 fn original(workspace: &Workspace, unit: &Unit, link: &Path) -> Option<(PathBuf, PathBuf)> {
-    let likeness = |path: &Path| {
+    let size_and_time = |path: &Path| {
         path.metadata()
             .and_then(|file| Ok((file.len(), file.modified()?)))
             .ok()
     };
-    let wanted = likeness(link)?;
+    let wanted = size_and_time(link)?;
     let folder = link.parent()?;
     let folder = folder
         .strip_prefix(&workspace.target_dir)
@@ -75,12 +76,12 @@ fn original(workspace: &Workspace, unit: &Unit, link: &Path) -> Option<(PathBuf,
         .flat_map(fs::read_dir)
         .flatten()
         .flatten();
-    let namesakes = entries
+    let candidates = entries
         .filter(|entry| entry.file_name().to_string_lossy().contains(&name))
         .map(|entry| entry.path());
-    namesakes
-        .filter(|path| likeness(path) == Some(wanted))
-        .find_map(|path| with_list(&path))
+    candidates
+        .filter(|path| size_and_time(path) == Some(wanted))
+        .find_map(|path| with_dep_file(&path))
 }
 
 /// Each source is named again on a line of its own, as a rule with nothing after the colon.

@@ -1,17 +1,20 @@
-//! Asks cargo for a workspace's test binaries, and runs their tests as cargo would, without it.
+//! Asks cargo for a workspace's test binaries, and runs their tests directly, as cargo would.
 
 mod build;
+mod cache;
 mod cases;
 mod environment;
-mod flags;
+mod fingerprint;
 mod in_place;
 mod inputs;
-mod stamp;
+mod options;
 mod workspace;
 
 pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Unit};
-pub use cases::{Listed, TestBinary, TestCase};
-pub use in_place::{Products, build_in_place};
+pub use cache::BuildCache;
+pub use cases::{Listed, TestBinary, TestCase, claimed_guard};
+pub use fingerprint::Fingerprint;
+pub use in_place::{Programs, build_in_place, write_script};
 pub use inputs::{is_local, variables_read};
-pub use stamp::{Outside, Stamp};
+pub use options::{Options, flag_values, shell_command};
 pub use workspace::{Workspace, find_manifest, folder};

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use cargo_metadata::{Metadata, Package};
 
+use super::Options;
 use super::environment::Settings;
-use crate::cli::selection::CargoArgs;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Runner, Tool};
 
@@ -26,8 +26,8 @@ pub struct Workspace {
 }
 
 /// The `Cargo.toml` that cargo would use in `dir`, if there is one.
-pub fn find_manifest(dir: &Path, args: &CargoArgs) -> Option<PathBuf> {
-    match &args.manifest_path {
+pub fn find_manifest(dir: &Path, options: &Options) -> Option<PathBuf> {
+    match &options.manifest_path {
         Some(path) => Some(dir.join(path)),
         None => dir
             .ancestors()
@@ -36,16 +36,16 @@ pub fn find_manifest(dir: &Path, args: &CargoArgs) -> Option<PathBuf> {
     }
 }
 
-/// The cargo that started us, or else the one on the path.
+/// The cargo that started misfire, or else the one in `PATH`.
 pub(super) fn cargo_program() -> OsString {
     std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
 }
 
 impl Workspace {
     /// As [`find_manifest`], with an error that says what to do where there is none.
-    pub fn manifest(dir: &Path, args: &CargoArgs) -> Result<PathBuf> {
-        find_manifest(dir, args).filter(|path| path.is_file()).ok_or_else(|| {
-            let cause = match &args.manifest_path {
+    pub fn manifest(dir: &Path, options: &Options) -> Result<PathBuf> {
+        find_manifest(dir, options).filter(|path| path.is_file()).ok_or_else(|| {
+            let cause = match &options.manifest_path {
                 Some(path) => format!("--manifest-path {} is not a file", path.display()),
                 None => format!("there is no Cargo.toml in {} or above it", dir.display()),
             };
@@ -53,8 +53,8 @@ impl Workspace {
         })
     }
 
-    pub fn load(runner: &Runner, dir: &Path, args: &CargoArgs) -> Result<Self> {
-        Self::manifest(dir, args)?;
+    pub fn load(runner: &Runner, dir: &Path, options: &Options) -> Result<Self> {
+        Self::manifest(dir, options)?;
         let mut tool = Tool::new(cargo_program(), dir)
             .args([
                 "metadata",
@@ -62,15 +62,15 @@ impl Workspace {
                 "--no-deps",
                 "--color=never",
             ])
-            .args(args.common_flags());
-        if let Some(target_dir) = &args.target_dir {
+            .args(options.common_flags());
+        if let Some(target_dir) = &options.target_dir {
             tool = tool.env("CARGO_TARGET_DIR", target_dir);
         }
         let output = runner.capture(&tool)?;
         if !output.success {
             return Err(Error::could_not_judge("cargo cannot read this workspace")
                 .evidence(output.stderr)
-                .help("mend it so that `cargo test` passes"));
+                .help("fix the workspace so that `cargo test` passes"));
         }
         let json = output
             .stdout
@@ -81,7 +81,7 @@ impl Workspace {
             serde_json::from_str(json).could_not(|| "understand `cargo metadata`")?;
         Ok(Self {
             dir: dir.to_owned(),
-            selected: select(&metadata, args)?,
+            selected: select(&metadata, options)?,
             root: metadata.workspace_root.into(),
             build_dir: metadata
                 .build_directory
@@ -111,18 +111,18 @@ impl Workspace {
         direct || locked()
     }
 
-    /// Known once something was built.
+    /// Known after the first build.
     pub(super) fn sysroot(&self) -> Option<&Path> {
         self.settings
             .get()
             .map(|settings| settings.sysroot.as_path())
     }
 
-    pub(super) fn settings(&self, runner: &Runner, args: &CargoArgs) -> Result<&Settings> {
+    pub(super) fn settings(&self, runner: &Runner, options: &Options) -> Result<&Settings> {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
         }
-        let settings = Settings::load(runner, &self.dir, args)?;
+        let settings = Settings::load(runner, &self.dir, options)?;
         Ok(self.settings.get_or_init(|| settings))
     }
 }
@@ -135,25 +135,28 @@ pub fn folder(package: &Package) -> &Path {
         .expect("a manifest is a file in a folder")
 }
 
-fn select(metadata: &Metadata, args: &CargoArgs) -> Result<Vec<usize>> {
+fn select(metadata: &Metadata, options: &Options) -> Result<Vec<usize>> {
     let members = &metadata.packages;
-    if let Some(spec) = args
+    if let Some(spec) = options
         .packages
         .iter()
-        .find(|spec| !members.iter().any(|package| names(spec, package)))
+        .find(|spec| !members.iter().any(|package| matches_spec(spec, package)))
     {
         let known = members.iter().map(|package| package.name.as_str());
-        let mend = match misfire_fixtures::text::nearest(spec, known.clone()) {
+        let help = match misfire_fixtures::text::nearest(spec, known.clone()) {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None => format!("its packages are {}", known.collect::<Vec<_>>().join(", ")),
         };
-        return Err(Error::usage(format!("this workspace has no package {spec:?}")).help(mend));
+        return Err(Error::usage(format!("this workspace has no package {spec:?}")).help(help));
     }
     let defaults = &metadata.workspace_default_members;
-    let is_selected = |package: &Package| match &args.packages[..] {
-        _ if args.workspace => !args.exclude.iter().any(|spec| names(spec, package)),
+    let is_selected = |package: &Package| match &options.packages[..] {
+        _ if options.workspace => !options
+            .exclude
+            .iter()
+            .any(|spec| matches_spec(spec, package)),
         [] => defaults.is_missing() || defaults.contains(&package.id),
-        specs => specs.iter().any(|spec| names(spec, package)),
+        specs => specs.iter().any(|spec| matches_spec(spec, package)),
     };
     Ok((0..members.len())
         .filter(|index| is_selected(&members[*index]))
@@ -161,7 +164,7 @@ fn select(metadata: &Metadata, args: &CargoArgs) -> Result<Vec<usize>> {
 }
 
 /// Whether `spec` is the package's id, or its name (or a glob for it) with perhaps `@VERSION`.
-fn names(spec: &str, package: &Package) -> bool {
+fn matches_spec(spec: &str, package: &Package) -> bool {
     let (name, version) = spec.split_once('@').unwrap_or((spec, ""));
     let by_name = glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(&package.name));
     package.id.repr == spec || (by_name && package.version.to_string().starts_with(version))

@@ -10,15 +10,15 @@ use crate::error::Result;
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Changes and commands")]
 pub struct ChangeArgs {
-    /// With --base, count these files as tests, which stay (repeatable)
+    /// With --base, treat these files as tests, which are not reverted (repeatable)
     #[arg(long, value_name = "PATTERN", requires = "base")]
     pub test_path: Vec<Pattern>,
 
-    /// With --base, count these files as the fix, which is reverted (repeatable)
+    /// With --base, treat these files as the fix, which is reverted (repeatable)
     #[arg(long, value_name = "PATTERN", requires = "base")]
     pub fix_path: Vec<Pattern>,
 
-    /// Run this before COMMAND, so that "does not build" is never taken for "fails"
+    /// Run this before COMMAND, so that a build error does not count as a test failure
     #[arg(long, value_name = "SHELL-COMMAND", requires = "command")]
     pub build: Option<String>,
 
@@ -28,7 +28,7 @@ pub struct ChangeArgs {
 }
 
 impl ChangeArgs {
-    /// The `misfire.toml` at or above `project`, with these flags, typed in `cwd`, laid over it.
+    /// The `misfire.toml` at or above `project`, overridden by these flags. Their paths start from `cwd`.
     pub fn config(&self, project: &Path, cwd: &Path) -> Result<Config> {
         let mut config = Config::find(project)?;
         config.override_split(cwd, &self.test_path, &self.fix_path);

@@ -8,8 +8,11 @@ use clap::Args;
 use super::any_language::ChangeArgs;
 use super::output::Output;
 use super::rust::RustArgs;
-use super::selection::{CargoArgs, TestFilter};
-use crate::error::{Error, Exit, Result};
+use super::selection::{CargoArgs, FilterArgs};
+use crate::cargo::flag_values;
+use crate::config::Pattern;
+use crate::error::{Context, Error, Exit, Result};
+use crate::options::Options;
 use crate::report::Shard;
 
 #[derive(Clone, Debug, Args)]
@@ -23,7 +26,7 @@ pub struct ProveArgs {
     #[arg(long = "guard", value_name = "NAME", value_delimiter = ',')]
     pub guards: Vec<String>,
 
-    /// How often each test runs, intact and under each revert
+    /// How many times each test runs, intact and with each guard reverted
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = at_least_one)]
     pub runs: u32,
 
@@ -31,11 +34,11 @@ pub struct ProveArgs {
     #[arg(long, short, value_name = "N", value_parser = at_least_one)]
     pub jobs: Option<u32>,
 
-    /// Limit for one run of one test [default: 20 times the intact run, at least 15s]
+    /// Time limit for each run of a test [default: 20 times the intact run, at least 15s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
 
-    /// Memory for one run of one test, such as 512MiB [default: 10 times the intact run, at least 1GiB]
+    /// Memory limit for each run of a test, such as 512MiB [default: 10 times the intact run, at least 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
 
@@ -43,7 +46,7 @@ pub struct ProveArgs {
     #[arg(long)]
     pub strict: bool,
 
-    /// Do the Kth of N shares of the work, counting from 1; join them with `misfire merge`
+    /// Run shard K of N, counting from 1; combine the results with `misfire merge`
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
 
@@ -57,7 +60,7 @@ pub struct ProveArgs {
     pub rust: RustArgs,
 
     #[command(flatten)]
-    pub filter: TestFilter,
+    pub filter: FilterArgs,
 
     #[command(flatten)]
     pub cargo: CargoArgs,
@@ -105,11 +108,67 @@ pub fn run(args: &ProveArgs) -> Result<Exit> {
         .filter(|word| word.starts_with('-'))
     {
         return Err(Error::usage(format!(
-            "after `--` comes a test command, and {flag} is none"
+            "expected a command after `--`, found the flag {flag}"
         ))
-        .help("test names, --exact, --skip and --include-ignored need no `--` here"));
+        .help("write test names, --exact, --skip and --include-ignored without `--` before them"));
     }
     args.output.check()?;
-    let report = crate::prove::prove(args)?;
+    let report = crate::prove::prove(&args.to_options()?)?;
     args.output.deliver(&report)
+}
+
+impl ProveArgs {
+    fn to_options(&self) -> Result<Options> {
+        let cwd = std::env::current_dir().could_not(|| "find the current folder")?;
+        let manifest = self.cargo.manifest_path.as_ref();
+        let project = manifest.and_then(|path| cwd.join(path).parent()?.canonicalize().ok());
+        let project = project.unwrap_or_else(|| cwd.clone());
+        let (filter, cargo) = (self.filter.to_filter(), self.cargo.to_options());
+        let features = (
+            &self.cargo.features,
+            self.cargo.all_features,
+            self.cargo.no_default_features,
+        );
+        Ok(Options {
+            config: self.change.config(&project, &cwd)?,
+            // Shard reports store a digest of this text, so its format must stay the same.
+            test_selection: format!(
+                "{filter:?} {:?} {features:?} {}",
+                cargo.selection_flags(),
+                self.command.is_empty()
+            ),
+            cwd,
+            project,
+            base: self.base.clone(),
+            files: self.rust.files.clone(),
+            functions: self.rust.functions.clone(),
+            knockouts: !self.rust.no_knockouts,
+            guards: self.guards.clone(),
+            shard: self.shard,
+            command: self.command.clone(),
+            cargo,
+            filter,
+            separate_builds: self.rust.separate_builds,
+            runs: self.runs,
+            jobs: self.jobs,
+            timeout: self.timeout,
+            memory: self.memory,
+            strict: self.strict,
+            reports_commit: self.output.json || !self.output.reports.is_empty(),
+            mutant_flags: [
+                flag_values("--base", &self.base),
+                flag_values(
+                    "--test-path",
+                    self.change.test_path.iter().map(Pattern::as_str),
+                ),
+                flag_values(
+                    "--fix-path",
+                    self.change.fix_path.iter().map(Pattern::as_str),
+                ),
+                flag_values("--file", &self.rust.files),
+                flag_values("--function", &self.rust.functions),
+            ]
+            .concat(),
+        })
+    }
 }

@@ -1,4 +1,4 @@
-//! The flags of `prove` that take Rust apart by its syntax.
+//! The flags of `prove` that apply only to Rust source.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,11 @@ use clap::Args;
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Parts and knockouts of Rust")]
 pub struct RustArgs {
-    /// With no --base, take out each safeguard in this file or folder (repeatable)
+    /// Without --base, remove each safeguard in this file or folder (repeatable)
     #[arg(long = "file", value_name = "PATH", conflicts_with_all = ["base", "command"])]
     pub files: Vec<PathBuf>,
 
-    /// With no --base, take out each safeguard in this function or Type::method (repeatable)
+    /// Without --base, remove each safeguard in this function or Type::method (repeatable)
     #[arg(long = "function", value_name = "NAME", conflicts_with_all = ["base", "command"])]
     pub functions: Vec<String>,
 
@@ -19,14 +19,7 @@ pub struct RustArgs {
     #[arg(long, requires = "base")]
     pub no_knockouts: bool,
 
-    /// Build each revert on its own, instead of switching between them in one build
+    /// Build each revert separately, instead of switching between them in one build
     #[arg(long, conflicts_with = "command")]
     pub separate_builds: bool,
-}
-
-impl RustArgs {
-    /// Whether the user named the code to take apart.
-    pub fn names_code(&self) -> bool {
-        !self.files.is_empty() || !self.functions.is_empty()
-    }
 }

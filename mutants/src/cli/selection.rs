@@ -1,12 +1,15 @@
-//! Choosing packages, targets, features and tests, in cargo's and libtest's words.
+//! The flags that choose packages, targets, features and tests, as in cargo and libtest.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::cargo::{self, flag_values};
+use crate::options::TestFilter;
+
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Test selection")]
-pub struct TestFilter {
+pub struct FilterArgs {
     /// Run only tests whose names contain one of these
     #[arg(value_name = "TESTNAME")]
     pub names: Vec<String>,
@@ -15,7 +18,7 @@ pub struct TestFilter {
     #[arg(long)]
     pub exact: bool,
 
-    /// Leave out tests whose names contain this (repeatable)
+    /// Skip tests whose names contain this (repeatable)
     #[arg(long, value_name = "TESTNAME")]
     pub skip: Vec<String>,
 
@@ -24,20 +27,14 @@ pub struct TestFilter {
     pub include_ignored: bool,
 }
 
-impl TestFilter {
-    pub fn admits(&self, test: &str) -> bool {
-        (self.names.is_empty() || self.matches(&self.names, test)) && !self.skips(test)
-    }
-
-    pub fn skips(&self, test: &str) -> bool {
-        self.matches(&self.skip, test)
-    }
-
-    fn matches(&self, names: &[String], test: &str) -> bool {
-        names.iter().any(|name| match self.exact {
-            true => test == name,
-            false => test.contains(name),
-        })
+impl FilterArgs {
+    pub fn to_filter(&self) -> TestFilter {
+        TestFilter {
+            names: self.names.clone(),
+            exact: self.exact,
+            skip: self.skip.clone(),
+            include_ignored: self.include_ignored,
+        }
     }
 }
 
@@ -108,11 +105,11 @@ pub struct CargoArgs {
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
 
-    /// Build for this target, whose programs this machine must be able to run
+    /// Build for this target (this machine must be able to run the tests)
     #[arg(long, value_name = "TRIPLE")]
     pub target: Option<String>,
 
-    /// Folder for what cargo builds
+    /// Folder for cargo's build output
     #[arg(long, value_name = "DIR")]
     pub target_dir: Option<PathBuf>,
 
@@ -131,4 +128,44 @@ pub struct CargoArgs {
     /// Both --locked and --offline
     #[arg(long)]
     pub frozen: bool,
+}
+
+impl CargoArgs {
+    pub fn to_options(&self) -> cargo::Options {
+        let flag = |name: &str, is_set: bool| Vec::from_iter(is_set.then(|| name.into()));
+        let lock_flags = [
+            flag("--locked", self.locked),
+            flag("--offline", self.offline),
+            flag("--frozen", self.frozen),
+        ];
+        let target_flags = [
+            flag("--lib", self.lib),
+            flag_values("--bin", &self.bin),
+            flag("--bins", self.bins),
+            flag_values("--test", &self.test),
+            flag("--tests", self.tests),
+            flag_values("--example", &self.example),
+            flag("--examples", self.examples),
+            flag("--all-targets", self.all_targets),
+        ];
+        let build_flags = [
+            flag_values("--features", &self.features),
+            flag("--all-features", self.all_features),
+            flag("--no-default-features", self.no_default_features),
+            flag("--release", self.release),
+            flag_values("--profile", &self.profile),
+            flag_values("--target", &self.target),
+        ];
+        cargo::Options {
+            packages: self.packages.clone(),
+            workspace: self.workspace,
+            exclude: self.exclude.clone(),
+            target: self.target.clone(),
+            target_dir: self.target_dir.clone(),
+            manifest_path: self.manifest_path.clone(),
+            lock_flags: lock_flags.concat(),
+            target_flags: target_flags.concat(),
+            build_flags: build_flags.concat(),
+        }
+    }
 }

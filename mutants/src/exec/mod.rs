@@ -1,20 +1,17 @@
-//! Runs trials in parallel, each in a process tree of its own that nothing outlives.
+//! Runs tests and tools in parallel, each in its own process tree that is killed afterwards.
 
-mod execute;
+mod classify;
+mod process;
 mod progress;
 mod queue;
-mod reading;
 mod repeat;
-mod rooms;
-mod trace;
-mod trial;
+mod temp_dirs;
+mod test_command;
 
-pub use execute::Tool;
+pub use process::Tool;
 pub use progress::Progress;
-pub use reading::Ending;
-pub use repeat::Series;
-pub use trace::ClaimLine;
-pub use trial::{FIRST_RUN_TIMEOUT, Protocol, Run, Runs, Trial};
+pub use repeat::Repeat;
+pub use test_command::{FIRST_RUN_TIMEOUT, Limits, Protocol, Run, Termination, TestCommand};
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
@@ -25,25 +22,25 @@ use crate::error::{Context, Error, Result};
 
 pub struct Runner {
     jobs: usize,
-    /// The user named the number of jobs, so even runs that only wait count against it.
+    /// The user gave `--jobs`, so runs that only wait also count as jobs.
     jobs_are_a_limit: bool,
     cancel: Cancel,
-    rooms: rooms::Rooms,
+    temp_dirs: temp_dirs::TempDirPool,
 }
 
 impl Runner {
-    /// From here on Ctrl-C, SIGTERM and SIGHUP end every run, and come back as an error.
+    /// After this call, Ctrl-C, SIGTERM and SIGHUP stop every run and are returned as an error.
     pub fn new(jobs: Option<u32>) -> Result<Self> {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             jobs: jobs.map_or_else(cores, |jobs| jobs as usize),
             jobs_are_a_limit: jobs.is_some(),
-            rooms: Default::default(),
+            temp_dirs: Default::default(),
             cancel: Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?,
         })
     }
 
-    /// For long work of our own: an error once the user has interrupted.
+    /// Returns an error if the user has interrupted misfire.
     pub fn check_interrupt(&self) -> Result<()> {
         if Cancel::interrupted_by().is_some() {
             Err(Error::interrupted())
@@ -52,7 +49,7 @@ impl Runner {
         }
     }
 
-    /// Does `work` on each item, `jobs` at a time, and gives the results in the items' order.
+    /// Does `work` on each item, `jobs` at a time, and returns the results in the same order.
     pub fn map<T: Sync, R: Send>(
         &self,
         label: &str,

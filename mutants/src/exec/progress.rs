@@ -36,7 +36,7 @@ impl Progress {
         }))
     }
 
-    pub fn now_at(&self, what: impl FnOnce() -> String) {
+    pub fn set_message(&self, what: impl FnOnce() -> String) {
         if let Some(bar) = &self.0 {
             bar.set_message(printable(&what()));
         }

@@ -1,16 +1,15 @@
-//! Chooses which run starts next. Nothing here runs anything.
+//! Chooses which run starts next.
 //!
-//! A test may use a fixed file or port, and a revert may make it leave something wrong there. So
-//! the trials of one test form a lane, and take turns. Repeats of one trial may overlap: if that
-//! breaks the test, its intact runs overlap too, and show it.
+//! A test may use a fixed file or port. So the commands of one test form a lane and run one after
+//! another. Repeats of one command may overlap: if that breaks the test, its intact runs fail too.
 
 use std::collections::{HashMap, VecDeque};
 
-use super::trial::Trial;
+use super::Repeat;
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    /// The trial with this index.
+    /// The command with this index.
     Run(usize),
     /// Nothing can start until a run ends.
     Wait,
@@ -18,44 +17,46 @@ pub enum Next {
 }
 
 pub struct Queue {
-    /// Lanes with work under way. Only these are searched, so a choice stays cheap.
+    /// Lanes that have started. Only these are searched, which keeps the search short.
     open: Vec<Lane>,
     unopened: VecDeque<Lane>,
 }
 
 #[derive(Default)]
 struct Lane {
-    turns: VecDeque<Turn>,
-    /// Runs of the first turn.
+    entries: VecDeque<Entry>,
+    /// How many runs of the first entry are in progress.
     running: u32,
 }
 
-struct Turn {
-    trial: usize,
+struct Entry {
+    command: usize,
     unstarted: u32,
     overlaps: bool,
-    /// All its runs were once started together.
-    widened: bool,
+    /// Its remaining runs were already started together once.
+    started_together: bool,
 }
 
 impl Queue {
-    pub fn new<'a>(trials: impl IntoIterator<Item = (&'a Trial, u32)>) -> Self {
+    pub fn new(repeats: &[Repeat]) -> Self {
         let mut lanes = VecDeque::<Lane>::new();
         let mut lane_of = HashMap::new();
-        for (index, (trial, runs)) in trials
-            .into_iter()
+        for (index, Repeat { command, runs }) in repeats
+            .iter()
             .enumerate()
-            .filter(|(_, (_, runs))| *runs > 0)
+            .filter(|(_, repeat)| repeat.runs > 0)
         {
-            let lane = *lane_of.entry((&trial.test, &trial.cwd)).or_insert_with(|| {
-                lanes.push_back(Lane::default());
-                lanes.len() - 1
-            });
-            lanes[lane].turns.push_back(Turn {
-                trial: index,
-                unstarted: runs,
-                overlaps: trial.overlaps,
-                widened: false,
+            let lane = *lane_of
+                .entry((&command.test, &command.cwd))
+                .or_insert_with(|| {
+                    lanes.push_back(Lane::default());
+                    lanes.len() - 1
+                });
+            lanes[lane].entries.push_back(Entry {
+                command: index,
+                unstarted: *runs,
+                overlaps: command.limits.may_overlap,
+                started_together: false,
             });
         }
         Self {
@@ -66,8 +67,8 @@ impl Queue {
 
     pub fn start_next(&mut self) -> Next {
         loop {
-            if let Some(trial) = self.open.iter_mut().find_map(Lane::start) {
-                return Next::Run(trial);
+            if let Some(command) = self.open.iter_mut().find_map(Lane::start) {
+                return Next::Run(command);
             }
             match self.unopened.pop_front() {
                 Some(lane) => self.open.push(lane),
@@ -77,57 +78,57 @@ impl Queue {
         }
     }
 
-    /// Starts up to `most` further runs of a running trial at once, and says how many.
-    pub fn widen(&mut self, trial: usize, most: u32) -> u32 {
-        let lane = self.lane(trial);
+    /// Starts up to `most` more runs of a running command at once, and returns how many.
+    pub fn start_together(&mut self, command: usize, most: u32) -> u32 {
+        let lane = self.lane(command);
         let lane = &mut self.open[lane];
-        let turn = &mut lane.turns[0];
-        if !turn.overlaps || turn.widened {
+        let entry = &mut lane.entries[0];
+        if !entry.overlaps || entry.started_together {
             return 0;
         }
-        let started = turn.unstarted.min(most);
-        turn.unstarted -= started;
-        turn.widened = turn.unstarted == 0;
+        let started = entry.unstarted.min(most);
+        entry.unstarted -= started;
+        entry.started_together = entry.unstarted == 0;
         lane.running += started;
         started
     }
 
-    /// Ends a run that does not count, so that it is done again in the ordinary way.
-    pub fn put_back(&mut self, trial: usize) {
-        let lane = self.lane(trial);
-        let turn = &mut self.open[lane].turns[0];
-        turn.unstarted += 1;
-        turn.widened = true;
-        self.end(trial);
+    /// Ends a run that does not count, and queues it again.
+    pub fn put_back(&mut self, command: usize) {
+        let lane = self.lane(command);
+        let entry = &mut self.open[lane].entries[0];
+        entry.unstarted += 1;
+        entry.started_together = true;
+        self.end(command);
     }
 
-    pub fn end(&mut self, trial: usize) {
-        let index = self.lane(trial);
+    pub fn end(&mut self, command: usize) {
+        let index = self.lane(command);
         let lane = &mut self.open[index];
         lane.running -= 1;
-        if lane.running == 0 && lane.turns[0].unstarted == 0 {
-            lane.turns.pop_front();
-            if lane.turns.is_empty() {
+        if lane.running == 0 && lane.entries[0].unstarted == 0 {
+            lane.entries.pop_front();
+            if lane.entries.is_empty() {
                 self.open.remove(index);
             }
         }
     }
 
-    fn lane(&self, trial: usize) -> usize {
+    fn lane(&self, command: usize) -> usize {
         self.open
             .iter()
-            .position(|lane| lane.turns[0].trial == trial)
-            .expect("a running trial heads an open lane")
+            .position(|lane| lane.entries[0].command == command)
+            .expect("a running command is first in an open lane")
     }
 }
 
 impl Lane {
     fn start(&mut self) -> Option<usize> {
-        let turn = self.turns.front_mut()?;
-        (turn.unstarted > 0 && (turn.overlaps || self.running == 0)).then(|| {
-            turn.unstarted -= 1;
+        let entry = self.entries.front_mut()?;
+        (entry.unstarted > 0 && (entry.overlaps || self.running == 0)).then(|| {
+            entry.unstarted -= 1;
             self.running += 1;
-            turn.trial
+            entry.command
         })
     }
 }
@@ -137,14 +138,13 @@ mod tests {
     use super::Next::{Done, Run, Wait};
     use super::*;
 
-    fn queue(trials: &[(&str, bool, u32)]) -> Queue {
-        let trial = |(test, overlaps, runs): &(&str, bool, u32)| {
-            let mut trial = Trial::command("test", [""; 0], ".");
-            (trial.test.name, trial.overlaps) = (test.to_string(), *overlaps);
-            (trial, *runs)
+    fn queue(commands: &[(&str, bool, u32)]) -> Queue {
+        let repeat = |&(test, may_overlap, runs): &(&str, bool, u32)| {
+            let mut command = crate::exec::TestCommand::default();
+            (command.test.name, command.limits.may_overlap) = (test.into(), may_overlap);
+            Repeat { command, runs }
         };
-        let trials: Vec<_> = trials.iter().map(trial).collect();
-        Queue::new(trials.iter().map(|(trial, runs)| (trial, *runs)))
+        Queue::new(&Vec::from_iter(commands.iter().map(repeat)))
     }
 
     #[test]
@@ -169,21 +169,32 @@ mod tests {
     }
 
     #[test]
-    fn a_trial_that_may_not_overlap_is_never_widened() {
+    fn runs_that_may_not_overlap_never_start_together() {
         let mut queue = queue(&[("a", false, 5)]);
         assert_eq!(
-            (queue.start_next(), queue.widen(0, 9), queue.start_next()),
+            (
+                queue.start_next(),
+                queue.start_together(0, 9),
+                queue.start_next()
+            ),
             (Run(0), 0, Wait)
         );
     }
 
     #[test]
-    fn a_run_that_is_put_back_is_not_widened_again() {
+    fn a_run_that_is_put_back_runs_as_an_ordinary_job() {
         let mut queue = queue(&[("a", true, 3)]);
-        assert_eq!((queue.start_next(), queue.widen(0, 9)), (Run(0), 2));
+        assert_eq!(
+            (queue.start_next(), queue.start_together(0, 9)),
+            (Run(0), 2)
+        );
         queue.put_back(0);
         assert_eq!(
-            (queue.widen(0, 9), queue.start_next(), queue.start_next()),
+            (
+                queue.start_together(0, 9),
+                queue.start_next(),
+                queue.start_next()
+            ),
             (0, Run(0), Wait)
         );
     }

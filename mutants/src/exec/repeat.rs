@@ -1,57 +1,37 @@
-//! Runs each of many trials many times.
+//! Runs many test commands, each many times.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
 use super::queue::{Next, Queue};
-use super::{Progress, Run, Runner, Trial};
+use super::{Progress, Run, Runner, TestCommand};
 use crate::error::{Error, Result};
 use crate::report::{FailureKind, RunResult};
 
-/// How many runs that only wait may be under way beside the jobs.
-const MOST_WAITING: u32 = 64;
+/// How many runs that only wait may be in progress, in addition to the jobs.
+const MAX_WAITING: u32 = 64;
 
-/// Some runs of a trial. Many series can share one trial, which is large.
-#[derive(Clone, Copy)]
-pub struct Series<'a> {
-    pub trial: &'a Trial,
-    /// Instead of the trial's own.
-    pub revert: Option<&'a str>,
+pub struct Repeat {
+    pub command: TestCommand,
     pub runs: u32,
 }
 
 impl Runner {
-    /// Runs each trial its own number of times, and hands each run to `record` with the trial's index.
-    pub fn repeat_each(
+    /// Passes each run to `record`, with the index of its entry in `repeats`.
+    pub fn repeat(
         &self,
         label: &str,
-        trials: &[(&Trial, u32)],
+        repeats: &[Repeat],
         record: impl FnMut(usize, Run) + Send,
     ) -> Result<()> {
-        let series = trials.iter().map(|&(trial, runs)| Series {
-            trial,
-            revert: trial.revert.as_deref(),
-            runs,
-        });
-        self.run_series(label, &series.collect::<Vec<_>>(), record)
-    }
-
-    /// Hands each run to `record` with the index of its series. Those of one test run in their order.
-    pub fn run_series(
-        &self,
-        label: &str,
-        series: &[Series<'_>],
-        record: impl FnMut(usize, Run) + Send,
-    ) -> Result<()> {
-        let total: u64 = series.iter().map(|series| u64::from(series.runs)).sum();
-        let queue = Queue::new(series.iter().map(|series| (series.trial, series.runs)));
+        let total: u64 = repeats.iter().map(|repeat| u64::from(repeat.runs)).sum();
         let batch = Batch {
             runner: self,
-            series,
+            repeats,
             progress: Progress::counting(label, total),
             state: Mutex::new(State {
-                queue,
+                queue: Queue::new(repeats),
                 record,
                 waiting: 0,
                 error: None,
@@ -64,7 +44,7 @@ impl Runner {
             }
             batch.work(scope);
         });
-        // A signal meant for us may have reached a test too, and that is no failure of the test's.
+        // Ctrl-C may also have reached a test, and must not count as its failure.
         let error = batch.lock().error.take();
         error.map_or_else(|| self.check_interrupt(), Err)
     }
@@ -72,7 +52,7 @@ impl Runner {
 
 struct Batch<'a, F> {
     runner: &'a Runner,
-    series: &'a [Series<'a>],
+    repeats: &'a [Repeat],
     progress: Progress,
     state: Mutex<State<F>>,
     changed: Condvar,
@@ -81,7 +61,7 @@ struct Batch<'a, F> {
 struct State<F> {
     queue: Queue,
     record: F,
-    /// Runs under way that hold no job.
+    /// Runs in progress that do not count as jobs.
     waiting: u32,
     error: Option<Error>,
 }
@@ -93,25 +73,16 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
 
     fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
         while let Some(index) = self.next() {
-            let Series { trial, revert, .. } = self.series[index];
-            self.progress.now_at(|| match revert {
-                Some(guard) => format!("{} without {guard}", trial.test.name),
-                None => trial.test.name.clone(),
-            });
-            let run = self.once(index);
-            if let Ok(run) = &run
-                && run.failed_idly()
+            let command = &self.repeats[index].command;
+            self.progress.set_message(|| command.test.name.clone());
+            let run = self.runner.run(command);
+            if let Some(first) = run.as_ref().ok().and_then(IdleFailure::of)
                 && !self.runner.jobs_are_a_limit
             {
-                self.widen(scope, index, Likeness::of(run));
+                self.start_together(scope, index, first);
             }
             self.end(index, run);
         }
-    }
-
-    fn once(&self, index: usize) -> Result<Run> {
-        let Series { trial, revert, .. } = self.series[index];
-        self.runner.once_without(trial, revert)
     }
 
     fn next(&self) -> Option<usize> {
@@ -126,26 +97,25 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
         None
     }
 
-    /// A failure that was all waiting need not be waited out once for each repeat: the rest start
-    /// together. Each still gets its whole timeout. One that fails unlike the first may have tripped
-    /// over the crowd, so it does not count and is done again.
-    fn widen<'scope>(
+    /// Starts the remaining repeats at once, since each would only wait. A repeat that fails in
+    /// another way than `first` may have collided with the others, so it is discarded and run again.
+    fn start_together<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
         index: usize,
-        first: Likeness,
+        first: IdleFailure,
     ) {
         let mut state = self.lock();
-        let room = MOST_WAITING - state.waiting;
-        let started = state.queue.widen(index, room);
+        let free = MAX_WAITING - state.waiting;
+        let started = state.queue.start_together(index, free);
         state.waiting += started;
         drop(state);
         for _ in 0..started {
             scope.spawn(move || {
-                let run = self.once(index);
+                let run = self.runner.run(&self.repeats[index].command);
                 self.lock().waiting -= 1;
-                // An error may be the crowd's too, as when descriptors run out. A lasting one comes again.
-                if run.as_ref().is_ok_and(|run| first.admits(run)) {
+                // Many runs can also cause an error, such as too many open files. A real one recurs.
+                if run.as_ref().is_ok_and(|run| first.is_consistent_with(run)) {
                     self.end(index, run);
                 } else {
                     self.lock().queue.put_back(index);
@@ -168,28 +138,29 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
     }
 }
 
-/// What a run in a crowd must share with the run that failed before there was one.
+/// A run that failed after a long wait, and used almost no CPU.
 #[derive(Clone, Copy)]
-struct Likeness {
-    how: Option<FailureKind>,
+struct IdleFailure {
+    kind: FailureKind,
     elapsed: Duration,
 }
 
-impl Likeness {
-    fn of(run: &Run) -> Self {
-        let how = if let RunResult::Failed(how, _) = run.result {
-            Some(how)
-        } else {
-            None
+impl IdleFailure {
+    fn of(run: &Run) -> Option<Self> {
+        let (&RunResult::Failed(kind, _), elapsed) = (&run.result, run.elapsed) else {
+            return None;
         };
-        Self {
-            how,
-            elapsed: run.elapsed,
-        }
+        let is_idle = elapsed >= Duration::from_millis(500) && run.cpu * 20 <= elapsed;
+        is_idle.then_some(Self { kind, elapsed })
     }
 
-    fn admits(self, run: &Run) -> bool {
-        run.result == RunResult::Passed
-            || (Self::of(run).how == self.how && run.elapsed * 2 >= self.elapsed)
+    /// Whether `run` passed, or failed in the same way after at least half the time. A quick
+    /// failure is more likely a conflict over a port or a file.
+    fn is_consistent_with(self, run: &Run) -> bool {
+        match run.result {
+            RunResult::Passed => true,
+            RunResult::Failed(kind, _) => kind == self.kind && run.elapsed * 2 >= self.elapsed,
+            RunResult::Inconclusive(_) => false,
+        }
     }
 }

@@ -1,37 +1,102 @@
-//! `misfire prove`: gathers guards from every source, reverts each, and judges the tallies.
+//! `misfire prove`: the one pipeline, for every backend.
+//!
+//! 1. [`baseline`] runs the tests intact.
+//! 2. [`revert`] chooses which tests run under each mutant, and how often.
+//! 3. [`control`] does those runs, and checks that the revert caused their failures.
+//! 4. [`claims`] runs the `fails_without` tests.
+//! 5. [`record`] puts the runs in the report, from which `report::judge` derives the verdicts.
 
-mod code;
-mod session;
-pub mod switched;
+mod baseline;
+mod claims;
+mod control;
+mod provenance;
+mod record;
+mod results;
+mod revert;
+#[cfg(test)]
+mod tests;
 
-pub use session::Session;
+use index_vec::IndexVec;
 
-use crate::cli::prove::ProveArgs;
+use self::baseline::TestState;
+use self::revert::MutantState;
+use crate::backend::cargo::{InPlaceBackend, ScratchBackend};
+use crate::backend::command::CommandBackend;
+use crate::backend::{Backend, MutantIndex, Session, TestIndex};
 use crate::error::{Error, Result};
+use crate::options::Options;
 use crate::report::Report;
 
-pub fn prove(args: &ProveArgs) -> Result<Report> {
-    let session = Session::new(args)?;
-    let mut report = Report::new(args.runs, args.strict);
+pub fn prove(options: &Options) -> Result<Report> {
+    let session = Session::new(options)?;
+    let mut report = Report::new(options.runs, options.strict);
+    run_backends(&session, &mut report)?;
 
-    // Each source of guards adds its own, and the tests that it ran.
-    if args.command.is_empty() {
-        let may_hold_guards = crate::base::prove(&session, &mut report)?;
-        if may_hold_guards {
-            code::prove(&session, &mut report)?;
-        }
-    } else if args.base.is_some()
-        || session.config.has_guards()
-        || !code::prove_by_command(&session, &mut report)?
-    {
-        crate::command::prove(&session, &mut report)?;
+    let known = session.all_guards();
+    if let Some(unknown) = options.guards.iter().find(|name| !known.contains(name)) {
+        let help = match misfire_fixtures::text::nearest(unknown, known.iter().map(String::as_str))
+        {
+            Some(nearest) => format!("did you mean {nearest:?}?"),
+            None => "run without --guard to see all guards".into(),
+        };
+        return Err(Error::usage(format!("there is no guard named {unknown:?}")).help(help));
     }
-
-    session.finish(&mut report)?;
-    if report.guards.is_empty() && report.claims.is_empty() && !session.saw_guards() {
+    if known.is_empty() && report.claims.is_empty() {
         return Err(Error::could_not_judge("there is nothing to judge: no guard was found")
             .help("wrap a fix in guard!(\"name\"), list one in misfire.toml, or judge a change with --base REV"));
     }
+    provenance::record(&session, &mut report);
     report.judge();
     Ok(report)
+}
+
+/// Chooses the backends. A cargo project can have both kinds of mutant, and so need two.
+fn run_backends(session: &Session, report: &mut Report) -> Result<()> {
+    let options = session.options;
+    let edits_files = options.base.is_some() || options.names_code() || options.config.has_guards();
+    if !options.command.is_empty() {
+        if !edits_files && let Some(mut backend) = InPlaceBackend::for_command(session)? {
+            return run_pipeline(&mut backend, options, report);
+        }
+        let mut backend = CommandBackend::open(session, report)?;
+        return backend
+            .iter_mut()
+            .try_for_each(|backend| run_pipeline(backend, options, report));
+    }
+    if edits_files {
+        let mut backend = ScratchBackend::open(session)?;
+        run_pipeline(&mut backend, options, report)?;
+        if options.names_code() || !backend.may_hold_guards() {
+            return Ok(());
+        }
+    }
+    let mut backend = InPlaceBackend::for_tests(session)?;
+    backend
+        .iter_mut()
+        .try_for_each(|backend| run_pipeline(backend, options, report))
+}
+
+struct Pipeline<'a> {
+    backend: &'a mut dyn Backend,
+    options: &'a Options,
+    tests: IndexVec<TestIndex, TestState>,
+    mutants: IndexVec<MutantIndex, MutantState>,
+    change_lacks_tests: bool,
+}
+
+fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Report) -> Result<()> {
+    let mut pipeline = Pipeline {
+        backend,
+        options,
+        tests: IndexVec::new(),
+        mutants: IndexVec::new(),
+        change_lacks_tests: false,
+    };
+    if pipeline.measure_baseline()? {
+        pipeline.revert_all(report)?;
+        let claims = pipeline.run_claims(report)?;
+        pipeline.record(report);
+        claims::record(claims, report);
+    }
+    pipeline.backend.finish(report)
 }

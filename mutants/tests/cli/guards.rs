@@ -371,7 +371,7 @@ fn what_cannot_be_judged_is_exit_code_3() {
         .says("src/lib.rs:1");
     assert_eq!(
         ran.json()["error"]["cause"],
-        "the untouched tree does not build"
+        "the code does not build with nothing reverted"
     );
 
     let lib = r#"#[test] fn good() { assert!(misfire_points::guard!("g")); }

@@ -86,6 +86,35 @@ fn a_failure_that_the_revert_did_not_cause_pins_nothing() {
 }
 
 #[test]
+fn a_file_that_another_tests_revert_leaves_pins_nothing_in_a_single_run() {
+    // With enough other guards, their runs overlap and their controls share one process.
+    let others =
+        (0..9).map(|n| format!("#[test] fn other_{n}() {{ assert!(guard!(\"other-{n}\")) }}"));
+    let project = with_counters(&format!(
+        r#"{}
+        fn shared() -> std::path::PathBuf {{ format!("{{OUTSIDE}}/shared").into() }}
+        #[test] fn before() {{ guard!("nothing-before"); assert!(!shared().exists()) }}
+        #[test] fn cleans_up() {{ if !guard!("cleanup") {{ std::fs::write(shared(), "").unwrap() }} }}
+        #[test] fn later() {{ guard!("nothing-later"); assert!(!shared().exists()) }}"#,
+        others.collect::<String>()
+    ));
+    let few = ["--guard", "cleanup,nothing-before,nothing-later"];
+    for (selection, others) in [(&few[..], 0), (&[], 9)] {
+        let _ = std::fs::remove_file(project.outside("shared"));
+        let ran = project
+            .prove(&[&["--runs", "1"], selection].concat())
+            .exits(1);
+        let mut pinned = ran.verdicts("guards");
+        pinned.retain(|line| line.ends_with(" pinned"));
+        assert_eq!(
+            pinned,
+            Vec::from_iter((0..others).map(|n| format!("other-{n} pinned"))),
+            "{ran}"
+        );
+    }
+}
+
+#[test]
 fn a_mess_that_a_later_revert_clears_away_pins_nothing() {
     let project = with_counters(
         r#"#[test] fn t() {

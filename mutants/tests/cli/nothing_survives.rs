@@ -56,7 +56,7 @@ fn a_leak_is_ended_and_noted() {
     if sees_rest() {
         ran.says("leaks left processes running");
     }
-    for _ in ["intact", "reverted"] {
+    for _ in ["intact", "reverted", "control"] {
         assert_gone(next_run(&listener).0);
     }
     assert!(

@@ -18,7 +18,7 @@ fn bad_values_are_refused_before_any_work() {
         ("--report json", "FORMAT=PATH"),
         ("--report yaml=out", "the formats are json"),
         ("--report json=.", "it is a folder"),
-        ("-- --exact name", "need no `--`"),
+        ("-- --exact name", "expected a command after `--`"),
         ("--report json=a --report json=a", "named twice"),
     ] {
         let args: Vec<_> = ["prove"].into_iter().chain(args.split(' ')).collect();

@@ -63,7 +63,7 @@ fn a_deleted_input_file_does_not_pin_the_change() {
     let only_change = [&["--guard", "change"], &SH[..]].concat();
     let ran = against_main(&project, &only_change).exits(1);
     assert_eq!(ran.verdicts("guards"), ["change inconclusive"]);
-    ran.says("only for want of cases.csv");
+    ran.says("only because cases.csv is missing");
 
     project.write(
         "test_lib.sh",

@@ -70,7 +70,7 @@ fn a_command_that_never_loads_the_copy_is_pointed_out() {
     let project = shell_change("n=1\n", "n=2\n", "true\n");
     against_main(&project, &["--", "sh", "test_lib.sh"])
         .exits(1)
-        .says("passes even with nonsense in lib.sh");
+        .says("passes even with a syntax error in lib.sh");
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_catch_by_a_missing_name_is_pointed_out() {
     assert_eq!(
         notes,
         [
-            "without pool.py:1, tests fail on a missing name, which may say nothing of behaviour: NameError: name 'TWO' is not defined"
+            "without pool.py:1, tests fail on a missing name, which may say nothing about behaviour: NameError: name 'TWO' is not defined"
         ]
     );
 }

@@ -183,8 +183,10 @@ fn two_runs_at_once_do_not_collide_and_neither_a_leak_nor_sigkill_leaves_anythin
         assert_gone(stream);
     };
     let finish = |mut prove: Child| {
-        go_on(next_run(&listener, &mut prove, true));
-        go_on(next_run(&listener, &mut prove, false));
+        // The intact run, the reverted run and the control.
+        for has_fix in [true, false, true] {
+            go_on(next_run(&listener, &mut prove, has_fix));
+        }
         assert_eq!(
             Ran::from(prove.wait_with_output().unwrap())
                 .exits(0)

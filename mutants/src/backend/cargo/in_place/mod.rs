@@ -1,0 +1,169 @@
+//! Reverts each `guard!` at run time. No file is edited, so tests run in the user's own tree.
+
+mod build;
+mod claims;
+mod guards;
+mod sites;
+
+use std::path::PathBuf;
+
+use index_vec::{IndexVec, index_vec};
+use misfire_engine::env;
+
+use self::build::InPlaceBuild;
+use super::{LIST_TESTS_HELP, as_test, run_cases};
+use crate::backend::common::command_as_test;
+use crate::backend::{
+    Backend, Buildable, MutantIndex, Prepared, PreparedMutant, Record, Request, Session, Test,
+    TestIndex, Variant,
+};
+use crate::cargo::{self, TestCase, Workspace};
+use crate::discover::guard_mutants;
+use crate::error::{Error, Result};
+use crate::exec::{Repeat, TestCommand};
+use crate::report::Report;
+use crate::text::shell_quote;
+
+pub struct InPlaceBackend<'a> {
+    session: &'a Session<'a>,
+    root: PathBuf,
+    tests: Tests,
+    mutants: IndexVec<MutantIndex, PreparedMutant>,
+}
+
+enum Tests {
+    Cargo(InPlaceBuild, IndexVec<TestIndex, TestCase>),
+    /// The command after `--`, for example pytest driving an armed Rust program.
+    Command,
+}
+
+impl<'a> InPlaceBackend<'a> {
+    /// Uses cargo's tests. `None` if no package can hold a `guard!`.
+    pub fn for_tests(session: &'a Session) -> Result<Option<Self>> {
+        let Some(build) = InPlaceBuild::prepare(session)? else {
+            return Ok(None);
+        };
+        let filter = &session.options.filter;
+        let (mut cases, ignored): (Vec<_>, Vec<_>) = (build.tests(&session.runner)?.into_iter())
+            .filter(|case| filter.allows(&case.id.name))
+            .partition(|case| filter.include_ignored || !case.ignored);
+        let mut mutants = guards::find_all(&build, ignored.len(), &session.options.guards);
+        let all = Vec::from_iter(mutants.iter().map(|it| it.guard.name.clone()));
+        mutants.retain(|it| session.select(&it.guard.name));
+        claims::retain_selected(session.options, &mut cases, &all, &mutants);
+        Ok(Some(Self {
+            session,
+            root: build.root.clone(),
+            tests: Tests::Cargo(build, cases.into()),
+            mutants: mutants.into(),
+        }))
+    }
+
+    /// Uses the command after `--`. `None` if the project has no `guard!`.
+    pub fn for_command(session: &'a Session) -> Result<Option<Self>> {
+        let options = session.options;
+        if cargo::find_manifest(&options.cwd, &options.cargo).is_none() {
+            return Ok(None);
+        }
+        let workspace = Workspace::load(&session.runner, &options.cwd, &options.cargo)?;
+        if !workspace.may_use("misfire-points") {
+            return Ok(None);
+        }
+        let roots: Vec<_> = workspace.selected().flat_map(build::crate_roots).collect();
+        let found = guard_mutants(&workspace.root, &roots);
+        if found.is_empty() {
+            return Ok(None);
+        }
+        if options.config.build.is_some() || options.config.junit.is_some() {
+            return Err(Error::usage(
+                "--build and --junit cannot be used with guard!, which needs no rebuild",
+            )
+            .help("build first, then run misfire without these options"));
+        }
+        let if_unreached = "the command runs no armed program that reaches it; build one with `cargo test` \
+                            or `cargo build --features misfire-points/armed`";
+        let selected = found.iter().filter(|mutant| session.select(&mutant.name));
+        Ok(Some(Self {
+            session,
+            root: workspace.root,
+            tests: Tests::Command,
+            mutants: selected
+                .map(|mutant| guards::prepare(mutant, if_unreached.into()))
+                .collect(),
+        }))
+    }
+
+    fn configure(&self, request: &Request, command: &mut TestCommand) {
+        if let Variant::Reverted(mutant) = request.variant {
+            let guard = &self.mutants[mutant].guard.name;
+            let with_revert = |rerun| format!("{}={} {rerun}", env::REVERT, shell_quote(guard));
+            command.rerun = command.rerun.take().map(with_revert);
+            command.revert = Some(guard.clone());
+        }
+    }
+}
+
+impl Backend for InPlaceBackend<'_> {
+    fn prepare(&mut self) -> Result<Option<Prepared>> {
+        let options = self.session.options;
+        let tests = match &self.tests {
+            Tests::Command => index_vec![command_as_test(options)],
+            Tests::Cargo(_, cases) => IndexVec::from_iter(cases.iter().map(|case| Test {
+                claims: case.claims.clone(),
+                ..as_test(case)
+            })),
+        };
+        if self.mutants.is_empty() && tests.iter().all(|test| test.claims.is_empty()) {
+            return Ok(None);
+        } else if tests.is_empty() && !options.filter.names.is_empty() {
+            return Err(
+                Error::could_not_judge("there is nothing to judge: no test is selected")
+                    .help(LIST_TESTS_HELP),
+            );
+        }
+        Ok(Some(Prepared {
+            tests,
+            change_lacks_tests: false,
+        }))
+    }
+
+    fn mutants(&mut self) -> Result<IndexVec<MutantIndex, PreparedMutant>> {
+        Ok(self.mutants.clone())
+    }
+
+    fn run(&mut self, label: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
+        let Session {
+            runner, options, ..
+        } = self.session;
+        if let Tests::Cargo(build, cases) = &self.tests {
+            let find = |request: &Request| Some(cases[request.test].clone());
+            let configure =
+                |request: &Request, command: &mut TestCommand| self.configure(request, command);
+            run_cases(runner, label, requests, find, configure, record)?;
+            build.programs.check_unchanged()?;
+            return Ok(Buildable::Yes);
+        }
+        let repeat = |request: &Request| {
+            let id = command_as_test(options).id;
+            let mut command = TestCommand {
+                rerun: Some(id.name.clone()),
+                test: id,
+                limits: request.limits,
+                ..TestCommand::new(&options.command[0], &options.command[1..], &options.cwd)
+            };
+            self.configure(request, &mut command);
+            Repeat {
+                command,
+                runs: request.runs,
+            }
+        };
+        let repeats: Vec<_> = requests.iter().map(repeat).collect();
+        runner.repeat(label, &repeats, |at, run| record(at, run.into()))?;
+        Ok(Buildable::Yes)
+    }
+
+    fn finish(&mut self, report: &mut Report) -> Result<()> {
+        report.set_root(&self.root);
+        Ok(())
+    }
+}

@@ -1,0 +1,316 @@
+//! Reverts Rust source in a scratch copy: a change under `--base`, the safeguards of named code, and
+//! the guards of `misfire.toml`.
+//!
+//! One [`switched`] build holds every mutant that can be turned on at run time. Each of the others
+//! gets a [`separate`] build.
+
+mod builder;
+mod join;
+mod separate;
+mod switched;
+mod tests_of_change;
+
+use std::collections::HashSet;
+
+use index_vec::IndexVec;
+
+use self::builder::{Builder, TestBuild};
+use self::separate::SeparateBuild;
+use self::switched::SwitchedBuild;
+use super::{LIST_TESTS_HELP, NOT_COMPILED, run_cases};
+use crate::backend::common::restore_paths;
+use crate::backend::{
+    Activation, Backend, Buildable, MutantIndex, OmittedTests, Prepared, PreparedMutant, Record,
+    Request, Session, TestIndex, Variant,
+};
+use crate::cargo::{TestCase, flag_values, shell_command};
+use crate::discover::{self, DOCTEST_TARGET, MutantId, Plan};
+use crate::error::{Error, Result};
+use crate::exec::TestCommand;
+use crate::git::Repo;
+use crate::lang::rust::switch::{self, Level};
+use crate::report::{GuardSource, GuardVerdict, Report, RunResult};
+use crate::scratch::Edit;
+
+pub struct ScratchBackend<'a> {
+    session: &'a Session<'a>,
+    builder: Builder<'a>,
+    plan: Plan,
+    base: Option<String>,
+    /// The most that the intact build may hold of a mutant. With `None` it holds nothing.
+    max_level: Option<Level>,
+    /// The build for intact runs and for switches.
+    intact: SwitchedBuild,
+    cases: IndexVec<TestIndex, TestCase>,
+    mutants: IndexVec<MutantIndex, Selected>,
+}
+
+struct Selected {
+    id: MutantId,
+    /// The edits of its separate build. `None` for a switch.
+    edits: Option<Vec<Edit>>,
+}
+
+impl<'a> ScratchBackend<'a> {
+    pub fn open(session: &'a Session) -> Result<Self> {
+        let project = builder::find_project(session.options)?;
+        let change = match &session.options.base {
+            Some(revision) => {
+                let repo = Repo::discover(&project)?;
+                Some((repo.change(revision)?, repo))
+            }
+            None => None,
+        };
+        let change = change.as_ref().map(|(change, repo)| (change, repo.root()));
+        let mut builder = Builder::open(session, &project)?;
+        let plan = discover::plan(builder.layout(), &session.discover_options(change))?;
+        builder.also_select(plan.packages_touched());
+        Ok(Self {
+            session,
+            builder,
+            plan,
+            base: change.map(|(change, _)| change.base.clone()),
+            max_level: Some(Level::Switch),
+            intact: SwitchedBuild::default(),
+            cases: IndexVec::new(),
+            mutants: IndexVec::new(),
+        })
+    }
+
+    pub fn may_hold_guards(&self) -> bool {
+        self.plan.layout.may_hold_guards
+    }
+
+    /// Finds out how to turn a mutant on, which may join it with other parts of the change.
+    fn prepare_mutant(&mut self, id: MutantId) -> Result<(PreparedMutant, Selected)> {
+        let mut selected = Selected { id, edits: None };
+        let (mut ruled_out, mut omitted) = (None, None);
+        if !self.intact.is_compiled(&self.plan, id) {
+            ruled_out = Some((GuardVerdict::Unreached, NOT_COMPILED.into()));
+        } else if !self.intact.is_switched(id) || self.session.options.separate_builds {
+            match separate::build(&mut self.builder, &mut self.plan, id)? {
+                SeparateBuild::Failed { reason } => {
+                    ruled_out = Some((GuardVerdict::Unbuildable, reason))
+                }
+                SeparateBuild::Built {
+                    edits,
+                    why_tests_omitted,
+                } => {
+                    selected.edits = Some(edits);
+                    omitted = why_tests_omitted.map(|reason| self.omitted_tests(id, reason));
+                }
+            }
+        }
+        let activation = match (&ruled_out, &selected.edits) {
+            (Some(_), _) => Activation::Impossible,
+            (None, Some(_)) => Activation::Build,
+            (None, None) => Activation::Switch,
+        };
+        let mut mutant = PreparedMutant {
+            traced_as: self
+                .intact
+                .is_traced(&self.plan, id)
+                .then(|| switch::name(id)),
+            omitted,
+            ..PreparedMutant::new(self.plan.describe(id), activation)
+        };
+        if let Some((verdict, reason)) = ruled_out {
+            mutant.guard.mark_not_run(verdict, reason);
+        }
+        Ok((mutant, selected))
+    }
+
+    fn omitted_tests(&self, id: MutantId, reason: String) -> OmittedTests {
+        let names: HashSet<_> = self.plan.omitted_test_names(id).collect();
+        let is_omitted = |&test: &TestIndex| {
+            let function = self.cases[test].id.name.rsplit("::").next();
+            function.is_some_and(|function| names.contains(function))
+        };
+        OmittedTests {
+            tests: self.cases.indices().filter(is_omitted).collect(),
+            reason,
+        }
+    }
+
+    /// Runs the tests of `build`, which must be the build in place.
+    fn run_in(
+        &self,
+        build: &TestBuild,
+        label: &str,
+        requests: &[Request],
+        record: Record<'_>,
+    ) -> Result<()> {
+        let find = |request: &Request| {
+            let case = &self.cases[request.test];
+            let mut binaries = build.binaries.iter();
+            let binary =
+                binaries.find(|it| it.package == case.id.package && it.target == case.id.target)?;
+            Some(TestCase {
+                binary: binary.clone(),
+                ..case.clone()
+            })
+        };
+        let configure = |request: &Request, command: &mut TestCommand| {
+            command.env = self.builder.test_env();
+            if let Variant::Reverted(mutant) = request.variant {
+                let Selected { id, edits } = &self.mutants[mutant];
+                command.revert = edits.is_none().then(|| switch::name(*id));
+                command.rerun = Some(self.rerun_command(*id));
+            } else if command.test.target == DOCTEST_TARGET {
+                command.rerun = None;
+            }
+        };
+        let scratch = &self.builder.scratch;
+        run_cases(
+            &self.session.runner,
+            label,
+            requests,
+            find,
+            configure,
+            &mut |at, mut test_run| {
+                restore_paths(scratch, &mut test_run.run);
+                record(at, test_run);
+            },
+        )
+    }
+
+    fn rerun_command(&self, id: MutantId) -> String {
+        let options = self.session.options;
+        let guard = flag_values("--guard", [&self.plan.mutants[id].name]);
+        let flags = [
+            options.mutant_flags.clone(),
+            guard,
+            options.cargo.all_flags(),
+        ];
+        shell_command(
+            ["cargo", "misfire", "prove"].map(Into::into).into(),
+            &flags.concat(),
+        )
+    }
+}
+
+impl Backend for ScratchBackend<'_> {
+    fn prepare(&mut self) -> Result<Option<Prepared>> {
+        let (options, plan) = (self.session.options, &mut self.plan);
+        if !plan
+            .mutants
+            .iter()
+            .any(|mutant| options.allows_guard(&mutant.name))
+        {
+            plan.mutants
+                .iter()
+                .for_each(|mutant| _ = self.session.select(&mutant.name));
+            return Ok(None);
+        }
+        self.intact = match self.max_level {
+            Some(level) => SwitchedBuild::build(&mut self.builder, plan, level)?,
+            None => SwitchedBuild::plain(&mut self.builder, plan)?,
+        };
+        let all = self.builder.list_tests(&self.intact.build)?;
+        let tests;
+        (self.cases, tests) = tests_of_change::select(&self.builder, plan, &options.filter, all)
+            .into_iter()
+            .unzip();
+        if self.cases.is_empty() {
+            let help = match options.filter.names.is_empty() {
+                true => {
+                    "add a test that fails without the fix, or select more tests with -p, --workspace or --include-ignored"
+                }
+                false => LIST_TESTS_HELP,
+            };
+            return Err(
+                Error::could_not_judge("there is nothing to judge: no test is selected").help(help),
+            );
+        }
+        Ok(Some(Prepared {
+            tests,
+            change_lacks_tests: plan.lacks_tests,
+        }))
+    }
+
+    fn reduce_instrumentation(&mut self, failing: &[Request]) -> Result<bool> {
+        if self.intact.is_plain() {
+            return Ok(false);
+        }
+        let plain = SwitchedBuild::plain(&mut self.builder, &mut self.plan)?;
+        let mut passed = Vec::new();
+        self.run_in(
+            &plain.build,
+            "Running intact",
+            failing,
+            &mut |at, test_run| {
+                passed
+                    .extend((test_run.run.result == RunResult::Passed).then_some(failing[at].test));
+            },
+        )?;
+        let Some(&test) = passed.iter().min() else {
+            return Ok(false);
+        };
+        let name = &self.cases[test].id.name;
+        self.plan.notes.push(format!(
+            "{name} fails in a build that holds switches, so every revert got a separate build"
+        ));
+        self.max_level = (self.max_level == Some(Level::Switch)).then_some(Level::Marker);
+        Ok(true)
+    }
+
+    fn mutants(&mut self) -> Result<IndexVec<MutantIndex, PreparedMutant>> {
+        let (session, options) = (self.session, self.session.options);
+        let mut prepared = IndexVec::<MutantIndex, PreparedMutant>::new();
+        let mut parts = HashSet::new();
+        for id in self.plan.mutants.indices() {
+            let name = self.plan.mutants[id].name.clone();
+            // Joining decides which parts exist. All shards must agree on that, so each builds them all.
+            let is_part = self.plan.mutants[id].source == GuardSource::Part;
+            let is_needed = if is_part {
+                options.allows_guard(&name)
+            } else {
+                session.select(&name)
+            };
+            let found = is_needed.then(|| self.prepare_mutant(id)).transpose()?;
+            let reverts = &self.plan.mutants[id].reverts;
+            if is_part {
+                let is_redundant =
+                    options.guards.is_empty() && self.plan.only_binds_for_other_parts(id);
+                if is_redundant || !parts.insert(reverts.clone()) || !session.select(&name) {
+                    continue;
+                }
+            }
+            let Some((mut mutant, selected)) = found else {
+                continue;
+            };
+            // A part that is the whole fix needs no runs of its own. The change is always first.
+            if let (true, Some(first)) = (is_part, prepared.first())
+                && first.guard.source == GuardSource::Change
+                && first.omitted.is_none()
+                && first.activation != Activation::Impossible
+                && mutant.activation != Activation::Impossible
+                && self.plan.mutants[self.mutants[0].id].reverts == *reverts
+            {
+                mutant.same_as = Some(MutantIndex::new(0));
+            }
+            prepared.push(mutant);
+            self.mutants.push(selected);
+        }
+        Ok(prepared)
+    }
+
+    fn run(&mut self, label: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
+        let edits = requests.first().and_then(|request| match request.variant {
+            Variant::Reverted(mutant) => self.mutants[mutant].edits.as_ref(),
+            _ => None,
+        });
+        let build = self
+            .builder
+            .build_again(edits.unwrap_or(&self.intact.edits))?;
+        self.run_in(&build, label, requests, record)?;
+        Ok(Buildable::Yes)
+    }
+
+    fn finish(&mut self, report: &mut Report) -> Result<()> {
+        report.base = self.base.take();
+        report.set_root(&self.plan.layout.root);
+        self.plan.notes.iter().for_each(|note| report.note(note));
+        Ok(())
+    }
+}

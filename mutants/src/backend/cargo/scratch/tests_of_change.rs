@@ -1,0 +1,145 @@
+//! Selects among the tests that the binaries list, and finds those that the change added or edited.
+
+use std::path::Path;
+
+use super::builder::Builder;
+use crate::backend::cargo::as_test;
+use crate::backend::{Test, TestChange};
+use crate::cargo::TestCase;
+use crate::discover::{DOCTEST_TARGET, FileId, Plan};
+use crate::lang::ChangedTest;
+use crate::options::TestFilter;
+
+/// Also adds a note to the plan for each changed test that will not run.
+pub fn select(
+    builder: &Builder,
+    plan: &mut Plan,
+    filter: &TestFilter,
+    all: Vec<TestCase>,
+) -> Vec<(TestCase, Test)> {
+    let roots = Vec::from_iter(all.iter().map(|case| builder.original(&case.binary.source)));
+    let mut notes = Vec::new();
+    for (file, test) in plan
+        .changed_tests
+        .iter()
+        .filter(|(_, test)| test.added && !test.is_guess)
+    {
+        if !all
+            .iter()
+            .zip(&roots)
+            .any(|(case, root)| is_same_test(plan, *file, test, case, root))
+        {
+            let (name, file) = (test.path.join("::"), &plan.files[*file].name);
+            notes.push(format!(
+                "{name} in {file} is not judged: it is for another platform, feature or target"
+            ));
+        }
+    }
+
+    let mut selected = Vec::new();
+    for (case, root) in all.into_iter().zip(&roots) {
+        let test = describe(plan, &case, root);
+        if !filter.allows(&test.id.name) {
+            continue;
+        } else if filter.include_ignored || !case.ignored {
+            selected.push((case, test));
+        } else if test.change.is_some() {
+            notes.push(format!(
+                "{} is ignored, so it is not judged; --include-ignored runs it",
+                case.id.name
+            ));
+        }
+    }
+    for doctest in plan
+        .doctests
+        .iter()
+        .filter(|it| it.is_changed && filter.allows(&it.name))
+    {
+        if !selected
+            .iter()
+            .any(|(_, test)| test.id.name == doctest.name)
+        {
+            notes.push(format!(
+                "{} is not judged: it does not build as an ordinary test here",
+                doctest.name
+            ));
+        }
+    }
+    plan.notes.extend(notes);
+    selected
+}
+
+/// `root` is the root file of the test's crate.
+fn describe(plan: &Plan, case: &TestCase, root: &Path) -> Test {
+    let mut test = as_test(case);
+    if case.id.target == DOCTEST_TARGET {
+        // An example that fails here may only need something that rustdoc provides.
+        test.is_optional = true;
+        if let Some(doctest) = plan.doctests.iter().find(|it| it.test == case.id.name) {
+            (test.id.name, test.id.target) = (doctest.name.clone(), doctest.target.clone());
+            // A new example is documentation, so it need not fail without the fix.
+            test.change = doctest.is_changed.then_some(TestChange::Edited);
+        }
+    } else if case.whole_binary {
+        let is_changed = plan
+            .files
+            .iter()
+            .any(|file| file.is_test && file.path == root);
+        test.change = is_changed.then_some(TestChange::Edited);
+    } else {
+        let changed = plan.changed_tests.iter();
+        let matching =
+            changed.filter(|(file, changed)| is_same_test(plan, *file, changed, case, root));
+        test.change = matching
+            .map(|(_, it)| {
+                if it.added {
+                    TestChange::Added
+                } else {
+                    TestChange::Edited
+                }
+            })
+            .max();
+    }
+    test
+}
+
+/// Whether `case` was compiled from `test` in `file`.
+fn is_same_test(
+    plan: &Plan,
+    file: FileId,
+    test: &ChangedTest,
+    case: &TestCase,
+    root: &Path,
+) -> bool {
+    let file = &plan.files[file];
+    let name: Vec<_> = case.id.name.split("::").map(without_raw_prefix).collect();
+    // A macro or a symlink hides which module the file is.
+    if file.memberships.is_empty() {
+        let path: Vec<_> = test
+            .path
+            .iter()
+            .map(|word| without_raw_prefix(word))
+            .collect();
+        let owner = plan.layout.owner(&file.path);
+        return !test.is_guess
+            && name.ends_with(&path)
+            && owner.is_none_or(|it| it.name == case.id.package);
+    }
+    let mut in_crate = file
+        .memberships
+        .iter()
+        .filter(|it| plan.layout.targets[it.target].root == root);
+    in_crate.any(|membership| {
+        let module: Vec<_> = membership
+            .module
+            .iter()
+            .map(|word| without_raw_prefix(word))
+            .collect();
+        name.strip_prefix(&module[..])
+            .is_some_and(|rest| test.is_named(rest))
+    })
+}
+
+fn without_raw_prefix(word: &str) -> &str {
+    word.trim_start_matches("r#")
+}

@@ -1,0 +1,192 @@
+//! Finds the mutants, makes the scratch copy, and points the user's command at it.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use index_vec::IndexVec;
+
+use super::build::has_extension;
+use super::{CommandBackend, CopyState, Selected, python};
+use crate::backend::Session;
+use crate::backend::common::{FIRST_SUITE_TIMEOUT, command_as_test};
+use crate::discover::{self, Layout};
+use crate::error::{Error, Result};
+use crate::exec::{Limits, TestCommand};
+use crate::git::Repo;
+use crate::report::Report;
+use crate::scratch::{self, Scratch};
+
+impl<'a> CommandBackend<'a> {
+    /// `None` if `--guard` and `--shard` select no mutant.
+    pub fn open(session: &'a Session, report: &mut Report) -> Result<Option<Self>> {
+        let options = session.options;
+        let (change, root) = match &options.base {
+            Some(revision) => {
+                let repo = Repo::discover(&options.cwd)?;
+                (Some(repo.change(revision)?), repo.root().to_owned())
+            }
+            None => (
+                None,
+                scratch::project_root(options.config.folder().unwrap_or(&options.cwd)),
+            ),
+        };
+        report.base = change.as_ref().map(|change| change.base.clone());
+        let change = change.as_ref().map(|change| (change, &*root));
+        let plan = discover::plan(
+            Layout::without_cargo(&root).into(),
+            &session.discover_options(change),
+        )?;
+        if plan.mutants.is_empty() {
+            return Err(Error::could_not_judge(
+                "there is nothing to revert while the command runs",
+            )
+            .help("judge a change with --base REV, or list a [[guard]] in misfire.toml"));
+        }
+        let selected = plan
+            .mutants
+            .indices()
+            .filter(|&id| session.select(&plan.mutants[id].name));
+        let mutants = IndexVec::from_iter(selected.map(|id| Selected {
+            guard: plan.describe(id),
+            edits: plan.edits(id),
+            has_run: false,
+        }));
+        if mutants.is_empty() {
+            return Ok(None);
+        }
+
+        let scratch = Scratch::open(&root, &options.config.scratch)?;
+        let command = command_in_copy(session, &scratch)?;
+        let junit = options.config.junit.as_ref();
+        let mut backend = Self {
+            python: python::interpreter(&command.program, &command.cwd),
+            junit: junit.map(|path| junit_path(&scratch, path)).transpose()?,
+            build: None,
+            state: CopyState::Clean,
+            edited: Vec::new(),
+            intact: Default::default(),
+            notes: Vec::new(),
+            command,
+            session,
+            scratch,
+            plan,
+            mutants,
+        };
+        let edits = backend.mutants.iter().flat_map(|mutant| &mutant.edits);
+        let files: Vec<PathBuf> = edits.map(|edit| edit.path().into()).collect();
+        if files.iter().any(|file| has_extension(file, &["py"])) {
+            backend.redirect_python()?;
+        }
+        backend.link_target_folder();
+        backend.force_rebuild(&files)?;
+        let script = options
+            .config
+            .build
+            .as_ref()
+            .map(|script| backend.scratch.relocate(script.as_ref()));
+        backend.build = script.map(|script| backend.tool("sh".into(), vec!["-c".into(), script]));
+        Ok(Some(backend))
+    }
+
+    /// Another program, with the command's folder and environment.
+    pub(super) fn tool(&self, program: OsString, args: Vec<OsString>) -> TestCommand {
+        TestCommand {
+            program,
+            args,
+            limits: Limits {
+                timeout: FIRST_SUITE_TIMEOUT,
+                memory_cap: None,
+                ..self.command.limits
+            },
+            ..self.command.clone()
+        }
+    }
+
+    fn redirect_python(&mut self) -> Result<()> {
+        let list = self.tool(
+            self.python.clone(),
+            vec!["-c".into(), python::LIST_IMPORT_PATH.into()],
+        );
+        let import_path = self
+            .session
+            .runner
+            .run(&list)
+            .map(|run| run.stdout)
+            .unwrap_or_default();
+        if let Some(path) = python::redirect(&import_path, &self.scratch) {
+            self.command.env.push(("PYTHONPATH".into(), Some(path)));
+        }
+        self.session.runner.check_interrupt()
+    }
+
+    /// For a command such as `cargo build && target/debug/app`.
+    pub(super) fn link_target_folder(&self) {
+        if self.command.cwd.join("Cargo.toml").exists() {
+            let _ = std::os::unix::fs::symlink(
+                self.scratch.target_dir(),
+                self.command.cwd.join("target"),
+            );
+        }
+    }
+
+    pub(super) fn check_program(&self) -> Result<()> {
+        let program = Path::new(&self.command.program);
+        let path = self
+            .command
+            .env
+            .iter()
+            .find(|(name, _)| name == "PATH")
+            .and_then(|(_, path)| path.clone());
+        let folders = match program.components().count() {
+            1 => env::split_paths(
+                &path
+                    .or_else(|| env::var_os("PATH"))
+                    .unwrap_or("/usr/bin:/bin".into()),
+            )
+            .collect(),
+            _ => vec![PathBuf::new()],
+        };
+        let runs = |folder: &PathBuf| {
+            let file = fs::metadata(self.command.cwd.join(folder).join(program));
+            file.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        if folders.iter().any(runs) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("there is no program {:?} to run", self.session.options.command[0])).help(
+            "after `--`, give the program and each argument as separate words; for shell syntax, write -- sh -c '…'",
+        ))
+    }
+}
+
+fn command_in_copy(session: &Session, scratch: &Scratch) -> Result<TestCommand> {
+    let options = session.options;
+    let cwd = scratch.folder(&options.cwd);
+    if !cwd.is_dir() {
+        return Err(Error::usage(format!("{} is not in the scratch copy", options.cwd.display()))
+            .help("run misfire from the project's folder, not from a cache or a folder listed under `skip`"));
+    }
+    let mut words = options.command.iter().map(|word| scratch.relocate(word));
+    let mut command = TestCommand::new(words.next().unwrap_or_default(), words, &cwd);
+    command.test = command_as_test(options).id;
+    command.env = scratch.env();
+    // A makefile's `$(PWD)` reads the variable, not the real working directory.
+    command.env.push(("PWD".into(), Some(cwd.into())));
+    Ok(command)
+}
+
+/// Where the command writes its XML when it runs in the copy.
+fn junit_path(scratch: &Scratch, path: &Path) -> Result<PathBuf> {
+    let copy = PathBuf::from(scratch.relocate(path.as_os_str()));
+    if copy.is_dir()
+        && !copy
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(scratch.root()))
+    {
+        return Err(Error::usage(format!("{} is a folder outside the project", path.display()))
+            .help("misfire removes the JUnit XML between runs: name one file, or a folder inside the project"));
+    }
+    Ok(copy)
+}

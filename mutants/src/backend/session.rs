@@ -1,0 +1,64 @@
+//! What all backends share during one `prove`.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::path::Path;
+
+use crate::discover;
+use crate::error::Result;
+use crate::exec::Runner;
+use crate::git::Change;
+use crate::options::Options;
+
+pub struct Session<'a> {
+    pub options: &'a Options,
+    pub runner: Runner,
+    guards: RefCell<Vec<String>>,
+    /// How many of `guards` are allowed by `--guard`.
+    allowed: Cell<usize>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(options: &'a Options) -> Result<Self> {
+        Ok(Self {
+            options,
+            runner: Runner::new(options.jobs)?,
+            guards: RefCell::default(),
+            allowed: Cell::default(),
+        })
+    }
+
+    /// Whether `--guard` and `--shard` select the guard `name`.
+    ///
+    /// Call it once for every guard, in an order that is the same on every machine.
+    pub fn select(&self, name: &str) -> bool {
+        self.guards.borrow_mut().push(name.to_owned());
+        self.options.allows_guard(name) && {
+            let position = self.allowed.replace(self.allowed.get() + 1);
+            self.options.shard.is_none_or(|shard| shard.owns(position))
+        }
+    }
+
+    /// Every name that was passed to [`Self::select`].
+    pub fn all_guards(&self) -> Ref<'_, Vec<String>> {
+        self.guards.borrow()
+    }
+
+    /// `change` comes with the root of its repository.
+    pub fn discover_options<'b>(
+        &'b self,
+        change: Option<(&'b Change, &'b Path)>,
+    ) -> discover::Options<'b> {
+        let options = self.options;
+        discover::Options {
+            config: &options.config,
+            cwd: &options.cwd,
+            change,
+            command: &options.command,
+            files: &options.files,
+            functions: &options.functions,
+            guards: &options.guards,
+            knockouts: options.knockouts,
+            doctests: options.cargo.runs_doctests(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A temporary folder and a trace file for each run in progress.
+//!
+//! Creating and removing them takes a seventh of a small test's run, so they are reused if the last
+//! run left the folder empty.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use misfire_process::{Backend, Launch, Tree};
+
+/// A longer trace is not appended to, but replaced.
+const MAX_TRACE_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct TempDirPool(Mutex<Option<Root>>);
+
+struct Root {
+    folder: PathBuf,
+    /// An empty process tree. Its warden removes `folder` even if misfire is killed.
+    _cleanup: Tree,
+    unused: Vec<RunDir>,
+    made: usize,
+}
+
+pub(super) struct RunDir {
+    pub path: PathBuf,
+    pub trace: PathBuf,
+    /// Positioned after what earlier runs wrote.
+    reader: File,
+    traced: usize,
+    permissions: fs::Permissions,
+}
+
+impl TempDirPool {
+    pub fn take(&self) -> io::Result<RunDir> {
+        let mut root = self.0.lock().unwrap();
+        let root = match &mut *root {
+            Some(root) => root,
+            none => none.insert(Root::new()?),
+        };
+        if let Some(dir) = root.unused.pop() {
+            return Ok(dir);
+        }
+        root.made += 1;
+        RunDir::new(root.folder.join(root.made.to_string()))
+    }
+
+    /// Returns the run's trace. All processes of the run must have ended.
+    pub fn release(&self, mut dir: RunDir) -> io::Result<Vec<u8>> {
+        let mut traced = Vec::new();
+        dir.traced += dir.reader.read_to_end(&mut traced)?;
+        // A line that a killed process left unfinished would merge with the next run's first line.
+        let is_whole = traced.last().is_none_or(|last| *last == b'\n');
+        // The portable back end can lose track of a process, which might still write here.
+        if Backend::current() == Backend::Linux && is_whole && dir.is_reusable() {
+            let mut root = self.0.lock().unwrap();
+            root.as_mut()
+                .expect("`take` made the root folder")
+                .unused
+                .push(dir);
+        } else {
+            // The warden removes whatever is left.
+            let _ = (fs::remove_dir_all(&dir.path), fs::remove_file(&dir.trace));
+        }
+        Ok(traced)
+    }
+}
+
+impl Root {
+    fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("misfire-")
+            .tempdir()?
+            .keep();
+        Ok(Self {
+            _cleanup: Tree::spawn(Launch::new("/bin/sh").args(["-c", ":"]).scratch(&folder))?,
+            folder,
+            unused: Vec::new(),
+            made: 0,
+        })
+    }
+}
+
+impl RunDir {
+    fn new(path: PathBuf) -> io::Result<Self> {
+        fs::create_dir(&path)?;
+        let trace = path.with_extension("trace");
+        Ok(Self {
+            reader: File::create_new(&trace)?,
+            traced: 0,
+            permissions: path.metadata()?.permissions(),
+            path,
+            trace,
+        })
+    }
+
+    fn is_reusable(&self) -> bool {
+        let folder = self.path.symlink_metadata();
+        self.traced < MAX_TRACE_BYTES
+            && self
+                .trace
+                .metadata()
+                .is_ok_and(|trace| trace.len() == self.traced as u64)
+            && folder.is_ok_and(|folder| folder.permissions() == self.permissions)
+            && fs::read_dir(&self.path).is_ok_and(|mut entries| entries.next().is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_run_sees_no_files_or_trace_of_the_previous_run() {
+        let pool = TempDirPool::default();
+        for (line, leaves_file) in [("one\n", false), ("two\n", true), ("three\n", false)] {
+            let dir = pool.take().unwrap();
+            assert_eq!(fs::read_dir(&dir.path).unwrap().count(), 0);
+            if leaves_file {
+                fs::write(dir.path.join("leftover"), "").unwrap();
+            }
+            let mut trace = File::options().append(true).open(&dir.trace).unwrap();
+            trace.write_all(line.as_bytes()).unwrap();
+            assert_eq!(pool.release(dir).unwrap(), line.as_bytes());
+        }
+        let root = pool.take().unwrap().path.parent().unwrap().to_owned();
+        drop(pool);
+        assert!(!root.exists());
+    }
+}

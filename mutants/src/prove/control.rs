@@ -1,0 +1,253 @@
+//! Runs tests under mutants, and checks that the revert caused their failures.
+//!
+//! **The control rule.** A failure under a revert counts only if the test passes again with nothing
+//! reverted, before it runs under another revert. That extra intact run is the *control*. A file that
+//! an earlier run left behind, or a service that went down, makes the control fail too.
+//!
+//! Mutants are tried one at a time, so that none can disturb the runs of another. Two shortcuts keep
+//! large projects fast, and `--jobs 1` turns both off: several mutants can share a round, and the
+//! controls of quick tests can share a process. If any control then fails, the round is discarded and
+//! repeated without shortcuts.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tracing::debug;
+
+use super::Pipeline;
+use super::baseline::add_hint;
+use super::results::Results;
+use crate::backend::{Activation, Buildable, MutantIndex, Request, TestIndex, Variant};
+use crate::error::Result;
+use crate::report::{GuardVerdict, RunResult};
+
+/// The shortcuts are used only for more mutants, or more controls, than this.
+const SHORTCUT_THRESHOLD: usize = 8;
+/// A slower test gains little from sharing a process.
+const QUICK_TEST: Duration = Duration::from_millis(100);
+
+/// Some runs of one test under one mutant.
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub mutant: MutantIndex,
+    pub test: TestIndex,
+    pub runs: u32,
+}
+
+struct FailedControl {
+    test: TestIndex,
+    results: Results,
+}
+
+impl Pipeline<'_> {
+    /// The tasks of each mutant must be next to each other.
+    pub(super) fn run_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        let shortcuts = self.options.jobs != Some(1);
+        let rounds = match by_mutant(tasks) {
+            mutants if shortcuts && mutants.len() > SHORTCUT_THRESHOLD => shared_rounds(tasks),
+            mutants => mutants,
+        };
+        rounds
+            .into_iter()
+            .try_for_each(|round| self.run_round(round, shortcuts))
+    }
+
+    /// Each test is in `round` at most once.
+    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: bool) -> Result<()> {
+        // Controls run in the opposite order. So if one test leaves a file that fails a later test,
+        // the control of the later test runs before that of the first can remove the file.
+        round.sort_by_key(|task| std::cmp::Reverse(task.test));
+        let Some(mut results) = self.run_reverted(&round)? else {
+            return Ok(());
+        };
+        let tasks = round.iter().zip(&results).rev();
+        let checked = tasks.filter(|(task, results)| self.needs_control(task, results));
+        let checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
+        let share_process =
+            shortcuts && self.options.runs == 1 && checked.len() > SHORTCUT_THRESHOLD;
+        let failed = self.run_controls(&checked, share_process)?;
+
+        if failed.is_empty() {
+            // The usual case.
+        } else if share_process || round.iter().any(|task| task.mutant != round[0].mutant) {
+            debug!("a control failed, so repeating the round one guard at a time");
+            // A shared process does not tell which of its tests failed.
+            if !share_process {
+                self.count_as_intact(failed);
+            }
+            round.sort_by_key(|task| task.mutant);
+            return by_mutant(&round)
+                .into_iter()
+                .try_for_each(|round| self.run_round(round, false));
+        } else if self.backend.reset()? {
+            debug!("a control failed, so repeating the runs in clean copies");
+            match self.repeat_in_clean_copies(&round, &checked, results)? {
+                Some(repeated) => results = repeated,
+                None => return Ok(()),
+            }
+        } else {
+            self.count_as_intact(failed);
+        }
+
+        for (task, results) in round.iter().zip(results) {
+            let total = self.mutants[task.mutant].results.get_mut(&task.test);
+            total.expect("`run_up_to` added it").add(results, |_| true);
+        }
+        Ok(())
+    }
+
+    /// Repeated passes get a control too if that needs no build, since they can also leave something
+    /// behind. A failure of a test that already fails intact needs none, since it does not count.
+    fn needs_control(&self, task: &Task, results: &Results) -> bool {
+        let is_switch = self.mutants[task.mutant].mutant.activation == Activation::Switch;
+        results.catches(&self.tests[task.test].intact) || is_switch && task.runs > 1
+    }
+
+    /// The results of each task, or `None` if the mutant does not build.
+    fn run_reverted(&mut self, tasks: &[Task]) -> Result<Option<Vec<Results>>> {
+        let request =
+            |task: &Task| self.request(task.test, Variant::Reverted(task.mutant), task.runs);
+        let requests: Vec<_> = tasks.iter().map(request).collect();
+        let mut results = Vec::from_iter(
+            tasks
+                .iter()
+                .map(|task| self.tests[task.test].intact.empty_like()),
+        );
+        let label = match tasks.iter().all(|task| task.mutant == tasks[0].mutant) {
+            true => format!(
+                "Reverting {}",
+                self.mutants[tasks[0].mutant].mutant.guard.name
+            ),
+            false => "Reverting".into(),
+        };
+        let buildable = self
+            .backend
+            .run(&label, &requests, &mut |at, mut test_run| {
+                let (mutant, run) = (&self.mutants[tasks[at].mutant].mutant, &mut test_run.run);
+                // A switch cannot cause a failure before the test reaches it.
+                if let (Activation::Switch, Some(name)) = (mutant.activation, &mutant.traced_as)
+                    && let RunResult::Failed(_, failure) = &run.result
+                    && !run.reached.contains(name)
+                {
+                    let reason =
+                        format!("it failed without reaching the guard: {}", failure.message);
+                    run.result = RunResult::Inconclusive(reason);
+                }
+                results[at].record(test_run);
+            })?;
+        if let Buildable::No(reason) = buildable {
+            self.mutants[tasks[0].mutant].rule_out(GuardVerdict::Unbuildable, reason);
+            return Ok(None);
+        }
+        for (task, Results { tally, .. }) in tasks.iter().zip(&results) {
+            debug!(
+                guard = %self.mutants[task.mutant].mutant.guard.name,
+                test = %self.tests[task.test].test.id.name,
+                runs = tally.runs,
+                failed = tally.failed,
+                inconclusive = tally.inconclusive,
+                first_failure = tally.failure.as_ref().map(|it| &it.message).or(tally.reason.as_ref()),
+                "ran a test with the guard reverted"
+            );
+        }
+        Ok(Some(results))
+    }
+
+    fn run_controls(&mut self, tasks: &[Task], share_process: bool) -> Result<Vec<FailedControl>> {
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let request = |task: &Task| {
+            let state = &self.tests[task.test];
+            Request {
+                may_share_process: share_process && !state.is_spec && state.slowest < QUICK_TEST,
+                ..self.request(task.test, Variant::Intact, 1)
+            }
+        };
+        let requests: Vec<_> = tasks.iter().map(request).collect();
+        let mut results = Vec::from_iter(
+            tasks
+                .iter()
+                .map(|task| self.tests[task.test].intact.empty_like()),
+        );
+        // If the intact code no longer builds, there is no run, and the control fails.
+        self.backend.run("Running controls", &requests, &mut |at, mut test_run| {
+            let guard = &self.mutants[tasks[at].mutant].mutant.guard.name;
+            let hint = format!("this intact run came just after the runs without {guard}; an earlier run may have left something behind");
+            add_hint(&mut test_run.run.result, &hint);
+            results[at].record(test_run);
+        })?;
+
+        let failed = tasks.iter().zip(results).filter_map(
+            |(&Task { test, mutant, .. }, results)| {
+                let state = &self.tests[test];
+                let passed = results
+                    .evidence(&state.intact)
+                    .all(|tally| tally.always_passed());
+                let guard = &self.mutants[mutant].mutant.guard.name;
+                debug!(%guard, test = %state.test.id.name, passed, share_process, "ran a control");
+                (!passed).then_some(FailedControl { test, results })
+            },
+        );
+        Ok(failed.collect())
+    }
+
+    /// A test that fails even one intact run is no evidence for any guard.
+    fn count_as_intact(&mut self, failed: Vec<FailedControl>) {
+        for FailedControl { test, results } in failed {
+            self.tests[test]
+                .intact
+                .add(results, |tally| !tally.always_passed());
+        }
+    }
+
+    /// Call it after a reset. If the controls pass now, the earlier runs may have failed only because
+    /// of files in the copy. So each run is repeated in a clean copy, and its new result counts.
+    fn repeat_in_clean_copies(
+        &mut self,
+        round: &[Task],
+        checked: &[Task],
+        mut results: Vec<Results>,
+    ) -> Result<Option<Vec<Results>>> {
+        let failed = self.run_controls(checked, false)?;
+        self.count_as_intact(failed);
+        let mut tasks = round.iter().zip(&results);
+        if !tasks.any(|(task, results)| results.catches(&self.tests[task.test].intact)) {
+            return Ok(Some(results));
+        }
+        for (&task, total) in round.iter().zip(&mut results) {
+            *total = total.empty_like();
+            for _ in 0..task.runs {
+                self.backend.reset()?;
+                let Some(mut one) = self.run_reverted(&[Task { runs: 1, ..task }])? else {
+                    return Ok(None);
+                };
+                total.add(one.remove(0), |_| true);
+            }
+        }
+        self.backend.reset()?;
+        let failed = self.run_controls(checked, false)?;
+        self.count_as_intact(failed);
+        self.backend.reset()?;
+        Ok(Some(results))
+    }
+}
+
+fn by_mutant(tasks: &[Task]) -> Vec<Vec<Task>> {
+    tasks
+        .chunk_by(|a, b| a.mutant == b.mutant)
+        .map(Into::into)
+        .collect()
+}
+
+/// Round N holds the Nth task of each test.
+fn shared_rounds(tasks: &[Task]) -> Vec<Vec<Task>> {
+    let (mut rounds, mut next_round) = (Vec::<Vec<Task>>::new(), HashMap::new());
+    for &task in tasks {
+        let round: &mut usize = next_round.entry(task.test).or_default();
+        rounds.resize_with(rounds.len().max(*round + 1), Vec::new);
+        rounds[*round].push(task);
+        *round += 1;
+    }
+    rounds
+}

@@ -1,0 +1,48 @@
+//! Records which commit was tested and which shard this is, so that `merge` can check the shards.
+
+use std::path::Path;
+
+use crate::backend::Session;
+use crate::digest::digest;
+use crate::exec::Tool;
+use crate::git::Repo;
+use crate::report::Report;
+
+pub fn record(session: &Session, report: &mut Report) {
+    let options = session.options;
+    report.shard = options.shard;
+    if options.shard.is_some() {
+        let guards = session.all_guards();
+        let allowed = guards.iter().filter(|name| options.allows_guard(name));
+        report.work = Some(digest(allowed.chain([&options.test_selection])));
+        report.uncommitted = uncommitted_edits(&options.project);
+    }
+    let in_repository = || {
+        options
+            .project
+            .ancestors()
+            .any(|dir| dir.join(".git").exists())
+    };
+    if options.reports_commit && in_repository() {
+        let git =
+            Tool::new("git", &options.project).args(["rev-parse", "--verify", "--quiet", "HEAD"]);
+        let output = session
+            .runner
+            .capture(&git)
+            .ok()
+            .filter(|output| output.success);
+        report.commit = output.map(|output| output.stdout.trim().to_owned());
+    }
+}
+
+/// New files do not count, since an earlier shard may have written its report in the project.
+fn uncommitted_edits(project: &Path) -> Option<String> {
+    let change = Repo::discover(project).ok()?.change("HEAD").ok()?;
+    let edited = change.files.iter().filter(|file| file.old.is_some());
+    let parts = edited.flat_map(|file| {
+        let content = file.new.as_ref().map_or(&[][..], |new| &new.bytes);
+        [file.path().as_os_str().as_encoded_bytes(), content]
+    });
+    let parts: Vec<_> = parts.collect();
+    (!parts.is_empty()).then(|| digest(parts))
+}

@@ -1,0 +1,207 @@
+//! Puts the guards, the tests and their runs in the report.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Pipeline;
+use super::baseline::{Status, TestState};
+use super::results::Results;
+use super::revert::MutantState;
+use crate::backend::TestChange;
+use crate::lang::TestName;
+use crate::report::{self, Guard, GuardSource, GuardVerdict, Report, Tally, TestId};
+
+impl Pipeline<'_> {
+    pub(super) fn record(&mut self, report: &mut Report) {
+        let mut guards = Vec::new();
+        for state in std::mem::take(&mut self.mutants) {
+            if !(state.mutant.is_optional && state.reached_by.is_empty()) {
+                guards.push(self.guard(state, report));
+            }
+        }
+        let change = guards
+            .iter()
+            .find(|guard| guard.source == GuardSource::Change);
+        let ran = Ran {
+            under_any: guards
+                .iter()
+                .flat_map(|guard| &guard.tests)
+                .map(|test| &test.id)
+                .collect(),
+            under_change: change.map(|change| change.tests.iter().map(|test| &test.id).collect()),
+        };
+        for state in &self.tests {
+            record_test(state, &ran, report);
+            record_cases(state, &ran, report);
+        }
+        if change.is_some()
+            && self
+                .tests
+                .iter()
+                .all(|it| it.test.change.is_none() || it.status == Status::Dropped)
+        {
+            report.note(match self.change_lacks_tests {
+                true => "the change has no tests of its own, so it is judged by the existing tests; if a changed file is a test, name it with --test-path",
+                false => "no selected test was added or changed, so the change is judged by the existing tests",
+            });
+        }
+        report.guards.extend(guards);
+    }
+
+    fn guard(&self, state: MutantState, report: &mut Report) -> Guard {
+        let mut guard = state.mutant.guard;
+        for (test, results) in state.results {
+            let test = &self.tests[test];
+            if test.test.is_suite {
+                add_suite_runs(&mut guard, test, results, report);
+            } else if !(1..self.options.runs).contains(&results.tally.runs) {
+                // A test has fewer runs only if another test pinned the guard first.
+                guard.add_runs(test.test.id.clone(), results.tally);
+            }
+        }
+        if let Some(omitted) = state.mutant.omitted {
+            for &test in state
+                .primary
+                .iter()
+                .filter(|test| omitted.tests.contains(test))
+            {
+                let name = &self.tests[test].test.id.name;
+                report.note(format!(
+                    "{name} does not compile without the fix, so nothing shows that it can fail"
+                ));
+            }
+            if guard.tests.iter().all(|test| test.tally.failed == 0) {
+                guard.mark_not_run(GuardVerdict::Unbuildable, omitted.reason);
+            }
+        }
+        guard
+    }
+}
+
+/// The tests that the report lists under guards.
+struct Ran<'a> {
+    under_any: HashSet<&'a TestId>,
+    /// `None` if this run does not include the whole change.
+    under_change: Option<HashSet<&'a TestId>>,
+}
+
+impl Ran<'_> {
+    /// A part of a suite must fail under the change only if it ran under it, or is unreliable.
+    fn must_fail(&self, id: &TestId, intact: &Tally, change: Option<TestChange>) -> bool {
+        let is_judged = |tests: &HashSet<_>| tests.contains(id) || !intact.always_passed();
+        change == Some(TestChange::Added) && self.under_change.as_ref().is_some_and(is_judged)
+    }
+}
+
+fn record_test(state: &TestState, ran: &Ran, report: &mut Report) {
+    let (test, intact) = (&state.test, &state.intact.tally);
+    let name = &test.id.name;
+    let (is_listed, is_added) = match state.status {
+        Status::Skipped => {
+            let reason = intact.reason.as_deref().unwrap_or("skipped");
+            return report.note(format!("{name} is left out: {reason}"));
+        }
+        Status::Dropped if test.change.is_some() => {
+            return report.note(format!(
+                "{name} is not judged: it does not pass as an ordinary test here"
+            ));
+        }
+        Status::Dropped => return,
+        _ if !state.intact.cases.is_empty() && !ran.under_any.contains(&test.id) => return,
+        _ if !state.intact.cases.is_empty() => (true, false),
+        _ if test.is_suite => (
+            !intact.always_passed(),
+            ran.must_fail(&test.id, intact, test.change),
+        ),
+        // Without the whole change, a changed test that ran under nothing would seem unable to fail.
+        _ => {
+            let change = test.change.filter(|_| ran.under_change.is_some());
+            (
+                change.is_some() || !test.claims.is_empty(),
+                change == Some(TestChange::Added),
+            )
+        }
+    };
+    if is_listed || ran.under_any.contains(&test.id) {
+        report.add_test(test.id.clone(), intact.clone(), is_added);
+    } else if !intact.always_passed() {
+        report
+            .other_failures
+            .push(report::Test::new(test.id.clone(), intact.clone(), false));
+    }
+}
+
+fn record_cases(suite: &TestState, ran: &Ran, report: &mut Report) {
+    let is_broken = !suite.intact.is_reliable();
+    for ((case, intact), id) in suite.intact.cases.iter().zip(case_ids(&suite.intact.cases)) {
+        let change = suite.changed_cases.get(case).copied();
+        let failed = !intact.always_passed();
+        if ran.under_any.contains(&id) || failed && (is_broken || change.is_some()) {
+            let is_added = ran.must_fail(&id, intact, change);
+            report.add_test(id, intact.clone(), is_added);
+        } else if failed {
+            report
+                .other_failures
+                .push(report::Test::new(id, intact.clone(), false));
+        }
+    }
+}
+
+/// Lists the cases that matter, and the suite as a whole only where its cases do not tell enough.
+fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report: &mut Report) {
+    let intact = &suite.intact;
+    let cases = results.cases.iter().zip(case_ids(&intact.cases));
+    let cases = Vec::from_iter(cases.filter(|((case, _), _)| intact.cases[case].always_passed()));
+    let lists_all = guard.source == GuardSource::File
+        || !cases
+            .iter()
+            .any(|((case, _), _)| suite.changed_cases.contains_key(case));
+    for ((case, tally), id) in cases {
+        let change = suite.changed_cases.get(case);
+        if tally.inconclusive < tally.runs {
+            if lists_all || change.is_some() || !tally.always_passed() {
+                guard.add_runs(id, tally.clone());
+            }
+        } else if change == Some(&TestChange::Added) && guard.source == GuardSource::Change {
+            report.note(format!(
+                "{} is not judged, because it does not run without the fix",
+                id.name
+            ));
+        }
+    }
+
+    let whole = results.tally;
+    let is_pinned = guard.tests.iter().any(|test| test.tally.always_failed());
+    let has_more = results.failed_outside_cases || whole.inconclusive > 0;
+    if !guard.tests.is_empty() && (is_pinned || !has_more) {
+        return;
+    }
+    let none_failed = whole.failed == 0 && guard.tests.iter().all(|test| test.tally.failed == 0);
+    if let Some(reason) = whole.reason.as_ref().filter(|_| none_failed) {
+        guard.mark_not_run(
+            GuardVerdict::Inconclusive,
+            format!("with it reverted, {reason}"),
+        );
+    } else if intact.cases.is_empty() || intact.tally.always_passed() {
+        guard.add_runs(suite.test.id.clone(), whole);
+    } else {
+        let reason =
+            "the command failed outside its tests, and does not always pass with nothing reverted";
+        guard.mark_not_run(GuardVerdict::Inconclusive, reason);
+    }
+}
+
+/// The id of each case, in order. A name gets its group as a prefix if another case has it too.
+fn case_ids(cases: &BTreeMap<TestName, Tally>) -> impl Iterator<Item = TestId> {
+    let mut uses = HashMap::<&str, u32>::new();
+    cases
+        .keys()
+        .for_each(|case| *uses.entry(&case.name).or_default() += 1);
+    cases.keys().map(move |case| TestId {
+        name: match uses[case.name.as_str()] {
+            1 => case.name.clone(),
+            _ => format!("{}::{}", case.group, case.name),
+        },
+        package: String::new(),
+        target: case.group.clone(),
+    })
+}

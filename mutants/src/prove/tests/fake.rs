@@ -1,0 +1,210 @@
+//! A backend whose tests are closures. It runs them one after another, in the order requested.
+
+use std::collections::{BTreeSet, HashMap};
+
+use index_vec::IndexVec;
+
+use crate::backend::{
+    Activation, Backend, Buildable, CaseResults, MutantIndex, Prepared, PreparedMutant, Record,
+    Request, Test, TestChange, TestRun, Variant,
+};
+use crate::error::Result;
+use crate::exec::{Limits, Run, Termination};
+use crate::lang::TestName;
+use crate::options::Options;
+use crate::report::{Failure, FailureKind, Guard, GuardSource, Report, RunResult, TestId};
+
+/// What one run of a fake test can see and do.
+pub struct Env<'a> {
+    /// These stay from run to run, until a reset.
+    pub files: &'a mut BTreeSet<&'static str>,
+    /// How many runs of this test came before.
+    pub turn: u32,
+    pub limits: Limits,
+    pub run: TestRun,
+    reverted: Option<&'a str>,
+}
+
+impl Env<'_> {
+    /// Like `guard!`.
+    pub fn guard(&mut self, name: &str) -> bool {
+        self.run.run.reached.insert(name.into());
+        self.reverted != Some(name)
+    }
+
+    /// Reaches a guard, but does not depend on it. Always true.
+    pub fn reach(&mut self, name: &str) -> bool {
+        self.guard(name);
+        true
+    }
+
+    pub fn is_reverted(&self) -> bool {
+        self.reverted.is_some()
+    }
+
+    /// Fails the run.
+    pub fn end_with(&mut self, termination: Termination) -> bool {
+        self.run.run.termination = termination;
+        false
+    }
+
+    /// Reports a test case, and returns `passed`.
+    pub fn case(&mut self, name: &str, passed: bool) -> bool {
+        let case = TestName {
+            group: String::new(),
+            name: name.into(),
+        };
+        let cases = self.run.cases.get_or_insert(Ok(CaseResults::new()));
+        cases
+            .as_mut()
+            .unwrap()
+            .insert(case, result(passed, FailureKind::Assertion));
+        passed
+    }
+}
+
+fn result(passed: bool, kind: FailureKind) -> RunResult {
+    match passed {
+        true => RunResult::Passed,
+        false => RunResult::Failed(kind, Failure::default()),
+    }
+}
+
+struct FakeTest {
+    name: String,
+    change: Option<TestChange>,
+    body: Box<dyn Fn(&mut Env) -> bool>,
+}
+
+#[derive(Default)]
+pub struct Fake {
+    tests: Vec<FakeTest>,
+    mutants: IndexVec<MutantIndex, PreparedMutant>,
+    files: BTreeSet<&'static str>,
+    turns: HashMap<String, u32>,
+    /// Like the command backend: its test is a suite, and it can reset its files.
+    pub is_command: bool,
+    pub change_lacks_tests: bool,
+    pub jobs: Option<u32>,
+    /// `TEST` or `TEST-GUARD` for each run, with a `+` before it if it may share a process.
+    pub log: Vec<String>,
+}
+
+impl Fake {
+    pub fn with_guards(activation: Activation, names: &[&str]) -> Self {
+        let add = |fake: Self, name: &&str| fake.mutant(name, GuardSource::Code, activation);
+        names.iter().fold(Self::default(), add)
+    }
+
+    pub fn mutant(mut self, name: &str, source: GuardSource, activation: Activation) -> Self {
+        self.mutants.push(PreparedMutant {
+            traced_as: Some(name.into()),
+            ..PreparedMutant::new(Guard::new(name, source, "file", [1, 1]), activation)
+        });
+        self
+    }
+
+    pub fn test(mut self, name: &str, body: impl Fn(&mut Env) -> bool + 'static) -> Self {
+        self.tests.push(FakeTest {
+            name: name.into(),
+            change: None,
+            body: Box::new(body),
+        });
+        self
+    }
+
+    /// Marks the last test as added by the change.
+    pub fn added(mut self) -> Self {
+        self.tests.last_mut().unwrap().change = Some(TestChange::Added);
+        self
+    }
+
+    pub fn try_prove(&mut self, runs: u32) -> Result<Report> {
+        let options = Options {
+            runs,
+            jobs: self.jobs,
+            ..Options::default()
+        };
+        let mut report = Report::new(runs, false);
+        crate::prove::run_pipeline(self, &options, &mut report)?;
+        report.judge();
+        Ok(report)
+    }
+
+    pub fn prove(&mut self, runs: u32) -> Report {
+        self.try_prove(runs).unwrap()
+    }
+}
+
+impl Backend for Fake {
+    fn prepare(&mut self) -> Result<Option<Prepared>> {
+        let tests = self.tests.iter().map(|test| Test {
+            id: TestId {
+                name: test.name.clone(),
+                ..TestId::default()
+            },
+            change: test.change,
+            is_suite: self.is_command,
+            ..Test::default()
+        });
+        Ok(Some(Prepared {
+            tests: tests.collect(),
+            change_lacks_tests: self.change_lacks_tests,
+        }))
+    }
+
+    fn mutants(&mut self) -> Result<IndexVec<MutantIndex, PreparedMutant>> {
+        Ok(self.mutants.clone())
+    }
+
+    fn run(&mut self, _: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
+        for (at, request) in requests.iter().enumerate() {
+            let test = &self.tests[request.test.index()];
+            let reverted = match request.variant {
+                Variant::Reverted(mutant) => Some(self.mutants[mutant].guard.name.as_str()),
+                _ => None,
+            };
+            if reverted == Some("does-not-build") {
+                return Ok(Buildable::No("an error".into()));
+            }
+            for _ in 0..request.runs {
+                let turn = self.turns.entry(test.name.clone()).or_default();
+                let mut env = Env {
+                    files: &mut self.files,
+                    turn: std::mem::replace(turn, *turn + 1),
+                    limits: request.limits,
+                    run: Run::from(RunResult::Passed).into(),
+                    reverted,
+                };
+                let passed = (test.body)(&mut env);
+                let kind = match env.run.run.termination {
+                    Termination::Exit(_) => FailureKind::Assertion,
+                    Termination::Crash(_) | Termination::MemoryCap => FailureKind::Crash,
+                    Termination::TimedOut | Termination::Deadlock(_) => FailureKind::Hang,
+                };
+                env.run.run.result = match env.run.run.skipped {
+                    true => RunResult::Inconclusive("skipped".into()),
+                    false => result(passed, kind),
+                };
+                record(at, env.run);
+                let shared = if request.may_share_process { "+" } else { "" };
+                let guard = reverted
+                    .map(|guard| format!("-{guard}"))
+                    .unwrap_or_default();
+                self.log.push(format!("{shared}{}{guard}", test.name));
+            }
+        }
+        Ok(Buildable::Yes)
+    }
+
+    fn reset(&mut self) -> Result<bool> {
+        if self.is_command {
+            self.files.clear();
+        }
+        Ok(self.is_command)
+    }
+
+    fn finish(&mut self, _: &mut Report) -> Result<()> {
+        Ok(())
+    }
+}
