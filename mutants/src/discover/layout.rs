@@ -16,14 +16,14 @@ index_vec::define_index_type! { pub struct TargetId = usize; }
 #[derive(Default, Serialize, Deserialize)]
 pub struct Layout {
     pub root: PathBuf,
-    pub members: IndexVec<MemberId, Member>,
+    pub members: IndexVec<MemberId, WorkspaceMember>,
     pub targets: IndexVec<TargetId, Target>,
     /// A package depends on misfire, so its source may contain `guard!`.
     pub may_hold_guards: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Member {
+pub struct WorkspaceMember {
     pub name: String,
     /// An argument for `--package` that is unique, even if a dependency has the same name.
     pub id: String,
@@ -96,7 +96,7 @@ impl Layout {
         let member = |package: &Package| {
             let dependency_kinds = dependency_kinds(&package.name);
             let is_private = package.publish.as_ref().is_some_and(Vec::is_empty);
-            Member {
+            WorkspaceMember {
                 name: package.name.to_string(),
                 id: package.id.repr.clone(),
                 folder: scratch.original(cargo::folder(package)),
@@ -129,7 +129,7 @@ impl Layout {
     }
 
     /// The member with the innermost folder that contains `file`.
-    pub fn owner(&self, file: &Path) -> Option<&Member> {
+    pub fn owner(&self, file: &Path) -> Option<&WorkspaceMember> {
         let containing = self
             .members
             .iter()

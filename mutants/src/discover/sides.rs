@@ -2,7 +2,7 @@
 //! language may find more test code.
 
 use super::layout::{Layout, Target, TargetKind};
-use super::test_command::TestCommand;
+use super::test_command::CommandFiles;
 use super::{Options, Plan, PlanFile, file_names};
 use crate::config::{Config, Side};
 use crate::lang::ChangedFile;
@@ -159,7 +159,7 @@ fn test_scripts<'a>(
     may_move: impl Fn(&ChangedFile) -> bool,
     has_pieces: impl Fn(&ChangedFile) -> bool,
 ) -> Vec<ChangedFile<'a>> {
-    let command = TestCommand::parse(
+    let command = CommandFiles::parse(
         options.command,
         options.config.build.as_deref(),
         options.cwd,

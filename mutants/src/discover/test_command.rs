@@ -20,8 +20,9 @@ const WRAPPERS: [&str; 12] = [
     "env", "exec", "time", "timeout", "nice", "npx", "uv", "poetry", "run", "go", "!", "valgrind",
 ];
 
+/// The files that a test command and its build command mention.
 #[derive(Default)]
-pub struct TestCommand {
+pub struct CommandFiles {
     /// Programs and scripts.
     run: Vec<PathBuf>,
     /// Every word, as a path.
@@ -30,9 +31,9 @@ pub struct TestCommand {
     tasks: Vec<(PathBuf, String)>,
 }
 
-impl TestCommand {
-    pub fn parse(command: &[OsString], build: Option<&str>, cwd: &Path) -> TestCommand {
-        let mut parsed = TestCommand::default();
+impl CommandFiles {
+    pub fn parse(command: &[OsString], build: Option<&str>, cwd: &Path) -> CommandFiles {
+        let mut parsed = CommandFiles::default();
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
         parsed.read_words(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>(), cwd);
         parsed.read_script(build.unwrap_or_default(), cwd);
@@ -128,7 +129,7 @@ mod tests {
         std::fs::create_dir(cwd.join("sub")).unwrap();
         let runs_check = |words: &[&str]| {
             let command: Vec<OsString> = words.iter().map(Into::into).collect();
-            TestCommand::parse(&command, None, &cwd)
+            CommandFiles::parse(&command, None, &cwd)
                 .run
                 .contains(&cwd.join("check.py"))
         };

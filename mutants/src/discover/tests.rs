@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 
-use super::layout::{Member, Target};
+use super::layout::{Target, WorkspaceMember};
 use super::*;
 use crate::error::Exit;
 use crate::git::{FileChange, Mode, Version};
@@ -81,7 +81,7 @@ impl Project {
             ("tool", TargetKind::Program, "src/bin/tool.rs"),
             ("outer", TargetKind::Test, "tests/outer.rs"),
         ];
-        let member = Member {
+        let member = WorkspaceMember {
             name: "sample".into(),
             id: "sample".into(),
             folder: self.root.clone(),

@@ -35,7 +35,8 @@ impl<'a> Differ<'a> {
         }
         let (deleted, mut added) = self.imports(old, new, deleted, added);
 
-        // A trait's `impl` can take effect although no code names it, unless its type comes or goes too.
+        // A trait's `impl` can take effect although no code names it. That makes it a fix, unless
+        // its type was added or deleted with it.
         let has_type = |items: &[&Node], of: &Node| {
             let is_type = |it: &&Node| it.kind() == Some(&ItemKind::Data) && it.name() == of.name();
             items.iter().any(is_type)

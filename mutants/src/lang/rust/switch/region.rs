@@ -19,8 +19,8 @@ pub struct Region {
     pub contains_item: bool,
 }
 
-/// `None` for an edit that takes effect at compile time: outside a function body, or in a `const
-/// fn`.
+/// `None` for an edit that takes effect at compile time: outside a function body, or in a
+/// `const fn`.
 pub fn around(source: &RustFile, edit: &TextEdit) -> Option<Region> {
     let lists = source.root.lists_around(&edit.anchor);
     let body = lists.iter().rposition(|(owner, _)| owner.item.is_some())?;
