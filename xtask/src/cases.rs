@@ -1,11 +1,11 @@
 //! The reference cases: their guards, their test binary, and `cargo xtask prove`.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::load;
-use crate::task::{self, Result};
+use crate::task::{self, Checkout, Result};
 
 const PACKAGE: &str = "misfire-tests";
 const TARGET: &str = "cases";
@@ -14,7 +14,7 @@ const TARGET: &str = "cases";
 pub struct Guard {
     pub name: &'static str,
     pub spec: &'static str,
-    /// The same test, left to chance.
+    /// The same test with no order and a real clock.
     pub twin: Option<&'static str>,
 }
 
@@ -44,7 +44,7 @@ impl Guard {
     }
 }
 
-/// Proves the guards by name, so that one which has left the source is an error too.
+/// Proves the guards by name, so that a guard that is missing from the source is an error.
 pub fn prove(args: &[String]) -> Result {
     let mut cargo = task::cargo();
     cargo.args([
@@ -55,7 +55,8 @@ pub fn prove(args: &[String]) -> Result {
         "--",
     ]);
     cargo.args(["prove", "--package", PACKAGE, "--test", TARGET]);
-    // Each run of a search is dozens of runs, and other specs pin its guards. The rest reach none.
+    // A search runs its body dozens of times, and other specs pin its guards. The report and
+    // cookbook tests reach no guard.
     cargo.args(["--skip=::search_", "--skip=reports::", "--skip=cookbook::"]);
     if !args.iter().any(|arg| arg.starts_with("--guard")) {
         cargo.args(
@@ -68,7 +69,10 @@ pub fn prove(args: &[String]) -> Result {
 }
 
 /// The test binary, which is run without cargo.
-pub struct Specs(PathBuf);
+pub struct Specs {
+    binary: PathBuf,
+    folder: PathBuf,
+}
 
 /// One run of one test.
 pub struct Ran {
@@ -78,21 +82,11 @@ pub struct Ran {
 }
 
 impl Specs {
-    pub fn build() -> Result<Self> {
-        let built = task::cargo()
-            .args(["test", "--no-run", "--package", PACKAGE, "--test", TARGET])
-            .arg("--message-format=json-render-diagnostics")
-            .stderr(Stdio::inherit())
-            .output()?;
-        let executable = |line: &str| {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
-            let path = message["executable"].as_str()?;
-            (message["target"]["name"] == TARGET).then(|| Self(path.into()))
-        };
-        let found = String::from_utf8_lossy(&built.stdout)
-            .lines()
-            .find_map(executable);
-        Ok(found.ok_or("the reference cases did not build")?)
+    pub fn build(checkout: &Checkout) -> Result<Self> {
+        Ok(Self {
+            binary: task::build_test(checkout.cargo(), &["--package", PACKAGE, "--test", TARGET])?,
+            folder: checkout.root.join("tests"),
+        })
     }
 
     /// The tests that are not ignored.
@@ -128,16 +122,16 @@ impl Specs {
             output: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
         };
         if !ran.output.contains("running 1 test") {
-            return Err(format!("there is no test {test}: mend tests/guards.txt").into());
+            return Err(format!("there is no test {test}: fix tests/guards.txt").into());
         }
         Ok(ran)
     }
 
     /// As cargo would start it, but never rewriting a snapshot.
     fn command(&self) -> Command {
-        let mut command = Command::new(&self.0);
+        let mut command = Command::new(&self.binary);
         command
-            .current_dir(task::root().join("tests"))
+            .current_dir(&self.folder)
             .env("CARGO_PKG_NAME", PACKAGE)
             .env("INSTA_UPDATE", "no")
             .env("RUST_BACKTRACE", "0");

@@ -47,7 +47,7 @@ impl Client {
         name.replace(|c: char| !c.is_alphanumeric() && c != '.', "-")
     }
 
-    /// Installs it under `target/clients/`, once, and gives the command that uses it. The child's
+    /// Installs it under `target/clients/`, once, and returns the command that uses it. The child's
     /// path goes after that command.
     pub fn install(self) -> Result<Vec<OsString>> {
         let home = task::root().join("target/clients").join(self.file_name());

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fs, thread};
@@ -10,9 +9,8 @@ use std::{fs, thread};
 use serde_json::Value;
 
 use crate::clients::Client::{self, ExecFile, NodeMcp, PythonMcp, SubprocessRun, TokioOutput};
-use crate::task::{self, Result, usage};
+use crate::task::{self, Checkout, Result, items};
 
-const DEFAULT_ROUNDS: usize = 10;
 const LIBRARIES: [Client; 8] = [
     TokioOutput("1.55.0"),
     SubprocessRun,
@@ -30,18 +28,12 @@ const END: &str = "<!-- to here -->";
 /// Each scenario's name and verdict.
 type Verdicts = Vec<(String, String)>;
 
-pub fn run(args: &[String]) -> Result {
-    let rounds = match args {
-        [] => Some(DEFAULT_ROUNDS),
-        [flag, rounds] if flag == "--rounds" => rounds.parse().ok().map(NonZeroUsize::get),
-        _ => None,
-    };
-    let rounds = rounds.ok_or_else(|| usage("usage: cargo xtask gauntlet [--rounds N]".into()))?;
+pub fn run(rounds: usize) -> Result {
     // A copy, so that a build in another terminal cannot change it between rounds.
     let reports = task::root().join("target/gauntlet");
     let misfire = reports.join("misfire");
     fs::create_dir_all(&reports)?;
-    fs::copy(task::build_misfire("dev")?, &misfire)?;
+    fs::copy(Checkout::this().build_misfire("dev")?, &misfire)?;
     let commands = LIBRARIES.map(Client::install);
     let commands = commands.into_iter().collect::<Result<Vec<_>>>()?;
 
@@ -68,7 +60,8 @@ fn run_round(misfire: &Path, commands: &[Vec<OsString>], round: usize) -> Result
             .map(|(client, command)| scope.spawn(move || verdicts(misfire, client, command, round)))
             .collect();
         let joined = workers.into_iter().map(|worker| worker.join());
-        let or_panicked = |column: thread::Result<_>| column.unwrap_or(Err("a panic".into()));
+        let or_panicked =
+            |column: thread::Result<_>| column.unwrap_or(Err("a thread panicked".into()));
         joined.map(or_panicked).collect()
     })
 }
@@ -92,7 +85,7 @@ fn verdicts(
     if report["scenarios"][0]["verdict"] != "pass" {
         return Err(format!("{client} does not pass the control: {report:#}").into());
     }
-    let scenarios = report["scenarios"].as_array().into_iter().flatten();
+    let scenarios = items(&report["scenarios"]);
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let verdicts = scenarios.map(|one| (text(&one["name"]), text(&one["verdict"])));
     Ok(verdicts.collect())
@@ -132,7 +125,9 @@ fn publish(table: &str) -> Result {
     let path = task::root().join(PAGE);
     let page = fs::read_to_string(&path)?;
     let parts = page.split_once(START).zip(page.split_once(END));
-    let ((before, _), (_, after)) = parts.ok_or(format!("{PAGE} has lost its markers"))?;
+    let ((before, _), (_, after)) = parts.ok_or(format!(
+        "{PAGE} does not have the comments that mark the table"
+    ))?;
     Ok(fs::write(
         path,
         [before, START, table, END, after].concat(),
@@ -150,7 +145,6 @@ fn heading(client: Client) -> Result<String> {
 }
 
 fn version(program: &str) -> Result<String> {
-    let output = Command::new(program).arg("--version").output()?;
-    let text = String::from_utf8_lossy(&output.stdout);
+    let text = task::output(Command::new(program).arg("--version"))?;
     Ok(text.trim_matches(|c: char| !c.is_ascii_digit()).to_owned())
 }

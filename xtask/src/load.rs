@@ -9,7 +9,7 @@ pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Does `work` so many times, `jobs` at once.
+/// Runs `work` this many times, on `jobs` threads.
 pub fn repeat<T: Send>(
     times: usize,
     jobs: usize,
@@ -30,22 +30,22 @@ pub fn repeat<T: Send>(
     })
 }
 
-/// Does `work` beside this many threads that only spin.
-pub fn beside_spinners<T>(spinners: usize, work: impl FnOnce() -> T) -> T {
-    /// Also set by a panic, which would otherwise wait for the spinners for ever.
-    struct Over<'a>(&'a AtomicBool);
-    impl Drop for Over<'_> {
+/// Runs `work` while this many threads use the CPU.
+pub fn with_busy_threads<T>(threads: usize, work: impl FnOnce() -> T) -> T {
+    /// Stops the threads even after a panic, which would otherwise wait for them forever.
+    struct StopOnDrop<'a>(&'a AtomicBool);
+    impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Ordering::Relaxed);
         }
     }
 
-    let over = AtomicBool::new(false);
+    let stop = AtomicBool::new(false);
     thread::scope(|scope| {
-        let _over = Over(&over);
-        for _ in 0..spinners {
+        let _stop = StopOnDrop(&stop);
+        for _ in 0..threads {
             scope.spawn(|| {
-                while !over.load(Ordering::Relaxed) {
+                while !stop.load(Ordering::Relaxed) {
                     std::hint::spin_loop();
                 }
             });

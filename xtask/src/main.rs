@@ -1,4 +1,4 @@
-//! Tasks for working on misfire. Run `cargo xtask` for the list.
+//! Tasks for working on misfire. Run `cargo xtask --help` for the list.
 
 mod bench;
 mod cases;
@@ -12,60 +12,54 @@ mod sys;
 mod task;
 mod verify;
 
+use std::num::NonZeroUsize;
 use std::process::{Command, ExitCode};
 
-use task::{Result, Task};
+use clap::Parser;
 
-const TASKS: &[Task] = &[
-    Task {
-        name: "prove",
-        about: "prove the guards of the reference cases; arguments go to `misfire prove`",
-        run: cases::prove,
+/// Tasks for working on misfire.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Prove the guards of the reference cases
+    Prove {
+        /// More arguments for `misfire prove`
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
     },
-    Task {
-        name: "ci",
-        about: "run all that CI runs",
-        run: ci,
+    /// Run everything that CI runs
+    Ci,
+    /// Show that a test fails without each of misfire's own safeguards
+    Safeguards,
+    /// Try other compilers, systems, folders and ways to install [default: all checks]
+    Verify {
+        #[command(subcommand)]
+        check: Option<verify::Check>,
     },
-    Task {
-        name: "safeguards",
-        about: "show that a test fails without each of misfire's own safeguards",
-        run: safeguards::run,
+    /// Run the gauntlet on published libraries, and rewrite its table in the manual
+    Gauntlet {
+        /// How many times to run it
+        #[arg(long, value_name = "N", default_value = "10")]
+        rounds: NonZeroUsize,
     },
-    Task {
-        name: "verify",
-        about: "[NAME] try other compilers, systems, folders and ways to install",
-        run: |args| task::one_or_all("verify", verify::ALL, args),
+    /// Repeat tests many times under load [default: all soak tests]
+    Soak {
+        #[command(subcommand)]
+        test: Option<soak::Test>,
     },
-    Task {
-        name: "gauntlet",
-        about: "[--rounds N] run the gauntlet on published libraries, and rebuild its table",
-        run: gauntlet::run,
-    },
-    Task {
-        name: "soak",
-        about: "[NAME] repeat under load what must never fail",
-        run: |args| task::one_or_all("soak", soak::ALL, args),
-    },
-    Task {
-        name: "bench",
-        about: "[NAME] measure against a peer or a floor",
-        run: |args| task::one_or_all("bench", bench::ALL, args),
-    },
-];
-
-fn main() -> ExitCode {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    match task::one("cargo xtask", TASKS, &args) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => task::report(error),
-    }
+    /// Measure speed and memory [default: all benchmarks]
+    Bench(bench::Options),
 }
 
-fn ci(args: &[String]) -> Result {
-    task::execute(
-        Command::new(task::root().join(".ci/run"))
-            .current_dir(task::root())
-            .args(args),
-    )
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Prove { args } => cases::prove(&args),
+        Task::Ci => task::execute(&mut Command::new(task::root().join(".ci/run"))),
+        Task::Safeguards => safeguards::run(),
+        Task::Verify { check } => task::one_or_all(check, verify::run),
+        Task::Gauntlet { rounds } => gauntlet::run(rounds.get()),
+        Task::Soak { test } => task::one_or_all(test, soak::run),
+        Task::Bench(options) => bench::run(options),
+    };
+    result.map_or_else(task::report, |()| ExitCode::SUCCESS)
 }

@@ -1,11 +1,11 @@
-//! Reverts misfire's own safeguards, and demands a test that fails without each.
+//! Reverts misfire's own safeguards, and checks that a test fails without each.
 
 use std::io::Write;
 use std::time::Duration;
 
 use misfire_process::{End, Event, Launch, Stream, Tree};
 
-use crate::task::{self, Result, usage};
+use crate::task::{self, Checkout, Result};
 
 /// Each is the arguments of one `misfire prove`, which exits 0 only if its guards are all pinned.
 const PROOFS: &[&[&str]] = &[
@@ -34,11 +34,8 @@ const PROOFS: &[&[&str]] = &[
     ],
 ];
 
-pub fn run(args: &[String]) -> Result {
-    if !args.is_empty() {
-        return Err(usage("usage: cargo xtask safeguards".into()));
-    }
-    let misfire = task::build_misfire("dev")?;
+pub fn run() -> Result {
+    let misfire = Checkout::this().build_misfire("dev")?;
     for proof in PROOFS {
         let mut launch = Launch::new(&misfire);
         prove(launch.arg("prove").args(*proof).cwd(task::root()))?;
@@ -46,7 +43,7 @@ pub fn run(args: &[String]) -> Result {
     Ok(())
 }
 
-/// A broken warden leaves processes behind. `prove` must end them, and our own warden sees if not.
+/// A broken warden leaves processes behind. `prove` must end them, and our own warden checks that it does.
 fn prove(launch: &Launch) -> Result {
     let mut tree = Tree::spawn(launch)?;
     tree.stream(|stream, bytes| {
@@ -64,7 +61,7 @@ fn prove(launch: &Launch) -> Result {
         (End::Clean, None) => Ok(()),
         (_, Some(leak)) => Err(format!("`misfire prove` left {leak} behind").into()),
         (end, _) => {
-            Err(format!("a safeguard is not pinned: `misfire prove` ended as {end}").into())
+            Err(format!("a safeguard is not pinned: `misfire prove` ended with {end}").into())
         }
     }
 }

@@ -2,36 +2,35 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::FromRawFd;
-use std::ptr::null_mut;
 use std::time::Duration;
 
-/// A new terminal: the side that types, and the side that a program reads.
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+/// A new pseudo-terminal: its master and its slave.
 pub fn terminal() -> io::Result<(File, File)> {
-    let (mut master, mut slave) = (-1, -1);
-    // SAFETY: it writes two new descriptors, and the other arguments may be null.
-    unsafe {
-        if libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), null_mut()) < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok((File::from_raw_fd(master), File::from_raw_fd(slave)))
-    }
+    let pair = nix::pty::openpty(None, None)?;
+    Ok((pair.master.into(), pair.slave.into()))
 }
 
 /// The CPU time of this process and of all the descendants that have been waited for.
 pub fn cpu_time() -> Duration {
-    let used = |who| {
-        // SAFETY: `rusage` is plain numbers, and getrusage writes one.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            libc::getrusage(who, &mut usage);
-            usage
-        };
-        let times = [usage.ru_utime, usage.ru_stime];
-        times.map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
+    let micros = |who| {
+        let usage = getrusage(who).expect("the argument is valid");
+        (usage.user_time() + usage.system_time())
+            .num_microseconds()
+            .unsigned_abs()
     };
-    [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN]
-        .into_iter()
-        .flat_map(used)
-        .sum()
+    Duration::from_micros(micros(UsageWho::RUSAGE_SELF) + micros(UsageWho::RUSAGE_CHILDREN))
+}
+
+/// The peak resident size of a running process, in bytes. It needs Linux.
+pub fn peak_memory(pid: u32) -> io::Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib = status.lines().find_map(|line| {
+        let size = line.strip_prefix("VmHWM:")?.strip_suffix("kB")?;
+        size.trim().parse::<u64>().ok()
+    });
+    kib.map(|kib| kib << 10)
+        .ok_or_else(|| io::Error::other("/proc does not show the peak memory"))
 }

@@ -1,20 +1,15 @@
-//! Choosing a task by name, and what tasks share.
+//! What all tasks share: errors, and running cargo, git and other commands.
 
 use std::error::Error;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Output};
+
+use clap::Subcommand;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-pub struct Task {
-    pub name: &'static str,
-    pub about: &'static str,
-    /// Takes the arguments after the name.
-    pub run: fn(&[String]) -> Result,
-}
-
-/// A failure with an exit code of its own.
+/// An error that sets our exit code.
 #[derive(Debug)]
 struct Exit {
     code: u8,
@@ -29,119 +24,158 @@ impl fmt::Display for Exit {
 
 impl Error for Exit {}
 
-/// The error for wrong arguments.
-pub fn usage(message: String) -> Box<dyn Error + Send + Sync> {
-    Box::new(Exit { code: 2, message })
-}
-
-/// Prints an error, and gives its exit code.
+/// Prints an error, and returns its exit code.
 pub fn report(error: Box<dyn Error + Send + Sync>) -> ExitCode {
     eprintln!("error: {error}");
     ExitCode::from(error.downcast_ref::<Exit>().map_or(1, |exit| exit.code))
 }
 
-/// Runs the task that the first argument names.
-pub fn one(command: &str, tasks: &[Task], args: &[String]) -> Result {
-    let name = args.first().map_or("--help", String::as_str);
-    if let Some(task) = tasks.iter().find(|task| task.name == name) {
-        return (task.run)(&args[1..]);
+/// Runs the chosen subcommand. If none was chosen, runs each with its defaults, even after a failure.
+pub fn one_or_all<T: Subcommand>(chosen: Option<T>, run: impl Fn(T) -> Result) -> Result {
+    if let Some(chosen) = chosen {
+        return run(chosen);
     }
-    let list: Vec<_> = tasks
-        .iter()
-        .map(|task| format!("  {:<10} {}", task.name, task.about))
-        .collect();
-    let list = list.join("\n");
-    if matches!(name, "-h" | "--help" | "help") {
-        println!("`{command}` takes one of:\n{list}");
-        return Ok(());
-    }
-    Err(usage(format!(
-        "`{command}` has no task {name:?}. It has:\n{list}"
-    )))
-}
-
-/// Runs the named task of a group, or with no name all of them, even after one has failed.
-pub fn one_or_all(group: &str, tasks: &[Task], args: &[String]) -> Result {
-    if !args.is_empty() {
-        return one(&format!("cargo xtask {group}"), tasks, args);
-    }
+    let parser = T::augment_subcommands(clap::Command::new("xtask"));
     let mut failed = Vec::new();
-    for task in tasks {
-        println!("== {group} {}: {}", task.name, task.about);
-        if let Err(error) = (task.run)(&[]) {
+    for name in parser.get_subcommands().map(clap::Command::get_name) {
+        println!("== {name}");
+        let matches = parser.clone().try_get_matches_from(["xtask", name])?;
+        if let Err(error) = run(T::from_arg_matches(&matches)?) {
             eprintln!("error: {error}");
-            failed.push(task.name);
+            failed.push(name);
         }
     }
-    if failed.is_empty() {
-        Ok(())
-    } else {
-        Err(format!("{group} failed: {}", failed.join(", ")).into())
+    match failed.is_empty() {
+        true => Ok(()),
+        false => Err(format!("these failed: {}", failed.join(", ")).into()),
     }
 }
 
-/// The workspace's folder.
+/// The folder of this workspace.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
         .expect("xtask is a folder of the workspace")
 }
 
-/// The cargo that runs us, in the workspace's folder.
+/// A checkout of misfire, and the folder where cargo builds it.
+pub struct Checkout {
+    pub root: PathBuf,
+    pub target: PathBuf,
+}
+
+impl Checkout {
+    pub fn this() -> Self {
+        Self {
+            root: root().into(),
+            target: root().join("target"),
+        }
+    }
+
+    pub fn cargo(&self) -> Command {
+        let mut cargo = cargo();
+        cargo
+            .current_dir(&self.root)
+            .env("CARGO_TARGET_DIR", &self.target);
+        cargo
+    }
+
+    /// Builds the `misfire` binary with the profile `dev` or `release`, and returns its path.
+    pub fn build_misfire(&self, profile: &str) -> Result<PathBuf> {
+        let package = ["--package=cargo-misfire", "--bin=misfire"];
+        execute(
+            self.cargo()
+                .args(["build", "--quiet", "--profile", profile])
+                .args(package),
+        )?;
+        let folder = if profile == "dev" { "debug" } else { profile };
+        Ok(self.target.join(folder).join("misfire"))
+    }
+}
+
+/// The cargo that started us, in this workspace.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(root());
     cargo
 }
 
-/// Builds the `misfire` binary with the profile `dev` or `release`, and gives its path.
-pub fn build_misfire(profile: &str) -> Result<PathBuf> {
-    let target = root().join("target");
-    let mut build = cargo();
-    build.args([
-        "build",
-        "--quiet",
-        "--package",
-        "cargo-misfire",
-        "--bin",
-        "misfire",
+/// Runs `cargo test --no-run` with these arguments, and returns the test binary that it built.
+pub fn build_test(mut cargo: Command, args: &[&str]) -> Result<PathBuf> {
+    cargo.args([
+        "test",
+        "--no-run",
+        "--message-format=json-render-diagnostics",
     ]);
-    execute(
-        build
-            .args(["--profile", profile, "--target-dir"])
-            .arg(&target),
-    )?;
-    let folder = if profile == "dev" { "debug" } else { profile };
-    Ok(target.join(folder).join("misfire"))
+    let messages = output(cargo.args(args))?;
+    let messages = messages
+        .lines()
+        .flat_map(serde_json::from_str::<serde_json::Value>);
+    let mut tests = messages.filter(|message| message["profile"]["test"] == true);
+    let binary = tests.find_map(|message| message["executable"].as_str().map(PathBuf::from));
+    Ok(binary.ok_or("cargo built no test binary")?)
 }
 
-/// Runs a command quietly, and gives its stdout. If it fails, the error holds all that it said.
+/// Commits all files. `git` returns a command for the repository, which is created if needed.
+pub fn commit_all(git: impl Fn() -> Command) -> Result {
+    let settings = [
+        "user.name=xtask",
+        "user.email=xtask@example.com",
+        "commit.gpgsign=false",
+    ];
+    let commit = [
+        "commit",
+        "--allow-empty",
+        "--no-verify",
+        "--message=All files",
+    ];
+    for args in [&["init"][..], &["add", "--all"], &commit] {
+        output(
+            git()
+                .args(settings.iter().flat_map(|setting| ["-c", setting]))
+                .args(args),
+        )?;
+    }
+    Ok(())
+}
+
+/// Runs a command quietly, and returns its stdout. If it fails, the error includes all its output.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command
         .output()
-        .map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        .map_err(|error| cannot_run(command, &error))?;
     match output.status.success() {
-        true => Ok(stdout.into_owned()),
-        false => Err(format!("{command:?} failed ({})\n{stdout}{stderr}", output.status).into()),
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(describe_failure(command, &output).into()),
     }
 }
 
-/// Runs a command on our own streams. If it fails, its exit code becomes ours.
+pub fn describe_failure(command: &Command, output: &Output) -> String {
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    format!("{command:?} failed ({})\n{stdout}{stderr}", output.status)
+}
+
+/// Runs a command with our stdout and stderr. If it fails, its exit code becomes ours.
 pub fn execute(command: &mut Command) -> Result {
     let status = command
         .status()
-        .map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+        .map_err(|error| cannot_run(command, &error))?;
     if status.success() {
         return Ok(());
     }
-    let code = status
-        .code()
-        .and_then(|code| u8::try_from(code).ok())
-        .unwrap_or(1);
+    let code = status.code().and_then(|code| u8::try_from(code).ok());
     Err(Box::new(Exit {
-        code,
+        code: code.unwrap_or(1),
         message: format!("{command:?} failed ({status})"),
     }))
+}
+
+fn cannot_run(command: &Command, error: &std::io::Error) -> String {
+    format!("cannot run {:?}: {error}", command.get_program())
+}
+
+/// The items of a JSON array, or none if the value is not an array.
+pub fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    list.as_array().into_iter().flatten()
 }

@@ -1,26 +1,26 @@
-//! Sets the specs of the reference cases beside their twins, which have no order and a real clock.
+//! Compares the specs of the reference cases with their twins: the same tests with no order and a
+//! real clock.
 
 use std::time::Duration;
 
 use misfire_process::Backend;
 
+use super::context::Context;
+use super::measure::median;
 use crate::cases::{Guard, Ran, Specs};
 use crate::load::cores;
-use crate::task::{Result, usage};
+use crate::task::Result;
 
 const SPEC_RUNS: usize = 50;
 const TWIN_RUNS: usize = 200;
-/// A twin that takes this long mostly waits, so it runs less often, and all at once.
+/// A test that takes this long mostly waits. It gets fewer runs, all at the same time.
 const SLOW: Duration = Duration::from_secs(1);
 const SLOW_RUNS: usize = 10;
 const TIMED_RUNS: usize = 9;
 
-pub fn run(args: &[String]) -> Result {
-    if !args.is_empty() {
-        return Err(usage("usage: cargo xtask bench cases".into()));
-    }
+pub fn run(context: &Context) -> Result {
     Backend::current().require_rest()?;
-    let specs = Specs::build()?;
+    let specs = Specs::build(&context.checkout)?;
     println!("| Case | Guard | Spec fails | Twin fails | Spec's run | Twin's run |");
     println!("|---|---|--:|--:|--:|--:|");
     for guard in Guard::all() {
@@ -60,20 +60,20 @@ impl Measured {
             intact.extend(specs.repeat(test, "", TIMED_RUNS - 1, 1)?);
             repeat(specs, test, guard, runs)?
         };
-        // An inconclusive run has shown nothing.
+        // An inconclusive run does not count as a failure.
         let verdict = format!("{test} failed: ");
-        let shown = |runs: &[Ran]| {
+        let count_failures = |runs: &[Ran]| {
             runs.iter()
                 .filter(|ran| ran.output.contains(&verdict))
                 .count()
         };
-        let mut failures = format!("{} of {}", shown(&reverted), reverted.len());
-        if let alarms @ 1.. = shown(&intact) {
-            failures += &format!(", and {alarms} of {} intact", intact.len());
+        let mut failures = format!("{} of {}", count_failures(&reverted), reverted.len());
+        if let false_alarms @ 1.. = count_failures(&intact) {
+            failures += &format!(", and {false_alarms} of {} intact", intact.len());
         }
         Ok(Self {
             failures,
-            times: format!("{} / {}", median(&intact), median(&reverted)),
+            times: format!("{} / {}", median_time(&intact), median_time(&reverted)),
         })
     }
 }
@@ -89,10 +89,8 @@ fn repeat(specs: &Specs, test: &str, revert: &str, runs: usize) -> Result<Vec<Ra
     Ok(done)
 }
 
-fn median(runs: &[Ran]) -> String {
-    let mut times: Vec<_> = runs.iter().map(|ran| ran.took).collect();
-    times.sort();
-    match times[times.len() / 2] {
+fn median_time(runs: &[Ran]) -> String {
+    match median(runs.iter().map(|ran| ran.took)) {
         time if time >= SLOW => format!("{:.1} s", time.as_secs_f64()),
         time => format!("{} ms", time.as_millis()),
     }

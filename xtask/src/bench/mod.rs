@@ -1,48 +1,65 @@
-//! Benchmarks, a module each.
+//! Benchmarks. Each compares misfire with another tool (a peer), or with the least work that
+//! could do the job (a floor).
 
 mod build;
 mod cases;
+mod context;
 mod fixture;
+mod measure;
 mod process;
 mod proof;
 mod schedule;
 
-use crate::task::Task;
+use std::path::PathBuf;
 
-pub const ALL: &[Task] = &[
-    Task {
-        name: "cases",
-        about: "each reference case beside the same test left to chance, on the real clock",
-        run: cases::run,
+use clap::{Args, Subcommand};
+
+use self::context::Context;
+use crate::task::{self, Result};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    /// Measure only misfire, and do not install or build other tools
+    #[arg(long, global = true)]
+    no_peers: bool,
+    /// Measure another checkout of misfire. Nothing is written in it
+    #[arg(long, global = true, value_name = "DIR")]
+    checkout: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Each reference case, compared with the same test with no order and a real clock
+    Cases,
+    /// A 5 s grace period on the virtual clock, compared with the real clock
+    Clock,
+    /// Schedules per second, compared with loom and shuttle; and memory
+    Explore,
+    /// The time that misfire adds to the cold build of a tokio crate
+    Build,
+    /// Starting a process below a warden, and checking for rest
+    Process,
+    /// `misfire prove`, compared with cargo-gamma and cargo-mutants
+    Proof {
+        /// A number of guards, or one of: rerun, point, deadlock, cases
+        #[arg(value_name = "PART", default_values = proof::DEFAULT_PARTS)]
+        parts: Vec<proof::Part>,
     },
-    Task {
-        name: "clock",
-        about: "a 5 s grace period on the virtual clock, beside the real one",
-        run: schedule::clock,
-    },
-    Task {
-        name: "explore",
-        about: "schedules a second beside loom and shuttle, and memory",
-        run: schedule::explore,
-    },
-    Task {
-        name: "build",
-        about: "the cold build that misfire adds, beside a tokio crate's own",
-        run: build::run,
-    },
-    Task {
-        name: "process",
-        about: "a spawn below a warden and a look at rest, each beside its floor",
-        run: process::run,
-    },
-    Task {
-        name: "proof",
-        about: "[PART…] misfire prove, beside cargo-gamma and cargo-mutants",
-        run: proof::run,
-    },
-    Task {
-        name: "fixture",
-        about: "a fixture's start beside /bin/true, and memory in a 1 GiB flood",
-        run: fixture::run,
-    },
-];
+    /// The start of a fixture, compared with /bin/true; and memory in a 1 GiB flood
+    Fixture,
+}
+
+pub fn run(options: Options) -> Result {
+    let context = Context::new(options.checkout.as_deref(), !options.no_peers)?;
+    task::one_or_all(options.benchmark, |benchmark| match benchmark {
+        Benchmark::Cases => cases::run(&context),
+        Benchmark::Clock => schedule::clock(&context),
+        Benchmark::Explore => schedule::explore(&context),
+        Benchmark::Build => build::run(&context),
+        Benchmark::Process => process::run(&context),
+        Benchmark::Proof { parts } => proof::run(&context, &parts),
+        Benchmark::Fixture => fixture::run(&context),
+    })
+}

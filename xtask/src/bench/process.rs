@@ -1,22 +1,26 @@
-//! What every spec and every run of `prove` pays: a spawn below a warden, and a look at rest.
+//! Two costs of every spec and every run of `prove`: starting a process below a warden, and
+//! checking for rest.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use misfire_process::{Backend, Backoff, Launch, Limits, Look, Tree};
 
+use super::context::Context;
+use super::measure::median;
 use crate::sys;
-use crate::task::{Result, usage};
+use crate::task::{self, Result};
 
 const ROUNDS: usize = 400;
-/// Five processes that wait for ever, below a shell.
+/// Five processes that wait forever, below a shell.
 const RESTING_TREE: &str = "sleep 1000 | cat | cat | cat | cat";
 
-pub fn run(args: &[String]) -> Result {
-    if !args.is_empty() {
-        return Err(usage("usage: cargo xtask bench process".into()));
+pub fn run(context: &Context) -> Result {
+    // This benchmark calls misfire-process directly, so another checkout must run its own copy.
+    if context.checkout.root != task::root() {
+        return task::execute(context.checkout.cargo().args(["xtask", "bench", "process"]));
     }
     let profile = if cfg!(debug_assertions) {
         "unoptimised, as in a user's tests"
@@ -48,7 +52,7 @@ fn spawn() -> Result {
     )
 }
 
-/// The floor is the reads that the two passes cannot do without, from open files, with no parsing.
+/// The floor is only the reads that a check needs, from files that are already open, with no parsing.
 fn look() -> Result {
     let tree = Tree::spawn(Launch::new("sh").args(["-c", RESTING_TREE]))?;
     let (mut watch, mut backoff) = (tree.watch()?, Backoff::new());
@@ -90,7 +94,7 @@ fn look() -> Result {
     )
 }
 
-/// Times the two in turns, so that both meet the same load.
+/// The two alternate, so that a change of load affects both.
 fn compare(
     name: &str,
     ours: &mut dyn FnMut() -> Result,
@@ -102,16 +106,10 @@ fn compare(
     };
     let rounds = (0..ROUNDS).map(|_| Ok((time(ours)?, time(floor)?)));
     let (ours, floor) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    let [wall, cpu] = [0, 1].map(|kind| {
-        [&ours, &floor].map(|times| median(times.iter().map(|time| time[kind]).collect()))
-    });
+    let [wall, cpu] =
+        [0, 1].map(|kind| [&ours, &floor].map(|times| median(times.iter().map(|time| time[kind]))));
     let [ratio, cpu_ratio] = [wall, cpu].map(|[ours, floor]| ours.div_duration_f64(floor));
     let [ours, floor] = wall;
     println!("{name:<32} {ours:>10.1?} {floor:>10.1?} {ratio:>6.2} {cpu_ratio:>10.2}");
     Ok(())
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }

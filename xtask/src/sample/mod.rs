@@ -16,7 +16,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// `source` says where a crate of misfire's, in the given folder of the checkout, comes from.
+    /// `source` says how to depend on the misfire crate in the given folder of the checkout.
     pub fn new(source: impl Fn(&str) -> String) -> Result<Self> {
         let (points, misfire) = (source("harness/points"), source("harness"));
         let sample = Self::with(&format!(
@@ -27,7 +27,7 @@ impl Sample {
         Ok(sample)
     }
 
-    /// A crate with tokio and one test, as before misfire came.
+    /// A crate with tokio and one test, and no misfire.
     pub fn without_misfire() -> Result<Self> {
         let sample = Self::with("")?;
         sample.write("src/lib.rs", "")?;
@@ -64,11 +64,11 @@ impl Sample {
     }
 
     pub fn dir(&self) -> PathBuf {
-        self.beside("sample")
+        self.outside("sample")
     }
 
-    /// A place for what is no part of the crate.
-    pub fn beside(&self, name: impl AsRef<Path>) -> PathBuf {
+    /// A path outside the crate.
+    pub fn outside(&self, name: impl AsRef<Path>) -> PathBuf {
         self.home.path().join(name)
     }
 
@@ -78,9 +78,9 @@ impl Sample {
         Ok(fs::write(path, text)?)
     }
 
-    /// `program` in the crate, with what was installed `beside("installed")` first on its `PATH`.
+    /// `program` in the crate, with the programs in `outside("installed/bin")` first on its `PATH`.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut path = self.beside("installed/bin:").into_os_string();
+        let mut path = self.outside("installed/bin:").into_os_string();
         path.extend(std::env::var_os("PATH"));
         let mut command = Command::new(program);
         command.current_dir(self.dir()).env("PATH", path);

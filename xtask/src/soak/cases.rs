@@ -4,114 +4,82 @@
 //! compares the spec's timeline with its snapshot.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::time::Instant;
 
+use clap::Args;
+use clap::builder::PossibleValuesParser;
 use misfire_process::Backend;
 
 use crate::cases::{Guard, Specs};
-use crate::load::{beside_spinners, cores};
-use crate::task::{Result, usage};
+use crate::load::{cores, with_busy_threads};
+use crate::task::{Checkout, Result};
 
-const USAGE: &str = "\
-usage: cargo xtask soak cases [OPTION…]
-  --runs N       runs of each spec, reverted and again intact [default: 1000]
-  --guard NAME   only this guard (repeatable)
-  --tests TEXT   instead of the guards, every test whose name holds TEXT; \"\" is all of them
-  --idle         only one run at a time, with nothing else at work
-  --loaded       only four runs at once for each core, beside four spinning threads for each
-  --jobs N       this many runs at once";
+/// Under load there are this many runs, and this many busy threads, for each core.
 const OVERSUBSCRIPTION: usize = 4;
-const MOST_JOBS: usize = 256;
 
-struct Options {
-    runs: usize,
-    guards: Vec<Guard>,
+#[derive(Args)]
+pub struct Options {
+    /// How many times to run each spec reverted, and again intact
+    #[arg(long, value_name = "N", default_value = "1000")]
+    runs: NonZeroUsize,
+    /// Only this guard (repeatable)
+    #[arg(long = "guard", value_name = "NAME", value_parser = PossibleValuesParser::new(Guard::all().iter().map(|guard| guard.name)))]
+    guards: Vec<String>,
+    /// Instead of the guards, run every test whose name contains TEXT; "" selects all
+    #[arg(long, value_name = "TEXT", conflicts_with = "guards")]
     tests: Option<String>,
-    /// For each round, whether it is under load.
-    rounds: Vec<bool>,
-    jobs: Option<usize>,
+    /// Only the round with one run at a time and no load
+    #[arg(long)]
+    idle: bool,
+    /// Only the round under load
+    #[arg(long)]
+    loaded: bool,
+    /// How many runs at once
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
 }
 
-pub fn run(args: &[String]) -> Result {
-    if args.iter().any(|arg| arg == "--help" || arg == "-h") {
-        println!("{USAGE}");
-        return Ok(());
-    }
-    let options = Options::parse(args).map_err(|why| usage(format!("{why}\n{USAGE}")))?;
+pub fn run(options: &Options) -> Result {
     Backend::current().require_rest()?;
-    let (specs, mut wrong) = (Specs::build()?, 0);
-    for &is_loaded in &options.rounds {
-        let spinners = if is_loaded {
+    let mut guards = Guard::all();
+    guards.retain(|guard| {
+        options.guards.is_empty() || options.guards.iter().any(|name| name == guard.name)
+    });
+    let rounds = match options.idle == options.loaded {
+        true => vec![false, true],
+        false => vec![options.loaded],
+    };
+    let (specs, mut wrong) = (Specs::build(&Checkout::this())?, 0);
+    for is_loaded in rounds {
+        let busy = if is_loaded {
             OVERSUBSCRIPTION * cores()
         } else {
             0
         };
-        let jobs = options.jobs.unwrap_or(spinners.max(1));
+        let jobs = options.jobs.map_or(busy.max(1), NonZeroUsize::get);
         let (began, name) = (Instant::now(), if is_loaded { "loaded" } else { "idle" });
         println!(
-            "\n{name}: {jobs} at once, beside {spinners} spinning threads, on {} cores",
+            "\n{name}: {jobs} at once, with {busy} busy threads, on {} cores",
             cores()
         );
         let round = Round {
             specs: &specs,
-            runs: options.runs,
+            runs: options.runs.get(),
             jobs,
         };
-        wrong += beside_spinners(spinners, || match &options.tests {
+        wrong += with_busy_threads(busy, || match &options.tests {
             Some(text) => round.tests(text),
-            None => round.guards(&options.guards),
+            None => round.guards(&guards),
         })?;
         println!("{name}: took {:.0?}", began.elapsed());
     }
     match wrong {
         0 => Ok(()),
-        _ => Err(format!("{wrong} runs went wrong; the first of each test is shown above").into()),
-    }
-}
-
-impl Options {
-    fn parse(args: &[String]) -> std::result::Result<Self, String> {
-        let (mut runs, mut jobs, mut tests) = (1000, None, None);
-        let (mut named, mut rounds, mut args) = (Vec::new(), Vec::new(), args.iter());
-        while let Some(flag) = args.next() {
-            let mut value = || args.next().ok_or(format!("{flag} needs a value"));
-            let count = |text: &String, most: usize| {
-                let count = text.parse().ok().filter(|count| (1..=most).contains(count));
-                count.ok_or(format!(
-                    "{flag} takes a number from 1 to {most}, not {text:?}"
-                ))
-            };
-            match flag.as_str() {
-                "--runs" => runs = count(value()?, 1_000_000)?,
-                "--jobs" => jobs = Some(count(value()?, MOST_JOBS)?),
-                "--guard" => named.push(value()?.as_str()),
-                "--tests" => tests = Some(value()?.clone()),
-                "--idle" => rounds.push(false),
-                "--loaded" => rounds.push(true),
-                _ => return Err(format!("{flag:?} is no option")),
-            }
-        }
-        let mut guards = Guard::all();
-        if let Some(name) = named
-            .iter()
-            .find(|name| guards.iter().all(|guard| guard.name != **name))
-        {
-            return Err(format!("{name:?} is no guard in tests/guards.txt"));
-        }
-        if tests.is_some() && !named.is_empty() {
-            return Err("give --guard or --tests, not both".into());
-        }
-        guards.retain(|guard| named.is_empty() || named.contains(&guard.name));
-        if rounds.is_empty() {
-            rounds = vec![false, true];
-        }
-        Ok(Self {
-            runs,
-            guards,
-            tests,
-            rounds,
-            jobs,
-        })
+        _ => Err(format!(
+            "{wrong} runs had the wrong result; the first of each test is shown above"
+        )
+        .into()),
     }
 }
 
@@ -146,7 +114,7 @@ impl Round<'_> {
         let (mut tests, mut wrong) = (self.specs.list()?, 0);
         tests.retain(|test| test.contains(text));
         if tests.is_empty() {
-            return Err(usage(format!("no test's name holds {text:?}")));
+            return Err(format!("no test has {text:?} in its name").into());
         }
         println!("| Test | Fails |\n|---|--:|");
         for test in tests {

@@ -1,25 +1,33 @@
-//! Long runs under load, a module each.
+//! Tests that repeat many times under load, to find rare failures.
 
 mod cases;
 mod pairs;
 mod rest;
 
-use crate::task::Task;
+use std::num::NonZeroUsize;
 
-pub const ALL: &[Task] = &[
-    Task {
-        name: "cases",
-        about: "[--help] each guard of the reference cases, reverted and intact, idle and loaded",
-        run: cases::run,
+use clap::Subcommand;
+
+use crate::task::Result;
+
+#[derive(Subcommand)]
+pub enum Test {
+    /// Run each reference case reverted and intact, on an idle machine and under load
+    Cases(cases::Options),
+    /// Try to make the rest detector report rest too early
+    Rest(rest::Options),
+    /// Check that published libraries fail before their fixes, and pass after them
+    Pairs {
+        /// How many times to run each library with each plan
+        #[arg(long, value_name = "N", default_value = "20")]
+        runs: NonZeroUsize,
     },
-    Task {
-        name: "rest",
-        about: "[--tries N] [--no-load] try to make the rest detector speak too early",
-        run: rest::run,
-    },
-    Task {
-        name: "pairs",
-        about: "[--runs N] published MCP clients, red before their fixes and green after",
-        run: pairs::run,
-    },
-];
+}
+
+pub fn run(test: Test) -> Result {
+    match test {
+        Test::Cases(options) => cases::run(&options),
+        Test::Rest(options) => rest::run(&options),
+        Test::Pairs { runs } => pairs::run(runs.get()),
+    }
+}

@@ -1,7 +1,6 @@
 //! Published libraries, before and after their fixes, against the child that shows the bug.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -9,9 +8,7 @@ use serde_json::Value;
 
 use crate::clients::Client::{self, NodeMcp, PythonMcp, TokioOutput};
 use crate::load::{self, cores};
-use crate::task::{self, Result, usage};
-
-const DEFAULT_RUNS: usize = 20;
+use crate::task::{Checkout, Result, items};
 
 const BEHAVES: &str = "speak mcp";
 const SLOW_FLUSH: &str = "speak mcp; on eof: wait idle, mark flushed";
@@ -21,7 +18,7 @@ const PIPE_HOLDER: &str = "on start: orphan stderr, exit 0";
 
 /// What a run showed. The first three are bugs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Seen {
+enum Observed {
     Hang,
     Leak,
     LostFlush,
@@ -30,28 +27,22 @@ enum Seen {
 }
 
 /// A plan, a client, and what every run must show.
-const ROWS: [(&str, Client, Seen); 11] = [
-    (SLOW_FLUSH, PythonMcp("1.9.4"), Seen::LostFlush),
-    (SLOW_FLUSH, PythonMcp("1.30.0"), Seen::Clean),
-    (SLOW_FLUSH, NodeMcp("1.12.0"), Seen::LostFlush),
-    (SLOW_FLUSH, NodeMcp("1.32.3"), Seen::Clean),
-    (IGNORES_TERM, PythonMcp("1.9.4"), Seen::Hang),
-    (IGNORES_TERM, PythonMcp("1.30.0"), Seen::Clean),
-    (IGNORES_TERM, NodeMcp("1.12.0"), Seen::Leak),
-    (IGNORES_TERM, NodeMcp("1.32.3"), Seen::Clean),
-    (EARLY_EXIT, PythonMcp("1.6.0"), Seen::Hang),
-    (EARLY_EXIT, PythonMcp("1.9.4"), Seen::Error),
-    (PIPE_HOLDER, TokioOutput("1.55.0"), Seen::Hang),
+const ROWS: [(&str, Client, Observed); 11] = [
+    (SLOW_FLUSH, PythonMcp("1.9.4"), Observed::LostFlush),
+    (SLOW_FLUSH, PythonMcp("1.30.0"), Observed::Clean),
+    (SLOW_FLUSH, NodeMcp("1.12.0"), Observed::LostFlush),
+    (SLOW_FLUSH, NodeMcp("1.32.3"), Observed::Clean),
+    (IGNORES_TERM, PythonMcp("1.9.4"), Observed::Hang),
+    (IGNORES_TERM, PythonMcp("1.30.0"), Observed::Clean),
+    (IGNORES_TERM, NodeMcp("1.12.0"), Observed::Leak),
+    (IGNORES_TERM, NodeMcp("1.32.3"), Observed::Clean),
+    (EARLY_EXIT, PythonMcp("1.6.0"), Observed::Hang),
+    (EARLY_EXIT, PythonMcp("1.9.4"), Observed::Error),
+    (PIPE_HOLDER, TokioOutput("1.55.0"), Observed::Hang),
 ];
 
-pub fn run(args: &[String]) -> Result {
-    let runs = match args {
-        [] => Some(DEFAULT_RUNS),
-        [flag, runs] if flag == "--runs" => runs.parse().ok().map(NonZeroUsize::get),
-        _ => None,
-    };
-    let runs = runs.ok_or_else(|| usage("usage: cargo xtask soak pairs [--runs N]".into()))?;
-    let misfire = task::build_misfire("dev")?;
+pub fn run(runs: usize) -> Result {
+    let misfire = Checkout::this().build_misfire("dev")?;
     let mut commands = Vec::new();
     for (_, client, _) in ROWS {
         let command = client.install()?;
@@ -66,35 +57,35 @@ pub fn run(args: &[String]) -> Result {
         if std::mem::replace(&mut last_plan, plan) != plan {
             println!("{plan}");
         }
-        let results = under_load(runs, || see(&misfire, plan, command))?;
+        let results = under_load(runs, || observe(&misfire, plan, command))?;
         let others: Vec<_> = results.iter().filter(|run| run.0 != expected).collect();
         let colour = match expected {
-            Seen::Clean | Seen::Error => "green",
+            Observed::Clean | Observed::Error => "green",
             _ => "red",
         };
         let (client, expected) = (client.to_string(), format!("{expected:?}"));
         let matching = runs - others.len();
         println!("  {client:<38} {colour:<6} {expected:<10} {matching} of {runs}");
-        if let Some((seen, report)) = others.first() {
-            eprintln!("a run showed {seen:?} instead: {report:#}");
+        if let Some((observed, report)) = others.first() {
+            eprintln!("a run showed {observed:?} instead: {report:#}");
         }
         wrong += others.len();
     }
     match wrong {
         0 => Ok(()),
-        _ => Err(format!("{wrong} runs did not come out as published").into()),
+        _ => Err(format!("{wrong} runs did not give the expected result").into()),
     }
 }
 
 /// A client that fails even on a child that behaves would be red for the wrong reason.
 fn check_control(misfire: &Path, client: Client, command: &[OsString]) -> Result {
-    match see(misfire, BEHAVES, command)? {
-        (Seen::Clean, _) => Ok(()),
+    match observe(misfire, BEHAVES, command)? {
+        (Observed::Clean, _) => Ok(()),
         (_, report) => Err(format!("{client} fails on a child that behaves: {report:#}").into()),
     }
 }
 
-fn see(misfire: &Path, plan: &str, command: &[OsString]) -> Result<(Seen, Value)> {
+fn observe(misfire: &Path, plan: &str, command: &[OsString]) -> Result<(Observed, Value)> {
     let output = Command::new(misfire)
         .args(["run", "--json", "--timeout", "2m", "--plan", plan, "--"])
         .args(command)
@@ -102,24 +93,21 @@ fn see(misfire: &Path, plan: &str, command: &[OsString]) -> Result<(Seen, Value)
         .stdin(Stdio::null())
         .output()?;
     let report: Value = serde_json::from_slice(&output.stdout)?;
-    let has = |event: &str| {
-        let mut timeline = report["timeline"].as_array().into_iter().flatten();
-        timeline.any(|entry| entry["event"] == event)
-    };
+    let has = |event: &str| items(&report["timeline"]).any(|entry| entry["event"] == event);
     if !matches!(output.status.code(), Some(0 | 1)) || !has("start") {
         return Err(format!("a run could not be judged: {report:#}").into());
     }
-    let seen = match report["outcome"].as_str() {
-        Some("hang") => Seen::Hang,
-        _ if report["leaks"][0].is_object() => Seen::Leak,
-        Some("clean") if plan == SLOW_FLUSH && !has("mark") => Seen::LostFlush,
-        Some("clean") => Seen::Clean,
-        _ => Seen::Error,
+    let observed = match report["outcome"].as_str() {
+        Some("hang") => Observed::Hang,
+        _ if report["leaks"][0].is_object() => Observed::Leak,
+        Some("clean") if plan == SLOW_FLUSH && !has("mark") => Observed::LostFlush,
+        Some("clean") => Observed::Clean,
+        _ => Observed::Error,
     };
-    Ok((seen, report))
+    Ok((observed, report))
 }
 
-/// Does `work` so many times, two at once for each core, beside a spinning thread for each core.
+/// Runs `work` this many times. Each core gets two runs at once, and one busy thread.
 fn under_load<T: Send>(times: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
-    load::beside_spinners(cores(), || load::repeat(times, 2 * cores(), work))
+    load::with_busy_threads(cores(), || load::repeat(times, 2 * cores(), work))
 }

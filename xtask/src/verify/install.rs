@@ -1,4 +1,4 @@
-//! The two ways in which misfire reaches a user.
+//! The two ways to install misfire: from git and from packages.
 
 use std::fs;
 use std::path::Path;
@@ -47,7 +47,7 @@ pub fn from_packages() -> Result {
             .args(PUBLISHED.iter().flat_map(|name| ["--package", name])),
     )?;
 
-    // The unpacked packages stand in for the registry.
+    // The unpacked packages replace the registry.
     let mut config = "[patch.crates-io]\n".to_owned();
     for name in PUBLISHED {
         let archive = target.join(format!("package/{name}-{VERSION}.crate"));
@@ -55,9 +55,9 @@ pub fn from_packages() -> Result {
             Command::new("tar")
                 .arg("-xmzf")
                 .arg(archive)
-                .current_dir(sample.beside("")),
+                .current_dir(sample.outside("")),
         )?;
-        let unpacked = sample.beside(format!("{name}-{VERSION}"));
+        let unpacked = sample.outside(format!("{name}-{VERSION}"));
         for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
             if fs::read(unpacked.join(file)).ok() != Some(fs::read(task::root().join(file))?) {
                 return Err(format!("the package {name} lacks {file}").into());
@@ -87,7 +87,7 @@ fn install(sample: &Sample, source: &[&str]) -> Result {
     cargo.args(["--config", "profile.dev.debug='line-tables-only'"]);
     cargo.args(["--config", "profile.dev.package.'*'.debug=false"]);
     cargo.env("CARGO_INCREMENTAL", "0");
-    cargo.arg("--root").arg(sample.beside("installed"));
+    cargo.arg("--root").arg(sample.outside("installed"));
     task::output(cargo.arg("--target-dir").arg(task::root().join("target")))?;
     println!("ok: cargo install {}", source.join(" "));
     Ok(())
@@ -98,22 +98,11 @@ fn commit_working_tree(repository: &Path) -> Result {
     let _ = fs::remove_dir_all(repository);
     fs::create_dir_all(repository)?;
     task::output(Command::new("git").arg("init").current_dir(repository))?;
-    for args in [
-        &["add", "--all"][..],
-        &["commit", "--no-verify", "--message=The working tree"],
-    ] {
+    task::commit_all(|| {
         let mut git = Command::new("git");
-        git.args([
-            "-c",
-            "user.name=xtask",
-            "-c",
-            "user.email=xtask@example.com",
-            "-c",
-            "commit.gpgsign=false",
-        ]);
         git.env("GIT_DIR", repository.join(".git"))
             .env("GIT_WORK_TREE", task::root());
-        task::output(git.current_dir(task::root()).args(args))?;
-    }
-    Ok(())
+        git.current_dir(task::root());
+        git
+    })
 }

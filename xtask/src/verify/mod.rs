@@ -1,49 +1,45 @@
-//! Checks that misfire works away from this checkout, this compiler and this system.
+//! Checks that misfire works outside this checkout, and with other compilers and systems.
 
 mod install;
 mod places;
 mod toolchains;
 mod usage;
 
-use crate::task::{self, Result, Task};
+use clap::Subcommand;
 
-pub const ALL: &[Task] = &[
-    Task {
-        name: "msrv",
-        about: "the published crates build with the oldest Rust that they name",
-        run: |_| toolchains::msrv(),
-    },
-    Task {
-        name: "macos",
-        about: "the workspace type-checks for aarch64-apple-darwin",
-        run: |_| toolchains::macos(),
-    },
-    Task {
-        name: "windows",
-        about: "misfire-points type-checks for Windows",
-        run: |_| toolchains::windows(),
-    },
-    Task {
-        name: "portable",
-        about: "[ARG…] the suite passes on the portable back end; arguments go to `cargo test`",
-        run: portable,
-    },
-    Task {
-        name: "git",
-        about: "install and depend by a git URL",
-        run: |_| install::from_git(),
-    },
-    Task {
-        name: "package",
-        about: "install and depend on `cargo package`; then nextest, other users and odd folders",
-        run: |_| install::from_packages(),
-    },
-];
+use crate::task::{self, Result};
 
-fn portable(args: &[String]) -> Result {
-    let mut cargo = task::cargo();
-    cargo
-        .env("MISFIRE_BACKEND", "portable")
-        .args(["test", "--workspace"]);
-    task::execute(cargo.args(args))
+#[derive(Subcommand)]
+pub enum Check {
+    /// Build the published crates with the oldest supported Rust
+    Msrv,
+    /// Type-check the workspace for aarch64-apple-darwin
+    Macos,
+    /// Type-check misfire-points for Windows
+    Windows,
+    /// Run all tests on the portable back end
+    Portable {
+        /// More arguments for `cargo test`
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Install and use misfire from a git URL
+    Git,
+    /// Install and use the output of `cargo package`; also try nextest, another user and unusual folders
+    Package,
+}
+
+pub fn run(check: Check) -> Result {
+    match check {
+        Check::Msrv => toolchains::msrv(),
+        Check::Macos => toolchains::macos(),
+        Check::Windows => toolchains::windows(),
+        Check::Portable { args } => {
+            let mut cargo = task::cargo();
+            cargo.env("MISFIRE_BACKEND", "portable");
+            task::execute(cargo.args(["test", "--workspace"]).args(args))
+        }
+        Check::Git => install::from_git(),
+        Check::Package => install::from_packages(),
+    }
 }

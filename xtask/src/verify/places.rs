@@ -1,12 +1,10 @@
-//! The sample as another user, and in folders that are not the usual ones.
+//! The sample as another user, and in folders that are unusual.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-
-use serde_json::Value;
 
 use super::usage::{passes, pins};
 use crate::sample::{Sample, TESTS};
@@ -14,7 +12,7 @@ use crate::task::{self, Result};
 
 const NOBODY: u32 = 65534;
 
-/// Each gives the reason if this machine cannot offer the place.
+/// Returns a reason if the check cannot run on this machine.
 type Place = fn(&Sample, &Path) -> Result<Option<&'static str>>;
 
 pub fn all(sample: &Sample) -> Result {
@@ -27,7 +25,7 @@ pub fn all(sample: &Sample) -> Result {
         ),
         ("very long paths", long_paths),
     ];
-    let specs = test_binary(sample)?;
+    let specs = task::build_test(sample.command("cargo"), &[])?;
     for (name, place) in places {
         match place(sample, &specs).map_err(|error| format!("with {name}: {error}"))? {
             None => println!("ok: {name}"),
@@ -35,14 +33,6 @@ pub fn all(sample: &Sample) -> Result {
         }
     }
     Ok(())
-}
-
-fn test_binary(sample: &Sample) -> Result<PathBuf> {
-    let build = ["test", "--no-run", "--message-format=json"];
-    let messages = task::output(sample.command("cargo").args(build))?;
-    let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
-    let binary = messages.find_map(|message| Some(message["executable"].as_str()?.into()));
-    Ok(binary.ok_or("cargo built no test binary")?)
 }
 
 /// The specs pass, and the command line's own fixtures and rest work.
@@ -55,9 +45,9 @@ fn works(specs: &Path, command: &dyn Fn(&Path) -> Command) -> Result {
 
 fn another_user(sample: &Sample, specs: &Path) -> Result<Option<&'static str>> {
     if sample.dir().metadata()?.uid() != 0 {
-        return Ok(Some("every other check already runs as one"));
+        return Ok(Some("all other checks already run without root"));
     }
-    fs::set_permissions(sample.beside(""), fs::Permissions::from_mode(0o755))?;
+    fs::set_permissions(sample.outside(""), fs::Permissions::from_mode(0o755))?;
     works(specs, &|program| {
         let mut command = sample.command(program);
         command.uid(NOBODY).gid(NOBODY).env("TMPDIR", "/tmp");
@@ -66,9 +56,9 @@ fn another_user(sample: &Sample, specs: &Path) -> Result<Option<&'static str>> {
     Ok(None)
 }
 
-/// The mount is private to each command, and goes with it.
+/// The mount is private to each command, and ends with it.
 fn noexec(sample: &Sample, specs: &Path) -> Result<Option<&'static str>> {
-    let folder = sample.beside("noexec");
+    let folder = sample.outside("noexec");
     fs::create_dir(&folder)?;
     let command = |program: &Path| {
         let script = r#"mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@""#;
@@ -86,21 +76,22 @@ fn noexec(sample: &Sample, specs: &Path) -> Result<Option<&'static str>> {
 }
 
 fn another_file_system(sample: &Sample, _: &Path) -> Result<Option<&'static str>> {
-    const WHY_NOT: Option<&str> = Some("/dev/shm is none that can hold and run a build");
+    const SKIP_REASON: Option<&str> =
+        Some("/dev/shm is not a separate file system that can store and run a build");
     let Ok(other) = tempfile::tempdir_in("/dev/shm") else {
-        return Ok(WHY_NOT);
+        return Ok(SKIP_REASON);
     };
     let target = other.path().join("target");
     let probe = other.path().join("misfire");
     let mut copy = Command::new("cp");
     copy.arg("-a")
         .arg(sample.dir().join("target"))
-        .arg(sample.beside("installed/bin/misfire"));
+        .arg(sample.outside("installed/bin/misfire"));
     if other.path().metadata()?.dev() == sample.dir().metadata()?.dev()
         || task::output(copy.arg(other.path())).is_err()
         || task::output(Command::new(probe).arg("--version")).is_err()
     {
-        return Ok(WHY_NOT);
+        return Ok(SKIP_REASON);
     }
     passes(
         sample
@@ -119,10 +110,10 @@ fn another_file_system(sample: &Sample, _: &Path) -> Result<Option<&'static str>
     Ok(None)
 }
 
-/// Far more than a socket's address holds, and near the most that a path may have.
+/// Much longer than a socket address may be, and close to the limit for a path.
 fn long_paths(sample: &Sample, specs: &Path) -> Result<Option<&'static str>> {
     let depth = if cfg!(target_os = "linux") { 14 } else { 2 };
-    let folder = sample.beside(format!("{} é/", "long".repeat(60)).repeat(depth));
+    let folder = sample.outside(format!("{} é/", "long".repeat(60)).repeat(depth));
     fs::create_dir_all(&folder)?;
     fs::hard_link(specs, folder.join("specs"))?;
     let command = |program: &Path| {

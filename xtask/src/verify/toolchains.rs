@@ -101,7 +101,7 @@ fn from_conda(version: &str, targets: &[&str], with_rustup: &str) -> Result<Comm
         let host = about.lines().filter_map(|line| line.strip_prefix("host: "));
         let libraries = host.chain(targets.iter().copied());
         let mut micromamba = Command::new("micromamba");
-        // The package would bring a C compiler, and the system's will do.
+        // Without --no-deps it would install a C compiler, but the system's is enough.
         micromamba.args([
             "create",
             "--yes",

@@ -1,4 +1,4 @@
-//! What a user does with the sample, and what must come of it.
+//! What a user does with the sample, and the expected results.
 
 use std::fs;
 use std::process::Command;
@@ -16,13 +16,13 @@ pub fn first_steps(sample: &Sample) -> Result {
     Ok(())
 }
 
-/// The archive runs with the crate's sources and its target folder both gone from their places.
+/// The archive runs with the crate's sources and its target folder both moved away.
 pub fn nextest(sample: &Sample) -> Result {
     if task::output(sample.command("cargo").args(["nextest", "--version"])).is_err() {
         println!("skipped: cargo-nextest is not installed");
         return Ok(());
     }
-    let (archive, moved) = (sample.beside("specs.tar.zst"), sample.beside("moved"));
+    let (archive, moved) = (sample.outside("specs.tar.zst"), sample.outside("moved"));
     task::output(
         sample
             .command("cargo")
@@ -61,16 +61,16 @@ pub fn nextest(sample: &Sample) -> Result {
     Ok(())
 }
 
-/// The spec that needs rest is ignored with its reason, and the one that holds is proved.
+/// The spec that needs rest is ignored with its reason, and the other spec is proved.
 pub fn portable(sample: &Sample) -> Result {
     let cargo = |args: &[&str]| {
         let mut cargo = sample.command("cargo");
         cargo.env("MISFIRE_BACKEND", "portable").args(args);
         cargo
     };
-    let said = passes(&mut cargo(&["test"]), TESTS / 2)?;
-    if !said.contains("keeps_last_words ... ignored, needs rest detection") {
-        return Err(format!("the spec that needs rest was not ignored:\n{said}").into());
+    let stdout = passes(&mut cargo(&["test"]), TESTS / 2)?;
+    if !stdout.contains("keeps_last_words ... ignored, needs rest detection") {
+        return Err(format!("the spec that needs rest was not ignored:\n{stdout}").into());
     }
     pins(
         &mut cargo(&["misfire", "prove", "--guard", "name-the-status"]),
@@ -80,22 +80,22 @@ pub fn portable(sample: &Sample) -> Result {
     Ok(())
 }
 
-/// Runs libtest, of whose tests `count` must pass and none fail, and gives its output.
+/// Runs a test binary, in which exactly `count` tests must pass. Returns its output.
 pub fn passes(command: &mut Command, count: usize) -> Result<String> {
-    let said = task::output(command)?;
-    match said.contains(&format!("ok. {count} passed")) {
-        true => Ok(said),
-        false => Err(format!("{command:?} should pass {count} tests:\n{said}").into()),
+    let stdout = task::output(command)?;
+    match stdout.contains(&format!("ok. {count} passed")) {
+        true => Ok(stdout),
+        false => Err(format!("{command:?} should pass {count} tests:\n{stdout}").into()),
     }
 }
 
 /// Runs `prove`, which must pin `count` guards.
 pub fn pins(prove: &mut Command, count: usize) -> Result {
-    let said = task::output(prove.args(["--runs", "2", "--json"]))?;
-    let report: Value = serde_json::from_str(&said)?;
-    let guards = report["guards"].as_array().into_iter().flatten();
+    let stdout = task::output(prove.args(["--runs", "2", "--json"]))?;
+    let report: Value = serde_json::from_str(&stdout)?;
+    let guards = task::items(&report["guards"]);
     match guards.filter(|guard| guard["verdict"] == "pinned").count() == count {
         true => Ok(()),
-        false => Err(format!("{prove:?} should pin {count} guards:\n{said}").into()),
+        false => Err(format!("{prove:?} should pin {count} guards:\n{stdout}").into()),
     }
 }

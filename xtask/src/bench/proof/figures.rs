@@ -1,71 +1,31 @@
-//! What was measured, as two Markdown tables.
+//! The results, as two Markdown tables.
 
 use std::fmt;
-use std::time::Duration;
 
 use super::tools::Timed;
+use crate::bench::measure::{millis, ratio};
 
 #[derive(Default)]
 pub struct Figures {
     comparisons: Vec<String>,
-    checks: Vec<String>,
-}
-
-pub struct Row {
-    pub name: String,
-    pub ours: Timed,
-    pub gamma: Option<Timed>,
-    pub mutants: Option<Timed>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Bound {
-    AtLeast(f64),
-    AtMost(f64),
+    others: Vec<String>,
 }
 
 impl Figures {
-    /// The targets are how many times faster than each peer misfire should be.
-    pub fn compare(&mut self, row: Row, over_gamma: Option<f64>, over_mutants: Option<f64>) {
-        let Row {
-            name,
-            ours,
-            gamma,
-            mutants,
-        } = row;
+    /// `peers` are cargo-gamma and cargo-mutants.
+    pub fn compare(&mut self, name: &str, ours: Timed, peers: [Option<Timed>; 2]) {
         let each = |timed: Timed| format!("{} ({})", millis(timed.each()), timed.mutants);
-        let lead = |peer: Option<Timed>, target: Option<f64>| {
-            let Some(peer) = peer else {
-                return String::new();
-            };
-            let times = peer.each().div_duration_f64(ours.each());
-            match target {
-                Some(target) if times < target => format!("{}× (misses {target}×)", rounded(times)),
-                Some(target) => format!("{}× (meets {target}×)", rounded(times)),
-                None => format!("{}×", rounded(times)),
-            }
-        };
-        let cells = [
-            name,
-            each(ours),
-            gamma.map_or("not measured".into(), each),
-            mutants.map_or("not measured".into(), each),
-            lead(gamma, over_gamma),
-            lead(mutants, over_mutants),
-        ];
+        let times = peers.map(|peer| peer.map_or("not measured".into(), each));
+        let speeds = peers.map(|peer| {
+            peer.map(|peer| ratio(peer.each(), ours.each()))
+                .unwrap_or_default()
+        });
+        let cells = [[name.into(), each(ours)], times, speeds].concat();
         add(&mut self.comparisons, cells.join(" | "));
     }
 
-    pub fn check(&mut self, measure: String, value: f64, bound: Bound, unit: &str) {
-        let (words, target, is_met) = match bound {
-            Bound::AtLeast(least) => ("at least", least, value >= least),
-            Bound::AtMost(most) => ("at most", most, value <= most),
-        };
-        let (value, is_met) = (rounded(value), if is_met { "yes" } else { "no" });
-        add(
-            &mut self.checks,
-            format!("{measure} | {value}{unit} | {words} {target}{unit} | {is_met}"),
-        );
+    pub fn add(&mut self, measure: &str, result: &str) {
+        add(&mut self.others, format!("{measure} | {result}"));
     }
 }
 
@@ -75,7 +35,7 @@ impl fmt::Display for Figures {
                      Speed against cargo-gamma | Speed against cargo-mutants";
         for (head, rows) in [
             (peers, &self.comparisons),
-            ("Measure | Result | Target | Met", &self.checks),
+            ("Measure | Result", &self.others),
         ] {
             if !rows.is_empty() {
                 writeln!(
@@ -90,18 +50,8 @@ impl fmt::Display for Figures {
     }
 }
 
-/// Shows the row at once, too, since the whole takes minutes.
+/// Also prints the row at once, because the whole benchmark takes minutes.
 fn add(rows: &mut Vec<String>, row: String) {
     eprintln!("{row}");
     rows.push(row);
-}
-
-/// To about three digits.
-pub fn rounded(value: f64) -> String {
-    let decimals = usize::from(value < 10.0) + usize::from(value < 100.0);
-    format!("{value:.decimals$}")
-}
-
-pub fn millis(time: Duration) -> String {
-    format!("{} ms", rounded(time.as_secs_f64() * 1e3))
 }

@@ -1,58 +1,69 @@
-//! How fast `misfire prove` is, beside cargo-mutants and cargo-gamma. It prints Markdown.
+//! The speed of `misfire prove`, compared with cargo-mutants and cargo-gamma. It prints Markdown.
 
 mod cases;
-pub mod figures;
+mod figures;
 mod floors;
-pub mod sample;
-pub mod tools;
+mod samples;
+mod tools;
 
-use std::time::Duration;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+use std::time::{Duration, Instant};
 
-use self::figures::{Bound, Figures, Row, millis, rounded};
-use self::sample::{Sample, Shape};
+use self::figures::Figures;
+use self::samples::Shape;
 use self::tools::{Gamma, Misfire, Mutants, Scope, Timed};
-use crate::task::{self, Result};
+use super::context::{Context, Project};
+use super::measure::{mebibytes, millis, ratio};
+use crate::task::Result;
 
-const PARTS: [&str; 7] = ["rerun", "point", "deadlock", "10", "100", "1000", "cases"];
+pub const DEFAULT_PARTS: [&str; 7] = ["rerun", "point", "deadlock", "10", "100", "1000", "cases"];
 
-/// Takes the names of some [`PARTS`] or any other number of guards, and `--no-peers`.
-pub fn run(args: &[String]) -> Result {
-    let (alone, mut parts): (Vec<_>, Vec<_>) = args
-        .iter()
-        .map(String::as_str)
-        .partition(|arg| *arg == "--no-peers");
-    if parts.is_empty() {
-        parts = PARTS.into();
+#[derive(Clone, Copy, Debug)]
+pub enum Part {
+    Rerun,
+    Point,
+    Deadlock,
+    Guards(NonZeroUsize),
+    Cases,
+}
+
+impl FromStr for Part {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        match text {
+            "rerun" => Ok(Self::Rerun),
+            "point" => Ok(Self::Point),
+            "deadlock" => Ok(Self::Deadlock),
+            "cases" => Ok(Self::Cases),
+            _ => text
+                .parse()
+                .map(Self::Guards)
+                .map_err(|_| "expected a number of guards, rerun, point, deadlock or cases"),
+        }
     }
-    let size = |part: &str| part.parse::<usize>().ok().filter(|size| *size > 0);
-    if let Some(part) = parts
-        .iter()
-        .find(|part| !PARTS.contains(part) && size(part).is_none())
-    {
-        let known = PARTS.join(", ");
-        return Err(task::usage(format!(
-            "{part:?} is neither a number of guards nor one of {known}"
-        )));
-    }
+}
 
+pub fn run(context: &Context, parts: &[Part]) -> Result {
     let mut bench = Bench {
-        misfire: Misfire::build()?,
+        context,
+        misfire: Misfire::build(&context.checkout)?,
         figures: Figures::default(),
-        has_peers: alone.is_empty(),
         failures: 0,
         hundred: None,
     };
     for part in parts {
-        let started = std::time::Instant::now();
-        let result = match (size(part), part) {
-            (Some(size), _) => bench.checks(size),
-            (_, "cases") => bench.cases(),
-            (_, "deadlock") => bench.deadlock(),
-            (_, "rerun") => floors::rerun(&bench.misfire, &mut bench.figures),
-            _ => floors::point(&mut bench.figures),
+        let started = Instant::now();
+        let result = match part {
+            Part::Guards(size) => bench.checks(size.get()),
+            Part::Cases => bench.cases(),
+            Part::Deadlock => bench.deadlock(),
+            Part::Rerun => floors::rerun(context, &bench.misfire, &mut bench.figures),
+            Part::Point => floors::point(context, &mut bench.figures),
         };
-        bench.survive(result);
-        eprintln!("the part {part} took {:.0?}", started.elapsed());
+        bench.count_failure(result);
+        eprintln!("{part:?} took {:.0?}", started.elapsed());
     }
     print!("{}", bench.figures);
     match bench.failures {
@@ -61,112 +72,93 @@ pub fn run(args: &[String]) -> Result {
     }
 }
 
-struct Bench {
+struct Bench<'a> {
+    context: &'a Context,
     misfire: Misfire,
     figures: Figures,
-    has_peers: bool,
     failures: u32,
-    /// The run on 100 guards, which that on 1,000 is set against, and one direct run of its tests.
+    /// For comparison with 1,000 guards: the time for 100, and one direct run of one of their tests.
     hundred: Option<(Timed, Duration)>,
 }
 
-impl Bench {
-    /// One measurement that fails does not cost the others.
-    fn survive<T>(&mut self, result: Result<T>) -> Option<T> {
+impl Bench<'_> {
+    /// Prints an error and continues, so that the other measurements still run.
+    fn count_failure<T>(&mut self, result: Result<T>) -> Option<T> {
         self.failures += u32::from(result.is_err());
         result.inspect_err(|error| eprintln!("error: {error}")).ok()
     }
 
     fn peer(&mut self, measure: impl FnOnce() -> Result<Timed>) -> Option<Timed> {
-        let result = self.has_peers.then(measure)?;
-        self.survive(result)
+        let result = self.context.with_peers.then(measure)?;
+        self.count_failure(result)
     }
 
     fn checks(&mut self, size: usize) -> Result {
-        let (plain, scope) = (Sample::checks(Shape::Plain, size)?, Scope::WHOLE);
+        let plain = samples::checks(self.context, Shape::Plain, size)?;
         let (rounds, sampled) = if size > 100 { (1, 2) } else { (3, 5) };
-        let gamma = self.peer(|| Gamma::install()?.run(&plain, &scope, rounds));
-        let mutants = self.peer(|| Mutants::install()?.some(&plain, &scope, size, sampled));
-        let row = |name: &str, ours| Row {
-            name: format!("{name}, {size} checks"),
-            ours,
-            gamma,
-            mutants,
-        };
+        let peers = [
+            self.peer(|| Gamma::install()?.run(&plain, &Scope::WHOLE, rounds)),
+            self.peer(|| Mutants::install()?.some(&plain, &Scope::WHOLE, size, sampled)),
+        ];
 
-        let guarded = Sample::checks(Shape::Guarded, size)?;
+        let guarded = samples::checks(self.context, Shape::Guarded, size)?;
         let ours = self.misfire.prove(&guarded, &[], rounds + 2)?;
         self.figures
-            .compare(row("`guard!`", ours), Some(4.0), Some(100.0));
+            .compare(&format!("`guard!`, {size} checks"), ours, peers);
         match (size, self.hundred) {
             (100, _) => self.hundred = Some((ours, floors::direct_run(&guarded)?)),
-            (1000, Some(hundred)) => self.scale(&guarded, ours, hundred)?,
+            (1000, Some(hundred)) => self.scaling(&guarded, ours, hundred)?,
             _ => {}
         }
 
-        let changed = Sample::checks(Shape::Changed, size)?;
+        let changed = samples::checks(self.context, Shape::Changed, size)?;
         let ours = self.misfire.prove(&changed, &["--base", "HEAD"], rounds)?;
         self.figures
-            .compare(row("`--base`", ours), Some(1.0), Some(20.0));
+            .compare(&format!("`--base`, {size} checks"), ours, peers);
         Ok(())
     }
 
-    fn scale(
+    fn scaling(
         &mut self,
-        sample: &Sample,
+        project: &Project,
         thousand: Timed,
         (hundred, direct): (Timed, Duration),
     ) -> Result {
-        let [large, small] = [thousand.whole, hundred.whole];
         let measure = format!(
-            "1,000 guards ({}) against 100 ({}); ten times the runs, started directly, take {}×",
-            millis(large),
-            millis(small),
-            rounded(10.0 * floors::direct_run(sample)?.div_duration_f64(direct))
-        );
-        self.figures.check(
-            measure,
-            large.div_duration_f64(small),
-            Bound::AtMost(12.0),
-            "×",
-        );
-        let (measure, peak) = (
-            "The runner's memory, 1,000 guards",
-            self.misfire.peak_mib(sample)?,
+            "1,000 guards ({}) against 100 ({}); ten times the runs, started directly, take {}",
+            millis(thousand.whole),
+            millis(hundred.whole),
+            ratio(10 * floors::direct_run(project)?, direct)
         );
         self.figures
-            .check(measure.into(), peak, Bound::AtMost(100.0), " MiB");
+            .add(&measure, &ratio(thousand.whole, hundred.whole));
+        let peak = mebibytes(self.misfire.peak_memory(project)?);
+        self.figures.add("The runner's memory, 1,000 guards", &peak);
         Ok(())
     }
 
     fn cases(&mut self) -> Result {
-        let (sample, scope) = (cases::copy()?, cases::SCOPE);
-        let ours = self.misfire.prove(
-            &sample,
-            &["--package", cases::PACKAGE, "--skip", cases::QUOTES],
-            1,
-        )?;
-        let row = Row {
-            name: "`guard!`, the reference cases".into(),
-            gamma: self.peer(|| Gamma::install()?.run(&sample, &scope, 1)),
-            mutants: self.peer(|| Mutants::install()?.some(&sample, &scope, ours.mutants, 2)),
-            ours,
-        };
-        self.figures.compare(row, Some(4.0), Some(100.0));
+        let project = cases::copy(self.context)?;
+        let args = ["--package", cases::PACKAGE, "--skip", cases::COOKBOOK_TESTS];
+        let ours = self.misfire.prove(&project, &args, 1)?;
+        let peers = [
+            self.peer(|| Gamma::install()?.run(&project, &cases::SCOPE, 1)),
+            self.peer(|| Mutants::install()?.some(&project, &cases::SCOPE, ours.mutants, 2)),
+        ];
+        self.figures
+            .compare("`guard!`, the reference cases", ours, peers);
         Ok(())
     }
 
     fn deadlock(&mut self) -> Result {
-        let plain = Sample::deadlock(Shape::Plain)?;
-        let row = Row {
-            name: "A revert that deadlocks".into(),
-            ours: self
-                .misfire
-                .prove(&Sample::deadlock(Shape::Guarded)?, &[], 5)?,
-            gamma: self.peer(|| Gamma::install()?.run(&plain, &Scope::WHOLE, 1)),
-            mutants: self.peer(|| Mutants::install()?.all(&plain)),
-        };
-        self.figures.compare(row, None, Some(100.0));
+        let guarded = samples::deadlock(self.context, Shape::Guarded)?;
+        let plain = samples::deadlock(self.context, Shape::Plain)?;
+        let ours = self.misfire.prove(&guarded, &[], 5)?;
+        let peers = [
+            self.peer(|| Gamma::install()?.run(&plain, &Scope::WHOLE, 1)),
+            self.peer(|| Mutants::install()?.all(&plain)),
+        ];
+        self.figures.compare("A revert that deadlocks", ours, peers);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The virtual clock beside the real one, and `explore` beside loom and shuttle.
+//! The virtual clock compared with the real one, and `explore` compared with loom and shuttle.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use misfire_process::{End, Launch, Limits, Outcome};
 
-use super::proof::figures::millis;
-use super::proof::sample::Sample;
-use super::proof::tools::{median, time};
-use crate::task::{self, Result};
+use super::context::Context;
+use super::measure::{mebibytes, median_of, millis, ratio, time};
+use crate::task::Result;
 
-pub fn clock(_: &[String]) -> Result {
-    let specs = Specs::build("clock", "dev")?;
-    let real = specs.time("real_grace")?;
-    let runs = (0..201).map(|_| specs.time("virtual_grace"));
-    let skipped = median(runs.collect::<Result<Vec<Duration>>>()?);
+pub fn clock(context: &Context) -> Result {
+    let tests = TestBinary::build(context, "clock", "dev")?;
+    let real = tests.time("real_grace")?;
+    let skipped = median_of(201, || tests.time("virtual_grace"))?;
+    println!("| Real clock | Virtual clock | Ratio |\n|--:|--:|--:|");
     println!(
-        "a spec with a 5 s grace and a real child: {} on the real clock, {} on the virtual one: 1/{:.0} (target: 1/200)",
+        "| {} | {} | 1/{:.0} |",
         millis(real),
         millis(skipped),
         real.div_duration_f64(skipped)
@@ -25,84 +24,70 @@ pub fn clock(_: &[String]) -> Result {
     Ok(())
 }
 
-pub fn explore(_: &[String]) -> Result {
-    println!(
-        "| Profile | misfire | loom | shuttle | misfire / loom (target: 0.25) |\n|---|---|---|---|---|"
-    );
-    let profiles = [
-        ("dev", Specs::build("explore", "dev")?),
-        ("release", Specs::build("explore", "release")?),
-    ];
-    for (profile, specs) in &profiles {
-        let (ours, loom, shuttle) = (
-            specs.rate("on_misfire")?,
-            specs.rate("on_loom")?,
-            specs.rate("on_shuttle")?,
-        );
+pub fn explore(context: &Context) -> Result {
+    let dev = TestBinary::build(context, "explore", "dev")?;
+    let release = TestBinary::build(context, "explore", "release")?;
+    println!("| Profile | misfire | loom | shuttle | Speed against loom | Speed against shuttle |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    let rate = |each: Duration| format!("{:.0}/s", each.as_secs_f64().recip());
+    for (profile, tests) in [("dev", &dev), ("release", &release)] {
+        let ours = tests.time_per_order("on_misfire")?;
+        let peer = |test| {
+            context
+                .with_peers
+                .then(|| tests.time_per_order(test))
+                .transpose()
+        };
+        let peers = [peer("peers::on_loom")?, peer("peers::on_shuttle")?];
+        let rates = peers.map(|peer| peer.map_or("not measured".into(), rate));
+        let speeds = peers.map(|peer| peer.map(|peer| ratio(peer, ours)).unwrap_or_default());
         println!(
-            "| {profile} | {ours:.0}/s | {loom:.0}/s | {shuttle:.0}/s | {:.2} |",
-            ours / loom
+            "| {} |",
+            [[profile.into(), rate(ours)], rates, speeds]
+                .concat()
+                .join(" | ")
         );
     }
     println!();
     for budget in [1_000, 100_000] {
-        let outcome = profiles[1].1.run("endless", Some(budget))?;
+        let outcome = release.run("endless", Some(budget))?;
         let peak = outcome.peak_memory.ok_or("no peak memory was reported")?;
         println!(
-            "peak memory over {} schedules: {:.1} MiB",
+            "peak memory over {} schedules: {}",
             orders(&outcome)?,
-            peak as f64 / f64::from(1 << 20)
+            mebibytes(peak)
         );
     }
     Ok(())
 }
 
-/// A test binary.
-struct Specs(PathBuf);
+struct TestBinary(PathBuf);
 
-impl Specs {
-    fn build(test: &str, profile: &str) -> Result<Self> {
-        let (harness, points) = (
-            task::root().join("harness"),
-            task::root().join("harness/points"),
+impl TestBinary {
+    fn build(context: &Context, test: &str, profile: &str) -> Result<Self> {
+        let tables = format!(
+            "[features]\npeers = [\"dep:loom\", \"dep:shuttle\"]\n\
+             [dependencies]\nloom = {{ version = \"0.7\", optional = true }}\n\
+             shuttle = {{ version = \"0.9\", optional = true }}\n\
+             misfire = {{ {}, features = [\"arm-release\"] }}\n\
+             misfire-points = {{ {} }}\n\
+             tokio = {{ version = \"1\", features = [\"process\"] }}\n",
+            context.path_to("harness"),
+            context.path_to("harness/points"),
         );
-        let dependencies = format!(
-            "[dev-dependencies]\nloom = \"0.7\"\nshuttle = \"0.9\"\n\
-             misfire = {{ path = {harness:?}, features = [\"arm-release\"] }}\n\
-             misfire-points = {{ path = {points:?} }}\n\
-             tokio = {{ version = \"1\", features = [\"process\"] }}\n"
-        );
-        let sample = Sample::new("schedule", &dependencies)?;
-        sample.write("tests/clock.rs", include_str!("clock.rs.in"))?;
-        sample.write("tests/explore.rs", include_str!("explore.rs.in"))?;
-        let build = [
-            "test",
-            "--no-run",
-            "--test",
-            test,
-            "--message-format=json-render-diagnostics",
-            "--profile",
-            profile,
-        ];
-        let (_, messages) = time(sample.command("cargo").args(build))?;
-        let executable = |line| {
-            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
-                .as_str()
-                .map(PathBuf::from)
-        };
-        Ok(Self(
-            messages
-                .lines()
-                .find_map(executable)
-                .ok_or("cargo built no test binary")?,
-        ))
+        let project = context.project("schedule", &tables)?;
+        project.write("tests/clock.rs", include_str!("clock.rs.in"))?;
+        project.write("tests/explore.rs", include_str!("explore.rs.in"))?;
+        let features = if context.with_peers { "peers" } else { "" };
+        let args = ["--test", test, "--profile", profile, "--features", features];
+        project.build_test(&args).map(Self)
     }
 
-    /// The wall time of the whole test binary.
+    /// The wall time of the whole test process.
     fn time(&self, test: &str) -> Result<Duration> {
         match time(Command::new(&self.0).args([test, "--exact"]))? {
-            (elapsed, said) if said.contains("1 passed") => Ok(elapsed),
-            (_, said) => Err(format!("{test} did not run:\n{said}").into()),
+            (elapsed, stdout) if stdout.contains("1 passed") => Ok(elapsed),
+            (_, stdout) => Err(format!("{test} did not run:\n{stdout}").into()),
         }
     }
 
@@ -119,15 +104,12 @@ impl Specs {
         Ok(outcome)
     }
 
-    /// Schedules a second of the whole test binary, as the median of three runs.
-    fn rate(&self, test: &str) -> Result<f64> {
-        let each = |_| {
+    /// The time of the whole test process divided by its orders, as the median of three runs.
+    fn time_per_order(&self, test: &str) -> Result<Duration> {
+        median_of(3, || {
             let outcome = self.run(test, None)?;
             Ok(outcome.elapsed / orders(&outcome)?)
-        };
-        Ok(median((0..3).map(each).collect::<Result<_>>()?)
-            .as_secs_f64()
-            .recip())
+        })
     }
 }
 
@@ -137,6 +119,6 @@ fn orders(outcome: &Outcome) -> Result<u32> {
         .split_once("explored ")
         .and_then(|(_, rest)| rest.split(' ').next());
     Ok(count
-        .ok_or("the test did not say how many orders it ran")?
+        .ok_or("the test did not print how many orders it ran")?
         .parse()?)
 }

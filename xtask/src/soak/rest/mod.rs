@@ -1,4 +1,4 @@
-//! Tries to make the rest detector say "at rest" too early.
+//! Tries to make the rest detector report rest too early.
 //!
 //! A try sends a token down a route that needs no timer, and looks until the tree is at rest.
 //! If the token has not arrived by then, that rest was false.
@@ -10,56 +10,49 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use clap::{Args, value_parser};
 use misfire_process::{Backend, End, Launch, Limits, Look, Watch};
 
-use crate::load::{beside_spinners, cores};
-use crate::task::{Result, usage};
+use crate::load::{cores, with_busy_threads};
+use crate::task::Result;
 use routes::{ROUTES, Route};
 
-const DEFAULT_TRIES: u64 = 100_000;
-/// A try takes about a millisecond. This is only for a route that has broken.
-const BACKSTOP: Duration = Duration::from_secs(120);
+/// A try takes about a millisecond. This limit only ends a broken route.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
-pub fn run(args: &[String]) -> Result {
-    let count = |text: &str| {
-        let count = text
-            .parse()
-            .ok()
-            .filter(|&count: &u64| (1..=u64::MAX / 1000).contains(&count));
-        count.ok_or_else(|| {
-            usage(format!(
-                "--tries takes a whole number above 0, not {text:?}"
-            ))
-        })
+#[derive(Args)]
+pub struct Options {
+    /// How many tries to make, over all routes
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..u64::MAX / 1000))]
+    tries: u64,
+    /// Do not start busy threads
+    #[arg(long)]
+    no_load: bool,
+    /// Run one route in this process. The soak starts itself with this option.
+    #[arg(long, hide = true)]
+    route: Option<String>,
+}
+
+pub fn run(options: &Options) -> Result {
+    let Some(name) = &options.route else {
+        return soak(options.tries, if options.no_load { 0 } else { cores() });
     };
-    let cores = cores();
-    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => soak(DEFAULT_TRIES, cores),
-        ["--no-load"] => soak(DEFAULT_TRIES, 0),
-        ["--tries", tries] => soak(count(tries)?, cores),
-        ["--tries", tries, "--no-load"] | ["--no-load", "--tries", tries] => soak(count(tries)?, 0),
-        ["--route", name, "--tries", tries] => {
-            let route = ROUTES.iter().find(|route| route.name == name);
-            try_route(
-                route.ok_or_else(|| usage(format!("no route is named {name:?}")))?,
-                count(tries)?,
-            )
-        }
-        _ => Err(usage(
-            "usage: cargo xtask soak rest [--tries N] [--no-load]".into(),
-        )),
-    }
+    let route = ROUTES.iter().find(|route| route.name == name);
+    try_route(
+        route.ok_or(format!("there is no route {name:?}"))?,
+        options.tries,
+    )
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Counts {
     tries: u64,
     looks: u64,
     false_rests: u64,
 }
 
-/// Runs all routes at once, each in a tree of its own, beside threads that only spin.
-fn soak(tries: u64, spinners: usize) -> Result {
+/// Runs all routes at once, each in a tree of its own, while this many threads use the CPU.
+fn soak(tries: u64, busy_threads: usize) -> Result {
     Backend::current().require_rest()?;
     let started = Instant::now();
     let run_routes = || {
@@ -74,35 +67,35 @@ fn soak(tries: u64, spinners: usize) -> Result {
                 .collect()
         })
     };
-    let tallies: Vec<_> = beside_spinners(spinners, run_routes);
+    let results: Vec<_> = with_busy_threads(busy_threads, run_routes);
 
-    let row = |name: &str, tally: Tally| {
+    let row = |name: &str, counts: Counts| {
         println!(
             "{name:<16} {:>8} {:>10} {:>6}",
-            tally.tries, tally.looks, tally.false_rests
+            counts.tries, counts.looks, counts.false_rests
         )
     };
     println!(
         "{:<16} {:>8} {:>10} {:>6}",
         "route", "tries", "looks", "false"
     );
-    let mut total = Tally::default();
-    for (route, tally) in ROUTES.iter().zip(tallies) {
-        let tally = tally.map_err(|error| format!("route {}: {error}", route.name))?;
-        row(route.name, tally);
-        total.tries += tally.tries;
-        total.looks += tally.looks;
-        total.false_rests += tally.false_rests;
+    let mut total = Counts::default();
+    for (route, counts) in ROUTES.iter().zip(results) {
+        let counts = counts.map_err(|error| format!("route {}: {error}", route.name))?;
+        row(route.name, counts);
+        total.tries += counts.tries;
+        total.looks += counts.looks;
+        total.false_rests += counts.false_rests;
     }
     row("all", total);
     println!("in {:.0?}", started.elapsed());
     match total.false_rests {
         0 => Ok(()),
-        count => Err(format!("the detector said \"at rest\" too early in {count} tries").into()),
+        count => Err(format!("the detector reported rest too early in {count} tries").into()),
     }
 }
 
-fn launch_route(route: &Route, tries: u64) -> Result<Tally> {
+fn launch_route(route: &Route, tries: u64) -> Result<Counts> {
     let mut launch = Launch::new(std::env::current_exe()?);
     launch.args([
         "soak",
@@ -112,7 +105,7 @@ fn launch_route(route: &Route, tries: u64) -> Result<Tally> {
         "--tries",
         &tries.to_string(),
     ]);
-    // Watching for a deadlock from outside tries that detector too: none of these trees has one.
+    // `run` also tests the deadlock detector, since none of these trees has a deadlock.
     let outcome = misfire_process::run(&launch, &Limits::default())?;
     let numbers: Vec<u64> = outcome
         .stdout
@@ -121,7 +114,7 @@ fn launch_route(route: &Route, tries: u64) -> Result<Tally> {
         .flat_map(str::parse)
         .collect();
     match (outcome.end, &numbers[..], outcome.hang) {
-        (End::Clean, &[looks, false_rests], _) => Ok(Tally {
+        (End::Clean, &[looks, false_rests], _) => Ok(Counts {
             tries,
             looks,
             false_rests,
@@ -142,13 +135,13 @@ fn try_route(route: &Route, tries: u64) -> Result {
     let (sender, tokens) = tokio::sync::mpsc::unbounded_channel();
     let relay = runtime.spawn((route.relay)(routes::Tokens::new(tokens, &ARRIVED)));
     let mut watch = Watch::below(parent_id())?;
-    let mut tally = Tally::default();
+    let mut counts = Counts::default();
     for token in 1..=tries {
         let started = Instant::now();
         let _ = sender.send(token);
         let mut was_early = false;
         loop {
-            tally.looks += 1;
+            counts.looks += 1;
             let look = watch.look()?;
             if relay.is_finished() {
                 runtime.block_on(relay)??;
@@ -156,18 +149,18 @@ fn try_route(route: &Route, tries: u64) -> Result {
             }
             match look {
                 Look::Rest(_) if ARRIVED.load(Ordering::SeqCst) == token => break,
-                _ if started.elapsed() > BACKSTOP => {
+                _ if started.elapsed() > TIME_LIMIT => {
                     return Err(format!("token {token} never arrived: {look:?}").into());
                 }
                 Look::Rest(_) => was_early = true,
-                // Looks in quick succession meet the most hand-overs. A pause now and then lets
-                // the route have the core.
-                Look::Busy(_) if tally.looks % 4 == 0 => thread::sleep(Duration::from_micros(20)),
+                // Frequent looks are the most likely to catch a token between two threads. An
+                // occasional pause lets the route run.
+                Look::Busy(_) if counts.looks % 4 == 0 => thread::sleep(Duration::from_micros(20)),
                 Look::Busy(_) => {}
             }
         }
-        tally.false_rests += u64::from(was_early);
+        counts.false_rests += u64::from(was_early);
     }
-    println!("{} {}", tally.looks, tally.false_rests);
+    println!("{} {}", counts.looks, counts.false_rests);
     Ok(())
 }

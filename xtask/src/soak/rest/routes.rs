@@ -1,4 +1,4 @@
-//! The ways in which one thread's work becomes another's.
+//! Ways to pass a token between threads and processes.
 
 use std::io;
 use std::pin::Pin;
@@ -151,15 +151,15 @@ async fn signals(mut tokens: Tokens) -> io::Result<()> {
 
 async fn kills(mut tokens: Tokens) -> io::Result<()> {
     while tokens.next().await {
-        let mut victim = sh("read line; echo; read line")?;
-        let mut stream = pipes(&mut victim);
+        let mut child = sh("read line; echo; read line")?;
+        let mut stream = pipes(&mut child);
         round_trip(&mut stream).await?;
-        victim.kill().await?;
+        child.kill().await?;
     }
     Ok(())
 }
 
-/// A server that answers each `request` bytes with one, a thread to a connection.
+/// A server that answers each `request` bytes with one, one connection at a time.
 fn serve(request: usize) -> io::Result<std::net::SocketAddr> {
     use std::io::{Read, Write};
 
@@ -190,7 +190,7 @@ async fn tcp_connects(mut tokens: Tokens) -> io::Result<()> {
     Ok(())
 }
 
-/// Nagle's rule holds the second byte for 40 ms, during which every thread sleeps.
+/// Nagle's algorithm delays the second byte for 40 ms, during which every thread sleeps.
 async fn tcp_held_back(mut tokens: Tokens) -> io::Result<()> {
     let mut stream = TcpStream::connect(serve(2)?).await?;
     while tokens.next().await {
