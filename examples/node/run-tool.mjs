@@ -12,7 +12,7 @@ export async function runTool(program) {
   const child = spawn(program, { stdio: ["ignore", "pipe", "pipe"] });
   let stdout = "";
   let stderr = "";
-  // Decoding each chunk alone would spoil a character that spans two.
+  // Decoding each chunk alone would corrupt a character that spans two chunks.
   child.stdout.setEncoding("utf8").on("data", (text) => (stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
   const [code, signal] = await once(child, "close");

@@ -15,7 +15,7 @@ class Server:
         self.process.stdout.readline()
 
     def close(self, grace: float) -> int:
-        """Ends stdin, then sends SIGTERM, then SIGKILL, and gives the exit status."""
+        """Ends stdin, then sends SIGTERM, then SIGKILL, and returns the exit status."""
         for escalate in (self.process.terminate, self.process.kill):
             try:
                 # Unlike wait(), this keeps reading, so a server that logs can finish.

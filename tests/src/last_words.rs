@@ -15,10 +15,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time::timeout;
 
-/// The longest wait for the end of stderr, which a grandchild may hold open for ever.
+/// The longest wait for the end of stderr, which a grandchild may hold open forever.
 pub const DRAIN_CAP: Duration = Duration::from_millis(250);
-/// How long a server has to say `ready`, or to exit once it has hung up.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a server has to say `ready`, or to exit after it has closed stdout.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 const KEPT_BYTES: usize = 4096;
 
 /// Lines to and from a server's stdio. Dropping it kills the server.
@@ -28,7 +28,7 @@ pub struct Transport {
     drain: Drain,
     reaper: JoinHandle<io::Result<ExitStatus>>,
     /// The reaper kills the server when this is dropped.
-    lifeline: oneshot::Sender<()>,
+    kill_tx: oneshot::Sender<()>,
 }
 
 /// How a server ended.
@@ -36,18 +36,18 @@ pub struct Transport {
 pub struct Ended {
     /// Its exit status.
     pub status: ExitStatus,
-    /// The end of its stderr.
+    /// The last part of its stderr.
     pub last_words: String,
 }
 
 impl Transport {
-    /// Starts a server, and waits for it to say `ready`. The error holds its last words.
+    /// Starts a server, and waits for it to say `ready`. The error includes its last words.
     pub async fn connect(server: &Path) -> io::Result<Self> {
         let mut transport = Self::start(server)?;
-        let grace = match timeout(PATIENCE, transport.receive()).await {
+        let grace = match timeout(TIMEOUT, transport.receive()).await {
             Ok(Some(line)) if line == "ready" => return Ok(transport),
-            // It has hung up, so its own exit status is on the way.
-            Ok(None) => PATIENCE,
+            // It has closed stdout, so it is about to exit.
+            Ok(None) => TIMEOUT,
             Ok(Some(_)) | Err(_) => Duration::ZERO,
         };
         let ended = transport.close(grace).await?;
@@ -62,14 +62,14 @@ impl Transport {
             .kill_on_drop(true)
             .spawn()?;
         let drain = Drain::start(child.stderr.take().expect("stderr is piped"));
-        let (heard, lines) = mpsc::unbounded_channel();
-        let (lifeline, cut) = oneshot::channel();
+        let (lines_tx, lines) = mpsc::unbounded_channel();
+        let (kill_tx, kill_rx) = oneshot::channel();
         Ok(Self {
             stdin: child.stdin.take().expect("stdin is piped"),
             lines,
-            reaper: tokio::spawn(reap(child, heard, cut, drain.clone())),
+            reaper: tokio::spawn(reap(child, lines_tx, kill_rx, drain.clone())),
             drain,
-            lifeline,
+            kill_tx,
         })
     }
 
@@ -78,7 +78,7 @@ impl Transport {
         self.stdin.write_all(format!("{line}\n").as_bytes()).await
     }
 
-    /// The server's next line, or `None` once it has hung up.
+    /// The server's next line, or `None` after it has closed stdout.
     pub async fn receive(&mut self) -> Option<String> {
         self.lines.recv().await
     }
@@ -91,7 +91,7 @@ impl Transport {
         if !grace.is_zero() {
             reaped = timeout(grace, &mut self.reaper).await.ok();
         }
-        drop(self.lifeline);
+        drop(self.kill_tx);
         if guard!("drain-before-close") {
             self.drain.wait().await;
         }
@@ -107,18 +107,18 @@ impl Transport {
     }
 }
 
-/// Passes the server's lines on until it hangs up or the lifeline is cut, then reaps it.
+/// Forwards the server's lines until its stdout ends or a kill is requested, then reaps it.
 async fn reap(
     mut child: Child,
-    heard: mpsc::UnboundedSender<String>,
-    mut cut: oneshot::Receiver<()>,
+    lines_tx: mpsc::UnboundedSender<String>,
+    mut kill_rx: oneshot::Receiver<()>,
     mut drain: Drain,
 ) -> io::Result<ExitStatus> {
     let stdout = child.stdout.take().expect("stdout is piped");
     tokio::select! {
         biased;
-        _ = &mut cut => child.start_kill()?,
-        () = pass_on(stdout, heard) => {}
+        _ = &mut kill_rx => child.start_kill()?,
+        () = forward_lines(stdout, lines_tx) => {}
     }
     point_async!("reap").await;
     if guard!("drain-before-reap") {
@@ -127,21 +127,21 @@ async fn reap(
     tokio::select! {
         biased;
         _ = child.wait() => {}
-        _ = &mut cut, if !cut.is_terminated() => child.start_kill()?,
+        _ = &mut kill_rx, if !kill_rx.is_terminated() => child.start_kill()?,
     }
     let status = child.wait().await;
     drain.close_pipe();
     status
 }
 
-async fn pass_on(stdout: ChildStdout, heard: mpsc::UnboundedSender<String>) {
+async fn forward_lines(stdout: ChildStdout, lines_tx: mpsc::UnboundedSender<String>) {
     let mut lines = BufReader::new(stdout).lines();
     while let Ok(Some(line)) = lines.next_line().await {
-        let _ = heard.send(line);
+        let _ = lines_tx.send(line);
     }
 }
 
-/// The task that reads stderr, and the end of what it has read.
+/// The task that reads stderr, and the last part of what it has read.
 #[derive(Clone)]
 struct Drain {
     task: AbortHandle,
@@ -150,12 +150,12 @@ struct Drain {
 
 impl Drain {
     fn start(mut stderr: ChildStderr) -> Self {
-        let (keep, tail) = watch::channel(Vec::new());
+        let (tail_tx, tail) = watch::channel(Vec::new());
         let task = tokio::spawn(async move {
             point_async!("drain").await;
             let mut chunk = [0; KEPT_BYTES];
             while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-                keep.send_modify(|tail| {
+                tail_tx.send_modify(|tail| {
                     tail.extend(&chunk[..count]);
                     tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
                 });

@@ -52,13 +52,15 @@ impl Session {
         match *state {
             State::Open(_) => {}
             State::ShutDown => return Err(OpenError::ShutDown),
-            State::Closed => *state = State::Open(self.detach().map_err(OpenError::Provider)?),
+            State::Closed => {
+                *state = State::Open(self.spawn_provider().map_err(OpenError::Provider)?)
+            }
         }
         Ok(())
     }
 
     /// In a group of its own, so that a terminal's Ctrl-C leaves it for `close` to end.
-    fn detach(&self) -> io::Result<Child> {
+    fn spawn_provider(&self) -> io::Result<Child> {
         Command::new(&self.provider)
             .stdin(Stdio::null())
             .stdout(Stdio::null())

@@ -1,4 +1,4 @@
-//! Case 2: a shutdown that reads through its grace.
+//! Case 2: a shutdown that keeps reading during its grace period.
 //!
 //! [`Subprocess::close`] ends the child's stdin, waits, sends SIGTERM, waits, and sends SIGKILL. The
 //! child uses that time to flush its session, and logs while it does.
@@ -28,7 +28,7 @@ const LONG_LINE: usize = 64 << 10;
 /// A child whose stderr goes to a callback. Dropping it kills the child.
 pub struct Subprocess {
     child: Child,
-    /// Outlives a stopped reader, so that a second `close` can go on where the first gave up.
+    /// Outlives a stopped reader, so that a second `close` can continue where the first stopped.
     stderr: Arc<Mutex<Lines>>,
     reader: JoinHandle<()>,
 }
@@ -54,9 +54,9 @@ impl Subprocess {
         })
     }
 
-    /// Ends the child, as gently as it allows.
+    /// Ends the child, with a signal only if it needs one.
     ///
-    /// Dropping this future stops the callback. Call it again to finish the job.
+    /// Dropping this future stops the callback. Call it again to finish the shutdown.
     pub async fn close(&mut self) -> io::Result<ExitStatus> {
         // An earlier call may have stopped the reader, so each starts its own.
         self.reader.abort();
@@ -115,7 +115,7 @@ fn start_reader(stderr: &Arc<Mutex<Lines>>) -> JoinHandle<()> {
 
 type OnLine = Box<dyn FnMut(&[u8]) + Send>;
 
-/// A pipe, cut into lines.
+/// Splits a pipe's data into lines.
 struct Lines {
     pipe: Option<ChildStderr>,
     partial: Vec<u8>,

@@ -1,7 +1,7 @@
 //! Case 3: a watchdog that says what it killed.
 //!
 //! [`run`] leaves a child's stderr unread until the child says `ready` on stdout, meaning that the
-//! pipe is full. Then it drains the pipe, and the child must finish. A watchdog bounds both waits.
+//! pipe is full. Then it drains the pipe, and the child must finish. A watchdog limits both waits.
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
@@ -28,7 +28,7 @@ const KEPT_LINES: usize = 10;
 pub enum Deadline {
     /// Say `ready`.
     Ready,
-    /// Exit, having said it.
+    /// Exit, after it has said `ready`.
     Finish,
 }
 
@@ -55,7 +55,7 @@ pub struct Report {
 #[derive(Debug)]
 pub enum Cause {
     /// The child could not be started, or waited for.
-    Broke(io::Error),
+    Io(io::Error),
     /// It ended by itself, too early or badly.
     Ended(ExitStatus),
     /// The watchdog killed it for missing this.
@@ -83,7 +83,7 @@ pub async fn run(program: &Path) -> Result<(), Report> {
         Ok(mut child) => tokio::select! {
             biased;
             end = run.await_exit(&mut child) => end,
-            bare = run.keep_watch() => return Err(bare),
+            report = run.watch_deadlines() => return Err(report),
         },
     };
     run.judge(end)
@@ -107,8 +107,8 @@ struct End {
 }
 
 impl Run {
-    /// Fires each deadline that is missed. Only the old code returns.
-    async fn keep_watch(&self) -> Report {
+    /// Fires when a deadline is missed. It returns only with its guard reverted.
+    async fn watch_deadlines(&self) -> Report {
         let mut watchdog = self.watchdog.subscribe();
         loop {
             let Watchdog::Armed(deadline) = *watchdog.borrow_and_update() else {
@@ -175,7 +175,7 @@ impl Run {
                 point_async!("ready").await;
                 self.on_ready();
             }
-            let mut output = self.output.lock().expect("no holder panics");
+            let mut output = self.output.lock().expect("not poisoned");
             if output.len() == KEPT_LINES {
                 output.pop_front();
             }
@@ -198,7 +198,7 @@ impl Run {
     /// The one place where a report is built.
     fn judge(self, end: io::Result<End>) -> Result<(), Report> {
         let cause = match (end, *self.watchdog.borrow()) {
-            (Err(error), _) => Cause::Broke(error),
+            (Err(error), _) => Cause::Io(error),
             (Ok(end), Watchdog::Fired(missed))
                 if !guard!("blame-only-if-killed") || end.is_our_kill() =>
             {
@@ -211,7 +211,7 @@ impl Run {
             }
             (Ok(end), _) => Cause::Ended(end.status),
         };
-        let output = self.output.into_inner().expect("no holder panics").into();
+        let output = self.output.into_inner().expect("not poisoned").into();
         Err(Report { cause, output })
     }
 }
@@ -226,7 +226,7 @@ impl End {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.cause {
-            Cause::Broke(ref error) => write!(f, "cannot run {error}")?,
+            Cause::Io(ref error) => write!(f, "cannot run {error}")?,
             Cause::Ended(status) => write!(f, "ended by itself with {status}")?,
             Cause::Killed(deadline) => {
                 let missed = match deadline {

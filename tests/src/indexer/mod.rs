@@ -16,7 +16,7 @@ pub use self::worker::{End, Run, WORKER_FLAG, Worker, work};
 /// What each pass found in each file.
 pub type Found = BTreeMap<String, BTreeMap<Pass, Vec<String>>>;
 
-/// What came of indexing a folder.
+/// The result of indexing a folder.
 #[derive(Debug, Default)]
 pub struct Index {
     /// The files that were indexed.
@@ -29,7 +29,7 @@ pub struct Index {
     pub no_worker: Option<String>,
 }
 
-/// A file that ended a worker.
+/// A file on which a worker crashed or hung.
 #[derive(Debug)]
 pub struct Quarantined {
     /// Its name.

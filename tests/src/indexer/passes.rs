@@ -1,4 +1,4 @@
-//! The indexing itself, which knows nothing of processes.
+//! The indexing itself, without any process handling.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::{fs, io, thread};
 
 use misfire_points::{guard, point};
 
-/// One reading of every file.
+/// One pass over every file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pass {
     /// Finds the names that a file defines, as `def NAME`.
@@ -27,10 +27,10 @@ impl Pass {
     }
 }
 
-/// What an indexer says as it goes.
+/// The progress that an indexer reports.
 #[derive(Debug)]
 pub enum Message {
-    /// The marker: this file was taken up last, or between passes none.
+    /// The file that was started last, or `None` between passes.
     At(Option<(Pass, String)>),
     /// This pass found these names in this file.
     Found(Pass, String, Vec<String>),
@@ -43,7 +43,7 @@ pub struct Job {
     pub root: PathBuf,
     /// The names of its files.
     pub files: Vec<String>,
-    /// Those that no pass may read.
+    /// The files that no pass may read.
     pub quarantined: Vec<String>,
     /// How many files are read at once.
     pub threads: usize,
@@ -68,39 +68,36 @@ impl Job {
         })
     }
 
-    pub(super) fn run(&self, say: &(impl Fn(Message) + Sync)) -> io::Result<()> {
+    pub(super) fn run(&self, send: &(impl Fn(Message) + Sync)) -> io::Result<()> {
         let defined = Mutex::new(BTreeSet::new());
-        self.each_file(Pass::Extract, say, &|text| {
+        self.each_file(Pass::Extract, send, &|text| {
             let names = names_after("def ", text);
-            defined
-                .lock()
-                .expect("no holder panics")
-                .extend(names.clone());
+            defined.lock().expect("not poisoned").extend(names.clone());
             names
         })?;
-        let defined = defined.into_inner().expect("no holder panics");
-        self.each_file(Pass::Resolve, say, &|text| {
+        let defined = defined.into_inner().expect("not poisoned");
+        self.each_file(Pass::Resolve, send, &|text| {
             let mut names = names_after("use ", text);
             names.retain(|name| defined.contains(name));
             names
         })
     }
 
-    /// The choke point: no pass reads a file in any other way.
+    /// Every pass reads its files through this function.
     fn each_file(
         &self,
         pass: Pass,
-        say: &(impl Fn(Message) + Sync),
+        send: &(impl Fn(Message) + Sync),
         find: &(impl Fn(&str) -> Vec<String> + Sync),
     ) -> io::Result<()> {
-        // The old code checked in the first pass alone.
+        // The old code checked only in the first pass.
         let skips = guard!("skip-quarantined") || pass == Pass::Extract;
         let is_wanted = |file: &&String| !(skips && self.quarantined.contains(file));
         let queue = Mutex::new(self.files.iter().filter(is_wanted));
         let take = || {
-            let mut queue = queue.lock().expect("no holder panics");
+            let mut queue = queue.lock().expect("not poisoned");
             let file = queue.next()?;
-            say(Message::At(Some((pass, file.clone()))));
+            send(Message::At(Some((pass, file.clone()))));
             Some(file)
         };
         let work = || {
@@ -108,7 +105,7 @@ impl Job {
                 point!("parse", file);
                 let text = fs::read(self.root.join(file))?;
                 let names = find(&String::from_utf8_lossy(&text));
-                say(Message::Found(pass, file.clone(), names));
+                send(Message::Found(pass, file.clone(), names));
             }
             io::Result::Ok(())
         };
@@ -118,7 +115,7 @@ impl Job {
                 .into_iter()
                 .try_for_each(|thread| thread.join().expect("it panicked"))
         })?;
-        say(Message::At(None));
+        send(Message::At(None));
         Ok(())
     }
 }

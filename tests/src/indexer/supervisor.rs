@@ -1,4 +1,4 @@
-//! Runs workers until one finishes, and quarantines each file that ends one.
+//! Runs workers until one finishes, and quarantines each file on which a worker fails.
 
 use std::io;
 use std::path::Path;
@@ -12,13 +12,13 @@ use super::{End, Index, Job, Quarantined, Run, Worker};
 
 /// How many files a worker reads at once.
 pub const THREADS: usize = 2;
-/// How long a worker may be silent, unless told.
+/// How long a worker may be silent, by default.
 pub const QUIET: Duration = Duration::from_secs(60);
 const RESTARTS: usize = 3;
 
-/// Indexes a folder in workers, so that one bad file costs only itself.
+/// Indexes a folder in workers, so that a bad file does not stop the others.
 pub struct Supervisor<W> {
-    /// Gives the command that starts a worker.
+    /// Returns the command that starts a worker.
     pub worker: W,
     /// A worker that is silent for this long has hung.
     pub quiet: Duration,
@@ -27,7 +27,7 @@ pub struct Supervisor<W> {
 }
 
 impl<W: Fn() -> Command> Supervisor<W> {
-    /// A supervisor with the usual limits.
+    /// A supervisor with the default limits.
     pub fn new(worker: W) -> Self {
         Self {
             worker,
@@ -43,7 +43,7 @@ impl<W: Fn() -> Command> Supervisor<W> {
             job.threads = THREADS;
             let mut run = self.run(&job, &mut index).await?;
             if run.end != End::Clean {
-                // With more threads, the marker names whichever file was taken up last.
+                // With more threads, the marker names whichever file was started last.
                 if guard!("attribute-on-one-thread") {
                     job.threads = 1;
                 }
@@ -52,7 +52,7 @@ impl<W: Fn() -> Command> Supervisor<W> {
             index.files = run.found;
             let (pass, file) = match (run.end, run.marker) {
                 (End::Clean, _) => return Ok(index),
-                // No file is to blame, so another try would end alike.
+                // No file is to blame, so another try would fail in the same way.
                 (_, None) => break,
                 (_, Some(culprit)) => culprit,
             };
@@ -87,6 +87,6 @@ impl<W: Fn() -> Command> Supervisor<W> {
 
 fn in_this_process(job: &Job) -> io::Result<Run> {
     let run = Mutex::new(Run::default());
-    job.run(&|message| run.lock().expect("no holder panics").hear(message))?;
-    Ok(run.into_inner().expect("no holder panics"))
+    job.run(&|message| run.lock().expect("not poisoned").record(message))?;
+    Ok(run.into_inner().expect("not poisoned"))
 }

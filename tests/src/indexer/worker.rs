@@ -1,4 +1,4 @@
-//! One job in a process of its own: both ends of it. Jobs and messages travel as JSON.
+//! A worker process, and the host's handle to it. Jobs and messages are sent as JSON.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -56,9 +56,9 @@ pub enum End {
     Clean,
     /// It exited with this code.
     Exit(i32),
-    /// It died of its own fault.
+    /// It died of a signal such as SIGSEGV.
     Crash,
-    /// It fell silent, and was ended with SIGKILL.
+    /// It stopped writing, and was ended with SIGKILL.
     Hang,
     /// Someone else ended it.
     Killed,
@@ -76,19 +76,19 @@ impl End {
     }
 }
 
-/// All that one run of a job said, and how it ended.
+/// The messages from one run of a job, and how it ended.
 #[derive(Debug, Default)]
 pub struct Run {
     /// How it ended.
     pub end: End,
-    /// The file that it took up last, unless that pass was finished.
+    /// The file that it started last, unless that pass was finished.
     pub marker: Option<(Pass, String)>,
     /// What it had found by then.
     pub found: Found,
 }
 
 impl Run {
-    pub(super) fn hear(&mut self, message: Message) {
+    pub(super) fn record(&mut self, message: Message) {
         match message {
             Message::At(marker) => self.marker = marker,
             Message::Found(pass, file, names) => {
@@ -115,12 +115,15 @@ impl Worker {
         let mut lines = BufReader::new(self.0.stdout.take().expect("stdout is piped")).split(b'\n');
         let mut run = Run::default();
         let status = loop {
-            match within(quiet, lines.next_segment()).await.transpose()? {
-                // Any other line is only a log, and a sign of life.
+            match with_timeout(quiet, lines.next_segment())
+                .await
+                .transpose()?
+            {
+                // Any other line is a log line, which also restarts the timeout.
                 Some(Some(line)) => decode(&line)
                     .into_iter()
-                    .for_each(|message| run.hear(message)),
-                Some(None) => break within(quiet, self.0.wait()).await.transpose()?,
+                    .for_each(|message| run.record(message)),
+                Some(None) => break with_timeout(quiet, self.0.wait()).await.transpose()?,
                 None => break None,
             }
         };
@@ -132,7 +135,7 @@ impl Worker {
     }
 }
 
-async fn within<F: Future>(limit: Option<Duration>, future: F) -> Option<F::Output> {
+async fn with_timeout<F: Future>(limit: Option<Duration>, future: F) -> Option<F::Output> {
     match limit {
         Some(limit) => timeout(limit, future).await.ok(),
         None => Some(future.await),

@@ -70,7 +70,7 @@ impl Child {
                 false => self.exit().await,
             }
         }
-        // A server that left by itself may have meant its helpers to stay.
+        // A server that exited by itself may want its helpers to keep running.
         if !sys::has_exited(self.pid) {
             self.end_by_signal().await;
         }
@@ -94,7 +94,7 @@ impl Child {
         }
     }
 
-    /// The server is not reaped before this is over, so its id can only mean its own group.
+    /// The server is not reaped before this returns, so its id can only mean its own group.
     async fn end_by_signal(&mut self) {
         let to_group = guard!("signal-the-group");
         sys::signal(self.pid, to_group, libc::SIGTERM);

@@ -14,7 +14,7 @@ use misfire_points::guard;
 use serde_json::{Value, json};
 
 use crate::child::Child;
-use crate::session::{Fault, Session};
+use crate::session::{RequestError, Session};
 
 /// Compiles the manual's example.
 #[cfg(doctest)]
@@ -33,28 +33,28 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Starts a server, asks for its tools and shuts it down. Nothing of it is alive afterwards.
+/// Starts a server, asks for its tools and shuts it down. The server has ended when this returns.
 pub async fn list_tools(server: &Path) -> Result<Value, Error> {
     let (child, stdin, stdout) = Child::spawn(server)
         .map_err(|error| Error(format!("cannot start {}: {error}", server.display())))?;
     let mut session = Session::new(stdin, stdout);
-    let result = converse(&mut session).await;
-    if matches!(result, Err(Fault::Closed)) && !guard!("shut-down-after-eof") {
+    let result = request_tools(&mut session).await;
+    if matches!(result, Err(RequestError::Closed)) && !guard!("shut-down-after-eof") {
         return Err(Error("the server has exited".to_owned()));
     }
 
-    // A server that has stopped answering is not going to use its grace.
-    let is_responsive = !matches!(result, Err(Fault::Timeout));
-    let stdout = session.hang_up();
+    // A server that has stopped answering does not need a grace period.
+    let is_responsive = !matches!(result, Err(RequestError::Timeout));
+    let stdout = session.close_stdin();
     let ending = child.shut_down(stdout, is_responsive).await;
-    let fault = match result {
+    let cause = match result {
         Ok(tools) => return Ok(tools),
-        Err(Fault::Closed) if !guard!("unanswered-is-an-error") => return Ok(Value::Null),
-        Err(fault) => fault,
+        Err(RequestError::Closed) if !guard!("unanswered-is-an-error") => return Ok(Value::Null),
+        Err(cause) => cause,
     };
     let mut message = match ending.status {
-        Ok(status) => format!("{fault} ({status})"),
-        Err(error) => format!("{fault} (its status is unknown: {error})"),
+        Ok(status) => format!("{cause} ({status})"),
+        Err(error) => format!("{cause} (its status is unknown: {error})"),
     };
     if guard!("report-stderr") && !ending.stderr.is_empty() {
         message += &format!("; its last words:\n{}", ending.stderr);
@@ -62,7 +62,7 @@ pub async fn list_tools(server: &Path) -> Result<Value, Error> {
     Err(Error(message))
 }
 
-async fn converse(session: &mut Session) -> Result<Value, Fault> {
+async fn request_tools(session: &mut Session) -> Result<Value, RequestError> {
     let client = json!({"name": "supervisor", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
     session.request("initialize", hello).await?;

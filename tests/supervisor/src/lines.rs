@@ -1,4 +1,4 @@
-//! Lines of text out of a stream that may hold anything.
+//! Reads lines of text from a stream that may contain any bytes.
 
 use std::io;
 

@@ -12,7 +12,7 @@ use crate::lines::Lines;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 
-pub(crate) enum Fault {
+pub(crate) enum RequestError {
     /// Stdout ended.
     Closed,
     Timeout,
@@ -20,7 +20,7 @@ pub(crate) enum Fault {
     Io(io::Error),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Closed => f.write_str("the server closed its output without an answer"),
@@ -46,11 +46,11 @@ impl Session {
         }
     }
 
-    pub async fn notify(&mut self, method: &str) -> Result<(), Fault> {
+    pub async fn notify(&mut self, method: &str) -> Result<(), RequestError> {
         within_deadline(self.send(json!({"jsonrpc": "2.0", "method": method}))).await
     }
 
-    pub async fn request(&mut self, method: &str, params: Value) -> Result<Value, Fault> {
+    pub async fn request(&mut self, method: &str, params: Value) -> Result<Value, RequestError> {
         self.last_id += 1;
         let id = self.last_id;
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
@@ -61,26 +61,26 @@ impl Session {
         .await
     }
 
-    /// Closes stdin, and gives stdout back to be drained.
-    pub fn hang_up(self) -> ChildStdout {
+    /// Closes stdin, and returns stdout so that it can be drained.
+    pub fn close_stdin(self) -> ChildStdout {
         self.lines.into_inner()
     }
 
-    async fn send(&mut self, message: Value) -> Result<(), Fault> {
+    async fn send(&mut self, message: Value) -> Result<(), RequestError> {
         let line = format!("{message}\n");
         let written = self.stdin.write_all(line.as_bytes()).await;
         if guard!("survive-epipe") {
-            written.map_err(Fault::Io)
+            written.map_err(RequestError::Io)
         } else {
             written.expect("the server reads its stdin");
             Ok(())
         }
     }
 
-    async fn answer_to(&mut self, id: u64) -> Result<Value, Fault> {
+    async fn answer_to(&mut self, id: u64) -> Result<Value, RequestError> {
         loop {
-            let line = self.lines.next().await.map_err(Fault::Io)?;
-            let parsed = serde_json::from_str::<Value>(&line.ok_or(Fault::Closed)?);
+            let line = self.lines.next().await.map_err(RequestError::Io)?;
+            let parsed = serde_json::from_str::<Value>(&line.ok_or(RequestError::Closed)?);
             let mut message = if guard!("skip-noise") {
                 parsed.unwrap_or_default()
             } else {
@@ -89,17 +89,19 @@ impl Session {
             if message["id"] == id && message.get("method").is_none() {
                 return match message["error"].take() {
                     Value::Null => Ok(message["result"].take()),
-                    error => Err(Fault::Refused(error)),
+                    error => Err(RequestError::Refused(error)),
                 };
             }
         }
     }
 }
 
-async fn within_deadline<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+async fn within_deadline<T>(
+    work: impl Future<Output = Result<T, RequestError>>,
+) -> Result<T, RequestError> {
     if guard!("request-deadline") {
         let result = tokio::time::timeout(REQUEST_DEADLINE, work).await;
-        result.unwrap_or(Err(Fault::Timeout))
+        result.unwrap_or(Err(RequestError::Timeout))
     } else {
         work.await
     }

@@ -6,12 +6,12 @@ use std::process::Command;
 use libtest_mimic::{Arguments, Trial};
 use misfire::Gauntlet;
 
-/// Holds the script of the driver, in a run that is to be a `Gauntlet`.
+/// The driver's script. If this variable is set, the program runs as a `Gauntlet`.
 const DRIVER: &str = "SUITE_DRIVER";
 /// Fails `early-exit`, and passes `banner`.
 const CARELESS: &str = r#""$0" </dev/null; true"#;
 const POLICY: &str = "[gauntlet.skip]\ncrash = 'policy'\n\
-                      [gauntlet.expect-fail]\nearly-exit = 'known'\nbad-utf8 = 'mended since'\n";
+                      [gauntlet.expect-fail]\nearly-exit = 'known'\nbad-utf8 = 'fixed since'\n";
 
 /// Takes the folder of a project.
 type Check = fn(&Path);
@@ -25,7 +25,10 @@ fn main() {
     let checks: [(&str, Check); 5] = [
         ("lists_the_same_names_in_every_process", lists),
         ("a_failure_fails_the_process", fails),
-        ("what_proves_nothing_fails", proves_nothing),
+        (
+            "an_inconclusive_scenario_or_a_false_claim_fails",
+            proves_nothing,
+        ),
         ("follows_misfire_toml", follows_policy),
         ("a_wrong_file_fails_even_the_listing", refuses),
     ];
@@ -50,7 +53,7 @@ fn write(project: &Path, name: &str, text: &str) {
     std::fs::write(project.join(name), text).unwrap();
 }
 
-/// Requires an exit code and some words, and gives stdout.
+/// Checks the exit code and that the output contains `words`. Returns stdout.
 #[track_caller]
 fn run(project: &Path, driver: &str, args: &str, code: i32, words: &str) -> String {
     let mut command = Command::new(std::env::current_exe().unwrap());

@@ -63,7 +63,7 @@ async fn silent_child(stage: Stage) {
     assert_eq!(report.output, ["disk full"]);
 }
 
-/// How the run of a child ends that does this just as the watchdog's time is up.
+/// Runs a child that does `actions` just as the watchdog fires, and returns how the run ended.
 async fn at_the_limit(stage: Stage, actions: &str) -> Cause {
     let limit = Deadline::Ready.limit();
     let child = stage.fixture("child", format!("on start: sleep {limit:?}, {actions}"));
@@ -106,7 +106,7 @@ fn late_call(stage: Stage) {
     server.answers();
 }
 
-/// A test could not wait out the real window, so it has a short one.
+/// A test cannot wait for the real timeout, so it uses a short one.
 #[misfire::test]
 #[ignore = "for the benchmark"]
 async fn silent_worker() {

@@ -77,7 +77,7 @@ fn quotes_the_code_as_it_is() {
         .position(|(old, new)| old != new);
     assert!(
         page == fresh,
-        "docs/cookbook.md is out of date from line {}; to mend it:\n  \
+        "docs/cookbook.md is out of date from line {}; to update it:\n  \
          UPDATE_COOKBOOK=1 cargo test -p misfire-tests cookbook",
         stale.unwrap_or_default() + 1
     );
@@ -86,10 +86,10 @@ fn quotes_the_code_as_it_is() {
 #[test]
 fn a_changed_block_is_noticed() {
     let page = read(PAGE);
-    let drifted = page.replacen(r#"stage.last("drain");"#, r#"stage.last("drained");"#, 1);
+    let changed = page.replacen(r#"stage.last("drain");"#, r#"stage.last("drained");"#, 1);
 
-    assert_ne!(drifted, page);
-    assert_ne!(refreshed(&drifted), drifted);
+    assert_ne!(changed, page);
+    assert_ne!(refreshed(&changed), changed);
 }
 
 #[test]

@@ -24,18 +24,18 @@ pub fn indexer(faults: &[Fault]) -> Command {
     indexer
 }
 
-/// A fault that has stopped faulting would pass for a fix, so each spec first sees it escape.
+/// A fault that does not fire would look like a fix, so each spec first runs it with no supervisor.
 fn unsupervised(fault: Fault) -> Worker {
     Worker::spawn(indexer(&[fault]), &Job::of(project()).unwrap()).unwrap()
 }
 
-async fn assert_escapes(fault: Fault<'_>, end: End) {
+async fn assert_fails(fault: Fault<'_>, end: End) {
     assert_eq!(unsupervised(fault).finish(None).await.unwrap().end, end);
 }
 
 #[misfire::test(fails_without("supervise-worker", saying = "the host died"))]
 async fn the_host_survives_a_crash() {
-    assert_escapes(CRASH, End::Crash).await;
+    assert_fails(CRASH, End::Crash).await;
 
     let host = indexer(&[CRASH]).arg(project()).output().await.unwrap();
 
@@ -74,7 +74,7 @@ async fn a_slow_worker_that_keeps_logging_lives() {
     assert!(began.elapsed() > QUIET, "the worker was not slow");
 }
 
-/// A spinning worker never rests, so the clock is real. Any window will do, once it has begun.
+/// A spinning worker never rests, so the clock is real. Any timeout works once it spins.
 #[misfire::test]
 async fn a_spinning_worker_is_a_hang(stage: Stage) {
     let worker = unsupervised(("MISFIRE_PLAN", r#"on point parse "bad.txt": spin"#));
@@ -85,13 +85,13 @@ async fn a_spinning_worker_is_a_hang(stage: Stage) {
     assert_eq!(run.end, End::Hang);
 }
 
-/// While `bad.txt` is held, a second thread takes up every other file.
+/// While `bad.txt` is held, a second thread reads every other file.
 #[misfire::test(
     clock = "virtual",
     fails_without("attribute-on-one-thread", saying = "blamed d.txt")
 )]
 async fn no_healthy_file_takes_the_blame(stage: Stage) {
-    assert_escapes(CRASH, End::Crash).await;
+    assert_fails(CRASH, End::Crash).await;
     stage.last("parse[bad.txt]");
 
     let index = Supervisor::new(|| indexer(&[CRASH]))
@@ -107,7 +107,7 @@ async fn no_healthy_file_takes_the_blame(stage: Stage) {
 
 #[misfire::test(fails_without("skip-quarantined", saying = "bad.txt (crash in resolve)"))]
 async fn no_later_pass_reads_a_quarantined_file() {
-    assert_escapes(CRASH, End::Crash).await;
+    assert_fails(CRASH, End::Crash).await;
 
     let index = Supervisor::new(|| indexer(&[CRASH]))
         .index(project())
@@ -123,8 +123,8 @@ async fn no_later_pass_reads_a_quarantined_file() {
 #[misfire::test(fails_without("partial-result", saying = "nothing was indexed"))]
 async fn at_the_bound_what_is_known_good_is_returned() {
     let late_crash = ("MISFIRE_PLAN", r#"on point parse "d.txt" #2: crash"#);
-    assert_escapes(CRASH, End::Crash).await;
-    assert_escapes(late_crash, End::Crash).await;
+    assert_fails(CRASH, End::Crash).await;
+    assert_fails(late_crash, End::Crash).await;
     let mut supervisor = Supervisor::new(|| indexer(&[CRASH, late_crash]));
     supervisor.restarts = 1;
 
@@ -149,7 +149,7 @@ async fn a_file_is_quarantined_with_its_pass_and_the_workers_end() {
     ] {
         let plan = format!(r#"on point parse "c.txt" #2: {action}"#);
         let fault = ("MISFIRE_PLAN", plan.as_str());
-        assert_escapes(fault, end).await;
+        assert_fails(fault, end).await;
 
         let index = Supervisor::new(|| indexer(&[fault]))
             .index(project())

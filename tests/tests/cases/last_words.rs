@@ -4,7 +4,7 @@
 //! run out while the drain is held.
 
 use misfire::{SpawnState, Stage};
-use misfire_tests::last_words::{DRAIN_CAP, PATIENCE, Transport};
+use misfire_tests::last_words::{DRAIN_CAP, TIMEOUT, Transport};
 use tokio::time::{Instant, timeout};
 
 #[misfire::test(
@@ -49,7 +49,7 @@ async fn a_grandchild_cannot_hang_close(stage: Stage) {
     stage.settle().await;
     let began = Instant::now();
 
-    let ended = transport.close(PATIENCE).await.unwrap();
+    let ended = transport.close(TIMEOUT).await.unwrap();
 
     assert!(ended.status.success(), "{ended}");
     assert_eq!(began.elapsed(), DRAIN_CAP);
@@ -61,13 +61,13 @@ async fn a_grandchild_cannot_keep_the_server_unreaped(stage: Stage) {
     let server = stage.fixture("server", "on start: orphan stderr, exit 1");
     stage.expect_leak("server#1/orphan#1");
 
-    let _ = timeout(PATIENCE, Transport::connect(server.path())).await;
+    let _ = timeout(TIMEOUT, Transport::connect(server.path())).await;
 
     assert_eq!(server.nth(1).state(), SpawnState::Reaped);
 }
 
 #[misfire::test(clock = "virtual", fails_without("drain-cap", by = "hang"))]
-async fn a_server_that_never_answers_is_killed_and_quoted(stage: Stage) {
+async fn a_silent_server_is_killed_and_its_stderr_is_kept(stage: Stage) {
     let plan = r#"on start: orphan stderr, write stderr "no licence\n", hang"#;
     let server = stage.fixture("server", plan);
     stage.expect_leak("server#1/orphan#1");
@@ -79,14 +79,14 @@ async fn a_server_that_never_answers_is_killed_and_quoted(stage: Stage) {
         error.to_string().ends_with("(SIGKILL), saying: no licence"),
         "{error}"
     );
-    assert_eq!(began.elapsed(), PATIENCE + DRAIN_CAP);
+    assert_eq!(began.elapsed(), TIMEOUT + DRAIN_CAP);
 }
 
 #[misfire::test(
     clock = "virtual",
     fails_without("drain-before-reap", saying = "lost the line")
 )]
-async fn a_sound_server_answers_and_says_goodbye(stage: Stage) {
+async fn a_healthy_server_answers_and_its_stderr_is_kept(stage: Stage) {
     let plan = r#"on start: write stdout "ready\n"
                   on line "ping": write stdout "pong\n"
                   on eof: write stderr "bye\n""#;
@@ -96,7 +96,7 @@ async fn a_sound_server_answers_and_says_goodbye(stage: Stage) {
 
     transport.send("ping").await.unwrap();
     assert_eq!(transport.receive().await.as_deref(), Some("pong"));
-    let ended = transport.close(PATIENCE).await.unwrap();
+    let ended = transport.close(TIMEOUT).await.unwrap();
 
     assert!(ended.status.success(), "{ended}");
     assert_eq!(ended.last_words, "bye", "lost the line");

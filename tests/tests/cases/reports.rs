@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-/// Each guard, and the spec that stands for it.
+/// Each guard, and the spec that represents it.
 pub fn guards() -> impl Iterator<Item = (&'static str, &'static str)> {
     let rows = include_str!("../../guards.txt").lines();
     rows.filter(|row| !row.starts_with('#')).filter_map(|row| {
@@ -17,7 +17,7 @@ fn report(guard: &str, spec: &str) -> String {
         .env("MISFIRE_REVERT", guard)
         .env("INSTA_UPDATE", "no")
         .env("RUST_BACKTRACE", "0")
-        // A runner above must not take the guards reached there for this test's own.
+        // `misfire prove` must not count the guards that the child reaches for this test.
         .env_remove("MISFIRE_TRACE")
         .output()
         .unwrap();

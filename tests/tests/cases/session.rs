@@ -33,7 +33,7 @@ impl Server {
         self.0.try_wait().unwrap().is_none()
     }
 
-    /// Ends its stdin, waits for a clean exit, and gives its answers.
+    /// Ends its stdin, waits for a clean exit, and returns its answers.
     pub fn answers(self) -> String {
         let output = self.0.wait_with_output().unwrap();
         assert!(output.status.success(), "{}", output.status);

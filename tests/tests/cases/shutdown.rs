@@ -41,12 +41,12 @@ async fn a_child_that_floods_stderr_gets_to_flush(stage: Stage) {
 
     process.close().await.unwrap();
 
-    let (child, heard) = (child.nth(1), log.bytes());
+    let (child, read) = (child.nth(1), log.bytes());
     assert!(
         child.has("mark flushed"),
-        "killed unflushed, and {heard} bytes arrived"
+        "killed unflushed, and {read} bytes arrived"
     );
-    assert_eq!(heard, child.bytes_written(Stream::Stderr));
+    assert_eq!(read, child.bytes_written(Stream::Stderr));
     insta::assert_snapshot!(stage.timeline());
 }
 
@@ -63,7 +63,7 @@ async fn a_grandchild_cannot_hang_close(stage: Stage) {
     insta::assert_snapshot!(stage.timeline());
 }
 
-/// The child holds `close` up at each of its steps, and the orphan can speak after any of them.
+/// The child delays `close` at each of its steps, and the orphan can write after any of them.
 #[misfire::test(
     clock = "virtual",
     fails_without("stop-reader-on-cancel", saying = "the callback fired on")

@@ -60,7 +60,7 @@ async fn a_child_that_exits_as_the_watchdog_fires_was_not_killed(stage: Stage) {
     clock = "virtual",
     fails_without("blame-only-if-killed", saying = "killed: it was not ready")
 )]
-async fn anothers_sigkill_is_not_blamed_on_the_watchdog(stage: Stage) {
+async fn a_sigkill_from_elsewhere_is_not_blamed_on_the_watchdog(stage: Stage) {
     let child = stage.fixture("child", "on start: crash KILL");
     stage.order(["@timer", "exit"]);
 
