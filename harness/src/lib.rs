@@ -25,25 +25,27 @@
 //! | make a child misbehave | [`Stage::fixture`], [`Stage::wrap`] |
 //! | build one side of a race | [`Stage::last`], [`Stage::order`], [`Stage::hold`] |
 //! | search for the race | the option `explore`, [`Stage::each_cancellation`] |
-//! | try every built-in hazard on a client | `Gauntlet`, with the feature `gauntlet` |
+//! | run a client against every built-in scenario | `Gauntlet`, with the feature `gauntlet` |
 //! | mark points and guards in product code | the crate `misfire-points` |
 //! | show that the spec can fail | the option `fails_without`, or `cargo misfire prove` |
 
-mod director;
-mod explore;
-mod failure;
-mod folder;
-mod report;
-mod run;
-#[cfg(feature = "scenarios")]
-mod scenario;
-mod schedule;
-mod sites;
+mod body;
+mod client;
+#[cfg(feature = "gauntlet")]
+mod gauntlet;
+mod host;
+mod settings;
 mod spec;
 mod stage;
 mod sys;
-mod timeline;
 
+#[cfg(feature = "gauntlet")]
+pub use gauntlet::Gauntlet;
+#[cfg(feature = "gauntlet")]
+#[doc(inline)]
+pub use misfire_engine::gauntlet::Protocol;
+#[doc(inline)]
+pub use misfire_engine::timeline::{Event, Timeline};
 #[cfg(feature = "proptest")]
 pub use misfire_fixtures::Plans;
 pub use misfire_fixtures::{Plan, PlanError};
@@ -60,9 +62,9 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `fails_without("guard", by = "hang")` | and it fails this way: `"assertion"`, `"hang"`, `"crash"` or `"leak"` |
 /// | `flavor = "multi_thread"`, `worker_threads = N` | as in `#[tokio::test]` |
 /// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
-/// | `timeout = "30s"` | the real-time backstop for one run of the body; 60 s unless told |
+/// | `timeout = "30s"` | the real-time limit for one run of the body; the default is 60 s |
 /// | `explore` | runs the body under many orders of its points, faults and timers |
-/// | `explore(budget = 1000, samples = 500, seed = 1, faults = 2, timers = 2)` | the same, with its defaults spelt out |
+/// | `explore(budget = 1000, samples = 500, seed = 1, faults = 2, timers = 2)` | the same, with the default settings |
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
 /// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
 ///
@@ -74,10 +76,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// ```
 pub use misfire_macros::test;
 pub use misfire_process::Stream;
-#[cfg(feature = "gauntlet")]
-pub use scenario::{Gauntlet, Protocol};
 pub use stage::{Cancellation, Fixture, Hold, Spawn, SpawnState, Stage, Wait};
-pub use timeline::{Event, Timeline};
 
 #[cfg(feature = "proptest")]
 #[doc(hidden)]
@@ -97,21 +96,11 @@ macro_rules! __with_plans {
     };
 }
 
-/// For the attribute's expansion and for `cargo-misfire`. It changes in step with them.
+/// For the attribute's expansion. It is not a public API.
 #[doc(hidden)]
 pub mod __private {
-    /// For `misfire gauntlet`.
-    #[cfg(feature = "scenarios")]
-    pub mod scenario {
-        pub use crate::scenario::{
-            CONTROL, Catalog, Control, Course, Evidence, Policy, Protocol, Refusal, Ruling,
-            Scenario, Source, Verdict,
-        };
-    }
+    pub use misfire_engine::claim::Claim;
+    pub use misfire_engine::schedule::Search;
 
-    pub use crate::explore::Search;
-    pub use crate::report::shell_word;
-    pub use crate::run::{Hang, Leak, Outcome, Run};
-    pub use crate::sites::{Site, sites};
-    pub use crate::spec::{Claim, Returned, Spec};
+    pub use crate::spec::{Returned, Spec};
 }

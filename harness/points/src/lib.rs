@@ -1,5 +1,5 @@
 //! The marks that product code holds for [misfire](https://docs.rs/misfire): places where a test
-//! may step in.
+//! can take control.
 //!
 //! | Macro | Marks |
 //! |---|---|
@@ -25,7 +25,7 @@
 //!
 //! # Which builds are armed
 //!
-//! A mark acts only when the `armed` feature is on, which a dev-dependency on `misfire` sees to,
+//! A mark acts only when the `armed` feature is on, which a dev-dependency on `misfire` turns on,
 //! and the crate that holds it has `debug_assertions`. Cargo can turn a feature on by accident, so
 //! a build without `debug_assertions` also needs the `arm-release` feature. In any other build the
 //! marks compile to nothing, read no environment and never evaluate a key.

@@ -28,7 +28,7 @@ macro_rules! point {
 
 /// Like [`point!`], but gives a future: a held task yields, and its thread runs on.
 ///
-/// The future is ready at once unless a spec holds it. Dropping it while held lets go cleanly.
+/// The future is ready at once unless a spec holds it. It is safe to drop while it is held.
 ///
 /// ```
 /// # use misfire_points::point_async;
@@ -45,7 +45,7 @@ macro_rules! point_async {
                 if site.is_wanted() {
                     site.point_async($crate::__key!($($key)?))
                 } else {
-                    $crate::armed::Passage::OPEN
+                    $crate::armed::PointFuture::OPEN
                 }
             }
             unarmed { ::core::future::ready(()) }

@@ -13,7 +13,7 @@ pub const fn check_name(name: &str) {
     while at < name.len() {
         assert!(
             !matches!(name[at], b',' | b'[' | b'#') && !name[at].is_ascii_control(),
-            "a misfire name cannot hold `,`, `[`, `#` or a control character; pass a key as the second argument"
+            "a misfire name cannot contain `,`, `[`, `#` or a control character; pass a key as the second argument"
         );
         at += 1;
     }

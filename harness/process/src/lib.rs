@@ -69,7 +69,3 @@ pub use {
     backoff::Backoff,
     end::{Status, classify, signal_name},
 };
-
-// For misfire's other crates.
-#[doc(hidden)]
-pub use internal::{SocketPeer, find, kernel_limits, printable};

@@ -1,22 +1,23 @@
 //! Dropping a future at each await where it can be suspended.
 //!
-//! An await that happens to be ready would be passed over. So tokio's cooperative budget is also
-//! cut short, which makes each of its operations suspend in turn, ready or not.
+//! An await that happens to be ready would be skipped. So tokio's cooperative budget is also
+//! reduced, which makes each of its operations suspend in turn, ready or not.
 
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
-use misfire_fixtures::journal::Entry;
+use misfire_engine::protocol::Command;
+use misfire_engine::timeline::word;
 use tokio::task::coop;
 
 use super::Stage;
-use crate::timeline::word;
+use crate::client::lock;
 
-const MOST_CANCELLATIONS: usize = 1000;
+const MAX_CANCELLATIONS: usize = 1000;
 /// tokio gives a task 128 units for each poll. One that seems to have more is unconstrained.
-const MOST_BUDGET: usize = 1024;
+const MAX_BUDGET: usize = 1024;
 
 /// One round of [`Stage::each_cancellation`].
 #[derive(Debug)]
@@ -24,13 +25,13 @@ const MOST_BUDGET: usize = 1024;
 pub struct Cancellation {
     stage: Stage,
     number: usize,
-    cut: Cut,
-    seen: Arc<Mutex<Option<Seen>>>,
+    drop_point: DropPoint,
+    last_poll: Arc<Mutex<Option<LastPoll>>>,
 }
 
 /// Where a round drops the future.
 #[derive(Clone, Copy, Debug)]
-struct Cut {
+struct DropPoint {
     /// After this poll, counted from 1.
     poll: usize,
     /// How many of tokio's operations may finish in that poll, if not all.
@@ -39,7 +40,7 @@ struct Cut {
 
 /// What the round's last poll did.
 #[derive(Clone, Copy, Debug)]
-struct Seen {
+struct LastPoll {
     finished: bool,
     operations: usize,
 }
@@ -47,8 +48,8 @@ struct Seen {
 impl Stage {
     /// Runs `round` once for each await at which a future can be suspended, and once to its end.
     ///
-    /// Each round sets up afresh, hands the future to [`Cancellation::run`], and checks what is
-    /// left. A failure names the cancellation that caused it. Returns how many there were.
+    /// Each round creates new state, gives the future to [`Cancellation::run`], and checks the
+    /// state afterwards. A failure names the cancellation that caused it. Returns their number.
     ///
     /// ```no_run
     /// # async fn spec(stage: misfire::Stage) {
@@ -64,35 +65,35 @@ impl Stage {
     pub async fn each_cancellation(&self, mut round: impl AsyncFnMut(Cancellation)) -> usize {
         self.require_rest("`each_cancellation`");
         let mut cancellations = 0;
-        let mut run = async |cut| {
-            if cancellations == MOST_CANCELLATIONS {
-                self.refuse(format!("the future was suspended over {MOST_CANCELLATIONS} times: give it less to do, or an end"));
+        let mut run = async |drop_point| {
+            if cancellations == MAX_CANCELLATIONS {
+                self.refuse(format!("the future was suspended more than {MAX_CANCELLATIONS} times: give it less work, or make sure that it ends"));
             }
-            let seen = Arc::default();
+            let last_poll = Arc::default();
             round(Cancellation {
                 stage: self.clone(),
                 number: cancellations + 1,
-                cut,
-                seen: Arc::clone(&seen),
+                drop_point,
+                last_poll: Arc::clone(&last_poll),
             })
             .await;
-            self.director.with(|state| state.during = None);
-            let seen = *seen.lock().unwrap_or_else(PoisonError::into_inner);
-            let seen =
-                self.accept(seen.ok_or(
+            self.apply(Command::Context(None));
+            let last_poll = *lock(&last_poll);
+            let last_poll =
+                self.accept(last_poll.ok_or(
                     "a round of `each_cancellation` did not await `cancellation.run(future)`",
                 ));
-            cancellations += usize::from(!seen.finished);
-            seen
+            cancellations += usize::from(!last_poll.finished);
+            last_poll
         };
         for poll in 1.. {
-            let whole = run(Cut {
+            let whole = run(DropPoint {
                 poll,
                 operations: None,
             })
             .await;
             for operations in 0..whole.operations {
-                run(Cut {
+                run(DropPoint {
                     poll,
                     operations: Some(operations),
                 })
@@ -113,78 +114,78 @@ impl Cancellation {
     /// It is polled only at rest, so that it is suspended at the same awaits on every run.
     pub async fn run<F: Future>(self, future: F) -> Option<F::Output> {
         let mut future = Box::pin(future);
-        let alarm = Arc::new(Alarm::default());
+        let wake_flag = Arc::new(WakeFlag::default());
         for poll in 1.. {
             self.stage.settle().await;
             // Settling may have been instant, and the poll needs a whole budget.
             tokio::task::yield_now().await;
-            let allowed = self.cut.operations.filter(|_| poll == self.cut.poll);
-            let (output, operations) = alarm.poll_once(future.as_mut(), allowed).await;
-            if output.is_some() || poll == self.cut.poll {
-                let operations = if poll == self.cut.poll { operations } else { 0 };
-                *self.seen.lock().unwrap_or_else(PoisonError::into_inner) = Some(Seen {
+            let allowed = self
+                .drop_point
+                .operations
+                .filter(|_| poll == self.drop_point.poll);
+            let (output, operations) = wake_flag.poll_once(future.as_mut(), allowed).await;
+            if output.is_some() || poll == self.drop_point.poll {
+                let operations = if poll == self.drop_point.poll {
+                    operations
+                } else {
+                    0
+                };
+                *lock(&self.last_poll) = Some(LastPoll {
                     finished: output.is_some(),
                     operations,
                 });
-                self.announce(output.is_some());
+                self.record(output.is_some());
                 return output;
             }
-            alarm.rung().await;
+            wake_flag.woken().await;
         }
         None
     }
 
-    fn announce(&self, finished: bool) {
+    fn record(&self, finished: bool) {
         let Self {
             number,
-            cut: Cut { poll, operations },
+            drop_point: DropPoint { poll, operations },
             ..
         } = self;
         let place = match operations {
             None => format!("at the await where poll {poll} is suspended"),
             Some(ready) => format!("at ready await {} of poll {poll}", ready + 1),
         };
-        self.stage.director.with(|state| {
-            let (event, detail) = if finished {
-                ("uncancelled", "to the end".to_owned())
-            } else {
-                ("cancellation", format!("{number}, {place}"))
-            };
-            state.log.write(|| Entry::new(word::SPEC, event, &detail));
-            state.during = Some(if finished {
-                "with no cancellation".to_owned()
-            } else {
-                format!("after {event} {detail}")
-            });
-        });
+        let (event, detail) = match finished {
+            true => (word::UNCANCELLED, "to the end".to_owned()),
+            false => (word::CANCELLATION, format!("{number}, {place}")),
+        };
+        let context = match finished {
+            true => "with no cancellation".to_owned(),
+            false => format!("after {event} {detail}"),
+        };
+        let event = event.to_owned();
+        self.stage.apply(Command::Record { event, detail });
+        self.stage.apply(Command::Context(Some(context)));
     }
 }
 
-/// The future's waker, which tells its wake-ups from those of the round.
+/// The future's waker, which separates its wake-ups from those of the round.
 #[derive(Default)]
-struct Alarm {
-    is_rung: AtomicBool,
+struct WakeFlag {
+    is_woken: AtomicBool,
     round: Mutex<Option<Waker>>,
 }
 
-impl Wake for Alarm {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.is_rung.store(true, Ordering::SeqCst);
-        let round = self
-            .round
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        self.is_woken.store(true, Ordering::SeqCst);
+        let round = lock(&self.round).take();
         round.into_iter().for_each(Waker::wake);
     }
 }
 
-impl Alarm {
-    async fn rung(&self) {
+impl WakeFlag {
+    async fn woken(&self) {
         std::future::poll_fn(|context| {
-            *self.round.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some(context.waker().clone());
-            if self.is_rung.load(Ordering::SeqCst) {
+            *lock(&self.round) = Some(context.waker().clone());
+            if self.is_woken.load(Ordering::SeqCst) {
                 Poll::Ready(())
             } else {
                 Poll::Pending
@@ -199,18 +200,18 @@ impl Alarm {
         future: Pin<&mut F>,
         allowed: Option<usize>,
     ) -> (Option<F::Output>, usize) {
-        let budget = spend_budget(MOST_BUDGET);
+        let budget = spend_budget(MAX_BUDGET);
         tokio::task::yield_now().await;
         if let Some(allowed) = allowed {
             spend_budget(budget.saturating_sub(allowed));
         }
-        self.is_rung.store(false, Ordering::SeqCst);
+        self.is_woken.store(false, Ordering::SeqCst);
         let output =
             match pin!(future).poll(&mut Context::from_waker(&Waker::from(Arc::clone(self)))) {
                 Poll::Ready(output) => Some(output),
                 Poll::Pending => None,
             };
-        (output, budget.saturating_sub(spend_budget(MOST_BUDGET)))
+        (output, budget.saturating_sub(spend_budget(MAX_BUDGET)))
     }
 }
 

@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use misfire_engine::protocol::{Command, Response};
+use misfire_engine::timeline::{self, word};
 use misfire_fixtures::journal::{self, Entry, event};
 use misfire_process::{Process, State, Stream};
 
+use super::event_name::{self, Actor};
 use super::{Stage, Wait};
-use crate::director::is_meant;
-use crate::sys;
 
 /// A child program that follows a plan. Hand its [`path`](Self::path) to the code under test.
 #[derive(Clone, Debug)]
@@ -25,13 +26,13 @@ pub struct Spawn {
     actor: String,
 }
 
-/// What has become of a [`Spawn`]'s process.
+/// The state of a [`Spawn`]'s process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SpawnState {
     /// It has not started.
     NotStarted,
-    /// It is alive, whether blocked or at work.
+    /// It is alive, whether blocked or running.
     Running,
     /// It was stopped by a signal.
     Stopped,
@@ -77,10 +78,8 @@ impl Fixture {
                 .parse()
                 .ok()
         };
-        let latest = self
-            .stage
-            .director
-            .with(|state| state.log.read().iter().filter_map(number).max());
+        let entries = self.stage.entries(Some(&self.name));
+        let latest = entries.iter().filter_map(number).max();
         (1..=latest.unwrap_or(0))
             .map(|number| self.nth(number))
             .collect()
@@ -118,20 +117,23 @@ impl Spawn {
     }
 
     /// Returns once this event is on the timeline, written as there: `"eof"`, `"mark flushed"`,
-    /// `"end: exit 1"`. The first word alone matches any detail. One that is no event ends the spec.
+    /// `"end: exit 1"`. The first word alone matches any detail. An unknown event ends the spec.
     ///
     /// An event is recorded just before its effect. To see the effect, [settle](Stage::settle).
     #[track_caller]
     pub fn event(&self, event: &str) -> Wait {
-        self.stage
-            .event(&self.actor, &self.stage.accept(spelt_out(event)))
+        let words = self.stage.accept(event_name::parse(event, Actor::Fixture));
+        self.stage.event(&self.actor, &words)
     }
 
     /// Whether this event, written as for [`event`](Self::event), has happened.
     #[track_caller]
     pub fn has(&self, event: &str) -> bool {
-        let words = self.stage.accept(spelt_out(event));
-        let has = self.entries().iter().any(|entry| is_meant(entry, &words));
+        let words = self.stage.accept(event_name::parse(event, Actor::Fixture));
+        let has = self
+            .entries()
+            .iter()
+            .any(|entry| timeline::matches(entry, &words));
         if !has {
             self.require_whole_timeline();
         }
@@ -140,10 +142,8 @@ impl Spawn {
 
     /// Ends one `wait released` of its plan: the one it is in, or else its next.
     pub fn release(&self) {
-        self.stage.director.announce(|state| {
-            state.released.push(self.actor.clone());
-            state.grant_wishes();
-        });
+        let actor = self.actor.clone();
+        self.stage.apply(Command::ReleaseActor { actor });
     }
 
     /// Its arguments, without the program's name.
@@ -169,7 +169,7 @@ impl Spawn {
     #[track_caller]
     pub fn bytes_written(&self, stream: Stream) -> u64 {
         let written = self.stage.accept(journal::written(
-            &self.stage.director.folder.journal(),
+            &self.stage.client.dir.journal(),
             &self.actor,
         ));
         if stream == Stream::Stdout {
@@ -181,7 +181,7 @@ impl Spawn {
 
     /// How many of those bytes its parent has read. [Settle](Stage::settle) first for an exact count.
     ///
-    /// The stream must be the spawn's own pipe or Unix socket. It is `None` where that cannot be told:
+    /// The stream must be the spawn's own pipe or Unix socket. It is `None` where the count is unknown:
     /// after SIGKILL, once a spawn that left an orphan has ended, or once the parent has closed a
     /// socket that it had not emptied by the spawn's end.
     #[track_caller]
@@ -190,15 +190,17 @@ impl Spawn {
         if written == 0 {
             return Some(0);
         }
-        let pid = self.started().pid;
-        written.checked_sub(
-            self.stage
-                .director
-                .with(|state| state.unread.bytes(&self.actor, pid, stream))?,
-        )
+        let (actor, pid) = (self.actor.clone(), self.started().pid);
+        match self
+            .stage
+            .apply(Command::UnreadBytes { actor, pid, stream })
+        {
+            Response::Bytes(Some(unread)) => written.checked_sub(unread),
+            _ => None,
+        }
     }
 
-    /// What has become of its process. [Settle](Stage::settle) first if that may be changing.
+    /// The state of its process. [Settle](Stage::settle) first if that may be changing.
     #[track_caller]
     pub fn state(&self) -> SpawnState {
         self.stage.require_rest("`state`");
@@ -218,26 +220,20 @@ impl Spawn {
         }
     }
 
-    /// What is missing from a timeline that was cut short may still have happened.
+    /// An event that is missing from a full timeline may still have happened.
     #[track_caller]
     fn require_whole_timeline(&self) {
-        let is_cut = |entry: &Entry| entry.event == event::TRUNCATED;
-        if self
-            .stage
-            .director
-            .with(|state| state.log.read().iter().any(is_cut))
-        {
-            self.stage
-                .refuse("the timeline is full, so it cannot tell: let fewer rules fire");
+        let entries = self.stage.entries(Some(word::MISFIRE));
+        if entries.iter().any(|entry| entry.event == event::TRUNCATED) {
+            let why = "the timeline is full, so later events are missing: let fewer rules fire";
+            self.stage.refuse(why);
         }
     }
 
     fn entries(&self) -> Vec<Entry> {
-        let is_own = |entry: &&Entry| entry.actor == self.actor && entry.is_shown();
-        self.stage.director.with(|state| {
-            state.note_ends();
-            state.log.read().iter().filter(is_own).cloned().collect()
-        })
+        let mut entries = self.stage.entries(Some(&self.actor));
+        entries.retain(|entry| entry.actor == self.actor && entry.is_shown());
+        entries
     }
 
     fn start(&self) -> Option<Entry> {
@@ -252,34 +248,5 @@ impl Spawn {
             "{} has not started: wait for `.event(\"start\")` first",
             self.actor
         )))
-    }
-}
-
-/// An event as the timeline writes it. One that can never be there would make `!has(…)` always true.
-fn spelt_out(words: &str) -> Result<String, String> {
-    let words = words.trim();
-    let (name, detail) = words.split_once([':', ' ']).unwrap_or((words, ""));
-    let (name, detail) = (name.to_ascii_lowercase(), detail.trim());
-    let refuse = |hint: String| Err(format!("a spawn has no event {words:?}: {hint}"));
-    match name.as_str() {
-        "exit" | "crash" | "killed" => refuse(format!("write \"end: {words}\"")),
-        event::SIGNAL if !detail.is_empty() => {
-            match sys::signal_number(detail).and_then(misfire_process::signal_name) {
-                Some("KILL" | "STOP") => {
-                    refuse("no process sees that signal; ask its `state`".into())
-                }
-                Some(signal) => Ok(format!("{name} {signal}")),
-                None => refuse("name a signal such as TERM".into()),
-            }
-        }
-        known if event::SHOWN.contains(&known) => {
-            Ok(format!("{name} {detail}").trim_end().to_owned())
-        }
-        _ => refuse(
-            match misfire_fixtures::text::nearest(&name, event::SHOWN.iter().copied()) {
-                Some(near) => format!("did you mean {near:?}?"),
-                None => format!("the events are {}", event::SHOWN.join(", ")),
-            },
-        ),
     }
 }

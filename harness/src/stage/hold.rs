@@ -1,9 +1,9 @@
-//! A point that stays shut until the spec opens it.
+//! Holding arrivals at a point until the spec releases them.
+
+use misfire_engine::protocol::{Command, Response, WaitCondition};
+use misfire_engine::schedule::HoldId;
 
 use super::{Stage, Wait};
-use crate::director::{Caller, Wish};
-use crate::schedule::HoldId;
-use crate::sys;
 
 /// Keeps arrivals at a point waiting. Dropping it releases them.
 #[derive(Debug)]
@@ -20,55 +20,25 @@ impl Hold {
 
     /// Returns once something has arrived at the point.
     pub fn arrived(&self) -> Wait {
-        Wait::new(self.stage.clone(), Wish::Arrival(self.id))
+        Wait::new(self.stage.clone(), WaitCondition::Arrival(self.id))
     }
 
     /// Whether something has arrived yet. After [`Stage::settle`], `false` shows that it is blocked.
     pub fn has_arrived(&self) -> bool {
-        self.stage
-            .director
-            .with(|state| state.schedule.has_arrived(self.id))
+        let response = self.stage.apply(Command::HasArrived(self.id));
+        matches!(response, Response::Flag(true))
     }
 
-    /// Lets all that are held go on, and all later arrivals pass.
+    /// Releases everything that is held, and lets all later arrivals pass.
     pub fn release(&self) {
-        self.stage.director.announce(|state| state.release(self.id));
+        self.stage.client.send(Command::Release(self.id));
     }
 
     /// Sends a signal, such as `"TERM"`, to each other process that is held here. They stay held.
     #[track_caller]
     pub fn signal(&self, signal: &str) {
-        let number = sys::signal_number(signal);
-        let number = self.stage.accept(number.ok_or(format!(
-            "{signal:?} is no signal: write a name such as \"TERM\""
-        )));
-        let signalled = self.stage.director.announce(|state| {
-            let mut held: Vec<(u32, Caller)> = Vec::new();
-            for caller in state.processes_held(self.id) {
-                // A process whose call is still open has not ended, so the pid is still its own.
-                if let Caller::Elsewhere { link, pid, .. } = caller
-                    && sys::is_connected(&**link)
-                    && held.iter().all(|(other, _)| other != pid)
-                {
-                    held.push((*pid, caller.clone()));
-                }
-            }
-            for (pid, caller) in &held {
-                state.log.write(|| {
-                    caller.entry(
-                        "signalled",
-                        misfire_process::signal_name(number).unwrap_or(signal),
-                    )
-                });
-                sys::signal(*pid, number)?;
-            }
-            std::io::Result::Ok(held.len())
-        });
-        if self.stage.accept(signalled) == 0 {
-            self.stage.refuse(
-                "no other process is held here to be signalled: wait for `hold.arrived()` first",
-            );
-        }
+        let (hold, signal) = (self.id, signal.to_owned());
+        self.stage.apply(Command::Signal { hold, signal });
     }
 
     /// Kills each other process that is held here, with SIGKILL.

@@ -1,6 +1,7 @@
 //! A spec's handle on its fixtures, points, clock and timeline.
 
 mod cancel;
+mod event_name;
 mod fixture;
 mod hold;
 mod wait;
@@ -12,6 +13,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
+use misfire_engine::failure::{Failure, FailureKind};
+use misfire_engine::protocol::{Command, Response, WaitCondition};
+use misfire_engine::schedule::{Pattern, Step};
+use misfire_engine::timeline::Timeline;
 use misfire_fixtures::Plan;
 use misfire_fixtures::journal::Entry;
 use misfire_process::Backend;
@@ -20,11 +25,7 @@ pub use self::cancel::Cancellation;
 pub use self::fixture::{Fixture, Spawn, SpawnState};
 pub use self::hold::Hold;
 pub use self::wait::Wait;
-use crate::Timeline;
-use crate::director::{Director, Installed, Wish};
-use crate::failure::{Failure, How};
-use crate::schedule::{Order, Pattern, Schedule};
-use crate::timeline::word;
+use crate::client::Client;
 
 /// A spec's handle on its fixtures, points, clock and timeline.
 ///
@@ -34,14 +35,14 @@ use crate::timeline::word;
 /// A call with wrong input, such as a plan that does not parse, ends the spec as *inconclusive*.
 #[derive(Clone)]
 pub struct Stage {
-    director: &'static Director,
+    client: &'static Client,
     plan: Option<Arc<str>>,
 }
 
 impl Stage {
-    pub(crate) fn new(director: &'static Director, plan: Option<String>) -> Self {
+    pub(crate) fn new(client: &'static Client, plan: Option<String>) -> Self {
         Self {
-            director,
+            client,
             plan: plan.map(Into::into),
         }
     }
@@ -64,7 +65,7 @@ impl Stage {
 
     /// Makes a fixture that stands in front of a real `command`.
     ///
-    /// Stdio, signals and the exit status pass through unchanged, except where `plan` steps in. The
+    /// Stdio, signals and the exit status pass through unchanged, except where `plan` changes them. The
     /// fixture's own arguments follow those of `command`.
     #[track_caller]
     pub fn wrap(
@@ -89,22 +90,11 @@ impl Stage {
             plan.parse::<Plan>()
                 .map_err(|error| error.within(format!("the plan of {name:?}"))),
         );
-        let is_new = self.director.with(|state| {
-            let is_new = state.fixtures.iter().all(|fixture| fixture.name != name);
-            state.fixtures.push(Installed {
-                name: name.to_owned(),
-                has_rules: !plan.rules().is_empty(),
-            });
-            state.is_impure = true;
-            state
-                .log
-                .write(|| Entry::new(word::SPEC, word::FIXTURE, name));
-            is_new
+        self.apply(Command::AddFixture {
+            name: name.to_owned(),
+            has_rules: !plan.rules().is_empty(),
         });
-        if !is_new {
-            self.refuse(format!("there is already a fixture named {name:?}: choose another name, or use `in spawn N` in one plan"));
-        }
-        let path = self.accept(self.director.folder.install(name, &plan, wrapped));
+        let path = self.accept(self.client.dir.install(name, &plan, wrapped));
         Fixture::new(self.clone(), name, path)
     }
 
@@ -115,33 +105,23 @@ impl Stage {
     #[track_caller]
     pub fn last(&self, point: impl AsRef<str>) {
         self.require_rest("`last`");
-        self.name_point(point.as_ref(), Schedule::add_last);
+        self.apply(Command::Last(self.name_point(point.as_ref())));
     }
 
-    /// Lets these points pass in this order, each after the last has come to rest.
+    /// Lets these points pass in this order, each when the tree is at rest after the one before.
     ///
-    /// Each step stands for one arrival. When all is at rest and the next has not come, the earliest
-    /// that has goes on, and the timeline says that the order yielded. On the virtual clock, the
+    /// Each step stands for one arrival. If the tree is at rest and the next step's point has not been
+    /// reached, the earliest step that is waiting goes on, and the timeline says that the order yields. On the virtual clock, the
     /// step `"@timer"` fires the next timer.
     #[track_caller]
     pub fn order(&self, points: impl IntoIterator<Item: AsRef<str>>) {
         self.require_rest("`order`");
-        let points: Vec<_> = points.into_iter().collect();
-        let order = self.accept(Order::parse(points.iter().map(AsRef::as_ref)));
-        if order.has_timer() && self.director.with(|state| state.clock.is_none()) {
-            self.refuse("the step \"@timer\" needs clock = \"virtual\"");
+        let steps = points.into_iter().map(|point| Step::parse(point.as_ref()));
+        let steps: Vec<Step> = self.accept(steps.collect());
+        for point in steps.iter().filter_map(Step::pattern) {
+            self.client.report_arrivals(&point.name);
         }
-        let names: Vec<String> = order
-            .patterns()
-            .map(|pattern| pattern.name.clone())
-            .collect();
-        self.accept(
-            self.director
-                .announce(|state| state.schedule.add_order(order)),
-        );
-        for name in names {
-            self.ask_sites(&name);
-        }
+        self.apply(Command::Order(steps));
     }
 
     /// Holds every arrival at `point` until the [`Hold`] is released or dropped.
@@ -161,16 +141,16 @@ impl Stage {
     /// ```
     #[track_caller]
     pub fn hold(&self, point: impl AsRef<str>) -> Hold {
-        Hold::new(
-            self.clone(),
-            self.name_point(point.as_ref(), Schedule::add_hold),
-        )
+        match self.apply(Command::Hold(self.name_point(point.as_ref()))) {
+            Response::Hold(id) => Hold::new(self.clone(), id),
+            other => unreachable!("the director answered a hold with {other:?}"),
+        }
     }
 
-    /// Switches a `fault!` on: for every arrival, or for those that a key or `#N` picks out.
+    /// Switches a `fault!` on: for every arrival, or for those that a key or `#N` selects.
     #[track_caller]
     pub fn fault(&self, fault: impl AsRef<str>) {
-        self.name_point(fault.as_ref(), Schedule::add_fault);
+        self.apply(Command::Fault(self.name_point(fault.as_ref())));
     }
 
     /// Returns at rest, once every `order` and `last` has gone as far as it can.
@@ -179,24 +159,26 @@ impl Stage {
     #[track_caller]
     pub fn settle(&self) -> Wait {
         self.require_rest("`settle`");
-        Wait::new(self.clone(), Wish::Settle)
+        Wait::new(self.clone(), WaitCondition::Settle)
     }
 
     /// Returns once `actor` has this event on the timeline, both written as there.
     ///
-    /// It is [`Spawn::event`] for an armed program that is no fixture, such as one started with
-    /// `MISFIRE_HANG_ON`: `stage.event("worker#1", "hang")`.
+    /// It is [`Spawn::event`] for an armed program that is not a fixture, such as one started with
+    /// `MISFIRE_HANG_ON`: `stage.event("worker#1", "hang")`. An unknown event ends the spec.
+    #[track_caller]
     pub fn event(&self, actor: impl AsRef<str>, event: &str) -> Wait {
-        let (actor, words) = (actor.as_ref().to_owned(), event.to_owned());
-        Wait::new(self.clone(), Wish::Event { actor, words })
+        let actor = actor.as_ref().to_owned();
+        let words = self.accept(event_name::parse(event, event_name::Actor::Any));
+        Wait::new(self.clone(), WaitCondition::Event { actor, words })
     }
 
-    /// Drives `future` until all is at rest, and panics if it finishes instead.
+    /// Drives `future` until the tree is at rest, and panics if it finishes instead.
     ///
-    /// Pass `&mut future` or `future.as_mut()` to go on with it afterwards.
+    /// Pass `&mut future` or `future.as_mut()` to keep using it afterwards.
     #[track_caller]
     pub fn assert_blocked<F: Future>(&self, future: F) -> impl Future<Output = ()> + use<F> {
-        let (mut rest, director, caller) = (self.settle(), self.director, Location::caller());
+        let (mut rest, stage, caller) = (self.settle(), self.clone(), Location::caller());
         async move {
             let mut future = pin!(future);
             let finished = std::future::poll_fn(|context| match future.as_mut().poll(context) {
@@ -204,14 +186,8 @@ impl Stage {
                 Poll::Pending => pin!(&mut rest).poll(context).map(|()| false),
             });
             if finished.await {
-                stop(
-                    director,
-                    Failure::new(
-                        How::Assertion,
-                        "expected this to be blocked, but it finished",
-                    )
-                    .at(caller),
-                );
+                let why = "expected this to be blocked, but it finished";
+                stage.stop(Failure::new(FailureKind::Assertion, why).at(caller));
             }
         }
     }
@@ -219,19 +195,15 @@ impl Stage {
     /// Lets a process outlive the body without failing the spec. It is still ended.
     ///
     /// Name it as the timeline does, such as `server#1/orphan#1`. Without the last `#N` the name
-    /// means every such process. One that is no fixture goes by its program's file name.
+    /// means every such process. A process that is not a fixture is named by its program's file name.
     pub fn expect_leak(&self, actor: impl AsRef<str>) {
-        self.director
-            .with(|state| state.expected_leaks.push(actor.as_ref().to_owned()));
+        let actor = actor.as_ref().to_owned();
+        self.apply(Command::ExpectLeak { actor });
     }
 
-    /// What has happened so far. [Settle](Self::settle) first if a child may still be at work.
+    /// What has happened so far. [Settle](Self::settle) first if a child may still be running.
     pub fn timeline(&self) -> Timeline {
-        self.director.with(|state| {
-            state.is_impure = true;
-            state.note_ends();
-            Timeline::of(state.log.read())
-        })
+        Timeline::of(&self.entries(None))
     }
 
     /// The plan that was generated for this run of the spec.
@@ -241,26 +213,28 @@ impl Stage {
     }
 
     #[track_caller]
-    fn name_point<T>(
-        &self,
-        point: &str,
-        add: fn(&mut Schedule, Pattern) -> Result<T, String>,
-    ) -> T {
-        let pattern = self.accept(Pattern::parse(point));
-        let name = pattern.name.clone();
-        let added = self.accept(
-            self.director
-                .with(|state| add(&mut state.schedule, pattern)),
-        );
-        self.ask_sites(&name);
-        added
+    fn apply(&self, command: Command) -> Response {
+        match self.client.apply(command) {
+            Ok(response) => response,
+            Err(failure) => self.stop(failure.at(Location::caller())),
+        }
     }
 
-    /// Makes sites of this name report their arrivals, in this process and in others.
+    /// The journal: all of it, or the entries of the actors whose names start with `prefix`.
+    fn entries(&self, prefix: Option<&str>) -> Vec<Entry> {
+        let prefix = prefix.map(str::to_owned);
+        match self.apply(Command::Entries { prefix }) {
+            Response::Entries(entries) => entries,
+            other => unreachable!("the director answered a query with {other:?}"),
+        }
+    }
+
+    /// Parses a point, and makes this process report its arrivals there.
     #[track_caller]
-    fn ask_sites(&self, name: &str) {
-        misfire_points::armed::rouse_sites();
-        self.accept(self.director.wanted.want(name));
+    fn name_point(&self, point: &str) -> Pattern {
+        let pattern = self.accept(Pattern::parse(point));
+        self.client.report_arrivals(&pattern.name);
+        pattern
     }
 
     #[track_caller]
@@ -269,10 +243,7 @@ impl Stage {
             let why = format!(
                 "{call} needs to see rest; {why}. Add `needs_rest` to the attribute to ignore the spec here"
             );
-            stop(
-                self.director,
-                Failure::new(How::Skipped, why).at(Location::caller()),
-            );
+            self.stop(Failure::new(FailureKind::Skipped, why).at(Location::caller()));
         }
     }
 
@@ -286,18 +257,15 @@ impl Stage {
 
     #[track_caller]
     fn refuse(&self, why: impl fmt::Display) -> ! {
-        stop(
-            self.director,
-            Failure::inconclusive(why.to_string()).at(Location::caller()),
-        )
+        self.stop(Failure::inconclusive(why).at(Location::caller()))
     }
-}
 
-/// Fails the spec from any thread. The failure stands even if the unwinding is caught.
-fn stop(director: &Director, failure: Failure) -> ! {
-    let message = failure.message.clone();
-    director.announce(|state| state.fail(failure));
-    std::panic::resume_unwind(Box::new(message))
+    /// Fails the spec from any thread. The failure stands even if the unwinding is caught.
+    fn stop(&self, failure: Failure) -> ! {
+        let message = failure.message.clone();
+        self.client.send(Command::Fail(failure));
+        std::panic::resume_unwind(Box::new(message))
+    }
 }
 
 impl fmt::Debug for Stage {

@@ -4,24 +4,26 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use misfire_engine::protocol::WaitCondition;
+
 use super::Stage;
-use crate::director::{Waiting, Wish};
+use crate::client::Waiting;
 
 /// Something that a spec can wait for: `.await` it, or in a sync spec call [`wait`](Self::wait).
 ///
-/// If it can never come, the spec fails as a deadlock that names it.
+/// If it can never happen, the spec fails as a deadlock that names it.
 #[must_use = "nothing is waited for until `.await` or `.wait()`"]
 pub struct Wait {
     stage: Stage,
-    wish: Wish,
+    condition: WaitCondition,
     waiting: Option<Waiting>,
 }
 
 impl Wait {
-    pub(super) fn new(stage: Stage, wish: Wish) -> Self {
+    pub(super) fn new(stage: Stage, condition: WaitCondition) -> Self {
         Self {
             stage,
-            wish,
+            condition,
             waiting: None,
         }
     }
@@ -31,16 +33,16 @@ impl Wait {
     pub fn wait(self) {
         let Self {
             stage,
-            wish,
+            condition,
             waiting,
         } = self;
-        if stage.director.would_block_all_tasks() {
+        if stage.client.would_block_all_tasks() {
             stage.refuse(
                 "`.wait()` would block the only thread of the current-thread runtime: use `.await`",
             );
         }
         waiting
-            .unwrap_or_else(|| stage.director.wait_for(wish))
+            .unwrap_or_else(|| stage.client.wait_for(condition))
             .block();
     }
 }
@@ -51,15 +53,16 @@ impl Future for Wait {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let Self {
             stage,
-            wish,
+            condition,
             waiting,
         } = self.get_mut();
-        Pin::new(waiting.get_or_insert_with(|| stage.director.wait_for(wish.clone()))).poll(context)
+        Pin::new(waiting.get_or_insert_with(|| stage.client.wait_for(condition.clone())))
+            .poll(context)
     }
 }
 
 impl fmt::Debug for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Wait").field(&self.wish).finish()
+        f.debug_tuple("Wait").field(&self.condition).finish()
     }
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// A copy of one stretch of that memory.
+/// A copy of one range of that memory.
 pub struct Image {
     start: usize,
     bytes: Vec<u8>,
@@ -24,8 +24,8 @@ impl Image {
             image.refresh(&addresses);
             image
         };
-        let stretches = Some(stretches()).filter(|stretches| !stretches.is_empty())?;
-        Some(stretches.into_iter().map(copy).collect())
+        let ranges = Some(ranges()).filter(|ranges| !ranges.is_empty())?;
+        Some(ranges.into_iter().map(copy).collect())
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -62,7 +62,7 @@ impl Image {
 }
 
 #[cfg(target_os = "linux")]
-fn stretches() -> Vec<Range<usize>> {
+fn ranges() -> Vec<Range<usize>> {
     unsafe extern "C" fn first_object(
         object: *mut libc::dl_phdr_info,
         _: usize,
@@ -101,6 +101,6 @@ fn stretches() -> Vec<Range<usize>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn stretches() -> Vec<Range<usize>> {
+fn ranges() -> Vec<Range<usize>> {
     Vec::new()
 }

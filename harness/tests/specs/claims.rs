@@ -80,11 +80,11 @@ fn a_misspelt_guard_is_named() {
 fn the_reason_must_be_the_one_claimed() {
     false_claim(
         "matters",
-        &["was to fail saying \"on the timeline\", but said: it matters"],
+        &["expected it to fail saying \"on the timeline\", but it said: it matters"],
     );
     false_claim(
         "matters_2",
-        &["was to fail by hang, but failed by assertion"],
+        &["expected it to fail by hang, but it failed by assertion"],
     );
 }
 

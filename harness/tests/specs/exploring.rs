@@ -114,7 +114,7 @@ fn past_the_budget_orders_are_sampled_from_a_printed_seed() {
         "exploring::tasks",
         &[("MISFIRE_BUDGET", "10"), ("MISFIRE_SEED", "42")],
     );
-    ran.passed_saying(&["explored 510 orders, not all: 10 in turn, then 500 by partial order sampling (POS) from seed 42"]);
+    ran.passed_saying(&["explored 510 orders, not all: the first 10, then 500 by partial order sampling (POS) from seed 42"]);
     assert!(
         runs == 510 && distinct > 60,
         "{runs} runs, {distinct} distinct"

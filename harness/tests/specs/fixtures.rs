@@ -179,6 +179,7 @@ fn asks_wrongly(stage: Stage) {
                 .unwrap();
             assert!(!spawn.has("eof"));
         }
+        Ok("stage") => stage.event("server#1", "hnag").wait(),
         Ok("never") => spawn.event("eof").wait(),
         ask => assert!(!spawn.has(ask.unwrap_or("?"))),
     }
@@ -194,10 +195,11 @@ fn a_question_with_no_answer_fails_the_spec_and_says_why() {
             "never",
             "waits for `eof` from server#1, which never started",
         ),
+        ("stage", "did you mean \"hang\"?"),
         ("full", "the timeline is full"),
         ("sigal TERM", "did you mean \"signal\"?"),
         ("signal TREM", "a signal such as TERM"),
-        ("signal KILL", "ask its `state`"),
+        ("signal KILL", "check its `state`"),
         ("exit 1", "write \"end: exit 1\""),
     ] {
         run("fixtures::asks_wrongly", &[("ASK", ask)]).failed_saying(&[says]);

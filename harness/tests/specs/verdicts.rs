@@ -147,11 +147,7 @@ fn spins(stage: Stage) {
 fn a_busy_loop_is_told_from_a_wait() {
     fails(
         "verdicts::spins",
-        &[
-            "still busy after 300ms",
-            "never comes to rest",
-            "is running",
-        ],
+        &["still busy after 300ms", "never blocks", "is running"],
     );
 }
 

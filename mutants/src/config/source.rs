@@ -4,19 +4,19 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use misfire::__private::scenario::{self, Refusal};
+use misfire_engine::toml_file::{ConfigError, TomlFile};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
-pub struct ConfigFile(scenario::Source);
+pub struct ConfigFile(TomlFile);
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
         Error {
-            help: Some(refusal.mend).filter(|mend| !mend.is_empty()),
-            ..Error::usage(refusal.cause).evidence(refusal.excerpt)
+            help: Some(error.help).filter(|help| !help.is_empty()),
+            ..Error::usage(error.message).evidence(error.excerpt)
         }
     }
 }
@@ -24,12 +24,12 @@ impl From<Refusal> for Error {
 impl ConfigFile {
     /// Reads the nearest file at or above `dir`, within its repository.
     pub fn find(dir: &Path) -> Result<Option<ConfigFile>> {
-        let path = scenario::Source::find_config(dir);
+        let path = TomlFile::find_config(dir);
         path.as_deref().map(ConfigFile::read).transpose()
     }
 
     fn read(path: &Path) -> Result<ConfigFile> {
-        Ok(ConfigFile(scenario::Source::read(path)?))
+        Ok(ConfigFile(TomlFile::read(path)?))
     }
 
     pub fn path(&self) -> &Path {
@@ -59,6 +59,6 @@ impl ConfigFile {
 
     /// An error that names a place in the file, and shows it.
     pub fn error(&self, span: Range<usize>, cause: impl Display) -> Error {
-        self.0.refuse(span, cause, "").into()
+        self.0.error_at(span, cause, "").into()
     }
 }

@@ -217,7 +217,7 @@ fn specs_are_evidence_and_their_claims_are_checked() {
         .misfire(&["prove", "--runs", "1", "--guard", "worded"])
         .exits(1)
         .says("1 of 1 guard pinned")
-        .says("was to fail saying");
+        .says("expected it to fail saying");
     project
         .prove(&["--guard", "worded", "--skip", "fails_without"])
         .exits(0);

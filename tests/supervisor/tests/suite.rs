@@ -83,7 +83,7 @@ fn fails(project: &Path) {
 fn proves_nothing(project: &Path) {
     run(project, CARELESS, "a --exact", 101, "fault never happened");
     run(project, "true", "banner --exact", 101, "never started");
-    run(project, CARELESS, "no_such_guard", 101, "it was to fail");
+    run(project, CARELESS, "no_such_guard", 101, "was never reached");
 }
 
 fn follows_policy(project: &Path) {

@@ -22,15 +22,15 @@ pub enum Kind {
     Fault,
 }
 
-/// Ready when a held task may go on. Dropping it lets go.
+/// Ready when a held task may go on. Dropping it stops the wait.
 pub type Held = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 /// A stage, as the sites see it.
 pub trait Director: Sync {
     /// Whether arrivals at this name must be reported in full.
     fn wants(&self, name: &str) -> bool;
-    /// Whether [`rouse_sites`](super::rouse_sites) is called whenever `wants` changes its answer.
-    fn rouses_sites(&self) -> bool;
+    /// Whether [`recheck_sites`](super::recheck_sites) is called whenever `wants` changes its answer.
+    fn rechecks_sites(&self) -> bool;
     /// Counts an arrival that nobody asked for.
     fn count(&self, kind: Kind, name: &str);
     /// Returns when the thread may go on.
@@ -43,10 +43,10 @@ pub trait Director: Sync {
 
 static LOCAL: OnceLock<&'static dyn Director> = OnceLock::new();
 
-/// Hands this process's points to a stage that runs in it.
+/// Gives this process's marks to the client of a spec's body.
 pub fn direct(director: &'static dyn Director) {
     LOCAL.get_or_init(|| director);
-    super::rouse_sites();
+    super::recheck_sites();
 }
 
 pub(super) fn director() -> Option<&'static dyn Director> {

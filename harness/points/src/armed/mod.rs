@@ -7,7 +7,7 @@ mod guard;
 mod idle;
 mod key;
 mod orphan;
-mod passage;
+mod point_future;
 mod remote;
 mod site;
 mod sys;
@@ -18,8 +18,8 @@ pub use director::{COUNTED, Director, Held, Kind, direct};
 pub use guard::{Guard, REVERT_VARIABLE, decided_guards, reverted};
 pub use idle::HOOKS;
 pub use key::{DisplayKey, Key, PathKey};
-pub use passage::Passage;
-pub use site::{Site, rouse_sites};
+pub use point_future::PointFuture;
+pub use site::{Site, recheck_sites};
 
 /// Whether marks act in crates built without debug assertions.
 pub const IN_RELEASE: bool = cfg!(feature = "arm-release");

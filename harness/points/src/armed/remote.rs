@@ -1,6 +1,6 @@
-//! A stage in another process, reached over the link that `MISFIRE_STAGE` names.
+//! The director of an armed program, reached over the socket that `MISFIRE_STAGE` names.
 //!
-//! A stage that is gone holds nothing, so every failure of the link lets the program go on.
+//! A director that is gone holds nothing, so every failure of the link lets the program go on.
 
 use std::borrow::ToOwned;
 use std::boxed::Box;
@@ -57,7 +57,7 @@ impl Director for Remote {
         self.wanted.wants(name)
     }
 
-    fn rouses_sites(&self) -> bool {
+    fn rechecks_sites(&self) -> bool {
         false
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
 use super::director::{COUNTED, Kind, director, injector};
-use super::passage::Passage;
+use super::point_future::PointFuture;
 
 static IDLE_SITES: Mutex<Vec<&'static Site>> = Mutex::new(Vec::new());
 
@@ -52,11 +52,11 @@ impl Site {
                 director.count(self.kind, self.name);
                 return false;
             }
-            if !director.rouses_sites() {
+            if !director.rechecks_sites() {
                 return false;
             }
         }
-        // Asked again under the lock: a request is either seen here, or rouses the site afterwards.
+        // Asked again under the lock: a request is either seen here, or makes the site ask again afterwards.
         let mut idle_sites = IDLE_SITES.lock().unwrap_or_else(PoisonError::into_inner);
         let wanted = director().is_some_and(|director| director.wants(self.name));
         if !wanted && !self.idle.swap(true, Ordering::Relaxed) {
@@ -74,8 +74,8 @@ impl Site {
     }
 
     /// Gives the future that arrives at an async point when first polled.
-    pub fn point_async(&self, key: Option<String>) -> Passage {
-        Passage::to(self.name, key)
+    pub fn point_async(&self, key: Option<String>) -> PointFuture {
+        PointFuture::new(self.name, key)
     }
 
     /// Arrives at a fault, and says whether it is on.
@@ -90,7 +90,7 @@ pub(super) fn inject(name: &str, key: Option<&str>) -> bool {
 }
 
 /// Makes every site ask again whether it is wanted.
-pub fn rouse_sites() {
+pub fn recheck_sites() {
     for site in IDLE_SITES
         .lock()
         .unwrap_or_else(PoisonError::into_inner)

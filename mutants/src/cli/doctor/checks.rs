@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use misfire::__private::Run;
+use misfire_engine::run::Run;
+use misfire_process::internal::kernel_limits;
 use misfire_process::{
     Backend, Backoff, Cancel, End, Event, Kind, Launch, Limits, Look, Rest, Tree,
-    deadlocks_are_reported, kernel_limits,
+    deadlocks_are_reported,
 };
 
 use super::{Check, Status};
@@ -80,8 +81,8 @@ fn system(_: &Cancel) -> io::Result<ProbeResult> {
 
 /// A fixture, and the stage that must outlive it.
 fn fixture(plan: &str) -> io::Result<(Run, PathBuf)> {
-    let (run, plan) = (Run::new()?, plan.parse().map_err(io::Error::other)?);
-    let path = run.fixture("doctor", &plan, &[] as &[&str])?;
+    let (mut run, plan) = (Run::new()?, plan.parse().map_err(io::Error::other)?);
+    let path = run.fixture("doctor", &plan, &[])?;
     Ok((run, path))
 }
 

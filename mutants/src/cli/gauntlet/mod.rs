@@ -1,21 +1,21 @@
 //! `misfire gauntlet`.
 
-mod account;
+mod report;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use misfire::__private::scenario::{
-    CONTROL, Catalog, Course, Policy, Protocol, Ruling, Scenario, Verdict,
+use misfire_engine::gauntlet::{
+    CONTROL, Catalog, Policy, Protocol, Scenario, ScenarioResult, ScenarioRunner, Verdict,
 };
 use misfire_process::Cancel;
 
-use self::account::Account;
+use self::report::GauntletReport;
 use super::output::Output;
 use super::prove::{at_least_one, duration};
-use super::run::not_run;
+use super::run::run_error;
 use crate::error::{Context, Error, Exit, Result};
 use crate::exec::{Progress, Runner};
 use crate::report::Format;
@@ -23,7 +23,7 @@ use crate::report::Format;
 #[derive(Clone, Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct GauntletArgs {
-    /// What the driver speaks to its child: mcp, lsp or jsonrpc [default: no protocol]
+    /// The protocol between the driver and its child: mcp, lsp or jsonrpc [default: no protocol]
     #[arg(long, value_name = "PROTOCOL")]
     pub speak: Option<Protocol>,
 
@@ -35,7 +35,7 @@ pub struct GauntletArgs {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub skip: Vec<String>,
 
-    /// When to give one run of the driver up. A deadlock is reported at once [default: 30s]
+    /// Time limit for each run of the driver. A deadlock is reported at once [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
 
@@ -64,13 +64,13 @@ Examples:
   misfire gauntlet --only slow-flush --only orphan -- node runner.js {}
   misfire gauntlet scenarios/ -- target/debug/examples/driver {}
 
-Exit codes: 0 all holds, 1 a scenario failed, 2 wrong usage or input,
+Exit codes: 0 no findings, 1 a scenario failed, 2 wrong usage or input,
 3 the control did not pass, or a scenario was inconclusive.";
 
 pub fn run(args: &GauntletArgs) -> Result<Exit> {
-    if (args.output.reports.iter()).any(|report| report.format == Format::Stryker) {
+    if (args.output.reports.iter()).any(|file| file.format == Format::Stryker) {
         return Err(
-            Error::usage("the stryker format holds mutants, not scenarios")
+            Error::usage("the stryker format is for mutants, and cannot hold scenarios")
                 .help("use json, markdown, junit, github or html"),
         );
     }
@@ -81,38 +81,38 @@ pub fn run(args: &GauntletArgs) -> Result<Exit> {
     }
     let here = std::env::current_dir().could_not(|| "find the current folder")?;
     let policy = Policy::find(&here)?;
-    let course = Course {
+    let runner = ScenarioRunner {
         command: args.command.clone(),
         protocol: args.speak,
-        timeout: args.timeout.unwrap_or(Course::TIMEOUT),
+        timeout: args.timeout.unwrap_or(ScenarioRunner::DEFAULT_TIMEOUT),
         cancel: Some(Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?),
         revert: None,
     };
-    let account = Account {
-        rulings: judge(args, &catalog, &policy, &course)?,
-        notes: policy.strays(&catalog),
-        course,
+    let report = GauntletReport {
+        results: judge(args, &catalog, &policy, &runner)?,
+        notes: policy.unknown_names(&catalog),
+        runner,
     };
     let render = |format: Format| {
-        let page = format.render_page(&account.page());
-        page.unwrap_or_else(|| account.json())
+        let page = format.render_page(&report.page());
+        page.unwrap_or_else(|| report.json())
     };
-    (args.output).deliver_any(render, || account.table(), account.exit())
+    (args.output).deliver_any(render, || report.table(), report.exit())
 }
 
 fn judge(
     args: &GauntletArgs,
     catalog: &Catalog,
     policy: &Policy,
-    course: &Course,
-) -> Result<Vec<Ruling>> {
+    runner: &ScenarioRunner,
+) -> Result<Vec<ScenarioResult>> {
     let is_in = |names: &[String], one: &Scenario| names.iter().any(|name| name == one.name());
     let skipped = |scenario: &Scenario| {
         let why = match policy.skips(scenario.name()) {
-            _ if is_in(&args.skip, scenario) => "left out by --skip",
+            _ if is_in(&args.skip, scenario) => "skipped by --skip",
             reason => reason.filter(|_| !is_in(&args.only, scenario))?,
         };
-        Some(Ruling::new(scenario, Verdict::Skipped, why))
+        Some(ScenarioResult::new(scenario, Verdict::Skipped, why))
     };
     let mut chosen: Vec<&Scenario> = catalog.scenarios().iter().collect();
     chosen.retain(|scenario| args.only.is_empty() || is_in(&args.only, scenario));
@@ -122,19 +122,23 @@ fn judge(
 
     // Even a control that is skipped or not chosen runs: the others are compared with it.
     let waiting = Progress::waiting(CONTROL);
-    let control = course.control(catalog.control()).map_err(not_run)?;
+    let control = runner.control(catalog.control()).map_err(run_error)?;
     drop(waiting);
-    let is_vouched_for =
-        control.ruling.verdict == Verdict::Pass || skipped(catalog.control()).is_some();
-    if !is_vouched_for && chosen[0].name() != CONTROL {
+    let control_is_good =
+        control.result.verdict == Verdict::Pass || skipped(catalog.control()).is_some();
+    if !control_is_good && chosen[0].name() != CONTROL {
         chosen.insert(0, catalog.control());
     }
-    let runner = Runner::new(args.jobs.or(u32::try_from(Course::jobs()).ok()))?;
-    runner.map("scenarios", &chosen, |scenario| {
+    let jobs = args
+        .jobs
+        .or(u32::try_from(ScenarioRunner::default_jobs()).ok());
+    Runner::new(jobs)?.map("scenarios", &chosen, |scenario| {
         Ok(match skipped(scenario) {
-            Some(ruling) => ruling,
-            None if !is_vouched_for && scenario.name() != CONTROL => Ruling::unjudged(scenario),
-            None => (course.run(scenario, &control).map_err(not_run)?)
+            Some(result) => result,
+            None if !control_is_good && scenario.name() != CONTROL => {
+                ScenarioResult::not_judged(scenario)
+            }
+            None => (runner.run(scenario, &control).map_err(run_error)?)
                 .expecting(policy.expects_failure(scenario.name())),
         })
     })

@@ -1,17 +1,18 @@
 //! `misfire run`.
 
-mod account;
+mod report;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::time::Duration;
 
 use clap::Args;
-use misfire::__private::Run;
+use misfire_engine::run::{Run, launch_with_fixture};
 use misfire_fixtures::Plan;
 use misfire_process::{Cancel, Stdin};
 
-use self::account::Account;
+pub(super) use self::report::JsonEvent;
+use self::report::RunReport;
 use super::fixture::{ChildArgs, install_error, refusal};
 use super::output::{print, print_styled};
 use super::prove::duration;
@@ -26,11 +27,11 @@ pub struct RunArgs {
     #[command(flatten)]
     pub child: ChildArgs,
 
-    /// The child's file name, by which it is also first on the command's PATH
+    /// The child's file name. The command also finds it under this name in PATH
     #[arg(long, value_name = "NAME", default_value = "child")]
     pub name: String,
 
-    /// When to give the command up as hung. A deadlock is reported at once
+    /// Time limit for the command. A deadlock is reported at once
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub timeout: Duration,
 
@@ -56,18 +57,18 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let (plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
     let injected = Plan::from_env().map_err(refusal)?;
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
-    let run = Run::new().could_not(|| "set the stage")?;
+    let mut run = Run::new().could_not(|| "prepare the run")?;
     let fixture = run
         .fixture(&args.name, &plan, &wrapped)
         .map_err(install_error)?;
 
-    let mut launch = Run::launch(&args.command, &fixture);
+    let mut launch = launch_with_fixture(&args.command, &fixture);
     launch.tail(TAIL).cancel(&cancel);
-    // Nobody would know that a command waits for the keyboard: its output comes only at the end.
+    // The command's output is shown only at the end, so a prompt for the keyboard would be invisible.
     if !io::stdin().is_terminal() {
         launch.stdin(Stdin::Inherit);
     }
-    // A fixture hands these rules to the program that it wraps. With none, they are the command's.
+    // A fixture passes these rules to the program that it wraps. Without one, the command gets them.
     if let Some(at_points) = plan.at_points().filter(|_| wrapped.is_empty()) {
         for (name, value) in injected.then(at_points).to_env() {
             match value {
@@ -76,18 +77,18 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
             };
         }
     }
-    let outcome = run.execute(&mut launch, args.timeout).map_err(not_run)?;
+    let outcome = run.execute(&mut launch, args.timeout).map_err(run_error)?;
 
-    let account = Account::new(args, &plan, &outcome);
+    let report = RunReport::new(args, &plan, &outcome);
     if args.json {
-        print(&account.json())?;
+        print(&report.json())?;
     } else {
-        print_styled(&account.for_people())?;
+        print_styled(&report.text())?;
     }
-    Ok(account.exit())
+    Ok(report.exit())
 }
 
-pub(super) fn not_run(error: io::Error) -> Error {
+pub(super) fn run_error(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::Interrupted => Error::interrupted(),
         ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {

@@ -49,7 +49,7 @@ fn plans_parse_and_the_refusal_is_real() {
     };
     let inline = text.split('`').filter(is_plan).map(str::to_owned);
     for plan in blocks("plan").into_iter().chain(inline) {
-        plan.parse::<misfire::Plan>().unwrap();
+        plan.parse::<misfire_fixtures::Plan>().unwrap();
     }
     let ran = run("on eof: flod stderr", &[], &["true"]);
     ran.exits(2).says(&blocks("refusal")[0]);

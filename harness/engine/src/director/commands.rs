@@ -1,0 +1,169 @@
+//! What each [`Command`] does.
+
+use std::time::Instant;
+
+use misfire_fixtures::journal::Entry;
+use misfire_process::internal::{PollFd, kill, signal_number};
+use misfire_process::signal_name;
+
+use super::waiters::Caller;
+use super::{Director, FixtureInfo, SpecState};
+use crate::failure::Failure;
+use crate::protocol::{BodyInfo, Command, Response};
+use crate::schedule::{HoldId, Pattern, Step};
+use crate::timeline::word;
+
+impl Director {
+    /// An error is a mistake in the command, which makes the run inconclusive.
+    pub fn apply(&mut self, command: Command) -> Result<Response, Failure> {
+        self.try_apply(command).map_err(Failure::inconclusive)
+    }
+
+    fn try_apply(&mut self, command: Command) -> Result<Response, String> {
+        match command {
+            Command::Connect | Command::Heartbeat => {
+                self.spec_state().active_since = Some(Instant::now());
+                return Ok(Response::Job(self.spec_state().job.clone()));
+            }
+            Command::Start(body) => self.start(body),
+            Command::Returned => self.clock.iter_mut().for_each(|clock| clock.detach()),
+            Command::Finish => self.finish(),
+            Command::Fail(failure) => self.fail(failure),
+            Command::Abandon(failure) => self.abandon(failure),
+            Command::SearchStopped(progress) => {
+                self.spec_state().progress = progress;
+                self.stop();
+            }
+
+            Command::AddFixture { name, has_rules } => self.add_fixture(name, has_rules)?,
+            Command::ExpectLeak { actor } => self.expected_leaks.push(actor),
+            Command::Last(point) => self.schedule.add_last(self.wanted(point)?)?,
+            Command::Order(steps) => self.add_order(steps)?,
+            Command::Hold(point) => {
+                return Ok(Response::Hold(self.schedule.add_hold(self.wanted(point)?)?));
+            }
+            Command::Fault(point) => self.schedule.add_fault(self.wanted(point)?)?,
+
+            Command::Release(hold) => self.release(hold),
+            Command::Signal { hold, signal } => self.signal(hold, &signal)?,
+            Command::ReleaseActor { actor } => {
+                self.early_releases.push(actor);
+                self.wake_ready();
+            }
+            Command::Record { event, detail } => {
+                self.log.write(|| Entry::new(word::SPEC, &event, &detail));
+            }
+            Command::Context(context) => self.spec_state().context = context,
+
+            Command::Arrive {
+                name,
+                key,
+                on_body_thread,
+            } => {
+                self.is_concurrent |= !on_body_thread;
+                let ticket = self.arrive(Caller::Body, &name, key.as_deref());
+                return Ok(Response::Ticket(ticket));
+            }
+            Command::ArriveAtFault { name, key } => {
+                let is_on = self.arrive_at_fault(&Caller::Body, &name, key.as_deref());
+                return Ok(Response::Flag(is_on));
+            }
+            Command::Wait(condition) => {
+                return Ok(Response::Ticket(Some(
+                    self.add_waiter(Caller::Body, condition),
+                )));
+            }
+            Command::Withdraw(ticket) => self.withdraw(ticket),
+
+            Command::HasArrived(hold) => {
+                return Ok(Response::Flag(self.schedule.has_arrived(hold)));
+            }
+            Command::Entries { prefix } => return Ok(Response::Entries(self.entries(prefix))),
+            Command::UnreadBytes { actor, pid, stream } => {
+                return Ok(Response::Bytes(self.unread.bytes(&actor, pid, stream)));
+            }
+        }
+        Ok(Response::Done)
+    }
+
+    fn spec_state(&mut self) -> &mut SpecState {
+        self.spec.get_or_insert_default()
+    }
+
+    fn start(&mut self, body: BodyInfo) {
+        self.is_concurrent |= !body.runs_all_tasks || self.clock.is_some();
+        if let Some(clock) = self.clock.as_mut().filter(|_| body.runs_all_tasks) {
+            clock.attach(body.thread);
+        }
+        self.spec_state().body = Some(body);
+    }
+
+    /// Makes other processes report their arrivals at `point`.
+    fn wanted(&self, point: Pattern) -> Result<Pattern, String> {
+        let result = self
+            .wanted
+            .iter()
+            .try_for_each(|table| table.want(&point.name));
+        result.map(|()| point).map_err(|error| error.to_string())
+    }
+
+    fn add_fixture(&mut self, name: String, has_rules: bool) -> Result<(), String> {
+        self.is_concurrent = true;
+        if self.fixtures.iter().any(|fixture| fixture.name == name) {
+            return Err(format!(
+                "there is already a fixture named {name:?}: choose another name, or use \
+                 `in spawn N` in one plan"
+            ));
+        }
+        (self.log).write(|| Entry::new(word::SPEC, word::FIXTURE, &name));
+        self.fixtures.push(FixtureInfo { name, has_rules });
+        Ok(())
+    }
+
+    fn add_order(&mut self, steps: Vec<Step>) -> Result<(), String> {
+        for step in &steps {
+            match step {
+                Step::Point(point) => drop(self.wanted(point.clone())?),
+                Step::Timer if self.clock.is_none() => {
+                    return Err("the step \"@timer\" needs clock = \"virtual\"".to_owned());
+                }
+                Step::Timer => {}
+            }
+        }
+        self.schedule.add_order(steps)
+    }
+
+    fn signal(&mut self, hold: HoldId, signal: &str) -> Result<(), String> {
+        let number = signal_number(signal)
+            .ok_or_else(|| format!("{signal:?} is not a signal: use a name such as \"TERM\""))?;
+        let mut signalled = Vec::new();
+        for ticket in self.schedule.held_by(hold) {
+            // A process whose connection is still open has not ended, so the pid is still its own.
+            if let Some(caller) = self.waiters.get(&ticket).map(|waiter| &waiter.caller)
+                && let Caller::Process { link, pid, .. } = caller
+                && !PollFd::readable(std::os::fd::AsRawFd::as_raw_fd(&**link)).is_ready()
+                && !signalled.contains(pid)
+            {
+                let name = signal_name(number).unwrap_or(signal);
+                self.log.write(|| caller.entry(word::SIGNALLED, name));
+                kill(*pid, number).map_err(|error| error.to_string())?;
+                signalled.push(*pid);
+            }
+        }
+        match signalled.is_empty() {
+            true => Err(
+                "no other process is held at this point: wait for `hold.arrived()` first".into(),
+            ),
+            false => Ok(()),
+        }
+    }
+
+    fn entries(&mut self, prefix: Option<String>) -> Vec<Entry> {
+        // A search in the body's process keeps no journal, so it could not answer this.
+        self.is_concurrent = true;
+        self.record_ends();
+        let prefix = prefix.unwrap_or_default();
+        let is_wanted = |entry: &&Entry| entry.actor.starts_with(&prefix);
+        self.log.read().iter().filter(is_wanted).cloned().collect()
+    }
+}

@@ -1,0 +1,251 @@
+//! The director's loop: serve calls, look for rest, act, and pause.
+
+use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::{Duration, Instant};
+
+use misfire_process::{Backoff, Event, Look, Rest, Tree, Watch, deadlocks_are_reported};
+
+use super::body_link::BodyLink;
+use super::diagnosis::{LastLook, Stop};
+use super::link::Link;
+use super::{Director, Phase, Turn};
+use crate::outcome::{Hang, HangKind, Outcome};
+use crate::protocol::{BodyInfo, Notice};
+use crate::run_dir::RunDir;
+
+/// How long teardown may take once a failure is known. It only adds to the evidence.
+const TEARDOWN_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// How long a spec's process may take to reach the body, and to exit. The timeout covers neither.
+const PROCESS_GRACE: Duration = Duration::from_secs(10);
+/// The same for the exit after a hang, when the process may be unable to respond.
+const EXIT_AFTER_HANG: Duration = Duration::from_secs(1);
+/// The limits of a pause while nobody waits, when a look can only find a deadlock.
+const IDLE_PAUSE: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
+
+/// Called between looks. It may stop the run, or end a `wait idle` without rest.
+pub(crate) type Monitor<'a> = &'a mut dyn FnMut(&mut Director, &Tree);
+
+pub(crate) struct EventLoop<'a> {
+    director: Director,
+    link: Link,
+    body: Option<BodyLink>,
+    monitor: Option<Monitor<'a>>,
+    /// `None` on the portable back end.
+    watch: Option<Watch>,
+    scope: Option<WatchScope>,
+    last_look: LastLook,
+}
+
+/// What a watch depends on. When it changes, the watch is replaced.
+#[derive(PartialEq)]
+struct WatchScope {
+    root_has_ended: bool,
+    body: Option<BodyInfo>,
+    /// A fixture that spins would prevent the final rest, so by then it is left out.
+    spinners: Vec<u32>,
+}
+
+impl<'a> EventLoop<'a> {
+    /// Opens the director's sockets. Calls queue there until [`run`](Self::run).
+    pub fn new(
+        mut director: Director,
+        dir: &RunDir,
+        monitor: Option<Monitor<'a>>,
+    ) -> io::Result<Self> {
+        director.has_monitor = monitor.is_some();
+        let body = director
+            .spec
+            .as_ref()
+            .map(|_| BodyLink::bind(&dir.body_socket()));
+        Ok(Self {
+            director,
+            link: Link::bind(&dir.socket())?,
+            body: body.transpose()?,
+            monitor,
+            watch: None,
+            scope: None,
+            last_look: LastLook::None,
+        })
+    }
+
+    /// Directs the tree until it is finished and at rest, deadlocked, abandoned or out of time.
+    pub fn run(mut self, tree: &mut Tree, timeout: Duration) -> io::Result<Outcome> {
+        let stop = self.direct(tree, timeout)?;
+        let outcome = self.director.outcome(stop, tree, timeout);
+        // The body exits by itself, so that it flushes its output and runs its exit handlers.
+        if let Some(body) = self.body.filter(|_| tree.ended().is_none()) {
+            body.notify(Notice::Exit)?;
+            let grace = if outcome.hang.is_some() {
+                EXIT_AFTER_HANG
+            } else {
+                PROCESS_GRACE
+            };
+            let deadline = Instant::now() + grace;
+            while tree.ended().is_none() && Instant::now() < deadline {
+                tree.pump(deadline.saturating_duration_since(Instant::now()))?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn direct(&mut self, tree: &mut Tree, timeout: Duration) -> io::Result<Stop> {
+        let (started, mut backoff) = (Instant::now(), Backoff::new());
+        let mut teardown_deadline = None;
+        loop {
+            let was_called = self.serve()?;
+            if self.director.phase == Phase::Abandoned {
+                return Ok(Stop::Abandoned);
+            }
+            let is_awaited = self.director.is_awaited();
+            let mut has_acted = false;
+            // A tree that has just called is not deadlocked.
+            if is_awaited || !was_called {
+                match self.look(tree)? {
+                    Continue(turn) => has_acted = turn == Turn::Acted,
+                    Break(stop) => return Ok(stop),
+                }
+            }
+            for notice in self.director.notices.drain(..) {
+                (self.body.iter()).try_for_each(|body| body.notify(notice.clone()))?;
+            }
+            if self.director.failure.is_some() {
+                teardown_deadline.get_or_insert(Instant::now() + TEARDOWN_AFTER_FAILURE);
+            }
+            let deadlines = [self.deadline(started, timeout), teardown_deadline];
+            if (deadlines.iter().flatten()).any(|deadline| Instant::now() >= *deadline) {
+                let survivors = tree.survivors().unwrap_or_default();
+                let last_look = std::mem::take(&mut self.last_look);
+                return Ok(self.director.timed_out(last_look, &survivors));
+            }
+            if let Some(monitor) = &mut self.monitor {
+                monitor(&mut self.director, tree);
+            }
+            if was_called || has_acted {
+                backoff.reset();
+            }
+            let pause = match is_awaited {
+                true => backoff.next_pause(),
+                false => (started.elapsed() / 8).clamp(IDLE_PAUSE.0, IDLE_PAUSE.1),
+            };
+            self.pause(tree, pause)?;
+        }
+    }
+
+    fn deadline(&self, started: Instant, timeout: Duration) -> Option<Instant> {
+        let start = match &self.director.spec {
+            Some(spec) => spec.active_since.unwrap_or(started + PROCESS_GRACE),
+            None => started,
+        };
+        start.checked_add(timeout)
+    }
+
+    fn serve(&mut self) -> io::Result<bool> {
+        let mut was_called = self.link.serve(&mut self.director, &mut self.watch)?;
+        if let Some(body) = &mut self.body {
+            was_called |= body.serve(&mut self.director, &mut self.watch)?;
+        }
+        Ok(was_called)
+    }
+
+    /// Collects output until there is a call, the program ends, or `longest` has passed.
+    fn pause(&mut self, tree: &mut Tree, longest: Duration) -> io::Result<()> {
+        let body = self.body.iter().filter_map(BodyLink::descriptor);
+        let descriptors = Vec::from_iter(self.link.descriptors().chain(body));
+        let started = Instant::now();
+        loop {
+            match tree.pump_with(longest.saturating_sub(started.elapsed()), &descriptors)? {
+                Event::Output if started.elapsed() < longest => continue,
+                Event::Ended(end) => self.director.on_root_end(end, tree),
+                _ => {}
+            }
+            return Ok(());
+        }
+    }
+
+    fn update_watch(&mut self, tree: &Tree) -> io::Result<()> {
+        let scope = WatchScope {
+            root_has_ended: tree.ended().is_some(),
+            body: self.director.body().cloned(),
+            spinners: self.director.spinners(),
+        };
+        if self.scope.as_ref() == Some(&scope) {
+            return Ok(());
+        }
+        self.watch = match tree.watch() {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => None,
+            watch => Some(watch?),
+        };
+        if let Some(watch) = &mut self.watch {
+            let body = self.body.iter().filter_map(BodyLink::descriptor);
+            for descriptor in self.link.descriptors().chain(body) {
+                watch.inside(descriptor);
+            }
+            if let Some((body, link)) = scope.body.as_ref().zip(self.body.as_mut()) {
+                (body.own_threads.iter()).for_each(|&tid| _ = watch.skip_wait_of(tid));
+                if let Some((tid, socket)) = body.lender_thread.zip(link.lender()?) {
+                    watch
+                        .ignore_thread(tid)
+                        .borrow_descriptors(body.pid, socket);
+                }
+            }
+            (scope.spinners.iter()).for_each(|&pid| _ = watch.ignore_process(pid));
+        }
+        self.scope = Some(scope);
+        Ok(())
+    }
+
+    fn look(&mut self, tree: &Tree) -> io::Result<ControlFlow<Stop, Turn>> {
+        self.update_watch(tree)?;
+        let director = &mut self.director;
+        let generation = director.generation;
+        director
+            .clock
+            .iter_mut()
+            .for_each(|clock| clock.before_look());
+        let look = self.watch.as_mut().map(Watch::look).transpose()?;
+        director.record_ends();
+        director.wake_ready();
+        let rest = match look {
+            None if director.phase == Phase::Finished => return Ok(Break(Stop::Finished(None))),
+            // Whoever has just been woken is about to run.
+            _ if director.generation != generation => return Ok(Continue(Turn::Acted)),
+            None => return Ok(Continue(Turn::NothingToDo)),
+            Some(Look::Busy(busy)) => {
+                self.last_look.saw_busy(busy);
+                return Ok(Continue(Turn::NothingToDo));
+            }
+            Some(Look::Rest(rest)) => rest,
+        };
+        let result = self.at_rest(&rest, tree);
+        self.last_look = match result {
+            Continue(Turn::Acted) => LastLook::None,
+            _ => LastLook::resting(rest),
+        };
+        Ok(result)
+    }
+
+    fn at_rest(&mut self, rest: &Rest, tree: &Tree) -> ControlFlow<Stop, Turn> {
+        let director = &mut self.director;
+        if director.unread.close_shared() {
+            return Continue(Turn::Acted);
+        }
+        director.is_concurrent |= rest.processes().len() > 1;
+        match director.take_turn(Some(rest)) {
+            Turn::NothingToDo if director.phase == Phase::Finished => {
+                let leaks = match self.scope.iter().all(|scope| scope.spinners.is_empty()) {
+                    true => director.leaks(rest.processes()),
+                    false => director.leaks(&tree.survivors().unwrap_or_default()),
+                };
+                Break(Stop::Finished(Some(leaks)))
+            }
+            Turn::NothingToDo if deadlocks_are_reported() && rest.is_deadlock() => {
+                Break(Stop::Hang(Hang {
+                    kind: HangKind::Deadlock,
+                    waits: director.describe_waits(rest),
+                }))
+            }
+            turn => Continue(turn),
+        }
+    }
+}

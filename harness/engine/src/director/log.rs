@@ -1,0 +1,81 @@
+//! The director's copy of the journal.
+
+use std::io;
+use std::path::Path;
+
+use misfire_fixtures::journal::{Entry, Reader, Writer, event};
+
+use crate::timeline::word;
+
+/// The default one has no file, and records nothing.
+#[derive(Default)]
+pub(super) struct Log {
+    file: Option<(Writer, Reader)>,
+    entries: Vec<Entry>,
+    /// The first failure to read or write. A journal with missing entries proves nothing.
+    error: Option<io::Error>,
+}
+
+impl Log {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self {
+            file: Some((Writer::open(path)?, Reader::new(path))),
+            ..Self::default()
+        })
+    }
+
+    pub fn write(&mut self, entry: impl FnOnce() -> Entry) {
+        if let Some((writer, _)) = &self.file {
+            self.error = self.error.take().or(writer.append(&entry()).err());
+        }
+    }
+
+    pub fn mark_rest(&mut self) {
+        self.write(|| Entry::new(word::SPEC, word::REST, ""));
+    }
+
+    /// Records a rest, and what the director did at it.
+    pub fn write_at_rest(&mut self, entry: impl FnOnce() -> Entry) {
+        self.mark_rest();
+        self.write(|| entry().with(word::REST, true));
+    }
+
+    /// Consecutive skips are summed in memory only, or a periodic timer would fill the journal.
+    pub fn write_skip(&mut self, ms: Option<u64>) {
+        let is_skip = |entry: &Entry| entry.actor == word::CLOCK;
+        let total = match self.read().last().filter(|last| is_skip(last)) {
+            Some(last) => last.fields.get("ms").and_then(|ms| ms.as_u64()),
+            None => {
+                self.write_at_rest(|| Entry::new(word::CLOCK, word::SKIPS, ""));
+                self.read();
+                Some(0)
+            }
+        };
+        if let Some(skip) = self.entries.iter_mut().rfind(|entry| is_skip(entry)) {
+            let total = total.zip(ms).map(|(total, ms)| total + ms);
+            skip.fields.insert("ms".to_owned(), total.into());
+        }
+    }
+
+    /// Every entry up to now.
+    pub fn read(&mut self) -> &[Entry] {
+        match self.file.as_mut().map(|(_, reader)| reader.read()) {
+            Some(Ok(new)) => self.entries.extend(new),
+            Some(Err(error)) => drop(self.error.get_or_insert(error)),
+            None => {}
+        }
+        &self.entries
+    }
+
+    /// Why the journal cannot be trusted, if a fixture or the journal itself failed.
+    pub fn problem(&mut self) -> Option<String> {
+        let broke = self.read().iter().find(|entry| entry.event == event::BROKE);
+        let broke = broke.map(|entry| format!("{} broke: {}", entry.actor, entry.detail));
+        broke.or_else(|| {
+            Some(format!(
+                "cannot record the timeline: {}",
+                self.error.as_ref()?
+            ))
+        })
+    }
+}

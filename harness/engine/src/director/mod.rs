@@ -1,0 +1,222 @@
+//! The director: it watches a process tree from outside, and at each rest lets one waiter go on.
+//!
+//! Clients change it only through [`Director::apply`]. It runs on one thread, so all of its
+//! decisions have one order.
+
+mod body_link;
+mod clock;
+mod commands;
+mod diagnosis;
+mod ends;
+mod event_loop;
+mod link;
+mod log;
+mod turn;
+mod unread;
+mod verdict;
+mod waiters;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Instant;
+
+use misfire_points::armed::wanted;
+
+use self::clock::Clock;
+use self::ends::LiveFixtures;
+pub(crate) use self::event_loop::{EventLoop, Monitor};
+use self::log::Log;
+use self::turn::Turn;
+use self::unread::Unread;
+use self::waiters::Waiter;
+use crate::failure::Failure;
+use crate::protocol::{BodyInfo, Job, Notice, Reply, Request, RuntimeStatus, WaitCondition};
+use crate::run_dir::RunDir;
+use crate::schedule::{Played, Player, Progress, Schedule, Script, Ticket};
+
+#[derive(Default)]
+pub struct Director {
+    schedule: Schedule,
+    log: Log,
+    clock: Option<Clock>,
+    /// Tells other processes which names to report.
+    wanted: Option<wanted::Writer>,
+    /// `None` if the program is a command, and not a spec's body.
+    spec: Option<SpecState>,
+    phase: Phase,
+    /// The first failure. Teardown can fail in its own ways, which would hide the cause.
+    failure: Option<Failure>,
+
+    fixtures: Vec<FixtureInfo>,
+    live_fixtures: LiveFixtures,
+    unread: Unread,
+    expected_leaks: Vec<String>,
+
+    waiters: BTreeMap<Ticket, Waiter>,
+    /// Fixtures that were released before they started to wait, once for each release.
+    early_releases: Vec<String>,
+    /// Goes up whenever a waiter is added or removed.
+    generation: u64,
+    /// The generation at which a timer was chosen to fire, until the clock has reached it.
+    firing_since: Option<u64>,
+    /// Messages that the body has not been sent yet.
+    notices: Vec<Notice>,
+    /// Whether a [`Monitor`] ends each `wait idle` where rest cannot be seen.
+    has_monitor: bool,
+    /// Whether anything but the tasks of one thread took part.
+    is_concurrent: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Running,
+    /// The program has finished. What remains is to reach rest and check for leaks.
+    Finished,
+    /// Nothing more can be learnt, so the run stops at once.
+    Abandoned,
+}
+
+#[derive(Default)]
+struct SpecState {
+    job: Job,
+    /// When the body connected, or sent its last heartbeat.
+    active_since: Option<Instant>,
+    body: Option<BodyInfo>,
+    /// What the spec is doing, for a failure message to mention.
+    context: Option<String>,
+    /// The result of a search in the body's process.
+    progress: Option<Progress>,
+}
+
+struct FixtureInfo {
+    name: String,
+    has_rules: bool,
+}
+
+/// How to direct a spec's body.
+#[derive(Default)]
+pub struct SpecSetup {
+    pub job: Job,
+    pub has_virtual_clock: bool,
+    /// Under `explore`, the order to run.
+    pub script: Option<Script>,
+}
+
+impl Director {
+    pub(crate) fn new(dir: &RunDir, spec: Option<SpecSetup>) -> io::Result<Self> {
+        let explores = spec.as_ref().is_some_and(|spec| spec.script.is_some());
+        let mut director = Self {
+            log: Log::open(&dir.journal())?,
+            wanted: Some(wanted::Writer::create(&dir.socket(), explores)?),
+            ..Self::default()
+        };
+        if let Some(setup) = spec {
+            if setup.has_virtual_clock {
+                director.clock = Some(Clock::new(RuntimeStatus::open(dir)?));
+            }
+            director.schedule.player = setup.script.map(Player::new);
+            director.spec = Some(SpecState {
+                job: setup.job,
+                ..SpecState::default()
+            });
+        }
+        Ok(director)
+    }
+
+    /// Answers a request of a spec's body.
+    pub fn answer(&mut self, request: Request) -> Reply {
+        for arrivals in request.unnamed {
+            for _ in 0..arrivals.count {
+                (self.schedule.counts).count(arrivals.kind, &arrivals.name, None);
+            }
+        }
+        let result = self.apply(request.command);
+        Reply {
+            result,
+            woken: self.take_woken(),
+        }
+    }
+
+    fn take_woken(&mut self) -> Vec<Ticket> {
+        let mut woken = Vec::new();
+        self.notices.retain(|notice| {
+            let Notice::Wake(ticket) = notice else {
+                return true;
+            };
+            woken.push(*ticket);
+            false
+        });
+        woken
+    }
+
+    fn body(&self) -> Option<&BodyInfo> {
+        self.spec.as_ref()?.body.as_ref()
+    }
+
+    fn fail(&mut self, mut failure: Failure) {
+        if let Some(context) = self.spec.as_ref().and_then(|spec| spec.context.as_ref()) {
+            failure.message += &format!(" ({context})");
+        }
+        self.schedule.freeze_record();
+        self.failure.get_or_insert(failure);
+    }
+
+    fn abandon(&mut self, failure: Failure) {
+        self.fail(failure);
+        self.stop();
+    }
+
+    fn finish(&mut self) {
+        if self.phase == Phase::Running {
+            self.phase = Phase::Finished;
+        }
+    }
+
+    /// Ends the run at once.
+    pub(crate) fn stop(&mut self) {
+        self.phase = Phase::Abandoned;
+    }
+
+    /// The first fixture that is in `wait idle`.
+    #[cfg(feature = "gauntlet")]
+    pub(crate) fn idle_waiter(&self) -> Option<Ticket> {
+        self.first_waiter(|condition| *condition == WaitCondition::Idle)
+    }
+
+    /// Whether anyone needs the director to see rest, or a new journal entry, soon.
+    fn is_awaited(&self) -> bool {
+        use WaitCondition::{Arrival, Point, Released};
+        let needs_us = |waiter: &Waiter| !matches!(waiter.condition, Point | Arrival(_) | Released);
+        self.phase != Phase::Running
+            || self.clock.is_some()
+            || self.schedule.awaits_rest()
+            || self.waiters.values().any(needs_us)
+    }
+}
+
+/// For a search that runs inside the body's process, where an idle runtime is the only rest.
+impl Director {
+    /// A director with no journal and no event loop.
+    pub fn in_process(script: Script) -> Self {
+        let mut director = Self::default();
+        director.schedule.player = Some(Player::new(script));
+        director
+    }
+
+    /// Acts on a rest, and gives the tickets to wake. `None` means that there was nothing to do.
+    pub fn on_idle(&mut self) -> Option<Vec<Ticket>> {
+        (self.take_turn(None) == Turn::Acted).then(|| self.take_woken())
+    }
+
+    pub fn is_single_threaded(&self) -> bool {
+        !self.is_concurrent
+    }
+
+    /// The order that ran, if it passed, left nobody waiting and followed its script.
+    pub fn clean_record(&mut self) -> Option<Played> {
+        let is_clean = self.failure.is_none() && self.waiters.is_empty() && !self.is_concurrent;
+        let played = self.schedule.player.as_mut()?.record();
+        (is_clean && played.diverged.is_none()).then_some(played)
+    }
+}

@@ -1,0 +1,138 @@
+//! The one action that the director takes at each rest.
+
+use std::time::Duration;
+
+use misfire_fixtures::journal::Entry;
+use misfire_process::Rest;
+
+use super::clock::NextTimer;
+use super::{Director, Phase};
+use crate::protocol::{Notice, WaitCondition};
+use crate::schedule::{HeldBy, Move, Player};
+use crate::timeline::word;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Turn {
+    Acted,
+    /// A virtual timer is pending, but the clock has to run at real speed.
+    RealTime,
+    NothingToDo,
+}
+
+impl Director {
+    /// Takes the first action that applies. Without `rest`, the clock does not move.
+    pub(super) fn take_turn(&mut self, rest: Option<&Rest>) -> Turn {
+        // Reading what each thread waits on is slow, so it is put off unless a timer can be chosen.
+        let may_choose_timer = self.firing_since.is_some() || self.schedule.may_fire_timers();
+        let timer = may_choose_timer.then(|| self.next_timer(rest));
+        let can_skip = matches!(timer, Some(NextTimer::Skip(_)));
+        // If a waiter came or went since the last skip, that skip reached its timer after all.
+        let is_still_firing = self.firing_since.take() == Some(self.generation) && can_skip;
+        if !is_still_firing && self.wake_someone(can_skip) {
+            (self.clock.iter_mut()).for_each(|clock| clock.leave_real_time());
+            if self.firing_since.is_none() {
+                return Turn::Acted;
+            }
+        }
+        let timer = timer.unwrap_or_else(|| self.next_timer(rest));
+        self.move_clock(timer, is_still_firing || self.firing_since.is_some())
+    }
+
+    fn next_timer(&self, rest: Option<&Rest>) -> NextTimer {
+        match (&self.clock, rest) {
+            (Some(clock), Some(rest)) if self.phase == Phase::Running => {
+                clock.next_timer(rest, self.next_sleep())
+            }
+            _ => NextTimer::None,
+        }
+    }
+
+    /// `was_chosen` is whether an order or a search fired this timer ahead of a held point.
+    fn move_clock(&mut self, timer: NextTimer, was_chosen: bool) -> Turn {
+        let next_sleep = self.next_sleep();
+        let Some(clock) = &mut self.clock else {
+            return Turn::NothingToDo;
+        };
+        let step = match timer {
+            NextTimer::None => {
+                clock.leave_real_time();
+                return Turn::NothingToDo;
+            }
+            NextTimer::RealTime(most) => {
+                let now = clock.follow_real_time(most);
+                self.notices.extend(now.map(Notice::AdvanceTo));
+                return Turn::RealTime;
+            }
+            NextTimer::Skip(step) => step,
+        };
+        let ms = (!clock.has_followed_real_time).then_some(step.as_millis() as u64);
+        self.log.write_skip(ms);
+        clock.leave_real_time();
+        let now = clock.advance(step);
+        self.notices.push(Notice::AdvanceTo(now));
+        let ended_a_sleep = next_sleep.is_some_and(|end| end <= now);
+        let is_short = clock.may_be_short_of_timer() && !ended_a_sleep;
+        self.firing_since = (was_chosen && is_short).then_some(self.generation);
+        if !was_chosen && !is_short {
+            (self.schedule.player.iter_mut()).for_each(Player::note_idle_timer);
+        }
+        Turn::Acted
+    }
+
+    fn wake_someone(&mut self, timer_can_fire: bool) -> bool {
+        use WaitCondition::{Idle, PushBack, Settle, Sleep};
+        // A fixture that only checks whether its stream is really full changes nothing.
+        if let Some(ticket) = self.first_waiter(|condition| *condition == PushBack) {
+            self.wake(ticket);
+            return true;
+        }
+        let now = self.clock.as_ref().map(|clock| clock.now());
+        let fixture = self
+            .first_waiter(|condition| matches!(condition, Sleep(end) if Some(*end) <= now))
+            .or_else(|| self.first_waiter(|condition| *condition == Idle));
+        if let Some(ticket) = fixture {
+            self.log.mark_rest();
+            self.wake(ticket);
+        } else if let Some(next) = self.schedule.at_rest(timer_can_fire) {
+            self.make_move(next);
+        } else if let Some(ticket) = self.first_waiter(|condition| *condition == Settle) {
+            (self.log).write(|| Entry::new(word::SPEC, word::REST, word::SETTLED));
+            self.wake(ticket);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn make_move(&mut self, next: Move) {
+        let (parked, wanted) = match next {
+            Move::FireTimer => return self.firing_since = Some(self.generation),
+            Move::Release(parked) => (parked, None),
+            Move::Yield { parked, wanted } => (parked, Some(wanted)),
+        };
+        if let Some(waiter) = self.waiters.get(&parked.ticket) {
+            self.log.write_at_rest(|| {
+                let why = match (wanted, parked.by) {
+                    (Some(wanted), _) => {
+                        format!(": the order yields, since {wanted} cannot come first")
+                    }
+                    (None, HeldBy::Last(_)) => ": nothing else can run".to_owned(),
+                    (None, _) => String::new(),
+                };
+                let detail = format!("from {}{why}", parked.arrival);
+                waiter.caller.entry(word::RELEASED, &detail)
+            });
+        }
+        self.wake(parked.ticket);
+    }
+
+    /// When the first of the fixtures' sleeps ends.
+    fn next_sleep(&self) -> Option<Duration> {
+        let waiters = self.waiters.values();
+        let ends = waiters.filter_map(|waiter| match waiter.condition {
+            WaitCondition::Sleep(end) => Some(end),
+            _ => None,
+        });
+        ends.min()
+    }
+}

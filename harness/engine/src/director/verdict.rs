@@ -1,0 +1,131 @@
+//! Turns the director's state at the end of a run into an [`Outcome`].
+
+use std::cell::LazyCell;
+use std::time::Duration;
+
+use misfire_fixtures::BROKE_EXIT_CODE;
+use misfire_fixtures::journal::event;
+use misfire_points::armed::Kind;
+use misfire_process::{End, Tree};
+
+use super::Director;
+use super::diagnosis::Stop;
+use crate::failure::{Failure, FailureKind};
+use crate::outcome::{Hang, HangKind, Leak, Outcome};
+use crate::schedule::Player;
+use crate::sites;
+use crate::timeline::Timeline;
+
+impl Director {
+    /// A command is finished when it ends. A spec's body must not end until it is told to.
+    pub(super) fn on_root_end(&mut self, end: End, tree: &Tree) {
+        if let Some(spec) = &self.spec {
+            let inconclusive =
+                |why| Failure::inconclusive(format!("{why}\n{}", tree.stderr().text()));
+            self.fail(if spec.active_since.is_none() {
+                inconclusive(format!(
+                    "no test ran: the test binary ended ({end}) before it reached the spec"
+                ))
+            } else if end == End::Exit(BROKE_EXIT_CODE.into()) {
+                inconclusive("misfire failed inside the spec's process".to_owned())
+            } else {
+                let why = format!("crash: the spec's process ended before its body did ({end})");
+                Failure::new(FailureKind::Crash, why)
+            });
+            self.forget_body();
+        }
+        self.finish();
+    }
+
+    pub(super) fn outcome(&mut self, stop: Stop, tree: &Tree, timeout: Duration) -> Outcome {
+        let (hang, leaks) = match stop {
+            Stop::Finished(leaks) => (None, leaks),
+            Stop::Hang(hang) => (tree.ended().is_none().then_some(hang), None),
+            Stop::Abandoned => (None, None),
+        };
+        let hang_failure = hang.as_ref().map(|hang| hang_failure(hang, timeout));
+        if let Some(failure) = hang_failure.or_else(|| leak_failure(leaks.as_ref()?)) {
+            self.fail(failure);
+        }
+        let failure = (self.log.problem().map(Failure::inconclusive)).or(self.failure.take());
+        let needs_unused = failure
+            .as_ref()
+            .is_none_or(|failure| failure.kind.is_hang());
+        let unused = if needs_unused {
+            self.unused()
+        } else {
+            Vec::new()
+        };
+        let entries = self.log.read();
+        let rules = entries.iter().filter(|entry| entry.event == event::RULE);
+        Outcome {
+            failure,
+            hang,
+            leaks,
+            unused,
+            fired: rules.map(|entry| entry.fixture().to_owned()).collect(),
+            timeline: Timeline::of(entries),
+            unread: self.unread.describe(),
+            played: (self.schedule.player.as_mut().map(Player::record)).unwrap_or_default(),
+            is_single_threaded: !self.is_concurrent,
+            progress: self.spec.as_mut().and_then(|spec| spec.progress.take()),
+            ..Outcome::default()
+        }
+    }
+
+    /// A sentence for each named mark that was never reached, and each plan that never fired.
+    fn unused(&mut self) -> Vec<String> {
+        let (counts, sites) = (&self.schedule.counts, LazyCell::new(sites::own_sites));
+        let marks = counts.missed().map(|(kind, name)| {
+            let reached = counts.reached().filter(|(other, _)| *other == kind);
+            let reached: Vec<&str> = reached.map(|(_, name)| name).collect();
+            let kind = if kind == Kind::Point {
+                "point"
+            } else {
+                "fault"
+            };
+            sites::never_reached(kind, name, &sites, &reached)
+        });
+        let entries = self.log.read();
+        let plans = self.fixtures.iter().filter(|fixture| fixture.has_rules);
+        let plans = plans.filter_map(|fixture| {
+            let name = &fixture.name;
+            let own = entries
+                .iter()
+                .filter(|one| one.fixture() == name && one.actor.contains('#'));
+            let mut own = own.peekable();
+            let why = match own.peek() {
+                Some(_) => "none of its triggers happened",
+                None => "it was never started",
+            };
+            let has_fired = own.any(|entry| entry.event == event::RULE);
+            (!has_fired).then(|| format!("no rule of the fixture {name:?} ever fired: {why}"))
+        });
+        marks.chain(plans).collect()
+    }
+}
+
+fn hang_failure(hang: &Hang, timeout: Duration) -> Failure {
+    let timeout = humantime::format_duration(timeout);
+    let (kind, why) = match hang.kind {
+        HangKind::Deadlock => (
+            FailureKind::Deadlock,
+            "a deadlock, with every thread blocked and no timer pending".to_owned(),
+        ),
+        HangKind::Waiting => (FailureKind::Timeout, format!("timed out after {timeout}")),
+        HangKind::Busy => (
+            FailureKind::Timeout,
+            format!("still busy after {timeout}, as in a loop that never blocks"),
+        ),
+    };
+    Failure::new(kind, format!("hang: {why}")).with(hang.waits.iter().cloned())
+}
+
+fn leak_failure(leaks: &[Leak]) -> Option<Failure> {
+    let help = format!(
+        "if that is intended, call stage.expect_leak({:?})",
+        leaks.first()?.actor
+    );
+    let leaks = Vec::from_iter(leaks.iter().map(Leak::to_string)).join(", ");
+    Some(Failure::new(FailureKind::Leak, format!("leak: {leaks}")).with([help]))
+}

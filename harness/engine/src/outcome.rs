@@ -1,0 +1,129 @@
+//! The result of one run, of a spec's body or of any command.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use misfire_process::{End, Tail};
+
+use crate::failure::Failure;
+use crate::schedule::{Played, Progress};
+use crate::timeline::Timeline;
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// How the program ended. It is [`End::Hang`] if misfire had to kill it.
+    pub end: End,
+    /// The first failure that the director found, or that a spec's body reported.
+    pub failure: Option<Failure>,
+    pub hang: Option<Hang>,
+    /// The processes that outlived the program. `None` after a hang, and where rest cannot be seen.
+    pub leaks: Option<Vec<Leak>>,
+    pub stdout: Tail,
+    pub stderr: Tail,
+    /// What happened, up to the verdict.
+    pub timeline: Timeline,
+    /// The fixtures in which a rule fired.
+    pub fired: BTreeSet<String>,
+    /// The guards that were reached, if the run [traced](crate::run::Run::trace_guards) them.
+    pub guards: BTreeSet<String>,
+    /// A sentence for each named point that was never reached, and each plan that never fired.
+    pub unused: Vec<String>,
+    /// A sentence for each stream in which a fixture left bytes that nobody read.
+    pub unread: Vec<String>,
+    /// The choices that `explore` made.
+    pub played: Played,
+    /// Whether only the tasks of one current-thread runtime took part.
+    pub is_single_threaded: bool,
+    /// How far a search in the body's own process came, if its results are valid.
+    pub progress: Option<Progress>,
+    /// Whether the tree was killed for exceeding its memory cap.
+    pub memory_cap_hit: bool,
+    pub peak_memory: Option<u64>,
+    /// The most bytes that one of a command's first spawns wrote, to stdout and stderr together.
+    pub most_written: u64,
+}
+
+/// Why misfire stopped waiting for a program.
+#[derive(Clone, Debug)]
+pub struct Hang {
+    pub kind: HangKind,
+    /// Who waited where, or who was busy.
+    pub waits: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HangKind {
+    Deadlock,
+    /// The timeout passed while the tree was waiting.
+    Waiting,
+    /// The timeout passed while the tree was busy.
+    Busy,
+}
+
+/// A process that was still alive after the program had finished and the tree was at rest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Leak {
+    /// Its name on the timeline, such as `child#1/orphan#1`, or else the name of its program.
+    pub actor: String,
+    pub is_stopped: bool,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self {
+            end: End::Hang,
+            failure: None,
+            hang: None,
+            leaks: None,
+            stdout: Tail::new(0),
+            stderr: Tail::new(0),
+            timeline: Timeline::default(),
+            fired: BTreeSet::new(),
+            guards: BTreeSet::new(),
+            unused: Vec::new(),
+            unread: Vec::new(),
+            played: Played::default(),
+            is_single_threaded: false,
+            progress: None,
+            memory_cap_hit: false,
+            peak_memory: None,
+            most_written: 0,
+        }
+    }
+}
+
+impl Outcome {
+    /// The outcome of a run that failed before it started.
+    pub fn failed(failure: Failure) -> Self {
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
+    }
+
+    /// Why the run says nothing about the program, if that is so.
+    pub fn inconclusive(&self) -> Option<&str> {
+        let failure = self.failure.as_ref()?;
+        (!failure.kind.is_conclusive()).then_some(&failure.message)
+    }
+
+    pub fn is_deadlock(&self) -> bool {
+        (self.hang.iter()).any(|hang| hang.kind == HangKind::Deadlock)
+    }
+}
+
+impl Leak {
+    pub fn state(&self) -> &'static str {
+        if self.is_stopped {
+            "stopped"
+        } else {
+            "running"
+        }
+    }
+}
+
+impl fmt::Display for Leak {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is still {}", self.actor, self.state())
+    }
+}

@@ -1,0 +1,62 @@
+//! Prints the body's output with `print!`, so that libtest captures it as any test's.
+
+use misfire_engine::outcome::Outcome;
+use misfire_process::Stream;
+
+use crate::settings::BODY_BEGINS;
+
+/// libtest keeps all that a test prints in memory.
+const MAX_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub(super) struct Echo {
+    has_begun: bool,
+    /// For stdout and stderr: bytes not printed yet, such as half of a character.
+    pending: [Vec<u8>; 2],
+    printed: usize,
+}
+
+impl Echo {
+    pub fn take(&mut self, stream: Stream, bytes: &[u8]) {
+        if self.printed > MAX_BYTES {
+            return;
+        }
+        let pending = &mut self.pending[usize::from(stream == Stream::Stderr)];
+        pending.extend(bytes);
+        if stream == Stream::Stdout && !self.has_begun {
+            let Some(at) = misfire_process::internal::find(pending, BODY_BEGINS.as_bytes()) else {
+                return;
+            };
+            pending.drain(..at + BODY_BEGINS.len());
+            self.has_begun = true;
+        }
+        let unfinished = pending
+            .utf8_chunks()
+            .last()
+            .map_or(0, |chunk| chunk.invalid().len());
+        let whole: Vec<u8> = pending.drain(..pending.len() - unfinished).collect();
+        print(stream, &String::from_utf8_lossy(&whole));
+        self.printed += whole.len();
+        if self.printed > MAX_BYTES {
+            eprintln!(
+                "\nmisfire: output beyond {} MiB is not shown",
+                MAX_BYTES >> 20
+            );
+        }
+    }
+}
+
+fn print(stream: Stream, text: &str) {
+    match stream {
+        Stream::Stdout => print!("{text}"),
+        Stream::Stderr => eprint!("{text}"),
+    }
+}
+
+/// Prints the output of a run that was not printed as it came.
+pub(super) fn print_tails(outcome: &Outcome) {
+    let stdout = outcome.stdout.text();
+    let body = stdout.split_once(BODY_BEGINS).map(|(_, body)| body);
+    print(Stream::Stdout, body.unwrap_or(&stdout));
+    print(Stream::Stderr, &outcome.stderr.text());
+}

@@ -1,0 +1,22 @@
+//! A spec's options, which both the host and the body read.
+
+use misfire_engine::schedule::Search;
+
+/// The body prints this first. What precedes it on stdout is libtest's own preamble.
+pub(crate) const BODY_BEGINS: &str = "\u{1e}misfire: the body begins\n";
+
+#[derive(Default)]
+pub(crate) struct Settings {
+    /// libtest's name for the spec.
+    pub name: &'static str,
+    pub file: &'static str,
+    pub line: u32,
+    pub has_debug_assertions: bool,
+    /// For the multi-thread flavour. 0 is tokio's default.
+    pub workers: Option<usize>,
+    pub has_virtual_clock: bool,
+    pub timeout: Option<&'static str>,
+    pub search: Option<Search>,
+    pub is_ignored: bool,
+    pub should_panic: Option<&'static str>,
+}

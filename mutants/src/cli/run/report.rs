@@ -1,0 +1,236 @@
+//! The result of a run: as an exit code, as JSON and as text.
+
+use anstyle::{AnsiColor, Style};
+use misfire_engine::outcome::Outcome;
+use misfire_engine::timeline::{Event, format_lines, shorten};
+use misfire_fixtures::Plan;
+use misfire_fixtures::journal::event;
+use misfire_process::{End, Tail, signal_name};
+use serde::Serialize;
+
+use super::RunArgs;
+use crate::error::Exit;
+use crate::report::FORMAT;
+use crate::text::{indent, printable, printable_lines, truncate};
+
+/// The text shows this many events from each end of a timeline.
+const EVENTS_SHOWN: usize = 100;
+/// It shows this many of a stream's last lines, up to this many characters of each.
+const LINES_SHOWN: usize = 20;
+const LINE_WIDTH: usize = 400;
+
+pub struct RunReport<'a> {
+    args: &'a RunArgs,
+    outcome: &'a Outcome,
+    /// Reasons why the result may prove less than it seems to.
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: u32,
+    outcome: &'a str,
+    code: Option<i32>,
+    signal: Option<String>,
+    stdout: String,
+    stderr: String,
+    stdout_dropped: u64,
+    stderr_dropped: u64,
+    timeline: Vec<JsonEvent<'a>>,
+    leaks: Vec<Leak<'a>>,
+    leaks_judged: bool,
+    hang: Option<Hang<'a>>,
+    inconclusive: Option<&'a str>,
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct JsonEvent<'a> {
+    actor: &'a str,
+    event: &'a str,
+    detail: &'a str,
+}
+
+impl<'a> From<&'a Event> for JsonEvent<'a> {
+    fn from(event: &'a Event) -> Self {
+        Self {
+            actor: event.actor(),
+            event: event.event(),
+            detail: event.detail(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Leak<'a> {
+    actor: &'a str,
+    state: &'a str,
+}
+
+#[derive(Serialize)]
+struct Hang<'a> {
+    deadlock: bool,
+    waits: &'a [String],
+}
+
+impl<'a> RunReport<'a> {
+    pub fn new(args: &'a RunArgs, plan: &Plan, outcome: &'a Outcome) -> Self {
+        let mut notes = outcome.unread.clone();
+        notes.extend(why_no_rule_fired(args, plan, outcome));
+        if outcome.leaks.is_none() && outcome.end != End::Hang && outcome.inconclusive().is_none() {
+            notes.push("leaks were not checked, because rest was not detected".to_owned());
+        }
+        Self {
+            args,
+            outcome,
+            notes,
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        if self.outcome.inconclusive().is_some() {
+            Exit::CouldNotJudge
+        } else if self.outcome.end == End::Clean && self.leaks().is_empty() {
+            Exit::Success
+        } else {
+            Exit::Finding
+        }
+    }
+
+    fn leaks(&self) -> Vec<Leak<'a>> {
+        let leaks = self.outcome.leaks.iter().flatten().map(|leak| Leak {
+            actor: &leak.actor,
+            state: leak.state(),
+        });
+        leaks.collect()
+    }
+
+    pub fn json(&self) -> String {
+        let Outcome { end, hang, .. } = self.outcome;
+        let timeline = self.outcome.timeline.events().iter().map(JsonEvent::from);
+        let name = |signal| signal_name(signal).map_or_else(|| signal.to_string(), str::to_owned);
+        let document = Document {
+            format: FORMAT,
+            outcome: end.name(),
+            code: end.code(),
+            signal: end.signal().map(name),
+            stdout: self.outcome.stdout.text(),
+            stderr: self.outcome.stderr.text(),
+            stdout_dropped: self.outcome.stdout.dropped(),
+            stderr_dropped: self.outcome.stderr.dropped(),
+            timeline: timeline.collect(),
+            leaks: self.leaks(),
+            leaks_judged: self.outcome.leaks.is_some(),
+            hang: hang.as_ref().map(|hang| Hang {
+                deadlock: self.outcome.is_deadlock(),
+                waits: &hang.waits,
+            }),
+            inconclusive: self.outcome.inconclusive(),
+            notes: &self.notes,
+        };
+        serde_json::to_string_pretty(&document).expect("it holds only text and numbers") + "\n"
+    }
+
+    /// The verdict, then the evidence.
+    pub fn text(&self) -> String {
+        let colour = match self.exit() {
+            Exit::Success => AnsiColor::Green,
+            Exit::Finding => AnsiColor::Red,
+            _ => AnsiColor::Yellow,
+        };
+        let style = Style::new().bold().fg_color(Some(colour.into()));
+        let (word, sentence) = self.verdict();
+        let leaks = self.outcome.leaks.iter().flatten().map(ToString::to_string);
+        let waits = self.outcome.hang.iter().flat_map(|hang| hang.waits.clone());
+        let evidence = leaks.chain(waits).chain(self.notes.iter().cloned());
+        let paragraphs = [
+            self.timeline(),
+            last_lines("stdout", &self.outcome.stdout),
+            last_lines("stderr", &self.outcome.stderr),
+            evidence.map(|line| printable(&line)).collect(),
+        ];
+        let mut text = format!("{style}{word}{style:#}: {}\n", printable_lines(&sentence));
+        for lines in paragraphs.iter().filter(|lines| !lines.is_empty()) {
+            text += &format!("\n{}\n", indent(&lines.join("\n"), "  "));
+        }
+        text
+    }
+
+    fn verdict(&self) -> (&'static str, String) {
+        if let Some(why) = self.outcome.inconclusive() {
+            return ("inconclusive", why.to_owned());
+        }
+        let end = self.outcome.end;
+        let signal = end.signal().map(|number| match signal_name(number) {
+            Some(name) => format!("SIG{name}"),
+            None => format!("signal {number}"),
+        });
+        let is_deadlock = self.outcome.is_deadlock();
+        let what = match (end.code(), signal) {
+            (Some(code), _) => format!("exited with code {code}"),
+            (_, Some(signal)) => format!("died of {signal}"),
+            _ if is_deadlock => "is in a deadlock, with every thread blocked and no timer".into(),
+            _ => format!(
+                "had not ended after {}",
+                humantime::format_duration(self.args.timeout)
+            ),
+        };
+        let program = self.args.command[0].to_string_lossy();
+        let program = program.replace("{}", &self.args.name);
+        match self.leaks().len() {
+            0 => (end.name(), format!("{program} {what}")),
+            leaks => (
+                if end == End::Clean {
+                    "leak"
+                } else {
+                    end.name()
+                },
+                match leaks {
+                    1 => format!("{program} {what}, and left a process behind"),
+                    _ => format!("{program} {what}, and left {leaks} processes behind"),
+                },
+            ),
+        }
+    }
+
+    fn timeline(&self) -> Vec<String> {
+        let events = self.outcome.timeline.events().to_vec();
+        let lines = format_lines(&shorten(events, EVENTS_SHOWN, EVENTS_SHOWN));
+        lines.iter().map(|line| printable(line)).collect()
+    }
+}
+
+/// A run in which nothing went wrong on purpose has tested nothing.
+fn why_no_rule_fired(args: &RunArgs, plan: &Plan, outcome: &Outcome) -> Option<String> {
+    let events = outcome.timeline.events();
+    let has_started = events
+        .iter()
+        .any(|one| [event::START, event::PROBE].contains(&one.event()));
+    let why = if !outcome.fired.is_empty() {
+        return None;
+    } else if plan.at_points().is_some() {
+        "no rule fired: check the names of the points, and that the program is armed".to_owned()
+    } else if !has_started {
+        let name = &args.name;
+        format!("the command never started {name}: give it the path with {{}} or MISFIRE_FIXTURE")
+    } else if plan.rules().is_empty() {
+        return None;
+    } else {
+        "no rule fired: none of the plan's triggers happened".to_owned()
+    };
+    Some(why)
+}
+
+fn last_lines(stream: &str, tail: &Tail) -> Vec<String> {
+    let text = tail.text();
+    let mut lines: Vec<&str> = text.lines().rev().take(LINES_SHOWN + 1).collect();
+    let heading = match lines.len() {
+        0 => return Vec::new(),
+        1..=LINES_SHOWN if tail.dropped() == 0 => format!("{stream}:"),
+        _ => format!("{stream}, the end of {} bytes:", tail.total()),
+    };
+    lines.truncate(LINES_SHOWN);
+    let shown = |line| format!("  {}", printable_lines(&truncate(line, LINE_WIDTH)));
+    let lines = lines.into_iter().rev().map(shown);
+    [heading].into_iter().chain(lines).collect()
+}
