@@ -210,9 +210,13 @@ fn specs_are_evidence_and_their_claims_are_checked() {
         ]
     );
 
+    let html = "--report=html=../proof.html";
     project
-        .prove(&["--guard", "drain-before-reap,reap"])
+        .prove(&["--guard", "drain-before-reap,reap", html])
         .exits(0);
+    let html = project.read("../proof.html");
+    let server_lane = r#"<th scope="col">server#1</th>"#;
+    assert!(html.contains(server_lane), "{html}");
     project
         .misfire(&["prove", "--runs", "1", "--guard", "worded"])
         .exits(1)
