@@ -114,8 +114,10 @@ impl Options {
                 (name @ ("samples" | "seed" | "faults" | "timers"), Argument::Value(_, value)) => {
                     search += &format!(".{name}({})", number(value)?);
                 }
+                ("require_complete", Argument::Flag(_)) => search += ".require_complete()",
                 _ => {
-                    let why = "`explore` accepts `budget = N`, `samples = N`, `seed = N`, `faults = N` and `timers = N`";
+                    let why = "`explore` accepts `budget = N`, `samples = N`, `seed = N`, `faults = N`, \
+                        `timers = N` and `require_complete`";
                     return error(setting.span(), why);
                 }
             }

@@ -6,7 +6,7 @@ use misfire_engine::outcome::Outcome;
 use misfire_engine::schedule::{Played, Progress, Script, Search, shrink, token};
 
 use super::launch::Mode;
-use super::{Host, SpecResult, merge_passes};
+use super::{Host, SpecResult, merge_passes, output};
 
 impl Host<'_> {
     pub(super) fn explore(&self, search: Search) -> Result<SpecResult, String> {
@@ -60,8 +60,22 @@ impl Host<'_> {
             }
             passed = Some(merge_passes(passed, outcome));
         }
-        println!("{}", progress.summary());
-        passed.unwrap_or_default().into()
+        self.conclude(passed.unwrap_or_default(), &progress).into()
+    }
+
+    /// Says how far a search that found nothing came.
+    fn conclude(&self, mut passed: Outcome, progress: &Progress) -> Outcome {
+        let summary = progress.summary();
+        if progress.search.require_complete && !progress.is_complete() {
+            let why = format!("`require_complete` is set, and it {summary}");
+            passed.failure = Some(Failure::inconclusive(why));
+            return passed;
+        }
+        println!("{summary}");
+        if !progress.is_complete() && self.revert.is_none() {
+            output::print_past_capture(&format!("note: {} {summary}", self.settings.name));
+        }
+        passed
     }
 
     /// Shrinks a failing order, replays it, and says how to run it again.

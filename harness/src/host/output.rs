@@ -1,8 +1,11 @@
 //! Prints the body's output with `print!`, so that libtest captures it as any test's.
 
+use std::io::Write;
+
 use misfire_engine::outcome::Outcome;
 use misfire_process::Stream;
 
+use super::is_under_runner;
 use crate::settings::BODY_BEGINS;
 
 /// libtest keeps all that a test prints in memory.
@@ -59,4 +62,16 @@ pub(super) fn print_tails(outcome: &Outcome) {
     let body = stdout.split_once(BODY_BEGINS).map(|(_, body)| body);
     print(Stream::Stdout, body.unwrap_or(&stdout));
     print(Stream::Stderr, &outcome.stderr.text());
+}
+
+/// Shows a line that libtest would hide for a test that passes. Runners parse stdout, so it goes
+/// to stderr.
+pub(super) fn print_past_capture(line: &str) {
+    let is_uncaptured = std::env::args_os()
+        .any(|arg| arg == "--nocapture" || arg == "--no-capture")
+        || std::env::var("RUST_TEST_NOCAPTURE").is_ok_and(|value| value != "0");
+    if !is_uncaptured && !is_under_runner() {
+        // One write, so that the line stays whole beside those of other tests.
+        let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    }
 }

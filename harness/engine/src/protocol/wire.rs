@@ -11,7 +11,9 @@ use super::{
     BodyInfo, Command, Job, Notice, Reply, Request, Response, UnnamedArrivals, WaitCondition,
 };
 use crate::failure::{Failure, FailureKind};
-use crate::schedule::{Decision, HoldId, Pattern, Progress, Search, Step, Ticket};
+use crate::schedule::{
+    Decision, HoldId, Incomplete, Pattern, Progress, Reasons, Search, Step, Ticket,
+};
 
 pub trait Wire: Sized {
     fn pack(self) -> Value;
@@ -101,10 +103,11 @@ structs! {
     HoldId { 0 }
     Job { plan, search }
     Pattern { name, key, nth }
-    Progress { search, next, runs, diverged, capped }
+    Progress { search, next, runs, capped, met_choice, incomplete }
+    Reasons { 0 }
     Reply { result, woken }
     Request { unnamed, command }
-    Search { budget, samples, seed, faults, timers }
+    Search { budget, samples, seed, faults, timers, require_complete }
     Ticket { 0 }
     UnnamedArrivals { kind, name, count }
 }
@@ -120,6 +123,7 @@ enums! {
     }
     Decision { Pick { chosen, of, checksum }, Fault { id, fails } }
     FailureKind { Assertion, Timeout, Deadlock, Crash, Leak, Inconclusive, Skipped }
+    Incomplete { Diverged }
     Kind { Point, Fault }
     Notice { Wake(ticket), AdvanceTo(time), Exit }
     Response {

@@ -1,6 +1,7 @@
 //! Decides who waits at a point and who goes next. It is plain data, and does no I/O.
 
 mod counts;
+mod incomplete;
 mod order;
 mod pattern;
 mod player;
@@ -13,6 +14,7 @@ pub mod token;
 use misfire_points::armed::Kind;
 
 use self::counts::ArrivalCounts;
+pub use self::incomplete::{Incomplete, Reasons};
 use self::order::{Advance, Order};
 pub use self::order::{Step, TIMER};
 pub use self::pattern::{Arrival, Pattern};
@@ -190,6 +192,13 @@ impl Schedule {
     pub fn held_by(&self, hold: HoldId) -> impl Iterator<Item = Ticket> {
         let held = (self.parked.iter()).filter(move |parked| parked.by == HeldBy::Hold(hold));
         held.map(|parked| parked.ticket)
+    }
+
+    /// Under `explore`, records that this run leaves some orders untried.
+    pub fn note_incomplete(&mut self, reason: Incomplete) {
+        if let Some(player) = &mut self.player {
+            player.note_incomplete(reason);
+        }
     }
 
     /// Ends the search's record at a failure: teardown is not part of the order.

@@ -2,7 +2,7 @@
 
 use misfire_points::armed::wanted::hash;
 
-use super::{Arrival, TIMER};
+use super::{Arrival, Incomplete, Reasons, TIMER};
 
 /// In a token, a pick's checksum has two digits, and a fault's id has five.
 pub(super) const CHECKSUMS: u32 = 36 * 36;
@@ -43,6 +43,7 @@ pub struct Played {
     pub diverged: Option<String>,
     /// Whether a fault or a timer was left untried, because the run had reached its limit for them.
     pub capped: bool,
+    pub incomplete: Reasons,
 }
 
 pub struct Player {
@@ -189,6 +190,10 @@ impl Player {
             self.played.faults.push(label);
         }
         fails
+    }
+
+    pub fn note_incomplete(&mut self, reason: Incomplete) {
+        self.played.incomplete.add(reason);
     }
 
     pub fn note_dropped(&mut self, arrival: &Arrival) {

@@ -1,5 +1,6 @@
 //! Which order to try next: depth-first until the budget is used, then a random sample.
 
+use super::incomplete::{Incomplete, Reasons};
 use super::player::{Decision, Played, Script, mix};
 
 /// The settings of `explore(…)`.
@@ -10,6 +11,7 @@ pub struct Search {
     pub seed: u64,
     pub faults: u64,
     pub timers: u64,
+    pub require_complete: bool,
 }
 
 impl Search {
@@ -20,6 +22,7 @@ impl Search {
         seed: 1,
         faults: 2,
         timers: 2,
+        require_complete: false,
     };
 
     pub const fn budget(self, budget: u64) -> Self {
@@ -42,6 +45,11 @@ impl Search {
         Self { timers, ..self }
     }
 
+    pub const fn require_complete(mut self) -> Self {
+        self.require_complete = true;
+        self
+    }
+
     pub fn script(&self, decisions: Vec<Decision>) -> Script {
         Script {
             decisions,
@@ -59,8 +67,10 @@ pub struct Progress {
     /// The first decisions of the next depth-first order, or `None` once all have run.
     pub next: Option<Vec<Decision>>,
     pub runs: u64,
-    pub diverged: u64,
     pub capped: bool,
+    /// Whether any run had more than one way to go on.
+    pub met_choice: bool,
+    pub incomplete: Reasons,
 }
 
 impl Progress {
@@ -69,8 +79,9 @@ impl Progress {
             search,
             next: Some(Vec::new()),
             runs: 0,
-            diverged: 0,
             capped: false,
+            met_choice: false,
+            incomplete: Reasons::default(),
         }
     }
 
@@ -99,13 +110,21 @@ impl Progress {
         if let Some(start) = self.next_depth_first() {
             let mut decisions = start.clone();
             match played.diverged {
-                Some(_) => self.diverged += 1,
+                Some(_) => self.incomplete.add(Incomplete::Diverged),
                 None => extend(&mut decisions, &played.decisions),
             }
             self.next = backtrack(decisions);
         }
         self.runs += 1;
         self.capped |= played.capped;
+        let is_choice = |decision: &Decision| !matches!(decision, Decision::Pick { of: 1, .. });
+        self.met_choice |= played.decisions.iter().any(is_choice);
+        self.incomplete.add_all(&played.incomplete);
+    }
+
+    /// Whether every order within the limits on faults and timers ran, and there was a choice.
+    pub fn is_complete(&self) -> bool {
+        self.next.is_none() && self.met_choice && self.incomplete.is_empty()
     }
 
     /// How many orders ran, and whether that was all.
@@ -118,22 +137,26 @@ impl Progress {
             ..
         } = self.search;
         let orders = if self.runs == 1 { "order" } else { "orders" };
-        let extent = match (&self.next, self.diverged) {
-            (None, 0) if self.capped => {
+        let extent = match &self.next {
+            None if !self.incomplete.is_empty() => "perhaps not all".to_owned(),
+            None if !self.met_choice => {
+                "and met no choice: no two points were ever waiting together".to_owned()
+            }
+            None if self.capped => {
                 format!("all of those with at most {faults} faults and {timers} early timers")
             }
-            (None, 0) => "all of them".to_owned(),
-            (None, diverged) => format!(
-                "perhaps not all: {diverged} did not repeat the steps before them, so something \
-                 other than points decides; give a key to a point that several actors share"
-            ),
-            (Some(_), _) if self.runs <= budget => "not all".to_owned(),
-            (Some(_), _) => format!(
+            None => "all of them".to_owned(),
+            Some(_) if self.runs <= budget => "not all".to_owned(),
+            Some(_) => format!(
                 "not all: the first {budget}, then {} by partial order sampling (POS) from seed {seed}",
                 self.runs - budget
             ),
         };
-        format!("explored {} {orders}, {extent}", self.runs)
+        let summary = format!("explored {} {orders}, {extent}", self.runs);
+        match self.incomplete.is_empty() {
+            true => summary,
+            false => format!("{summary}; the search is incomplete: {}", self.incomplete),
+        }
     }
 }
 

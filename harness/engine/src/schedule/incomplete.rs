@@ -1,0 +1,50 @@
+//! Why a search cannot claim to have run every order.
+
+use std::fmt;
+
+/// How many reasons a run or a search keeps. One is enough to withdraw the claim.
+const MAX_REASONS: usize = 8;
+
+/// One reason. Its text holds names, never a pid or a time, so that it is the same in every run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Incomplete {
+    /// A run did not repeat the steps of an earlier one.
+    Diverged,
+}
+
+/// Sorted, with no duplicates.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reasons(pub(crate) Vec<Incomplete>);
+
+impl Reasons {
+    pub fn add(&mut self, reason: Incomplete) {
+        if let Err(at) = self.0.binary_search(&reason) {
+            self.0.insert(at, reason);
+            self.0.truncate(MAX_REASONS);
+        }
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.0.iter().for_each(|reason| self.add(reason.clone()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl fmt::Display for Incomplete {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Diverged => f.write_str(
+                "a run did not repeat the steps before it, so something other than points decides",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Reasons {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(Incomplete::to_string)).join("; "))
+    }
+}
