@@ -7,8 +7,11 @@ use std::path::Path;
 
 use crate::support::{Project, Ran};
 
+/// A whole page or, for `FILE#HEADING`, its text from that heading on.
 fn page(name: &str) -> String {
-    std::fs::read_to_string(Project::checkout().join("docs").join(name)).unwrap()
+    let (file, heading) = name.split_once('#').unwrap_or((name, ""));
+    let text = std::fs::read_to_string(Project::checkout().join("docs").join(file)).unwrap();
+    text[text.find(&format!("# {heading}")).unwrap()..].to_owned()
 }
 
 /// Each fenced block's label and text.
@@ -79,7 +82,7 @@ fn fixed_pool() -> Project {
 
 #[test]
 fn any_language() {
-    follow(&Project::empty(), "any-language.md");
+    follow(&Project::empty(), "changes.md#With any test command");
 }
 
 #[test]

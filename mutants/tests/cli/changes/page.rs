@@ -1,4 +1,4 @@
-//! The examples of docs/changes.md, run as written.
+//! The cargo examples of docs/changes.md, run as written.
 
 use super::changed;
 use crate::support::Project;

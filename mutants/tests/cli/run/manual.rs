@@ -8,11 +8,7 @@ use misfire_macros::needs_rest;
 use super::run;
 use crate::support::{Project, Ran};
 
-const PAGES: [&str; 3] = [
-    "docs/plans.md",
-    "docs/fixtures.md",
-    "docs/other-languages.md",
-];
+const PAGES: [&str; 3] = ["docs/plans.md", "docs/fixtures.md", "docs/run.md"];
 
 fn read(path: &str) -> String {
     read_to_string(Project::checkout().join(path)).unwrap()
