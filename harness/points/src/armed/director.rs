@@ -59,6 +59,7 @@ pub(super) fn director() -> Option<&'static dyn Director> {
 
 pub(super) fn injector() -> &'static Injector {
     static INJECTOR: OnceLock<Injector> = OnceLock::new();
+    super::orphan::keep_constructor();
     INJECTOR.get_or_init(|| match Injector::from_env() {
         Ok(injector) if LOCAL.get().is_some() => injector.actor("spec").hooks(HOOKS),
         Ok(injector) => injector.hooks(HOOKS),

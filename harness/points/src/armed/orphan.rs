@@ -1,7 +1,13 @@
 //! `on point …: orphan` runs this program again, and this constructor turns that run into the orphan.
 
+/// Makes the linker keep the constructor in a program that calls this function.
+///
+/// `#[used]` would also keep it in a release binary whose marks are compiled out.
+pub(super) fn keep_constructor() {
+    std::hint::black_box(&TAKE_OVER_IF_ORPHAN);
+}
+
 /// The priority puts it just after std's constructor, and before those of the program.
-#[used]
 #[cfg_attr(
     target_vendor = "apple",
     unsafe(link_section = "__DATA,__mod_init_func")

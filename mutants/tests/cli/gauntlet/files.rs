@@ -23,8 +23,8 @@ fn wrong_usage_is_refused_before_anything_runs() {
         ),
         ("--speak smtp", "expected mcp, lsp or jsonrpc"),
         ("missing.toml", "could not read missing.toml"),
-        (".", ". holds no scenario"),
-        ("--report stryker=x.json", "holds mutants"),
+        (".", ". contains no scenario"),
+        ("--report stryker=x.json", "is for mutants"),
     ] {
         shell(&project, options, "touch ran").exits(2).says(words);
     }
@@ -95,7 +95,7 @@ fn a_file_takes_the_place_of_the_built_in_scenario_of_its_name() {
 }
 
 #[test]
-fn a_wrong_scenario_is_refused_with_its_line_and_the_mend() {
+fn a_wrong_scenario_is_refused_with_its_line_and_the_fix() {
     let project = Project::empty();
     let plan = "plan = 'on eof: mark done'\n";
     let expect = |line: &str| format!("{plan}[expect]\n{line}\n");
@@ -112,7 +112,11 @@ fn a_wrong_scenario_is_refused_with_its_line_and_the_mend() {
         (expect("spawns = '5'"), "3:10: ", "a whole number"),
         (expect("result = 'ok'"), "3:10: unknown value", "`success`"),
         (expect("finishes = 'don'"), "3:12: the plan", "`mark don`"),
-        (expect("shows = ''"), "3:9: every output", "give the words"),
+        (
+            expect("shows = ''"),
+            "3:9: `shows` contains an empty",
+            "give the words",
+        ),
         (expect("buffers = 'lots'"), "3:11: \"lots\"", "64MiB"),
     ] {
         project.write("mine.toml", &text);

@@ -227,12 +227,12 @@ fn people_get_the_verdict_and_then_the_evidence() {
 }
 
 #[test]
-fn people_are_spared_most_of_a_long_story() {
+fn the_text_shows_only_the_ends_of_a_long_timeline() {
     let plan = r#"on line: write stdout "a\n""#;
     let script = "yes | head -n 200 | {}";
     let ran = Project::empty().misfire(&["run", "--plan", plan, "--", "sh", "-c", script]);
     let ran = ran
-        .says("[203 events left out")
+        .says("… 203 more events …")
         .says("stdout, the end of 400 bytes");
     assert!(ran.stdout.lines().count() < 230, "{ran}");
 }
