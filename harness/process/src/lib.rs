@@ -57,7 +57,7 @@ pub use cancel::Cancel;
 pub use end::{Crash, End};
 pub use launch::{Launch, Stdin};
 pub use process::{Process, State};
-pub use rest::{Busy, Kind, Look, Rest, Wait, Watch};
+pub use rest::{Busy, Kind, Look, Rest, Timer, Wait, Watch};
 pub use run::{Hang, Limits, Outcome, run};
 pub use tail::Tail;
 pub use tree::{Event, Stream, Tree};

@@ -22,7 +22,7 @@ pub fn kernel_limits() -> Vec<&'static str> {
         ),
         (
             !finds_unix_peers(),
-            "sock_diag is not available (CONFIG_UNIX_DIAG), so misfire cannot classify a wait on a Unix socket; an idle tokio runtime may have one",
+            "sock_diag is not available (CONFIG_UNIX_DIAG), so a deadlock that involves a Unix socket is left to the timeout; an idle tokio runtime may have one",
         ),
         (
             yama == 1,

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 pub use fd_copy::{can_copy_descriptors, lend_descriptors};
 pub use kernel::kernel_limits;
 pub use net::SocketPeer;
-pub use wait::{Kind, Wait};
+pub use wait::{Kind, Timer, Wait};
 pub use watch::Watch;
 
 use crate::process::Process;

@@ -8,6 +8,7 @@ mod fd;
 mod poll;
 mod search;
 mod signal;
+mod socket;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
@@ -21,6 +22,7 @@ use nix::errno::Errno;
 pub(crate) use call::{Call, Timeout, decode};
 #[cfg(target_os = "linux")]
 pub(crate) use inspect::*;
+pub(crate) use socket::UnixSocketInfo;
 pub use {fd::*, os::*, poll::*, search::find, signal::*};
 
 /// Repeats a call that a signal interrupted.
@@ -31,6 +33,19 @@ fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
             result => return result,
         }
     }
+}
+
+/// The time on a clock such as `CLOCK_MONOTONIC`.
+pub(crate) fn clock_time(clock: i32) -> Option<std::time::Duration> {
+    // SAFETY: all zeros is a valid `timespec`, and clock_gettime writes one.
+    let time = unsafe {
+        let mut time = std::mem::zeroed();
+        (libc::clock_gettime(clock as _, &mut time) == 0).then_some(time)
+    }?;
+    Some(std::time::Duration::new(
+        time.tv_sec.try_into().ok()?,
+        time.tv_nsec as u32,
+    ))
 }
 
 /// Waits for a child, and returns its pid, status and resource usage. The pid is 0 if `WNOHANG`

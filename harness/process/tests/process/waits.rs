@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write, pipe};
 use std::net::{TcpListener, TcpStream, UdpSocket};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -98,6 +98,11 @@ waits! {
     a_terminal: Peer, "terminal", { let sides = sys::terminal(); } read(&sides.1);
     a_watch_on_a_folder: Peer, "files", {} read(sys::inotify(c"/proc"));
     a_udp_socket: Peer, "UDP", {} UdpSocket::bind("127.0.0.1:0").unwrap().recv(&mut [0]);
+    a_bound_unix_datagram_socket: Peer, "datagram", {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = UnixDatagram::bind(dir.path().join("socket")).unwrap();
+        drop(dir);
+    } sys::poll(&[&socket], -1);
     a_process_outside: Peer, "outside", {} sys::poll(&[&sys::pidfd(std::os::unix::process::parent_id())], -1);
 
     a_unix_listener: Listener, "listening Unix", {
@@ -119,6 +124,45 @@ waits! {
     } sys::poll(&[&event, &ends.0], -1);
     a_timerfd_that_is_not_set: Stuck, "not set", {} read(sys::timerfd(Duration::ZERO));
     its_own_tcp_connection: Stuck, "TCP", { let ends = tcp_pair("127.0.0.1:0"); } sys::poll(&[&ends.0], -1);
+}
+
+#[needs_rest]
+#[test]
+fn each_timed_wait_has_its_length() {
+    let launch = program(|| {
+        let (reader, _writer) = pipe().unwrap();
+        let spawn = |name: &str| thread::Builder::new().name(name.into());
+        thread::scope(|scope| {
+            let waits: [(_, Box<dyn FnOnce() + Send>); 6] = [
+                ("sleep", Box::new(|| thread::sleep(HOUR))),
+                ("empty poll", Box::new(|| sys::poll(&[], 3_600_000))),
+                ("poll", Box::new(|| sys::poll(&[&reader], 3_600_000))),
+                ("select", Box::new(|| sys::select(&reader, Some(3600)))),
+                ("futex", Box::new(|| thread::park_timeout(HOUR))),
+                ("timerfd", Box::new(|| _ = read(sys::timerfd(HOUR)))),
+            ];
+            for (name, wait) in waits {
+                spawn(name).spawn_scoped(scope, wait).unwrap();
+            }
+            ready();
+        });
+    });
+    let mut tree = spawn_ready(&launch);
+    let rest = rest_of(&mut tree);
+    let mut timers = Vec::new();
+    for wait in rest.waits() {
+        if let Some(timer) = wait.timer {
+            assert!((HOUR / 2..=HOUR).contains(&timer.length), "{wait:?}");
+            assert_eq!(timer.is_total, timer.length == HOUR, "{wait:?}");
+            timers.push((wait.thread.as_str(), timer.is_sleep));
+        }
+    }
+    timers.sort_unstable();
+    let expected = ["empty poll", "futex", "poll", "select", "sleep", "timerfd"];
+    assert_eq!(
+        timers,
+        expected.map(|name| (name, ["empty poll", "sleep"].contains(&name)))
+    );
 }
 
 #[needs_rest]

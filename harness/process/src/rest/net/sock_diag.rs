@@ -24,8 +24,8 @@ const MEMORY_INFO: u16 = 7;
 /// A Unix socket.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct UnixSocket {
-    /// Whether a process outside the tree could connect or send to it.
-    pub reachable: bool,
+    pub is_listener: bool,
+    pub is_bound_datagram: bool,
     /// The inode of the other end, if that is accepted and still open.
     pub peer: Option<u64>,
     /// Whether both directions are shut, as after the other end was closed.
@@ -67,12 +67,12 @@ impl SockDiag {
         let (&[_, kind, state, ..], rest) =
             answer.split_first_chunk::<16>().ok_or_else(malformed)?;
         let mut socket = UnixSocket {
-            reachable: state == super::tcp::LISTEN,
+            is_listener: state == super::tcp::LISTEN,
             ..UnixSocket::default()
         };
         for (name, value) in attributes(rest) {
             match name {
-                NAME => socket.reachable |= kind == DATAGRAM,
+                NAME => socket.is_bound_datagram = kind == DATAGRAM,
                 PEER => socket.peer = number(value, 0).filter(|&peer| peer != 0).map(u64::from),
                 QUEUES => socket.unread = number(value, 0).map(u64::from),
                 SHUTDOWN => socket.shut = value == [3],

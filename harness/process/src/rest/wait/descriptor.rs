@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use super::sets::{self, Member};
-use super::{Classifier, Description, Kind};
+use super::{Classifier, Description, Kind, Timer};
 use crate::procfs;
 use crate::rest::descriptors::{Descriptor, FdTarget};
-use crate::rest::net::{Protocol, SockDiag, Traffic};
+use crate::rest::net::{Protocol, Traffic};
 use crate::rest::terminal::TerminalSide;
 use crate::rest::thread_files::ThreadId;
 
@@ -16,7 +16,7 @@ const MAX_EPOLL_DEPTH: u8 = 5;
 const MAX_LISTED: usize = 6;
 
 /// A kind, and a noun such as "a pipe".
-type FdDescription = (Kind, &'static str);
+pub(super) type FdDescription = (Kind, &'static str);
 
 /// How a thread waits on a descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +89,7 @@ impl Classifier<'_> {
             None => (Kind::Unknown, "a closed descriptor"),
             Some(FdTarget::Pipe(inode)) => self.pipe(descriptor, inode, mode),
             Some(FdTarget::Socket(inode)) => match Protocol::of(descriptor) {
-                Protocol::Unix => self.unix(inode),
+                Protocol::Unix => self.unix(descriptor, inode),
                 Protocol::Tcp => self.tcp(inode),
                 Protocol::Udp => (Kind::Peer, "a UDP socket"),
                 Protocol::Other => (Kind::Unknown, "a socket"),
@@ -123,7 +123,13 @@ impl Classifier<'_> {
                 self.saw_unset_timerfd.set(true);
                 (Kind::Stuck, "a timerfd that is not set")
             }
-            "timerfd" => (Kind::Timer, "a timerfd"),
+            "timerfd" => {
+                let timer = field("it_value").and_then(|value| Timer::of_timerfd(&value));
+                let timers = timer.into_iter().chain(self.first_timerfd.get());
+                self.first_timerfd
+                    .set(timers.min_by_key(|timer| timer.length));
+                (Kind::Timer, "a timerfd")
+            }
             "signalfd" => match field("sigmask")
                 .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
             {
@@ -233,23 +239,6 @@ impl Classifier<'_> {
         }
     }
 
-    fn unix(&self, inode: u64) -> FdDescription {
-        let Some(socket) = self.diag().and_then(|diag| diag.unix(inode).ok()) else {
-            return (Kind::Unknown, "a Unix socket whose peer cannot be found");
-        };
-        match socket.peer {
-            Some(peer) if !self.has_socket(peer) => {
-                (Kind::Peer, "a Unix socket that leads outside the tree")
-            }
-            _ if socket.reachable => (Kind::Listener, "a listening Unix socket"),
-            None if !socket.shut => (
-                Kind::Peer,
-                "a Unix socket whose connection is not accepted yet",
-            ),
-            _ => (Kind::Stuck, "a Unix socket"),
-        }
-    }
-
     fn tcp(&self, inode: u64) -> FdDescription {
         let mut connections = self.snapshot.connections.iter();
         let Some(connection) = connections.find(|found| found.near.inode == inode) else {
@@ -269,19 +258,10 @@ impl Classifier<'_> {
     }
 
     /// Whether only the tree, or the watcher, can use this socket.
-    fn has_socket(&self, inode: u64) -> bool {
+    pub(super) fn has_socket(&self, inode: u64) -> bool {
         let socket = FdTarget::Socket(inode);
         let is_in_tree = || self.fds_in_tree().iter().any(|(_, fd)| *fd == socket);
         self.snapshot.scope.is_inside(inode)
             || (is_in_tree() && !self.fds_of_neighbours().contains(&socket))
-    }
-
-    pub(super) fn leads_to_watcher(&self, socket: u64) -> bool {
-        let peer = self.diag().and_then(|diag| diag.unix(socket).ok()?.peer);
-        peer.is_some_and(|peer| self.snapshot.scope.is_inside(peer))
-    }
-
-    fn diag(&self) -> Option<&SockDiag> {
-        self.diag.get_or_init(|| SockDiag::open().ok()).as_ref()
     }
 }

@@ -4,11 +4,14 @@ mod descriptor;
 mod open_fds;
 mod sets;
 mod thread;
+mod timer;
+mod unix;
 
 use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::time::Duration;
 
+pub use self::timer::Timer;
 use super::descriptors::{Descriptor, FdTarget};
 use super::net::SockDiag;
 use super::snapshot::{Snapshot, Thread};
@@ -54,6 +57,13 @@ pub struct Wait {
     /// thread has woken since the look, because that timeout may be what woke it.
     #[doc(hidden)]
     pub kind_without_timeout: Kind,
+    /// The first timer that ends it, if that can be read. A POSIX timer or a socket's timeout cannot.
+    pub timer: Option<Timer>,
+    /// Whether the thread has run since the look. The other fields may then be out of date.
+    pub has_woken: bool,
+    /// The thread's context switches. While they stay the same, so does the wait.
+    #[doc(hidden)]
+    pub switches: u64,
 }
 
 /// Formats as `thread 'cat' of process 12: reading a pipe (fd 0)`.
@@ -75,6 +85,8 @@ struct Classifier<'a> {
     fds_outside_tree: OnceCell<Vec<FdTarget>>,
     diag: OnceCell<Option<SockDiag>>,
     saw_unset_timerfd: Cell<bool>,
+    /// The first timerfd to fire, of those that the current thread waits on.
+    first_timerfd: Cell<Option<Timer>>,
 }
 
 pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
@@ -85,6 +97,7 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
         fds_outside_tree: OnceCell::new(),
         diag: OnceCell::new(),
         saw_unset_timerfd: Cell::new(false),
+        first_timerfd: Cell::new(None),
     };
     let mut descriptions = Vec::new();
     for threads in snapshot.processes() {
@@ -100,7 +113,10 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
                 }
                 (description, _) => description,
             };
-            descriptions.push((thread, description));
+            let timers = Timer::of_call(thread)
+                .into_iter()
+                .chain(classifier.first_timerfd.take());
+            descriptions.push((thread, description, timers.min_by_key(|timer| timer.length)));
         }
     }
 
@@ -109,10 +125,11 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
         sys::wait_for_due_timers();
     }
     let mut files = ThreadFiles::default();
-    let wait = |(thread, (mut kind, mut what)): (&Thread, Description)| {
+    let wait = |(thread, (mut kind, mut what), timer): (&Thread, Description, Option<Timer>)| {
         // All this was read after the look. It describes the rest only if the thread still sleeps.
-        let timeout = thread::epoll_timeout(thread);
-        if timeout.is_none() && kind != Kind::Timer && has_woken(thread, &mut files) {
+        let timeout = timer::epoll_timeout(thread);
+        let has_woken = has_woken(thread, &mut files);
+        if timeout.is_none() && kind != Kind::Timer && has_woken {
             kind = Kind::Timer;
             what.push_str("; it woke up afterwards");
         }
@@ -127,6 +144,9 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
             kind: if timeout.is_some() { Kind::Timer } else { kind },
             timeout,
             kind_without_timeout: kind,
+            timer,
+            has_woken,
+            switches: thread.status.switches,
         }
     };
     descriptions.into_iter().map(wait).collect()

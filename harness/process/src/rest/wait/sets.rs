@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::time::Duration;
 
 use crate::rest::descriptors::Descriptor;
 use crate::rest::thread_files::ThreadId;
@@ -73,16 +72,7 @@ pub(super) fn select(owner: ThreadId, count: u32, sets: [u64; 3]) -> Option<Vec<
     Some(members)
 }
 
-pub(super) fn timespec(owner: ThreadId, address: u64) -> Option<Duration> {
-    let bytes = read_memory(owner, address, 16)?;
-    let &[seconds, nanos] = bytes.as_chunks().0 else {
-        return None;
-    };
-    Duration::from_secs(u64::from_ne_bytes(seconds))
-        .checked_add(Duration::from_nanos(u64::from_ne_bytes(nanos)))
-}
-
-fn read_memory(owner: ThreadId, address: u64, length: usize) -> Option<Vec<u8>> {
+pub(super) fn read_memory(owner: ThreadId, address: u64, length: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; length];
     let file = File::open(format!("/proc/{}/mem", owner.tid)).ok()?;
     file.read_exact_at(&mut bytes, address).ok()?;

@@ -1,7 +1,5 @@
 //! Classifying a wait by the system call or kernel function in which the thread is blocked.
 
-use std::time::Duration;
-
 use super::descriptor::WaitMode;
 use super::{Classifier, Description, Kind, sets};
 use crate::procfs;
@@ -9,22 +7,6 @@ use crate::rest::descriptors::{Descriptor, FdTarget};
 use crate::rest::snapshot::Thread;
 use crate::rest::thread_files::BlockedAt;
 use crate::sys::{self, Call, Timeout};
-
-/// The timeout of a thread's epoll wait, which [`Classifier::thread`] leaves out of its description.
-pub(super) fn epoll_timeout(thread: &Thread) -> Option<Duration> {
-    let (b'S', &BlockedAt::Call { number, args }) = (thread.status.state, &thread.blocked_at)
-    else {
-        return None;
-    };
-    let Call::Epoll { timeout, .. } = sys::decode(number, args) else {
-        return None;
-    };
-    match timeout {
-        Timeout::None => None,
-        Timeout::Millis(millis) => Some(Duration::from_millis(millis.into())),
-        Timeout::At(address) => Some(sets::timespec(thread.id, address).unwrap_or_default()),
-    }
-}
 
 impl Classifier<'_> {
     pub(super) fn thread(&self, thread: &Thread) -> Description {
@@ -41,12 +23,12 @@ impl Classifier<'_> {
         let owner = thread.id;
         let descriptor = |fd| Descriptor { owner, fd };
         let (kind, what) = match sys::decode(number, args) {
-            Call::Sleep => (Kind::Timer, "sleeping"),
+            Call::Sleep(_) => (Kind::Timer, "sleeping"),
             Call::Restarted => (
                 Kind::Timer,
                 "in a timed wait that was restarted after a signal",
             ),
-            Call::Futex { timed: true, .. } => (
+            Call::Futex { timeout, .. } if timeout != Timeout::None => (
                 Kind::Timer,
                 "waiting on a lock or a channel, with a timeout",
             ),
@@ -59,14 +41,16 @@ impl Classifier<'_> {
             }
             Call::Futex { .. } => (Kind::Stuck, "waiting on a lock, a channel or a thread"),
             Call::Child => self.child(thread),
-            Call::Signal { timed: true } => (Kind::Timer, "waiting for a signal, with a timeout"),
-            Call::Signal { timed: false } => self.signal(thread),
+            Call::Signal(Timeout::None) => self.signal(thread),
+            Call::Signal(_) => (Kind::Timer, "waiting for a signal, with a timeout"),
             Call::Read(fd) => return self.blocking_call(descriptor(fd), "reading", false),
             Call::Write(fd) => return self.blocking_call(descriptor(fd), "writing to", true),
             Call::Accept(fd) => {
                 return self.blocking_call(descriptor(fd), "accepting a connection on", false);
             }
-            Call::Poll { timed: true, .. } | Call::Select { timed: true, .. } => {
+            Call::Poll { timeout, .. } | Call::Select { timeout, .. }
+                if timeout != Timeout::None =>
+            {
                 (Kind::Timer, "waiting for events, with a timeout")
             }
             Call::Epoll { fd, .. } => return self.describe_set(owner, sets::epoll(descriptor(fd))),
