@@ -63,6 +63,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `flavor = "multi_thread"`, `worker_threads = N` | as in `#[tokio::test]` |
 /// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
 /// | `timeout = "30s"` | the real-time limit for one run of the body; the default is 60 s |
+/// | `max_sleep = "1s"` | the longest real sleep to wait for before an order yields or `explore` chooses |
 /// | `explore` | runs the body under many orders of its points, faults and timers |
 /// | `explore(budget = 1000, samples = 500, seed = 1, faults = 2, timers = 2)` | the same, with the default settings |
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |

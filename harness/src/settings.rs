@@ -16,6 +16,7 @@ pub(crate) struct Settings {
     pub workers: Option<usize>,
     pub has_virtual_clock: bool,
     pub timeout: Option<&'static str>,
+    pub max_sleep: Option<&'static str>,
     pub search: Option<Search>,
     pub is_ignored: bool,
     pub should_panic: Option<&'static str>,

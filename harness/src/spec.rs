@@ -59,6 +59,11 @@ impl Spec {
         self
     }
 
+    pub fn max_sleep(mut self, max_sleep: &'static str) -> Self {
+        self.settings.max_sleep = Some(max_sleep);
+        self
+    }
+
     pub fn explore(mut self, search: Search) -> Self {
         self.settings.search = Some(search);
         self

@@ -11,6 +11,8 @@ pub const BUDGET: &str = "MISFIRE_BUDGET";
 pub const CASE: &str = "MISFIRE_CASE";
 /// The fixture's path, for the command of `misfire run`.
 pub const FIXTURE: &str = "MISFIRE_FIXTURE";
+/// The longest sleep that every spec waits for, before an order yields or `explore` chooses.
+pub const MAX_SLEEP: &str = "MISFIRE_MAX_SLEEP";
 /// A replay token.
 pub const REPLAY: &str = "MISFIRE_REPLAY";
 /// The seed of sampled orders and generated plans.

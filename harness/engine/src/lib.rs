@@ -19,6 +19,7 @@ pub mod run;
 pub mod run_dir;
 pub mod schedule;
 pub mod sites;
+pub mod sleeps;
 pub mod sys;
 pub mod text;
 pub mod timeline;

@@ -7,6 +7,7 @@ use misfire_process::{End, Tail};
 
 use crate::failure::Failure;
 use crate::schedule::{Played, Progress};
+use crate::sleeps::SleepPolicy;
 use crate::timeline::Timeline;
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,7 @@ pub struct Outcome {
     pub unused: Vec<String>,
     /// A sentence for each stream in which a fixture left bytes that nobody read.
     pub unread: Vec<String>,
+    pub timing: Timing,
     /// The choices that `explore` made.
     pub played: Played,
     /// Whether only the tasks of one current-thread runtime took part.
@@ -41,6 +43,19 @@ pub struct Outcome {
     pub peak_memory: Option<u64>,
     /// The most bytes that one of a command's first spawns wrote, to stdout and stderr together.
     pub most_written: u64,
+}
+
+/// How real time affected a run.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// A sentence for each reason why real time passed.
+    pub notes: Vec<String>,
+    /// A sentence for each order that yielded while its point might still have come.
+    pub warnings: Vec<String>,
+    /// The policy for the next run of the same spec.
+    pub policy: Option<SleepPolicy>,
+    /// Whether the director's waiting may have made a timeout expire, so that the result is void.
+    pub must_repeat: bool,
 }
 
 /// Why misfire stopped waiting for a program.
@@ -82,6 +97,7 @@ impl Default for Outcome {
             guards: BTreeSet::new(),
             unused: Vec::new(),
             unread: Vec::new(),
+            timing: Timing::default(),
             played: Played::default(),
             is_single_threaded: false,
             progress: None,

@@ -6,7 +6,7 @@ use crate::function::Function;
 use crate::tokens::{Argument, Result, error, number, text};
 
 const OPTIONS: &str = "`fails_without(\"guard\")`, `flavor = \"multi_thread\"`, `worker_threads = N`, \
-    `clock = \"virtual\"`, `timeout = \"30s\"`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
+    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
 
 #[derive(Default)]
 pub struct Options {
@@ -50,9 +50,9 @@ impl Options {
                     virtual_clock =
                         (one_of(clock, &["real", "virtual"])? == "virtual").then_some(span);
                 }
-                ("timeout", Argument::Value(_, timeout)) => {
-                    text(timeout)?;
-                    options.calls += &format!(".timeout({timeout})");
+                (name @ ("timeout" | "max_sleep"), Argument::Value(_, time)) => {
+                    text(time)?;
+                    options.calls += &format!(".{name}({time})");
                 }
                 ("explore", Argument::Flag(_)) => options.explore(&[])?,
                 ("explore", Argument::List(_, list)) => options.explore(list)?,

@@ -82,8 +82,20 @@ impl Executor {
             let (blocker, runtime) = (None, builder.build()?);
             return Ok(Self { blocker, runtime });
         }
-        let hook = || (client.clock.get().into_iter()).for_each(RuntimeClock::on_park_or_unpark);
-        builder.on_thread_park(hook).on_thread_unpark(hook);
+        builder.on_thread_park(|| {
+            client
+                .clock
+                .get()
+                .into_iter()
+                .for_each(RuntimeClock::on_park)
+        });
+        builder.on_thread_unpark(|| {
+            client
+                .clock
+                .get()
+                .into_iter()
+                .for_each(RuntimeClock::on_unpark)
+        });
         let runtime = builder.start_paused(true).build()?;
         let ((stop, stopped), (started, thread)) = (mpsc::channel(), mpsc::channel());
         runtime.spawn_blocking(move || {

@@ -10,6 +10,9 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::lock;
+use crate::sys;
+
+const PARKED_SLACK: Duration = Duration::from_secs(60);
 
 pub(crate) struct RuntimeClock {
     status: RuntimeStatus,
@@ -34,8 +37,19 @@ impl RuntimeClock {
         }
     }
 
-    /// Call it from the runtime, whenever that parks or unparks.
-    pub fn on_park_or_unpark(&self) {
+    /// The runtime waits in real time for its next virtual timer. If that is 1 ms away, it would
+    /// wake up more often than a look can check a large tree. Slack lets the kernel sleep through it.
+    pub fn on_park(&self) {
+        self.publish();
+        sys::set_timer_slack(PARKED_SLACK);
+    }
+
+    pub fn on_unpark(&self) {
+        sys::set_timer_slack(Duration::ZERO);
+        self.publish();
+    }
+
+    fn publish(&self) {
         self.status.set_time(self.start.elapsed());
         self.status.parks().fetch_add(1, Ordering::SeqCst);
     }

@@ -19,6 +19,7 @@ use super::{Host, is_under_runner};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
 
+#[derive(Clone)]
 pub(super) enum Mode {
     Once,
     /// One order of a search.
@@ -29,10 +30,12 @@ pub(super) enum Mode {
 
 impl Host<'_> {
     pub(super) fn run(&self, mode: Mode) -> Outcome {
-        self.try_run(mode).unwrap_or_else(|error| {
-            Outcome::failed(Failure::inconclusive(format!(
-                "cannot run the spec: {error}"
-            )))
+        self.run_timed(matches!(mode, Mode::Once), || {
+            self.try_run(mode.clone()).unwrap_or_else(|error| {
+                Outcome::failed(Failure::inconclusive(format!(
+                    "cannot run the spec: {error}"
+                )))
+            })
         })
     }
 
@@ -47,6 +50,7 @@ impl Host<'_> {
         let mut run = Run::for_spec(SpecSetup {
             job: Job { plan, search },
             has_virtual_clock: self.settings.has_virtual_clock,
+            sleeps: self.sleep_policy().map_err(io::Error::other)?,
             script,
         })?;
         let mut launch = self.launch(&run, echoes)?;

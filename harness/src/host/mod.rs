@@ -6,13 +6,16 @@ mod output;
 #[cfg(feature = "proptest")]
 mod plans;
 mod report;
+mod timing;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use misfire_engine::claim::Claim;
 use misfire_engine::failure::{Failure, FailureKind};
 use misfire_engine::outcome::Outcome;
+use misfire_engine::sleeps::SleepPolicy;
 use misfire_engine::timeline::Event;
 use misfire_engine::trace::SpecRecord;
 use misfire_engine::{env, sites};
@@ -36,6 +39,8 @@ pub(crate) struct Host<'a> {
     shows_output: bool,
     /// The generated plan to run with.
     plan: Option<String>,
+    /// What earlier runs have learnt about the spec's timers.
+    sleeps: RefCell<SleepPolicy>,
 }
 
 /// A spec's only run, or the one of many that decides its verdict.
@@ -60,6 +65,7 @@ impl<'a> Host<'a> {
             revert: None,
             shows_output: true,
             plan: None,
+            sleeps: RefCell::default(),
         }
     }
 
@@ -152,6 +158,7 @@ impl<'a> Host<'a> {
         {
             return Err(Failure::new(FailureKind::Skipped, why.to_string()));
         }
+        self.sleep_policy().map_err(Failure::inconclusive)?;
         self.timeout().map(drop).map_err(Failure::inconclusive)
     }
 

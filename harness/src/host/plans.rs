@@ -50,6 +50,7 @@ impl Host<'_> {
         let host = Host {
             plan: Some(plan.to_string()),
             shows_output,
+            sleeps: Default::default(),
             ..*self
         };
         let mut result = host.run_or_explore()?;

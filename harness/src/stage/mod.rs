@@ -110,18 +110,33 @@ impl Stage {
 
     /// Lets these points pass in this order, each when the tree is at rest after the one before.
     ///
-    /// Each step stands for one arrival. If the tree is at rest and the next step's point has not been
-    /// reached, the earliest step that is waiting goes on, and the timeline says that the order yields. On the virtual clock, the
-    /// step `"@timer"` fires the next timer.
+    /// Each step stands for one arrival. If the tree is at rest, no short sleep is pending (see the
+    /// option `max_sleep`) and the next step's point has not been reached, the earliest step that is
+    /// waiting goes on, and the timeline says that the order yields. On the virtual clock, the step
+    /// `"@timer"` fires the next timer.
     #[track_caller]
     pub fn order(&self, points: impl IntoIterator<Item: AsRef<str>>) {
         self.require_rest("`order`");
+        self.apply(Command::Order(self.name_steps(points)));
+    }
+
+    /// An [`order`](Self::order) that never yields: the spec fails if a step does not come in its turn.
+    ///
+    /// It is inconclusive instead if a real timer or an outside peer could still bring that step.
+    #[track_caller]
+    pub fn strict_order(&self, points: impl IntoIterator<Item: AsRef<str>>) {
+        self.require_rest("`strict_order`");
+        self.apply(Command::StrictOrder(self.name_steps(points)));
+    }
+
+    #[track_caller]
+    fn name_steps(&self, points: impl IntoIterator<Item: AsRef<str>>) -> Vec<Step> {
         let steps = points.into_iter().map(|point| Step::parse(point.as_ref()));
         let steps: Vec<Step> = self.accept(steps.collect());
         for point in steps.iter().filter_map(Step::pattern) {
             self.client.report_arrivals(&point.name);
         }
-        self.apply(Command::Order(steps));
+        steps
     }
 
     /// Holds every arrival at `point` until the [`Hold`] is released or dropped.

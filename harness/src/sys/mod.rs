@@ -43,3 +43,15 @@ pub fn has_reaped_children() -> bool {
             || usage.assume_init().ru_maxrss > 0
     }
 }
+
+/// Sets how late the kernel may end this thread's timed waits. Zero restores the default.
+pub fn set_timer_slack(slack: Duration) {
+    let nanos = libc::c_ulong::try_from(slack.as_nanos()).unwrap_or(libc::c_ulong::MAX);
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointers.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, nanos)
+    };
+    #[cfg(not(target_os = "linux"))]
+    let _ = nanos;
+}

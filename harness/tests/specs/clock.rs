@@ -8,7 +8,7 @@ use misfire_points::point_async;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::support::Notes;
+use crate::support::{Notes, finish, launch, run};
 
 const QUARTER_HOUR: Duration = Duration::from_secs(15 * 60);
 
@@ -185,4 +185,48 @@ async fn a_timer_step_fires_one_timer(stage: Stage) {
     let both = async { tokio::join!(sleeper, point_async!("other")) };
     assert!(timeout(QUARTER_HOUR, both).await.is_ok());
     assert_eq!(started.elapsed().as_millis(), 63);
+}
+
+/// The runtime's real timeout of 1 ms is shorter than a look at this many processes.
+#[misfire::test(clock = "virtual")]
+async fn idle_children_do_not_stall_the_clock() {
+    let spawn = |_| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let children = Vec::from_iter((0..200).map(spawn));
+    for _ in 0..5 {
+        sleep(Duration::from_millis(1)).await;
+    }
+    for mut child in children {
+        child.wait().await.unwrap();
+    }
+}
+
+#[misfire::test(clock = "virtual")]
+#[ignore = "run by the test below"]
+async fn takes_real_time_in_three_ways() {
+    for _ in 0..100 {
+        sleep(Duration::from_millis(1)).await;
+    }
+    std::thread::sleep(Duration::from_millis(500));
+    let flusher = std::thread::Builder::new().name("flusher".into());
+    flusher.spawn(|| std::thread::sleep(QUARTER_HOUR)).unwrap();
+    sleep(Duration::from_millis(1)).await;
+}
+
+#[test]
+fn the_report_says_why_real_time_passed() {
+    finish(launch("clock::takes_real_time_in_three_ways").arg("--nocapture")).passed_saying(&[
+        "the virtual clock skipped 100 times",
+        "a plan's `sleep` (spec: sleeping)",
+        "ran at real speed, since this wait could end first (spec, thread 'flusher': sleeping)",
+    ]);
+}
+
+#[test]
+fn the_clock_skips_without_sock_diag() {
+    for test in [
+        "clock::a_timeout_on_a_hung_child_fires_at_once",
+        "clock::a_fixture_sleeps_on_this_clock",
+    ] {
+        run(test, &[("MISFIRE_WITHOUT", "sock_diag")]).passed_saying(&[]);
+    }
 }

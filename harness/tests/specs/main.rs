@@ -17,4 +17,5 @@ mod libtest;
 #[cfg(feature = "proptest")]
 mod plans;
 mod processes;
+mod sleeps;
 mod verdicts;

@@ -23,6 +23,7 @@ pub(super) struct Clock {
     /// Since when the clock has been running at real speed.
     real_time_since: Option<Instant>,
     pub has_followed_real_time: bool,
+    pub skips: u64,
     parks_before_look: u64,
 }
 
@@ -44,6 +45,7 @@ impl Clock {
             now: Duration::ZERO,
             real_time_since: None,
             has_followed_real_time: false,
+            skips: 0,
             parks_before_look: 0,
         }
     }
@@ -81,17 +83,32 @@ impl Clock {
         self.runtime_thread == Some(wait.tid) && !is_blocked_in_a_task
     }
 
+    pub fn is_blocked_runtime(&self, wait: &Wait) -> bool {
+        self.runtime_thread == Some(wait.tid) && !self.is_idle_runtime(wait)
+    }
+
+    /// Whether this wait's timeout is the distance to a virtual timer.
+    pub fn owns_timeout(&self, wait: &Wait) -> bool {
+        wait.timeout.is_some() && self.is_idle_runtime(wait)
+    }
+
+    /// What could end this wait while the clock stands still.
+    pub fn real_kind(&self, wait: &Wait) -> Kind {
+        match self.owns_timeout(wait) {
+            true => wait.kind_without_timeout,
+            false => wait.kind,
+        }
+    }
+
     /// `next_sleep` is when the first of the fixtures' sleeps ends.
     pub fn next_timer(&self, rest: &Rest, next_sleep: Option<Duration>) -> NextTimer {
         let mut next = next_sleep.map(|end| end.saturating_sub(self.now()));
         let mut needs_real_time = false;
         for wait in rest.waits() {
-            let mut kind = wait.kind;
-            if self.is_idle_runtime(wait) {
+            if self.owns_timeout(wait) {
                 next = next.into_iter().chain(wait.timeout).min();
-                kind = wait.kind_without_timeout;
             }
-            needs_real_time |= !matches!(kind, Kind::Stuck | Kind::Listener);
+            needs_real_time |= !matches!(self.real_kind(wait), Kind::Stuck | Kind::Listener);
         }
         match next {
             None => NextTimer::None,

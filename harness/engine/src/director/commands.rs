@@ -38,7 +38,8 @@ impl Director {
             Command::AddFixture { name, has_rules } => self.add_fixture(name, has_rules)?,
             Command::ExpectLeak { actor } => self.expected_leaks.push(actor),
             Command::Last(point) => self.schedule.add_last(self.wanted(point)?)?,
-            Command::Order(steps) => self.add_order(steps)?,
+            Command::Order(steps) => self.add_order(steps, false)?,
+            Command::StrictOrder(steps) => self.add_order(steps, true)?,
             Command::Hold(point) => {
                 return Ok(Response::Hold(self.schedule.add_hold(self.wanted(point)?)?));
             }
@@ -120,7 +121,7 @@ impl Director {
         Ok(())
     }
 
-    fn add_order(&mut self, steps: Vec<Step>) -> Result<(), String> {
+    fn add_order(&mut self, steps: Vec<Step>, is_strict: bool) -> Result<(), String> {
         for step in &steps {
             match step {
                 Step::Point(point) => drop(self.wanted(point.clone())?),
@@ -130,7 +131,7 @@ impl Director {
                 Step::Timer => {}
             }
         }
-        self.schedule.add_order(steps)
+        self.schedule.add_order(steps, is_strict)
     }
 
     fn signal(&mut self, hold: HoldId, signal: &str) -> Result<(), String> {

@@ -137,6 +137,22 @@ impl Director {
         self.describe_waiters().into_iter().chain(threads).collect()
     }
 
+    /// One thread's wait, as in `server#1: sleeping`.
+    pub(super) fn describe_wait(&mut self, rest: &Rest, wait: &misfire_process::Wait) -> String {
+        let actors = Actors::of(self.log.read());
+        let name = self.thread_name(
+            &actors,
+            rest.processes(),
+            (wait.pid, wait.tid),
+            &wait.thread,
+        );
+        format!(
+            "{}: {}",
+            name.unwrap_or_default(),
+            without_descriptors(&wait.what)
+        )
+    }
+
     fn thread_name(
         &self,
         actors: &Actors,

@@ -15,6 +15,10 @@ pub(super) struct LiveFixtures {
 }
 
 impl LiveFixtures {
+    pub fn contains(&self, pid: u32) -> bool {
+        self.by_pid.contains_key(&pid)
+    }
+
     fn update(&mut self, entries: &[Entry]) {
         for entry in &entries[self.entries_seen..] {
             match entry.event.as_str() {

@@ -137,7 +137,8 @@ impl<'a> EventLoop<'a> {
             Some(spec) => spec.active_since.unwrap_or(started + PROCESS_GRACE),
             None => started,
         };
-        start.checked_add(timeout)
+        // The time that the director chose to wait is not the program's.
+        start.checked_add(timeout.saturating_add(self.director.sleeps.total_spent))
     }
 
     fn serve(&mut self) -> io::Result<bool> {

@@ -11,6 +11,7 @@ mod ends;
 mod event_loop;
 mod link;
 mod log;
+mod pending;
 mod turn;
 mod unread;
 mod verdict;
@@ -26,6 +27,7 @@ use self::clock::Clock;
 use self::ends::LiveFixtures;
 pub(crate) use self::event_loop::{EventLoop, Monitor};
 use self::log::Log;
+use self::pending::TimingNotes;
 use self::turn::Turn;
 use self::unread::Unread;
 use self::waiters::Waiter;
@@ -33,12 +35,15 @@ use crate::failure::Failure;
 use crate::protocol::{BodyInfo, Job, Notice, Reply, Request, RuntimeStatus, WaitCondition};
 use crate::run_dir::RunDir;
 use crate::schedule::{Played, Player, Progress, Schedule, Script, Ticket};
+use crate::sleeps::{SleepPolicy, Sleeps};
 
 #[derive(Default)]
 pub struct Director {
     schedule: Schedule,
     log: Log,
     clock: Option<Clock>,
+    sleeps: Sleeps,
+    timing: TimingNotes,
     /// Tells other processes which names to report.
     wanted: Option<wanted::Writer>,
     /// `None` if the program is a command, and not a spec's body.
@@ -99,6 +104,7 @@ struct FixtureInfo {
 pub struct SpecSetup {
     pub job: Job,
     pub has_virtual_clock: bool,
+    pub sleeps: SleepPolicy,
     /// Under `explore`, the order to run.
     pub script: Option<Script>,
 }
@@ -115,6 +121,7 @@ impl Director {
             if setup.has_virtual_clock {
                 director.clock = Some(Clock::new(RuntimeStatus::open(dir)?));
             }
+            director.sleeps = Sleeps::new(setup.sleeps);
             director.schedule.player = setup.script.map(Player::new);
             director.spec = Some(SpecState {
                 job: setup.job,
@@ -158,6 +165,7 @@ impl Director {
         if let Some(context) = self.spec.as_ref().and_then(|spec| spec.context.as_ref()) {
             failure.message += &format!(" ({context})");
         }
+        self.sleeps.stop_waiting();
         self.schedule.freeze_record();
         self.failure.get_or_insert(failure);
     }

@@ -6,15 +6,16 @@ use misfire_fixtures::journal::Entry;
 use misfire_process::Rest;
 
 use super::clock::NextTimer;
+use super::pending::strict_order_failure;
 use super::{Director, Phase};
 use crate::protocol::{Notice, WaitCondition};
-use crate::schedule::{HeldBy, Move, Player};
+use crate::schedule::{HeldBy, Intent, Move};
 use crate::timeline::word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Turn {
     Acted,
-    /// A virtual timer is pending, but the clock has to run at real speed.
+    /// Real time must pass: for a short sleep, or because the clock has to run at real speed.
     RealTime,
     NothingToDo,
 }
@@ -25,17 +26,26 @@ impl Director {
         // Reading what each thread waits on is slow, so it is put off unless a timer can be chosen.
         let may_choose_timer = self.firing_since.is_some() || self.schedule.may_fire_timers();
         let timer = may_choose_timer.then(|| self.next_timer(rest));
-        let can_skip = matches!(timer, Some(NextTimer::Skip(_)));
+        let can_fire = match timer {
+            Some(NextTimer::Skip(_)) => true,
+            // Ahead of a held point, a timer is as early as the spec or the search wants it to be.
+            Some(NextTimer::RealTime(_)) => self.schedule.holds_any(),
+            _ => false,
+        };
         // If a waiter came or went since the last skip, that skip reached its timer after all.
-        let is_still_firing = self.firing_since.take() == Some(self.generation) && can_skip;
-        if !is_still_firing && self.wake_someone(can_skip) {
+        let is_still_firing = self.firing_since.take() == Some(self.generation) && can_fire;
+        if !is_still_firing && let Some(turn) = self.wake_someone(rest, can_fire) {
             (self.clock.iter_mut()).for_each(|clock| clock.leave_real_time());
             if self.firing_since.is_none() {
-                return Turn::Acted;
+                return turn;
             }
         }
         let timer = timer.unwrap_or_else(|| self.next_timer(rest));
-        self.move_clock(timer, is_still_firing || self.firing_since.is_some())
+        let turn = self.move_clock(timer, is_still_firing || self.firing_since.is_some());
+        if let Some(rest) = rest.filter(|_| turn != Turn::Acted && self.clock.is_some()) {
+            self.note_real_time(rest, timer);
+        }
+        turn
     }
 
     fn next_timer(&self, rest: Option<&Rest>) -> NextTimer {
@@ -53,38 +63,46 @@ impl Director {
         let Some(clock) = &mut self.clock else {
             return Turn::NothingToDo;
         };
-        let step = match timer {
+        let (step, turn) = match timer {
             NextTimer::None => {
                 clock.leave_real_time();
                 return Turn::NothingToDo;
             }
-            NextTimer::RealTime(most) => {
+            NextTimer::RealTime(most) if !was_chosen => {
+                let end = clock.now().saturating_add(most);
                 let now = clock.follow_real_time(most);
-                self.notices.extend(now.map(Notice::AdvanceTo));
-                return Turn::RealTime;
+                if now != Some(end) {
+                    self.notices.extend(now.map(Notice::AdvanceTo));
+                    return Turn::RealTime;
+                }
+                (Duration::ZERO, Turn::RealTime)
             }
-            NextTimer::Skip(step) => step,
+            NextTimer::Skip(step) | NextTimer::RealTime(step) => {
+                let ms = (!clock.has_followed_real_time).then_some(step.as_millis() as u64);
+                self.log.write_skip(ms);
+                clock.leave_real_time();
+                clock.skips += 1;
+                (step, Turn::Acted)
+            }
         };
-        let ms = (!clock.has_followed_real_time).then_some(step.as_millis() as u64);
-        self.log.write_skip(ms);
-        clock.leave_real_time();
         let now = clock.advance(step);
         self.notices.push(Notice::AdvanceTo(now));
         let ended_a_sleep = next_sleep.is_some_and(|end| end <= now);
         let is_short = clock.may_be_short_of_timer() && !ended_a_sleep;
         self.firing_since = (was_chosen && is_short).then_some(self.generation);
         if !was_chosen && !is_short {
-            (self.schedule.player.iter_mut()).for_each(Player::note_idle_timer);
+            self.schedule.note_idle_timer();
         }
-        Turn::Acted
+        turn
     }
 
-    fn wake_someone(&mut self, timer_can_fire: bool) -> bool {
+    /// `None` means that nobody can go on before the clock has moved.
+    fn wake_someone(&mut self, rest: Option<&Rest>, timer_can_fire: bool) -> Option<Turn> {
         use WaitCondition::{Idle, PushBack, Settle, Sleep};
         // A fixture that only checks whether its stream is really full changes nothing.
         if let Some(ticket) = self.first_waiter(|condition| *condition == PushBack) {
             self.wake(ticket);
-            return true;
+            return Some(Turn::Acted);
         }
         let now = self.clock.as_ref().map(|clock| clock.now());
         let fixture = self
@@ -93,15 +111,36 @@ impl Director {
         if let Some(ticket) = fixture {
             self.log.mark_rest();
             self.wake(ticket);
-        } else if let Some(next) = self.schedule.at_rest(timer_can_fire) {
+            return Some(Turn::Acted);
+        }
+        let intent = self.schedule.intent(timer_can_fire);
+        if intent.iter().any(|intent| self.is_put_off(intent, rest)) {
+            return Some(Turn::RealTime);
+        }
+        if let Some(next) = self.schedule.at_rest(timer_can_fire) {
+            self.sleeps
+                .on_move(intent.is_some_and(|intent| intent != Intent::Explore));
             self.make_move(next);
         } else if let Some(ticket) = self.first_waiter(|condition| *condition == Settle) {
             (self.log).write(|| Entry::new(word::SPEC, word::REST, word::SETTLED));
             self.wake(ticket);
         } else {
-            return false;
+            let intent = self.schedule.blocked_strict_order()?;
+            if self.is_put_off(&intent, rest) {
+                return Some(Turn::RealTime);
+            }
+            if let Intent::FailStrictOrder(wanted) = intent {
+                self.fail(strict_order_failure(&wanted));
+            }
+            self.schedule.relax_orders();
+            return self.wake_someone(rest, timer_can_fire);
         }
-        true
+        Some(Turn::Acted)
+    }
+
+    fn is_put_off(&mut self, intent: &Intent, rest: Option<&Rest>) -> bool {
+        *intent != Intent::Pass
+            && rest.is_some_and(|rest| self.must_wait(intent, rest, self.next_timer(Some(rest))))
     }
 
     fn make_move(&mut self, next: Move) {

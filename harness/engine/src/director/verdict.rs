@@ -10,6 +10,7 @@ use misfire_process::{End, Tree};
 
 use super::Director;
 use super::diagnosis::Stop;
+use super::pending::strict_order_failure;
 use crate::failure::{Failure, FailureKind};
 use crate::outcome::{Hang, HangKind, Leak, Outcome};
 use crate::schedule::Player;
@@ -56,6 +57,13 @@ impl Director {
         } else {
             Vec::new()
         };
+        // A misspelt point is a more likely cause than the code.
+        let missing = self
+            .schedule
+            .missing_strict_step()
+            .filter(|_| unused.is_empty());
+        let failure = failure.or(missing.as_deref().map(strict_order_failure));
+        let timing = self.timing();
         let entries = self.log.read();
         let rules = entries.iter().filter(|entry| entry.event == event::RULE);
         Outcome {
@@ -63,6 +71,7 @@ impl Director {
             hang,
             leaks,
             unused,
+            timing,
             fired: rules.map(|entry| entry.fixture().to_owned()).collect(),
             timeline: Timeline::of(entries),
             unread: self.unread.describe(),

@@ -123,6 +123,7 @@ impl Director {
             let entry = || caller.entry(word::HELD, &format!("at {arrival} ({})", by.name()));
             self.log.write(entry);
             caller.reply(&Reply::Held);
+            self.sleeps.on_held_arrival();
             let condition = WaitCondition::Point;
             self.waiters.insert(ticket, Waiter { caller, condition });
         }
@@ -151,6 +152,7 @@ impl Director {
         };
         self.generation += 1;
         if let Some(Parked { arrival, .. }) = self.schedule.withdraw(ticket) {
+            self.sleeps.stop_waiting();
             (self.log).write(|| caller.entry(word::DROPPED, &format!("while held at {arrival}")));
         }
     }

@@ -44,6 +44,8 @@ pub enum Command {
     },
     Last(Pattern),
     Order(Vec<Step>),
+    /// An order that fails where another would yield.
+    StrictOrder(Vec<Step>),
     /// Gives the hold.
     Hold(Pattern),
     /// Switches a `fault!` on.

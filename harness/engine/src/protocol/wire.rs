@@ -115,7 +115,7 @@ structs! {
 enums! {
     Command {
         Connect, Start(info), Returned, Finish, Fail(failure), Abandon(failure),
-        AddFixture { name, has_rules }, ExpectLeak { actor }, Last(point), Order(steps),
+        AddFixture { name, has_rules }, ExpectLeak { actor }, Last(point), Order(steps), StrictOrder(steps),
         Hold(point), Fault(point), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
         Record { event, detail }, Context(context), Arrive { name, key, on_body_thread },
         ArriveAtFault { name, key }, Wait(condition), Withdraw(ticket), HasArrived(hold),
@@ -123,7 +123,7 @@ enums! {
     }
     Decision { Pick { chosen, of, checksum }, Fault { id, fails } }
     FailureKind { Assertion, Timeout, Deadlock, Crash, Leak, Inconclusive, Skipped }
-    Incomplete { Diverged }
+    Incomplete { Pending(wait), TimerWentFirst(wait), Diverged }
     Kind { Point, Fault }
     Notice { Wake(ticket), AdvanceTo(time), Exit }
     Response {

@@ -10,6 +10,10 @@ const MAX_REASONS: usize = 8;
 pub enum Incomplete {
     /// A run did not repeat the steps of an earlier one.
     Diverged,
+    /// A choice was made while this wait, on a real timer or an outside peer, could still end.
+    Pending(String),
+    /// This wait's real timeout was left to expire before a choice, and never after it.
+    TimerWentFirst(String),
 }
 
 /// Sorted, with no duplicates.
@@ -36,6 +40,14 @@ impl Reasons {
 impl fmt::Display for Incomplete {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Pending(wait) => write!(
+                f,
+                "it chose beside a wait that a real timer or an outside peer could end ({wait})"
+            ),
+            Self::TimerWentFirst(wait) => write!(
+                f,
+                "a real timer always fired before the held points ({wait}), and only the virtual clock can reorder timers"
+            ),
             Self::Diverged => f.write_str(
                 "a run did not repeat the steps before it, so something other than points decides",
             ),

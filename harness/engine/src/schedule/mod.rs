@@ -16,7 +16,7 @@ use misfire_points::armed::Kind;
 use self::counts::ArrivalCounts;
 pub use self::incomplete::{Incomplete, Reasons};
 use self::order::{Advance, Order};
-pub use self::order::{Step, TIMER};
+pub use self::order::{Intent, Step, TIMER};
 pub use self::pattern::{Arrival, Pattern};
 pub use self::player::{Decision, Played, Player, Script};
 pub use self::search::{Progress, Search};
@@ -82,8 +82,8 @@ impl Schedule {
         Ok(HoldId(self.holds.len() - 1))
     }
 
-    pub fn add_order(&mut self, steps: Vec<Step>) -> Result<(), String> {
-        let order = Order::new(steps);
+    pub fn add_order(&mut self, steps: Vec<Step>, is_strict: bool) -> Result<(), String> {
+        let order = Order::new(steps, is_strict);
         order
             .patterns()
             .try_for_each(|pattern| self.counts.request(Kind::Point, pattern))?;
@@ -222,6 +222,51 @@ impl Schedule {
     /// Whether [`Self::at_rest`] cares if a timer can fire.
     pub fn may_fire_timers(&self) -> bool {
         self.player.is_some() || self.orders.iter().any(Order::has_timer)
+    }
+
+    pub fn holds_any(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
+    /// What [`Self::at_rest`] would do for an order or a search.
+    pub fn intent(&self, timer_can_fire: bool) -> Option<Intent> {
+        let mut intents = self
+            .orders
+            .iter()
+            .filter_map(|order| order.intent(timer_can_fire));
+        let has_choice = || {
+            self.parked
+                .iter()
+                .any(|parked| parked.by == HeldBy::Explore)
+        };
+        (intents.find(|intent| !matches!(intent, Intent::FailStrictOrder(_))))
+            .or_else(|| has_choice().then_some(Intent::Explore))
+    }
+
+    /// When nothing else can move: the intent of a strict order that still holds an arrival.
+    pub fn blocked_strict_order(&self) -> Option<Intent> {
+        self.orders.iter().find_map(|order| order.intent(false))
+    }
+
+    /// After a failure, strict orders yield, so that the program can end.
+    pub fn relax_orders(&mut self) {
+        self.orders
+            .iter_mut()
+            .for_each(|order| order.is_strict = false);
+    }
+
+    /// A step that a strict order still waits for.
+    pub fn missing_strict_step(&self) -> Option<String> {
+        self.orders
+            .iter()
+            .filter(|order| order.is_strict)
+            .find_map(Order::next_step)
+    }
+
+    /// Counts a timer that fired with nothing else to choose. It uses up an order's timer step.
+    pub fn note_idle_timer(&mut self) {
+        let _ = self.orders.iter_mut().any(Order::take_timer_step);
+        self.player.iter_mut().for_each(Player::note_idle_timer);
     }
 
     /// At rest: advances an order, else lets the search choose, else releases a `last`.

@@ -16,6 +16,18 @@ pub enum Step {
 pub(super) struct Order {
     /// The steps that remain, each with the arrival that waits for it.
     steps: Vec<(Step, Option<Ticket>)>,
+    /// A strict order never yields.
+    pub is_strict: bool,
+}
+
+/// The kind of move that a rest calls for. A text is the step that has not come.
+#[derive(Debug, PartialEq)]
+pub enum Intent {
+    Pass,
+    FireTimer,
+    Yield(String),
+    FailStrictOrder(String),
+    Explore,
 }
 
 pub(super) enum Advance {
@@ -45,9 +57,9 @@ impl Step {
 }
 
 impl Order {
-    pub fn new(steps: Vec<Step>) -> Self {
+    pub fn new(steps: Vec<Step>, is_strict: bool) -> Self {
         let steps = steps.into_iter().map(|step| (step, None)).collect();
-        Self { steps }
+        Self { steps, is_strict }
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
@@ -74,10 +86,34 @@ impl Order {
         self.steps.retain(|(_, held)| *held != Some(ticket));
     }
 
+    /// Removes the next step if it is a timer, and says whether it was.
+    pub fn take_timer_step(&mut self) -> bool {
+        let is_next = matches!(self.steps.first(), Some((Step::Timer, _)));
+        is_next.then(|| self.steps.remove(0)).is_some()
+    }
+
+    /// The next step, as the spec wrote it.
+    pub fn next_step(&self) -> Option<String> {
+        let (step, _) = self.steps.first()?;
+        Some(step.pattern().map_or(TIMER.to_owned(), Pattern::to_string))
+    }
+
+    /// What the order needs at this rest, if anything.
+    pub fn intent(&self, timer_can_fire: bool) -> Option<Intent> {
+        match self.steps.first()? {
+            (Step::Timer, _) if timer_can_fire => Some(Intent::FireTimer),
+            (_, Some(_)) => Some(Intent::Pass),
+            _ if self.steps.iter().all(|(_, held)| held.is_none()) => None,
+            _ if self.is_strict => self.next_step().map(Intent::FailStrictOrder),
+            _ => self.next_step().map(Intent::Yield),
+        }
+    }
+
     pub fn advance(&mut self, timer_can_fire: bool) -> Option<Advance> {
-        if matches!(self.steps.first()?, (Step::Timer, _)) && timer_can_fire {
-            self.steps.remove(0);
-            return Some(Advance::Timer);
+        match self.intent(timer_can_fire)? {
+            Intent::FailStrictOrder(_) => return None,
+            Intent::FireTimer => return self.take_timer_step().then_some(Advance::Timer),
+            _ => {}
         }
         let at = self.steps.iter().position(|(_, held)| held.is_some())?;
         let ticket = self.steps.remove(at).1?;

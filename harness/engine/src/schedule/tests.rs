@@ -12,6 +12,7 @@ fn ordered(steps: &[&str]) -> Schedule {
                 .iter()
                 .map(|step| Step::parse(step).unwrap())
                 .collect(),
+            false,
         )
         .unwrap();
     schedule
