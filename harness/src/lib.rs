@@ -64,8 +64,11 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
 /// | `timeout = "30s"` | the real-time limit for one run of the body; the default is 60 s |
 /// | `max_sleep = "1s"` | the longest real sleep to wait for before an order yields or `explore` chooses |
+/// | `seed = 1` | the seed of hash order and `select!`, and the first one that `explore` tries |
 /// | `explore` | runs the body under many orders of its points, faults and timers |
-/// | `explore(budget = 1000, samples = 500, seed = 1, faults = 2, timers = 2)` | the same, with the default settings |
+/// | `explore(budget = 1000, samples = 500, seeds = 16, faults = 2, timers = 2)` | the same, with the default settings |
+/// | `explore(only = ["a", "b"], except = "c")` | holds only the selected points |
+/// | `explore(require_complete)` | is inconclusive unless it met a choice and ran every order |
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
 /// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
 ///

@@ -18,6 +18,10 @@ pub(crate) struct Settings {
     pub timeout: Option<&'static str>,
     pub max_sleep: Option<&'static str>,
     pub search: Option<Search>,
+    /// The points in `explore(only = […], except = […])`, which the host parses.
+    pub only: &'static [&'static str],
+    pub except: &'static [&'static str],
+    pub seed: Option<u64>,
     pub is_ignored: bool,
     pub should_panic: Option<&'static str>,
 }

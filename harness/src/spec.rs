@@ -69,6 +69,21 @@ impl Spec {
         self
     }
 
+    pub fn only(mut self, points: &'static [&'static str]) -> Self {
+        self.settings.only = points;
+        self
+    }
+
+    pub fn except(mut self, points: &'static [&'static str]) -> Self {
+        self.settings.except = points;
+        self
+    }
+
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = Some(seed);
+        self
+    }
+
     pub fn ignored(mut self) -> Self {
         self.settings.is_ignored = true;
         self

@@ -15,7 +15,7 @@ pub const FIXTURE: &str = "MISFIRE_FIXTURE";
 pub const MAX_SLEEP: &str = "MISFIRE_MAX_SLEEP";
 /// A replay token.
 pub const REPLAY: &str = "MISFIRE_REPLAY";
-/// The seed of sampled orders and generated plans.
+/// The seed of hash order, `select!`, sampled orders and generated plans.
 pub const SEED: &str = "MISFIRE_SEED";
 /// An upper limit on the timeout of every spec.
 pub const TIMEOUT: &str = "MISFIRE_TIMEOUT";

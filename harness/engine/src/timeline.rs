@@ -1,6 +1,6 @@
 //! What happened, in order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -155,7 +155,7 @@ impl Timeline {
         let is_cause = |event: &&Event| {
             word::CAUSES.contains(&event.event()) && self.settled.contains(&event.epoch)
         };
-        let causes: HashSet<_> = self
+        let causes: BTreeSet<_> = self
             .events
             .iter()
             .filter(is_cause)
@@ -243,13 +243,13 @@ pub fn matches(entry: &Entry, words: &str) -> bool {
 /// Names processes. Fixtures and injectors number themselves; an armed program that was only held
 /// is numbered as it appears.
 pub(crate) struct Actors {
-    by_pid: HashMap<u32, String>,
+    by_pid: BTreeMap<u32, String>,
 }
 
 impl Actors {
     pub fn of(entries: &[Entry]) -> Self {
         let numbered = entries.iter().filter(|entry| entry.actor.contains('#'));
-        let mut by_pid: HashMap<_, _> = numbered
+        let mut by_pid: BTreeMap<_, _> = numbered
             .map(|entry| (entry.pid, entry.actor.clone()))
             .collect();
         for entry in entries.iter().filter(|entry| lacks_number(entry)) {

@@ -1,12 +1,12 @@
 //! The attribute's arguments, checked and turned into calls on `misfire`'s description of a spec.
 
-use proc_macro::{Literal, Span, TokenStream};
+use proc_macro::{Delimiter, Literal, Span, TokenStream, TokenTree};
 
 use crate::function::Function;
-use crate::tokens::{Argument, Result, error, number, text};
+use crate::tokens::{Argument, Result, error, flatten, number, text};
 
 const OPTIONS: &str = "`fails_without(\"guard\")`, `flavor = \"multi_thread\"`, `worker_threads = N`, \
-    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
+    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `seed = N`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
 
 #[derive(Default)]
 pub struct Options {
@@ -55,7 +55,16 @@ impl Options {
                     options.calls += &format!(".{name}({time})");
                 }
                 ("explore", Argument::Flag(_)) => options.explore(&[])?,
-                ("explore", Argument::List(_, list)) => options.explore(list)?,
+                ("explore", Argument::List(_, list)) => {
+                    let is_seed = |argument: &Argument| argument.name() == "seed";
+                    if list.iter().any(is_seed) && arguments.iter().any(is_seed) {
+                        return error(span, "`seed` is given twice: a spec has one seed");
+                    }
+                    options.explore(list)?;
+                }
+                ("seed", Argument::Value(_, seed)) => {
+                    options.calls += &format!(".seed({})", number(seed)?);
+                }
                 ("plans", Argument::Expression(_, strategy)) => {
                     options.plans = Some(strategy.to_string())
                 }
@@ -105,26 +114,53 @@ impl Options {
     fn explore(&mut self, settings: &[Argument]) -> Result<()> {
         check_no_duplicates(settings)?;
         self.needs_rest = true;
-        let mut search = String::from("::misfire::__private::Search::DEFAULT");
+        let mut fields = String::new();
         for setting in settings {
             match (setting.name().as_str(), setting) {
-                ("budget", Argument::Value(_, value)) => {
-                    search += &format!(".budget({})", positive(value)?)
+                (name @ ("budget" | "seeds"), Argument::Value(_, value)) => {
+                    fields += &format!("{name}: {},", positive(value)?);
                 }
                 (name @ ("samples" | "seed" | "faults" | "timers"), Argument::Value(_, value)) => {
-                    search += &format!(".{name}({})", number(value)?);
+                    fields += &format!("{name}: {},", number(value)?);
                 }
-                ("require_complete", Argument::Flag(_)) => search += ".require_complete()",
+                ("require_complete", Argument::Flag(_)) => fields += "require_complete: true,",
+                (name @ ("only" | "except"), _) => {
+                    self.calls += &format!(".{name}(&[{}])", points(setting)?);
+                }
                 _ => {
-                    let why = "`explore` accepts `budget = N`, `samples = N`, `seed = N`, `faults = N`, \
-                        `timers = N` and `require_complete`";
+                    let why = "`explore` accepts `budget = N`, `samples = N`, `seed = N`, `seeds = N`, \
+                        `faults = N`, `timers = N`, `only = [\"point\"]`, `except = [\"point\"]` and `require_complete`";
                     return error(setting.span(), why);
                 }
             }
         }
-        self.calls += &format!(".explore({search})");
+        let search = "::misfire::__private::Search";
+        self.calls += &format!(".explore({search} {{ {fields} ..{search}::DEFAULT }})");
         Ok(())
     }
+}
+
+/// The literals in `name = "a"` or `name = ["a", "b"]`, each followed by a comma.
+fn points(setting: &Argument) -> Result<String> {
+    let items = match setting {
+        Argument::Value(_, point) => vec![Argument::Bare(point.clone())],
+        Argument::Expression(_, list) => match &flatten(list.clone())[..] {
+            [TokenTree::Group(list)] if list.delimiter() == Delimiter::Bracket => {
+                Argument::parse_list(list.stream())?
+            }
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
+    };
+    let why = "expected a point, or a list of at least one: `\"a\"` or `[\"a\", \"b\"]`";
+    if items.is_empty() {
+        return error(setting.span(), why);
+    }
+    let literal = |item: &Argument| match item {
+        Argument::Bare(point) => text(point).map(|_| format!("{point},")),
+        other => error(other.span(), why),
+    };
+    items.iter().map(literal).collect()
 }
 
 fn claim(span: Span, list: &[Argument]) -> Result<Claim> {

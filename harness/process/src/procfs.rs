@@ -1,6 +1,6 @@
 //! Reading `/proc`. A process can vanish at any moment, so most readers treat a failure as "gone".
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -170,8 +170,8 @@ pub(crate) fn parent(pid: u32) -> Option<u32> {
 }
 
 /// Every process's children, by a scan of the whole machine.
-pub(crate) fn children_by_parent() -> HashMap<u32, Vec<u32>> {
-    let mut children = HashMap::<u32, Vec<u32>>::new();
+pub(crate) fn children_by_parent() -> BTreeMap<u32, Vec<u32>> {
+    let mut children = BTreeMap::<u32, Vec<u32>>::new();
     for pid in numbered("/proc").unwrap_or_default() {
         if let Some(parent) = parent(pid) {
             children.entry(parent).or_default().push(pid);
@@ -184,7 +184,7 @@ pub(crate) fn children_by_parent() -> HashMap<u32, Vec<u32>> {
 pub(crate) fn descendants(top: u32) -> Vec<u32> {
     let mut scanned = (!has_children_file()).then(children_by_parent);
     let mut found = vec![top];
-    let mut seen = std::collections::HashSet::from([top]);
+    let mut seen = std::collections::BTreeSet::from([top]);
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
         next += 1;

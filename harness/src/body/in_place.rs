@@ -12,15 +12,16 @@ use std::time::{Duration, Instant};
 use misfire_engine::director::Director;
 use misfire_engine::protocol::Command;
 use misfire_engine::schedule::{Played, Progress, Script};
-use misfire_points::armed::{Kind, Site};
+use misfire_points::armed::{Kind, Site, trace};
 use misfire_process::internal::own_thread_count;
 use misfire_process::{Backoff, Look, Process, Watch};
 
 use super::BodyFuture;
 use super::runtime::{catch_failure, has_panicked};
+use super::seed;
 use super::statics::Statics;
 use crate::client::{Client, lock};
-use crate::sys;
+use crate::sys::{self, Environment};
 
 /// How often the condition is checked, and the host is told that orders are still finishing.
 const HEARTBEAT: Duration = Duration::from_millis(20);
@@ -29,18 +30,31 @@ const HEARTBEAT: Duration = Duration::from_millis(20);
 /// park hook in between.
 static BODY_IS_AWAKE: AtomicBool = AtomicBool::new(false);
 
-/// Runs orders until the search is over, or one does not pass, or one leaves a static changed.
-/// Then it ends the process.
+/// Runs orders until the search is over, or one does not pass, or one leaves a static or the
+/// environment changed. Then it ends the process. So does an order that is about to create a file.
 pub(super) fn search(client: &'static Client, start: Progress, body: &dyn Fn() -> BodyFuture) -> ! {
     let search = Arc::new(InPlaceSearch {
         client,
         check: SingleThreadCheck::begin(),
         progress: start.into(),
     });
+    // This creates the trace, which the first guard would otherwise do.
+    trace::append("");
+    if !sys::exit_before_creating_files() {
+        search.stop();
+    }
+    let mut seed = 0;
     let mut statics = Statics::after_warm_up(|| {
-        search.play(Script::default(), &|| Box::pin(warm_up()));
+        // Every bit differs, so that whatever holds the seed is seen to change.
+        seed = !seed;
+        let script = Script {
+            seed,
+            ..Script::default()
+        };
+        search.play(script, &|| Box::pin(warm_up()));
         search.heartbeat();
     });
+    let environment = Environment::now();
     let mut last_heartbeat = Instant::now();
     loop {
         let script = lock(&search.progress).script();
@@ -48,7 +62,7 @@ pub(super) fn search(client: &'static Client, start: Progress, body: &dyn Fn() -
             Some(played) => lock(&search.progress).record(&played),
             None => search.stop(),
         }
-        if !statics.are_unchanged() {
+        if !statics.are_unchanged() || Environment::now() != environment {
             search.stop();
         }
         if last_heartbeat.elapsed() > HEARTBEAT {
@@ -80,6 +94,7 @@ struct InPlaceSearch {
 impl InPlaceSearch {
     /// Runs one order, and gives its record if it passed.
     fn play(self: &Arc<Self>, script: Script, body: &dyn Fn() -> BodyFuture) -> Option<Played> {
+        let seed = script.seed;
         (self.client).set_local_director(Some(Director::in_process(script)));
         let failure = catch_failure(|| {
             let search = Arc::clone(self);
@@ -87,8 +102,9 @@ impl InPlaceSearch {
                 .on_thread_park(move || search.on_idle())
                 .build();
             let runtime = runtime.map_err(|error| error.to_string())?;
-            runtime.block_on(tracking_wakes(body()))
+            runtime.block_on(seed::seeded(seed, tracking_wakes(body())))
         });
+        seed::report_use(self.client, false);
         // Any use of I/O or a timer panics here, and the body may not see a task's panic.
         let has_passed = failure.is_none() && !has_panicked();
         let played = self.client.with_local_director(Director::clean_record);

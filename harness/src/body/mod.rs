@@ -2,6 +2,7 @@
 
 mod in_place;
 mod runtime;
+mod seed;
 mod statics;
 
 use std::convert::Infallible;
@@ -15,6 +16,7 @@ use misfire_engine::run_dir::RunDir;
 use misfire_process::Watch;
 
 use self::runtime::{Executor, catch_failure, record_panics};
+use self::seed::Seeded;
 use crate::client::{Client, exit_broken};
 use crate::settings::{BODY_BEGINS, Settings};
 use crate::stage::Stage;
@@ -47,6 +49,7 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<Infal
     record_panics();
     let stage = Stage::new(client, job.plan);
     if let (Some(progress), Body::Async(body)) = (job.search, body) {
+        seed::install(job.seed, is_async);
         in_place::search(client, progress, &|| body(stage.clone()));
     }
 
@@ -54,6 +57,8 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<Infal
     let mut own_threads = vec![client.start_agent()?];
     // libtest's main thread only waits for this one.
     own_threads.extend((pid != thread).then_some(pid));
+    let lender_thread = client.start_lender()?;
+    seed::install(job.seed, is_async);
     let executor = is_async
         .then(|| Executor::new(settings, client))
         .transpose()?;
@@ -66,16 +71,23 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<Infal
         pid,
         thread,
         own_threads,
-        lender_thread: client.start_lender()?,
+        lender_thread,
         runs_all_tasks,
     }));
 
     let report = |failure: Option<_>| failure.map(|failure| client.send(Command::Fail(failure)));
-    report(catch_failure(|| match (body, &executor) {
-        (Body::Sync(body), _) => body(stage),
-        (Body::Async(body), Some(executor)) => executor.runtime.block_on(body(stage)),
+    let failure = catch_failure(|| match (body, &executor) {
+        (Body::Sync(body), _) => {
+            let _seeded = Seeded::begin(job.seed);
+            body(stage)
+        }
+        (Body::Async(body), Some(executor)) => {
+            (executor.runtime).block_on(seed::seeded(job.seed, body(stage)))
+        }
         (Body::Async(_), None) => unreachable!("an async body has a runtime"),
-    }));
+    });
+    seed::report_use(client, settings.workers.is_some());
+    report(failure);
     if let Some(clock) = client.clock.get() {
         clock.detach();
         client.send(Command::Returned);

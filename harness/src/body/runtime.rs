@@ -10,6 +10,7 @@ use misfire_engine::protocol::RuntimeStatus;
 use misfire_process::Watch;
 use tokio::runtime::{Builder, Runtime};
 
+use super::seed;
 use crate::client::{Client, RuntimeClock, lock};
 use crate::settings::Settings;
 
@@ -79,7 +80,14 @@ impl Executor {
         // An idle blocking thread's timer would hide a deadlock, and stop the clock from skipping.
         builder.enable_all().thread_keep_alive(Duration::MAX);
         if !settings.has_virtual_clock {
+            let watches_workers = settings.workers.is_some() && settings.search.is_some();
+            if watches_workers {
+                builder.on_thread_park(seed::watch_worker);
+            }
             let (blocker, runtime) = (None, builder.build()?);
+            if watches_workers {
+                seed::await_workers(runtime.metrics().num_workers());
+            }
             return Ok(Self { blocker, runtime });
         }
         builder.on_thread_park(|| {

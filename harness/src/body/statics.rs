@@ -20,7 +20,7 @@ pub(super) struct Statics {
 
 impl Statics {
     /// `warm_up` does all that an order does, without the code under test.
-    pub fn after_warm_up(warm_up: impl Fn()) -> Self {
+    pub fn after_warm_up(mut warm_up: impl FnMut()) -> Self {
         drop(decided_guards());
         warm_up();
         let images = Image::of_statics();

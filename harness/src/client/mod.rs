@@ -22,7 +22,7 @@ use misfire_process::link;
 
 pub(crate) use self::clock::RuntimeClock;
 use self::gate::Gate;
-pub(crate) use self::points::Waiting;
+pub(crate) use self::points::{Waiting, thread_number};
 
 pub(crate) struct Client {
     pub dir: RunDir,

@@ -1,12 +1,13 @@
 //! How this process's threads and tasks wait for the director.
 
+use std::hash::{Hash, Hasher};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use misfire_engine::failure::Failure;
 use misfire_engine::protocol::{Command, Response, WaitCondition};
-use misfire_engine::schedule::Ticket;
+use misfire_engine::schedule::{Origin, Ticket};
 use misfire_points::armed::{self, Held, Kind};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::coop;
@@ -27,12 +28,29 @@ impl Client {
         waiting.expect("the director gives a ticket for every wait")
     }
 
-    fn arrive(&'static self, name: &str, key: Option<&str>) -> Option<Waiting> {
+    fn arrive(
+        &'static self,
+        name: &str,
+        key: Option<&str>,
+        blocks_all_tasks: bool,
+    ) -> Option<Waiting> {
         self.waiting(Command::Arrive {
             name: name.to_owned(),
             key: key.map(str::to_owned),
             on_body_thread: self.is_body_thread(),
+            origin: Origin {
+                rank: self.rank(),
+                blocks_all_tasks,
+            },
         })
+    }
+
+    /// The body's thread, then other threads, then the tasks on them, each in spawn order.
+    fn rank(&self) -> u64 {
+        if self.is_body_thread() {
+            return 0;
+        }
+        tokio::task::try_id().map_or_else(thread_number, |task| number_in(task) | 1 << 63)
     }
 
     fn waiting(&'static self, command: Command) -> Option<Waiting> {
@@ -56,6 +74,28 @@ impl Client {
         (self.is_body_thread() && self.runs_all_tasks)
             || (runtime_is(RuntimeFlavor::CurrentThread) && is_async_code())
     }
+}
+
+/// Goes up by one for each thread that is spawned.
+pub(crate) fn thread_number() -> u64 {
+    number_in(std::thread::current().id())
+}
+
+/// The id of a thread or a task shows its number only to a hasher.
+fn number_in(id: impl Hash) -> u64 {
+    struct Number(u64);
+    impl Hasher for Number {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0 = bytes.try_into().map_or(self.0, u64::from_ne_bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            self.0
+        }
+    }
+    let mut number = Number(0);
+    id.hash(&mut number);
+    number.finish()
 }
 
 fn runtime_is(flavor: RuntimeFlavor) -> bool {
@@ -127,10 +167,11 @@ impl armed::Director for &'static Client {
     }
 
     fn point(&self, name: &str, key: Option<&str>) {
-        let Some(waiting) = self.arrive(name, key) else {
+        let blocks_all_tasks = self.would_block_all_tasks();
+        let Some(waiting) = self.arrive(name, key, blocks_all_tasks) else {
             return;
         };
-        if self.would_block_all_tasks() {
+        if blocks_all_tasks {
             let why = format!(
                 "holding point!({name:?}) would block the only thread of the current-thread \
                  runtime: use point_async! there, or flavor = \"multi_thread\""
@@ -142,12 +183,13 @@ impl armed::Director for &'static Client {
     }
 
     fn point_async(&self, name: &str, key: Option<&str>) -> Option<Held> {
-        Some(Box::pin(self.arrive(name, key)?))
+        Some(Box::pin(self.arrive(name, key, false)?))
     }
 
     fn fault(&self, name: &str, key: Option<&str>) -> bool {
         let (name, key) = (name.to_owned(), key.map(str::to_owned));
-        let response = self.apply(Command::ArriveAtFault { name, key });
+        let rank = self.rank();
+        let response = self.apply(Command::ArriveAtFault { name, key, rank });
         matches!(response, Ok(Response::Flag(true)))
     }
 }

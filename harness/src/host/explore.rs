@@ -3,16 +3,23 @@
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
 use misfire_engine::outcome::Outcome;
-use misfire_engine::schedule::{Played, Progress, Script, Search, shrink, token};
+use misfire_engine::schedule::{Pattern, Played, Progress, Script, Search, shrink, token};
 
 use super::launch::Mode;
 use super::{Host, SpecResult, merge_passes, output};
 
 impl Host<'_> {
-    pub(super) fn explore(&self, search: Search) -> Result<SpecResult, String> {
-        let search = search
-            .seed(env::number(env::SEED, search.seed)?)
-            .budget(env::number(env::BUDGET, search.budget)?.max(1));
+    pub(super) fn explore(&self, search: &Search) -> Result<SpecResult, String> {
+        let parse = |points: &[&str]| -> Result<_, String> {
+            points.iter().map(|point| Pattern::parse(point)).collect()
+        };
+        let search = Search {
+            seed: self.seed(search.seed)?,
+            budget: env::number(env::BUDGET, search.budget)?.max(1),
+            only: parse(self.settings.only)?,
+            except: parse(self.settings.except)?,
+            ..*search
+        };
         match env::text(env::REPLAY) {
             Some(token) => self.replay(search, token),
             None => Ok(self.search(search)),
@@ -20,7 +27,8 @@ impl Host<'_> {
     }
 
     fn replay(&self, search: Search, token: String) -> Result<SpecResult, String> {
-        let mut outcome = self.run(Mode::Order(search.script(token::decode(&token)?)));
+        let (decisions, seed) = token::decode(&token)?;
+        let mut outcome = self.run(Mode::Order(search.script(seed, decisions)));
         outcome.unused.clear();
         match (&outcome.played.diverged, &mut outcome.failure) {
             (Some(place), failure) => {
@@ -97,21 +105,21 @@ impl Host<'_> {
             is_same.then(|| (outcome.played.clone(), outcome))
         };
         let shrunk = (failure.is_worth_shrinking())
-            .then(|| shrink(&found.played, progress.search, fails_again));
+            .then(|| shrink(&found.played, &progress.search, fails_again));
         let mut outcome = shrunk.flatten().unwrap_or(found);
-        let token = token::encode(&outcome.played.decisions);
-        let decisions = token::decode(&token).ok();
-        let again = decisions.and_then(|decisions| fails_again(progress.search.script(decisions)));
-        let confirmed = match again.is_some_and(|(played, _)| played.diverged.is_none()) {
-            true => "it failed again when replayed",
-            false => {
-                "it did not fail the same way when replayed, so it depends on something other than points, such as `select!`"
-            }
+        let token = token::encode(&outcome.played.decisions, outcome.played.seed_to_keep());
+        let again = (token::decode(&token).ok())
+            .and_then(|(decisions, seed)| fails_again(progress.search.script(seed, decisions)));
+        let summary = match again.is_some_and(|(played, _)| played.diverged.is_none()) {
+            true => format!("{}; it failed again when replayed", progress.extent()),
+            false => format!(
+                "{}\nit did not fail the same way when replayed, so it depends on something \
+                 other than points and the seed",
+                progress.summary()
+            ),
         };
         if let Some(failure) = &mut outcome.failure {
-            failure
-                .evidence
-                .push(format!("{}; {confirmed}", progress.summary()));
+            failure.evidence.push(summary);
             failure.evidence.extend(lines_to_paste(&outcome.played));
         }
         let replay = vec![(env::REPLAY, token)];
@@ -127,7 +135,17 @@ fn lines_to_paste(played: &Played) -> Vec<String> {
         .iter()
         .map(|fault| format!("    stage.fault({fault:?});"));
     let lines: Vec<String> = order.into_iter().chain(faults).collect();
-    let lead = (!lines.is_empty())
-        .then(|| "to keep it as a spec, remove `explore` and begin with:".to_owned());
-    lead.into_iter().chain(lines).collect()
+    let begin = (!lines.is_empty()).then_some(" and begin with:");
+    let lead = match played.seed_to_keep() {
+        Some(seed) => Some(format!(
+            "replace `explore` with `seed = {seed}`{}",
+            begin.unwrap_or("")
+        )),
+        None => begin.map(|begin| format!("remove `explore`{begin}")),
+    };
+    let lead = lead.map(|lead| format!("to keep it as a spec, {lead}"));
+    let shared = (played.incomplete.shared_marks()).map(|mark| {
+        format!("first give each actor at {mark:?} its own key, since counts can swap")
+    });
+    lead.into_iter().chain(lines).chain(shared).collect()
 }

@@ -21,7 +21,8 @@ const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
 
 #[derive(Clone)]
 pub(super) enum Mode {
-    Once,
+    /// With this seed.
+    Once(u64),
     /// One order of a search.
     Order(Script),
     /// As many orders of a search as can safely share one process.
@@ -40,15 +41,15 @@ impl Host<'_> {
     }
 
     fn try_run(&self, mode: Mode) -> io::Result<Outcome> {
-        let echoes = self.shows_output && matches!(mode, Mode::Once);
-        let (script, search) = match mode {
-            Mode::Once => (None, None),
-            Mode::Order(script) => (Some(script), None),
-            Mode::InPlace(progress) => (None, Some(progress)),
+        let echoes = self.shows_output && matches!(mode, Mode::Once(_));
+        let (seed, script, search) = match mode {
+            Mode::Once(seed) => (seed, None, None),
+            Mode::Order(script) => (script.seed, Some(script), None),
+            Mode::InPlace(progress) => (progress.search.seed, None, Some(progress)),
         };
         let plan = self.plan.clone();
         let mut run = Run::for_spec(SpecSetup {
-            job: Job { plan, search },
+            job: Job { plan, seed, search },
             has_virtual_clock: self.settings.has_virtual_clock,
             sleeps: self.sleep_policy().map_err(io::Error::other)?,
             script,

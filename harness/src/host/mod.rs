@@ -15,6 +15,7 @@ use std::path::Path;
 use misfire_engine::claim::Claim;
 use misfire_engine::failure::{Failure, FailureKind};
 use misfire_engine::outcome::Outcome;
+use misfire_engine::schedule::DEFAULT_SEED;
 use misfire_engine::sleeps::SleepPolicy;
 use misfire_engine::timeline::Event;
 use misfire_engine::trace::SpecRecord;
@@ -138,10 +139,17 @@ impl<'a> Host<'a> {
     }
 
     fn run_or_explore(&self) -> Result<SpecResult, String> {
-        match self.settings.search {
-            Some(search) => self.explore(search),
-            None => Ok(self.run(Mode::Once).into()),
+        if let Some(search) = &self.settings.search {
+            return self.explore(search);
         }
+        let outcome = self.run(Mode::Once(self.seed(DEFAULT_SEED)?));
+        let replay = Vec::from_iter(env::text(env::SEED).map(|seed| (env::SEED, seed)));
+        Ok(SpecResult { outcome, replay })
+    }
+
+    /// The seed from the environment, or else from the attribute.
+    fn seed(&self, default: u64) -> Result<u64, String> {
+        env::number(env::SEED, self.settings.seed.unwrap_or(default))
     }
 
     fn check_settings(&self) -> Result<(), Failure> {

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
+use misfire_engine::schedule::DEFAULT_SEED;
 use misfire_fixtures::Plan;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -25,7 +26,7 @@ impl Host<'_> {
             let plan = plan.map_err(|error| error.within(env::CASE).to_string())?;
             return self.run_plan(&plan, self.shows_output);
         }
-        let seed = env::number(env::SEED, 1)?;
+        let seed = self.seed(DEFAULT_SEED)?;
         let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
         let mut runner = TestRunner::new_with_rng(Config::default(), random);
         let mut passed = None;

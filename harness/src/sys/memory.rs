@@ -62,7 +62,7 @@ impl Image {
 }
 
 #[cfg(target_os = "linux")]
-fn ranges() -> Vec<Range<usize>> {
+pub(super) fn ranges() -> Vec<Range<usize>> {
     unsafe extern "C" fn first_object(
         object: *mut libc::dl_phdr_info,
         _: usize,
@@ -101,6 +101,6 @@ fn ranges() -> Vec<Range<usize>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn ranges() -> Vec<Range<usize>> {
+pub(super) fn ranges() -> Vec<Range<usize>> {
     Vec::new()
 }

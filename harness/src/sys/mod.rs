@@ -1,11 +1,17 @@
 //! Calls to the operating system.
 
+mod local_cell;
 mod memory;
+mod process_state;
+mod random;
 
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+pub use self::local_cell::{LocalCell, Snapshot};
 pub use self::memory::Image;
+pub use self::process_state::{Environment, exit_before_creating_files};
+pub use self::random::{RandomHooks, hook_getrandom};
 
 /// Bounds on the CPU time that this process's other threads, ended ones included, have used.
 pub fn time_of_other_threads() -> (Duration, Duration) {

@@ -30,6 +30,7 @@ impl Director {
             Command::Finish => self.finish(),
             Command::Fail(failure) => self.fail(failure),
             Command::Abandon(failure) => self.abandon(failure),
+            Command::Incomplete(reason) => self.schedule.note_incomplete(reason),
             Command::SearchStopped(progress) => {
                 self.spec_state().progress = progress;
                 self.stop();
@@ -60,13 +61,14 @@ impl Director {
                 name,
                 key,
                 on_body_thread,
+                origin,
             } => {
                 self.is_concurrent |= !on_body_thread;
-                let ticket = self.arrive(Caller::Body, &name, key.as_deref());
+                let ticket = self.arrive(Caller::Body, &name, key.as_deref(), origin);
                 return Ok(Response::Ticket(ticket));
             }
-            Command::ArriveAtFault { name, key } => {
-                let is_on = self.arrive_at_fault(&Caller::Body, &name, key.as_deref());
+            Command::ArriveAtFault { name, key, rank } => {
+                let is_on = self.arrive_at_fault(&Caller::Body, &name, key.as_deref(), rank);
                 return Ok(Response::Flag(is_on));
             }
             Command::Wait(condition) => {

@@ -14,7 +14,7 @@ use super::Director;
 use super::waiters::Caller;
 use crate::failure::{Failure, FailureKind};
 use crate::protocol::WaitCondition;
-use crate::schedule::Ticket;
+use crate::schedule::{Origin, Ticket};
 
 /// A listening socket that never blocks.
 pub(super) struct Listener(UnixListener);
@@ -157,13 +157,17 @@ impl Director {
             (Request::Leaving, _) => keep_streams(self, None),
             (Request::Closing(fd), _) => keep_streams(self, Some(fd)),
             (Request::Point { name, key }, _) => {
-                match self.arrive(caller.clone(), &name, key.as_deref()) {
+                let origin = Origin {
+                    rank: pid.into(),
+                    ..Origin::default()
+                };
+                match self.arrive(caller.clone(), &name, key.as_deref(), origin) {
                     Some(ticket) => return Some(ticket),
                     None => Reply::Go,
                 }
             }
             (Request::Fault { name, key }, _) => {
-                match self.arrive_at_fault(&caller, &name, key.as_deref()) {
+                match self.arrive_at_fault(&caller, &name, key.as_deref(), pid.into()) {
                     true => Reply::Fail,
                     false => Reply::Go,
                 }

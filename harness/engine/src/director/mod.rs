@@ -34,7 +34,7 @@ use self::waiters::Waiter;
 use crate::failure::Failure;
 use crate::protocol::{BodyInfo, Job, Notice, Reply, Request, RuntimeStatus, WaitCondition};
 use crate::run_dir::RunDir;
-use crate::schedule::{Played, Player, Progress, Schedule, Script, Ticket};
+use crate::schedule::{Played, Progress, Schedule, Script, Ticket};
 use crate::sleeps::{SleepPolicy, Sleeps};
 
 #[derive(Default)]
@@ -122,7 +122,9 @@ impl Director {
                 director.clock = Some(Clock::new(RuntimeStatus::open(dir)?));
             }
             director.sleeps = Sleeps::new(setup.sleeps);
-            director.schedule.player = setup.script.map(Player::new);
+            if let Some(script) = setup.script {
+                director.schedule.start_exploring(script);
+            }
             director.spec = Some(SpecState {
                 job: setup.job,
                 ..SpecState::default()
@@ -208,7 +210,7 @@ impl Director {
     /// A director with no journal and no event loop.
     pub fn in_process(script: Script) -> Self {
         let mut director = Self::default();
-        director.schedule.player = Some(Player::new(script));
+        director.schedule.start_exploring(script);
         director
     }
 

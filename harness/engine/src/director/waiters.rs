@@ -9,7 +9,7 @@ use misfire_process::link::Reply;
 
 use super::Director;
 use crate::protocol::{Notice, WaitCondition};
-use crate::schedule::{HoldId, Parked, Ticket};
+use crate::schedule::{HoldId, Origin, Parked, Ticket};
 use crate::timeline::{self, word};
 
 #[derive(Clone)]
@@ -115,9 +115,10 @@ impl Director {
         caller: Caller,
         name: &str,
         key: Option<&str>,
+        origin: Origin,
     ) -> Option<Ticket> {
         let ticket = self.next_ticket();
-        let parked = self.schedule.arrive(ticket, name, key);
+        let parked = self.schedule.arrive(ticket, name, key, origin);
         let is_held = parked.is_some();
         if let Some(Parked { arrival, by, .. }) = parked {
             let entry = || caller.entry(word::HELD, &format!("at {arrival} ({})", by.name()));
@@ -137,8 +138,9 @@ impl Director {
         caller: &Caller,
         name: &str,
         key: Option<&str>,
+        rank: u64,
     ) -> bool {
-        let Some(arrival) = self.schedule.fault(name, key) else {
+        let Some(arrival) = self.schedule.fault(name, key, rank) else {
             return false;
         };
         (self.log).write(|| caller.entry(word::FAULT, &arrival.to_string()));

@@ -17,7 +17,7 @@ use misfire_process::Stream;
 pub use self::wire::{Wire, decode, encode};
 use crate::failure::Failure;
 use crate::run_dir::RunDir;
-use crate::schedule::{HoldId, Pattern, Progress, Step, Ticket};
+use crate::schedule::{HoldId, Incomplete, Origin, Pattern, Progress, Step, Ticket};
 use crate::sys::SharedNumbers;
 
 #[derive(Clone, Debug)]
@@ -74,11 +74,13 @@ pub enum Command {
         name: String,
         key: Option<String>,
         on_body_thread: bool,
+        origin: Origin,
     },
     /// The body reached a `fault!`. Gives whether it is on.
     ArriveAtFault {
         name: String,
         key: Option<String>,
+        rank: u64,
     },
     /// Gives a ticket, which is woken when the condition is true.
     Wait(WaitCondition),
@@ -98,6 +100,8 @@ pub enum Command {
         stream: Stream,
     },
 
+    /// The body did something that a search cannot cover.
+    Incomplete(Incomplete),
     /// A search in the body's process is still finishing orders, so the timeout starts again.
     Heartbeat,
     /// That search has stopped. Its progress is missing if its results are not valid.
@@ -141,6 +145,8 @@ pub enum WaitCondition {
 pub struct Job {
     /// The generated plan, for a spec that takes one.
     pub plan: Option<String>,
+    /// The run's seed, for hash order and `select!`.
+    pub seed: u64,
     /// If set, the body continues this search in its own process.
     pub search: Option<Progress>,
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::failure::{Failure, FailureKind};
 use crate::schedule::{
-    Decision, HoldId, Incomplete, Pattern, Progress, Reasons, Search, Step, Ticket,
+    Decision, HoldId, Incomplete, Origin, Pattern, Progress, Reasons, Search, Step, Ticket,
 };
 
 pub trait Wire: Sized {
@@ -101,13 +101,14 @@ structs! {
     BodyInfo { pid, thread, own_threads, lender_thread, runs_all_tasks }
     Failure { kind, message, location, evidence }
     HoldId { 0 }
-    Job { plan, search }
+    Job { plan, seed, search }
+    Origin { rank, blocks_all_tasks }
     Pattern { name, key, nth }
-    Progress { search, next, runs, capped, met_choice, incomplete }
+    Progress { search, next, runs, passes, capped, met_choice, incomplete }
     Reasons { 0 }
     Reply { result, woken }
     Request { unnamed, command }
-    Search { budget, samples, seed, faults, timers, require_complete }
+    Search { budget, samples, seed, seeds, faults, timers, require_complete, only, except }
     Ticket { 0 }
     UnnamedArrivals { kind, name, count }
 }
@@ -117,13 +118,17 @@ enums! {
         Connect, Start(info), Returned, Finish, Fail(failure), Abandon(failure),
         AddFixture { name, has_rules }, ExpectLeak { actor }, Last(point), Order(steps), StrictOrder(steps),
         Hold(point), Fault(point), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
-        Record { event, detail }, Context(context), Arrive { name, key, on_body_thread },
-        ArriveAtFault { name, key }, Wait(condition), Withdraw(ticket), HasArrived(hold),
-        Entries { prefix }, UnreadBytes { actor, pid, stream }, Heartbeat, SearchStopped(progress)
+        Record { event, detail }, Context(context), Arrive { name, key, on_body_thread, origin },
+        ArriveAtFault { name, key, rank }, Wait(condition), Withdraw(ticket), HasArrived(hold),
+        Entries { prefix }, UnreadBytes { actor, pid, stream }, Heartbeat, SearchStopped(progress),
+        Incomplete(reason)
     }
     Decision { Pick { chosen, of, checksum }, Fault { id, fails } }
     FailureKind { Assertion, Timeout, Deadlock, Crash, Leak, Inconclusive, Skipped }
-    Incomplete { Pending(wait), TimerWentFirst(wait), Diverged }
+    Incomplete {
+        UsesSeed, SeedNotFixed, SeedOnWorkers, RealRandomness, Shared(mark), PassedOver(name),
+        Pending(wait), TimerWentFirst(wait), Diverged
+    }
     Kind { Point, Fault }
     Notice { Wake(ticket), AdvanceTo(time), Exit }
     Response {

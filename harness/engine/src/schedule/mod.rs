@@ -6,10 +6,13 @@ mod order;
 mod pattern;
 mod player;
 mod search;
+mod shared;
 mod shrink;
 #[cfg(test)]
 mod tests;
 pub mod token;
+
+use std::collections::BTreeMap;
 
 use misfire_points::armed::Kind;
 
@@ -18,8 +21,9 @@ pub use self::incomplete::{Incomplete, Reasons};
 use self::order::{Advance, Order};
 pub use self::order::{Intent, Step, TIMER};
 pub use self::pattern::{Arrival, Pattern};
-pub use self::player::{Decision, Played, Player, Script};
+pub use self::player::{DEFAULT_SEED, Decision, Played, Player, Script, mix};
 pub use self::search::{Progress, Search};
+pub use self::shared::Origin;
 pub use self::shrink::shrink;
 
 /// Identifies a waiter: a thread, a task or another process.
@@ -43,6 +47,8 @@ pub struct Parked {
     pub ticket: Ticket,
     pub arrival: Arrival,
     pub by: HeldBy,
+    /// Its [`Origin::rank`], until the search has given it its final number.
+    rank: Option<u64>,
 }
 
 /// What to do at one rest.
@@ -69,9 +75,20 @@ pub struct Schedule {
     lasts: Vec<Pattern>,
     faults: Vec<Pattern>,
     parked: Vec<Parked>,
+    /// The faults that were reached since the last choice, each with the rank of its first actor.
+    new_faults: BTreeMap<String, u64>,
 }
 
 impl Schedule {
+    /// Lets `script` make every choice that the spec leaves open.
+    pub fn start_exploring(&mut self, script: Script) {
+        for point in &script.only {
+            // It fails only after arrivals, and there were none yet.
+            let _ = self.counts.request(Kind::Point, point);
+        }
+        self.player = Some(Player::new(script));
+    }
+
     pub fn add_hold(&mut self, pattern: Pattern) -> Result<HoldId, String> {
         self.counts.request(Kind::Point, &pattern)?;
         self.holds.push(Hold {
@@ -104,13 +121,24 @@ impl Schedule {
     }
 
     /// Handles an arrival at a point, and gives it back parked if it must wait.
-    pub fn arrive(&mut self, ticket: Ticket, name: &str, key: Option<&str>) -> Option<&Parked> {
+    pub fn arrive(
+        &mut self,
+        ticket: Ticket,
+        name: &str,
+        key: Option<&str>,
+        origin: Origin,
+    ) -> Option<&Parked> {
         let arrival = self.counts.count(Kind::Point, name, key);
         let by = self.find_holder(&arrival, ticket)?;
+        if by == HeldBy::Explore && origin.blocks_all_tasks {
+            self.note_incomplete(Incomplete::PassedOver(arrival.name));
+            return None;
+        }
         self.parked.push(Parked {
             ticket,
             arrival,
             by,
+            rank: Some(origin.rank),
         });
         self.parked.last()
     }
@@ -135,11 +163,17 @@ impl Schedule {
                 .position(|last| last.matches(arrival))
                 .map(HeldBy::Last)
         })
-        .or_else(|| self.player.is_some().then_some(HeldBy::Explore))
+        .or_else(|| {
+            self.player
+                .as_ref()?
+                .explores(arrival)
+                .then_some(HeldBy::Explore)
+        })
     }
 
     /// Handles an arrival at a `fault!`, and gives it back if the fault is on.
-    pub fn fault(&mut self, name: &str, key: Option<&str>) -> Option<Arrival> {
+    pub fn fault(&mut self, name: &str, key: Option<&str>, rank: u64) -> Option<Arrival> {
+        self.check_fault_is_unshared(name, key, rank);
         let arrival = self.counts.count(Kind::Fault, name, key);
         let fails = self.faults.iter().any(|fault| fault.matches(&arrival))
             || self
@@ -291,6 +325,7 @@ impl Schedule {
     }
 
     fn explore(&mut self, timer_can_fire: bool) -> Option<Move> {
+        self.renumber_new_arrivals();
         let player = self.player.as_mut()?;
         let open = open_choices(&self.parked);
         if open.is_empty() {

@@ -2,7 +2,10 @@
 
 use misfire_points::armed::wanted::hash;
 
-use super::{Arrival, Incomplete, Reasons, TIMER};
+use super::{Arrival, Incomplete, Pattern, Reasons, TIMER};
+
+/// It is fixed, so that a spec gives the same verdict on every run.
+pub const DEFAULT_SEED: u64 = 1;
 
 /// In a token, a pick's checksum has two digits, and a fault's id has five.
 pub(super) const CHECKSUMS: u32 = 36 * 36;
@@ -21,17 +24,23 @@ pub enum Decision {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Script {
     pub decisions: Vec<Decision>,
-    /// Past the decisions, choose at random from this seed, and not the first option.
-    pub seed: Option<u64>,
+    /// The seed of hash order and `select!`.
+    pub seed: u64,
+    /// Past the decisions, choose at random from this number, and not the first option.
+    pub sample: Option<u64>,
     /// For shrinking, in place of picks: of these steps, the earliest that is waiting goes on.
     pub preferred: Vec<String>,
     pub max_faults: u64,
     pub max_timers: u64,
+    /// The points to hold: all, if this is empty.
+    pub only: Vec<Pattern>,
+    pub except: Vec<Pattern>,
 }
 
 /// What a run did.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Played {
+    pub seed: u64,
     pub decisions: Vec<Decision>,
     /// The picks, as `stage.order` spells them.
     pub order: Vec<String>,
@@ -61,13 +70,26 @@ pub struct Player {
 impl Player {
     pub fn new(script: Script) -> Self {
         Self {
+            played: Played {
+                seed: script.seed,
+                ..Played::default()
+            },
             script,
             cursor: 0,
-            played: Played::default(),
             idle_timers: 0,
             dropped: Vec::new(),
             frozen: None,
         }
+    }
+
+    pub fn explores(&self, arrival: &Arrival) -> bool {
+        let Script { only, except, .. } = &self.script;
+        let is_in = |points: &[Pattern]| points.iter().any(|point| point.matches(arrival));
+        (only.is_empty() || is_in(only)) && !is_in(except)
+    }
+
+    pub fn chooses_faults(&self) -> bool {
+        self.script.max_faults > 0
     }
 
     /// Chooses among the parked points. An index past them fires the next timer.
@@ -99,7 +121,7 @@ impl Player {
                 };
                 let highest =
                     |seed| (0..options.len()).max_by_key(|&at| priority(seed, &options[at]));
-                self.script.seed.and_then(highest).unwrap_or(0)
+                self.script.sample.and_then(highest).unwrap_or(0)
             });
         self.played.decisions.push(Decision::Pick {
             chosen: chosen as u32,
@@ -184,7 +206,7 @@ impl Player {
             return false;
         }
         let by_chance = |seed| mix(seed, hash(&label)).is_multiple_of(4);
-        let fails = scripted.unwrap_or_else(|| self.script.seed.is_some_and(by_chance));
+        let fails = scripted.unwrap_or_else(|| self.script.sample.is_some_and(by_chance));
         self.played.decisions.push(Decision::Fault { id, fails });
         if fails {
             self.played.faults.push(label);
@@ -247,6 +269,11 @@ impl Player {
 }
 
 impl Played {
+    /// The seed, unless the default one does as well.
+    pub fn seed_to_keep(&self) -> Option<u64> {
+        (self.incomplete.uses_seed() || self.seed != DEFAULT_SEED).then_some(self.seed)
+    }
+
     /// The order as a spec must write it. There, each idle timer uses up a timer step.
     pub fn order_to_paste(&self) -> Vec<&str> {
         let mut idle_timers = self.idle_timers.iter();
@@ -281,7 +308,7 @@ impl Decision {
 }
 
 /// The finaliser of SplitMix64, over two words.
-pub(super) fn mix(left: u64, right: u64) -> u64 {
+pub fn mix(left: u64, right: u64) -> u64 {
     let mut word = left
         .wrapping_add(0x9e37_79b9_7f4a_7c15)
         .wrapping_mul(0xff51_afd7_ed55_8ccd)

@@ -1,60 +1,48 @@
 //! Which order to try next: depth-first until the budget is used, then a random sample.
+//!
+//! If the body uses the seed, the depth-first pass is repeated under further seeds.
 
+use super::Pattern;
 use super::incomplete::{Incomplete, Reasons};
-use super::player::{Decision, Played, Script, mix};
+use super::player::{DEFAULT_SEED, Decision, Played, Script, mix};
 
 /// The settings of `explore(…)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Search {
     pub budget: u64,
     pub samples: u64,
+    /// The first seed.
     pub seed: u64,
+    /// How many seeds to try every order under, if the body uses the seed.
+    pub seeds: u64,
     pub faults: u64,
     pub timers: u64,
     pub require_complete: bool,
+    pub only: Vec<Pattern>,
+    pub except: Vec<Pattern>,
 }
 
 impl Search {
-    /// The seed is fixed, so that a spec gives the same verdict on every run.
     pub const DEFAULT: Self = Self {
         budget: 1000,
         samples: 500,
-        seed: 1,
+        seed: DEFAULT_SEED,
+        seeds: 16,
         faults: 2,
         timers: 2,
         require_complete: false,
+        only: Vec::new(),
+        except: Vec::new(),
     };
 
-    pub const fn budget(self, budget: u64) -> Self {
-        Self { budget, ..self }
-    }
-
-    pub const fn samples(self, samples: u64) -> Self {
-        Self { samples, ..self }
-    }
-
-    pub const fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
-    }
-
-    pub const fn faults(self, faults: u64) -> Self {
-        Self { faults, ..self }
-    }
-
-    pub const fn timers(self, timers: u64) -> Self {
-        Self { timers, ..self }
-    }
-
-    pub const fn require_complete(mut self) -> Self {
-        self.require_complete = true;
-        self
-    }
-
-    pub fn script(&self, decisions: Vec<Decision>) -> Script {
+    pub fn script(&self, seed: u64, decisions: Vec<Decision>) -> Script {
         Script {
             decisions,
+            seed,
             max_faults: self.faults,
             max_timers: self.timers,
+            only: self.only.clone(),
+            except: self.except.clone(),
             ..Script::default()
         }
     }
@@ -67,6 +55,8 @@ pub struct Progress {
     /// The first decisions of the next depth-first order, or `None` once all have run.
     pub next: Option<Vec<Decision>>,
     pub runs: u64,
+    /// Under how many seeds every order has run.
+    pub passes: u64,
     pub capped: bool,
     /// Whether any run had more than one way to go on.
     pub met_choice: bool,
@@ -79,6 +69,7 @@ impl Progress {
             search,
             next: Some(Vec::new()),
             runs: 0,
+            passes: 0,
             capped: false,
             met_choice: false,
             incomplete: Reasons::default(),
@@ -91,71 +82,104 @@ impl Progress {
             .filter(|_| self.runs < self.search.budget)
     }
 
+    fn varies_seed(&self) -> bool {
+        self.incomplete.uses_seed() && self.search.seeds > 1
+    }
+
     /// The next run's script, unless the search is over.
     pub fn script(&self) -> Option<Script> {
-        let start = self.next.as_ref()?;
+        let (search, start) = (&self.search, self.next.as_ref()?);
+        let seed = search.seed.wrapping_add(self.passes);
         if self.next_depth_first().is_some() {
-            return Some(self.search.script(start.clone()));
+            return Some(search.script(seed, start.clone()));
         }
-        let sample = self.runs - self.search.budget;
-        let seed = Some(mix(self.search.seed, sample));
-        (sample < self.search.samples).then(|| Script {
-            seed,
-            ..self.search.script(Vec::new())
+        let sample = self.runs - search.budget;
+        let seed = seed.wrapping_add(if self.varies_seed() { sample + 1 } else { 0 });
+        (sample < search.samples).then(|| Script {
+            sample: Some(mix(search.seed, sample)),
+            ..search.script(seed, Vec::new())
         })
     }
 
     /// Records the run that followed [`Self::script`].
     pub fn record(&mut self, played: &Played) {
+        self.capped |= played.capped;
+        let is_choice = |decision: &Decision| !matches!(decision, Decision::Pick { of: 1, .. });
+        self.met_choice |= played.decisions.iter().any(is_choice);
+        self.incomplete.add_all(&played.incomplete);
         if let Some(start) = self.next_depth_first() {
             let mut decisions = start.clone();
             match played.diverged {
                 Some(_) => self.incomplete.add(Incomplete::Diverged),
                 None => extend(&mut decisions, &played.decisions),
             }
-            self.next = backtrack(decisions);
+            self.next = backtrack(decisions).or_else(|| {
+                self.passes += 1;
+                (self.varies_seed() && self.passes < self.search.seeds).then(Vec::new)
+            });
         }
         self.runs += 1;
-        self.capped |= played.capped;
-        let is_choice = |decision: &Decision| !matches!(decision, Decision::Pick { of: 1, .. });
-        self.met_choice |= played.decisions.iter().any(is_choice);
-        self.incomplete.add_all(&played.incomplete);
     }
 
-    /// Whether every order within the limits on faults and timers ran, and there was a choice.
+    /// Why orders may have been missed. With `seeds = 1`, the spec asks about that seed alone.
+    pub fn reasons(&self) -> Reasons {
+        let mut reasons = self.incomplete.clone();
+        (reasons.0).retain(|reason| *reason != Incomplete::UsesSeed || self.varies_seed());
+        reasons
+    }
+
+    /// Whether there was a choice, and every order within the spec's own limits ran.
     pub fn is_complete(&self) -> bool {
-        self.next.is_none() && self.met_choice && self.incomplete.is_empty()
+        self.next.is_none() && self.met_choice && self.reasons().is_empty()
     }
 
-    /// How many orders ran, and whether that was all.
+    /// How many orders ran, whether that was all, and if not, why.
     pub fn summary(&self) -> String {
-        let Search {
-            budget,
-            seed,
-            faults,
-            timers,
-            ..
-        } = self.search;
+        match self.reasons() {
+            reasons if reasons.is_empty() => self.extent(),
+            reasons => format!("{}; the search is incomplete: {reasons}", self.extent()),
+        }
+    }
+
+    /// The summary without its reasons.
+    pub fn extent(&self) -> String {
+        let Search { budget, seed, .. } = self.search;
         let orders = if self.runs == 1 { "order" } else { "orders" };
         let extent = match &self.next {
-            None if !self.incomplete.is_empty() => "perhaps not all".to_owned(),
+            None if self.varies_seed() => format!("under {} seeds, perhaps not all", self.passes),
+            None if !self.reasons().is_empty() => "perhaps not all".to_owned(),
             None if !self.met_choice => {
                 "and met no choice: no two points were ever waiting together".to_owned()
             }
-            None if self.capped => {
-                format!("all of those with at most {faults} faults and {timers} early timers")
-            }
-            None => "all of them".to_owned(),
+            None => self.all_within_limits(),
             Some(_) if self.runs <= budget => "not all".to_owned(),
             Some(_) => format!(
                 "not all: the first {budget}, then {} by partial order sampling (POS) from seed {seed}",
                 self.runs - budget
             ),
         };
-        let summary = format!("explored {} {orders}, {extent}", self.runs);
-        match self.incomplete.is_empty() {
-            true => summary,
-            false => format!("{summary}; the search is incomplete: {}", self.incomplete),
+        format!("explored {} {orders}, {extent}", self.runs)
+    }
+
+    fn all_within_limits(&self) -> String {
+        let Search {
+            seed,
+            faults,
+            timers,
+            only,
+            except,
+            ..
+        } = &self.search;
+        let is_filtered = !only.is_empty() || !except.is_empty();
+        let limits = [
+            is_filtered.then(|| " of the selected points".to_owned()),
+            (self.capped)
+                .then(|| format!(" with at most {faults} faults and {timers} early timers")),
+            (self.incomplete.uses_seed()).then(|| format!(" under seed {seed}")),
+        ];
+        match String::from_iter(limits.into_iter().flatten()) {
+            limits if limits.is_empty() => "all of them".to_owned(),
+            limits => format!("all of those{limits}"),
         }
     }
 }
@@ -249,8 +273,17 @@ mod tests {
 
     #[test]
     fn samples_once_the_budget_is_used() {
-        let (progress, distinct) =
-            run_all(Search::DEFAULT.budget(5).samples(8000).seed(7), 3, 2, false);
+        let (progress, distinct) = run_all(
+            Search {
+                budget: 5,
+                samples: 8000,
+                seed: 7,
+                ..Search::DEFAULT
+            },
+            3,
+            2,
+            false,
+        );
         assert_eq!(distinct, 90);
         assert!(
             progress

@@ -17,7 +17,7 @@ enum Choice {
 /// returned, unless none is simpler than `found`.
 pub fn shrink<T>(
     found: &Played,
-    search: Search,
+    search: &Search,
     run: impl Fn(Script) -> Option<(Played, T)>,
 ) -> Option<T> {
     let (mut kept, mut best_size, mut best) = (choices(found), size(found), None);
@@ -31,7 +31,7 @@ pub fn shrink<T>(
         }
         let start = end.saturating_sub(length);
         let fewer = [&kept[..start], &kept[end..]].concat();
-        if let Some((played, result)) = run(script(&fewer, search)) {
+        if let Some((played, result)) = run(script(&fewer, search.script(found.seed, Vec::new()))) {
             kept = fewer;
             if size(&played) < best_size {
                 (best_size, best) = (size(&played), Some(result));
@@ -51,8 +51,7 @@ fn choices(played: &Played) -> Vec<Choice> {
     played.decisions.iter().filter_map(choice).collect()
 }
 
-fn script(choices: &[Choice], search: Search) -> Script {
-    let mut script = search.script(Vec::new());
+fn script(choices: &[Choice], mut script: Script) -> Script {
     for choice in choices {
         match choice {
             Choice::Step(step) => script.preferred.push(step.clone()),

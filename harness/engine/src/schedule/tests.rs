@@ -25,7 +25,7 @@ fn arrive(schedule: &mut Schedule, names: &[&str]) {
             .iter()
             .map(|parked| parked.ticket.0 + 1)
             .max();
-        schedule.arrive(Ticket(ticket.unwrap_or(0)), name, None);
+        schedule.arrive(Ticket(ticket.unwrap_or(0)), name, None, Origin::default());
     }
 }
 

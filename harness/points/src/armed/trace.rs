@@ -32,7 +32,9 @@ pub fn append(line: &str) {
     };
     // One write keeps the lines of several processes apart. A lost line reads as "not reached",
     // which never counts as proof, so an error here must not disturb the program under test.
-    if let Ok(mut file) = OpenOptions::new().create(true).append(true).open(path) {
+    // Orders stop sharing a process at a call that could create a file, so that is tried second.
+    let open = |create| OpenOptions::new().create(create).append(true).open(&path);
+    if let Ok(mut file) = open(false).or_else(|_| open(true)) {
         let _ = file.write_all(line.as_bytes());
     }
 }

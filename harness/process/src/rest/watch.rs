@@ -4,7 +4,7 @@
 //! thread is off the run queue, and then that its count is unchanged. So no thread ran between the
 //! passes. Everything else that could wake a thread is checked in that interval.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -197,7 +197,7 @@ impl Watch {
 
     fn first_pass(
         &mut self,
-        scanned: Option<&HashMap<u32, Vec<u32>>>,
+        scanned: Option<&BTreeMap<u32, Vec<u32>>>,
     ) -> Result<Vec<Thread>, LookAborted> {
         let own_thread = sys::thread_id();
         let mut threads = Vec::new();
