@@ -31,7 +31,7 @@ pub(super) enum Mode {
 
 impl Host<'_> {
     pub(super) fn run(&self, mode: Mode) -> Outcome {
-        self.run_timed(matches!(mode, Mode::Once), || {
+        self.run_timed(matches!(mode, Mode::Once(_)), || {
             self.try_run(mode.clone()).unwrap_or_else(|error| {
                 Outcome::failed(Failure::inconclusive(format!(
                     "cannot run the spec: {error}"

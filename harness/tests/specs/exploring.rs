@@ -1,7 +1,6 @@
 //! `explore`: how many orders run, and what a failure gives the user.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -9,16 +8,7 @@ use misfire::Stage;
 use misfire_points::{guard, point, point_async};
 use tokio::task::JoinSet;
 
-use crate::support::{Notes, Ran, fails, run};
-
-/// Appends a line for this run of the body to the file that `ORDERS` names.
-fn record(line: &str) {
-    let mut file = std::fs::File::options()
-        .append(true)
-        .open(std::env::var_os("ORDERS").unwrap())
-        .unwrap();
-    file.write_all(format!("{line}\n").as_bytes()).unwrap();
-}
+use crate::support::{Notes, Ran, fails, record, recorded, run};
 
 async fn three_tasks() -> String {
     let notes = Notes::default();
@@ -75,18 +65,8 @@ async fn tasks_by_process() {
 
 /// Gives the run, how often the body ran, and how many different lines it recorded.
 fn count(spec: &str, variables: &[(&str, &str)]) -> (Ran, usize, usize) {
-    let orders = tempfile::NamedTempFile::new().unwrap();
-    let own = [
-        ("ORDERS", orders.path().to_str().unwrap()),
-        ("RUST_TEST_NOCAPTURE", "1"),
-    ];
-    let ran = run(spec, &[&own, variables].concat());
-    let orders = std::fs::read_to_string(orders).unwrap();
-    (
-        ran,
-        orders.lines().count(),
-        BTreeSet::from_iter(orders.lines()).len(),
-    )
+    let (ran, lines) = recorded(spec, &[&[("RUST_TEST_NOCAPTURE", "1")], variables].concat());
+    (ran, lines.len(), BTreeSet::from_iter(lines).len())
 }
 
 #[misfire::test(needs_rest, timeout = "5m")]

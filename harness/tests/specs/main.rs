@@ -9,13 +9,17 @@ mod cancellation;
 mod claims;
 mod clean_up;
 mod clock;
+mod completeness;
 mod control;
 mod exploring;
 mod fixtures;
+mod generated;
 mod injectors;
 mod libtest;
 #[cfg(feature = "proptest")]
 mod plans;
 mod processes;
+#[cfg(target_os = "linux")]
+mod seeds;
 mod sleeps;
 mod verdicts;

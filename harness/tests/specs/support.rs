@@ -1,5 +1,6 @@
 //! Runs one of this binary's own tests in a new process, to see how it ends.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -39,6 +40,23 @@ pub fn finish(launch: &Launch) -> Ran {
 
 pub fn run(test: &str, variables: &[(&str, &str)]) -> Ran {
     finish(launch(test).envs(variables.iter().copied()))
+}
+
+/// Appends a line to the file that [`recorded`] reads.
+pub fn record(line: &str) {
+    let path = std::env::var_os("ORDERS").unwrap();
+    let mut file = std::fs::File::options().append(true).open(path).unwrap();
+    file.write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// Runs a test, and gives the lines that it recorded, of which there must be some.
+pub fn recorded(test: &str, variables: &[(&str, &str)]) -> (Ran, Vec<String>) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let own = [("ORDERS", file.path().to_str().unwrap())];
+    let ran = run(test, &[&own, variables].concat());
+    let lines = std::fs::read_to_string(file).unwrap();
+    assert!(!lines.is_empty(), "{}", ran.output);
+    (ran, lines.lines().map(str::to_owned).collect())
 }
 
 impl Ran {

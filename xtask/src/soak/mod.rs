@@ -1,6 +1,7 @@
 //! Tests that repeat many times under load, to find rare failures.
 
 mod cases;
+mod explore;
 mod pairs;
 mod rest;
 
@@ -16,6 +17,15 @@ pub enum Test {
     Cases(cases::Options),
     /// Try to make the rest detector report rest too early
     Rest(rest::Options),
+    /// Check `explore` against generated programs whose outcomes are known
+    Explore {
+        /// How many programs to generate
+        #[arg(long, value_name = "N", default_value = "1000")]
+        programs: u64,
+        /// The seed of the first program
+        #[arg(long, value_name = "N", default_value = "0")]
+        seed: u64,
+    },
     /// Check that published libraries fail before their fixes, and pass after them
     Pairs {
         /// How many times to run each library with each plan
@@ -28,6 +38,7 @@ pub fn run(test: Test) -> Result {
     match test {
         Test::Cases(options) => cases::run(&options),
         Test::Rest(options) => rest::run(&options),
+        Test::Explore { programs, seed } => explore::run(seed, programs),
         Test::Pairs { runs } => pairs::run(runs.get()),
     }
 }

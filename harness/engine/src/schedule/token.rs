@@ -217,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_changed_character_is_located() {
-        let token = encode(&DECISIONS, Some(70));
+        let token = encode(&DECISIONS, Some(71));
         for at in (3..token.len() - 5).filter(|&at| token.as_bytes()[at] != b'-') {
             let damaged = format!("{}y{}", &token[..at], &token[at + 1..]);
             let error = decode(&damaged).unwrap_err();
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_cut_or_foreign_token_is_refused() {
-        let token = encode(&DECISIONS, Some(70));
+        let token = encode(&DECISIONS, Some(71));
         assert!((0..token.len()).all(|end| decode(&token[..end]).is_err()));
         assert!(
             decode("m3-000--0000")
