@@ -1,5 +1,8 @@
 //! `explore`: runs a spec's body under many orders, then shrinks and confirms a failure.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
 use misfire_engine::outcome::Outcome;
@@ -80,7 +83,14 @@ impl Host<'_> {
             return passed;
         }
         println!("{summary}");
-        if !progress.is_complete() && self.revert.is_none() {
+        // A spec with generated plans searches many times, and one note is enough.
+        static NOTED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let is_first = || {
+            NOTED
+                .lock()
+                .is_ok_and(|mut noted| noted.insert(self.settings.name))
+        };
+        if !progress.is_complete() && self.revert.is_none() && is_first() {
             output::print_past_capture(&format!("note: {} {summary}", self.settings.name));
         }
         passed
