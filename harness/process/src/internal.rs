@@ -7,4 +7,4 @@ pub use crate::sys::{
     PollFd, allow_inspection_by, block_all_signals, find, kill, poll, set_nonblocking,
     unread_bytes, writer_has_closed,
 };
-pub use crate::text::{escape_controls, printable, printable_lines};
+pub use crate::text::{escape_controls, nearest, printable, printable_lines};

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::cancel::Cancel;
+use crate::intercept;
 
 const DEFAULT_TAIL: usize = 64 * 1024;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -39,6 +40,7 @@ pub struct Launch {
     pub(crate) tail: usize,
     pub(crate) memory_cap: Option<u64>,
     pub(crate) cancel: Option<Cancel>,
+    pub(crate) intercept: Option<intercept::Config>,
 }
 
 impl Launch {
@@ -55,6 +57,7 @@ impl Launch {
             tail: DEFAULT_TAIL,
             memory_cap: None,
             cancel: None,
+            intercept: None,
         }
     }
 
@@ -141,6 +144,15 @@ impl Launch {
     /// [`Interrupted`](std::io::ErrorKind::Interrupted) once `cancel` is cancelled.
     pub fn cancel(&mut self, cancel: &Cancel) -> &mut Self {
         self.cancel = Some(cancel.clone());
+        self
+    }
+
+    /// Runs the tree under a [tracer](crate::Tree::tracer).
+    ///
+    /// Where that is impossible, starting it fails with [`Unsupported`](std::io::ErrorKind::Unsupported).
+    #[doc(hidden)]
+    pub fn intercept(&mut self, config: intercept::Config) -> &mut Self {
+        self.intercept = Some(config);
         self
     }
 

@@ -36,6 +36,8 @@ mod backoff;
 mod cancel;
 mod end;
 #[doc(hidden)]
+pub mod intercept;
+#[doc(hidden)]
 pub mod internal;
 mod launch;
 #[doc(hidden)]

@@ -1,4 +1,25 @@
-//! Escapes text from other programs, so that it cannot break a line or control a terminal.
+//! Finds the word that a user meant, and escapes text so that it cannot control a terminal.
+
+/// The known word that `typed` is most likely a misspelling of.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let lowercase = typed.to_lowercase();
+    let distance = |word: &str| {
+        let (typed, word) = (lowercase.as_str(), &word.to_lowercase());
+        let extra = typed.len().abs_diff(word.len());
+        if typed.len() > 2 && (word.starts_with(typed) || typed.starts_with(word)) {
+            return Some(extra);
+        }
+        let limit = typed.len().max(word.len()).div_ceil(3);
+        // Lengths first, because comparing a huge input is slow.
+        let edits = (extra <= limit).then(|| strsim::osa_distance(typed, word))?;
+        (edits <= limit).then_some(edits)
+    };
+    let others = known.into_iter().filter(|&word| word != typed);
+    let (_, word) = others
+        .filter_map(|word| Some((distance(word)?, word)))
+        .min()?;
+    Some(word)
+}
 
 /// `text` on one line. Control, invisible and direction-changing characters are escaped.
 pub fn printable(text: &str) -> String {
@@ -39,6 +60,15 @@ fn escape(text: &str, needs_escape: fn(char) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nearest_finds_typos_and_prefixes_only() {
+        let nearest = |typed| nearest(typed, ["flood", "fill", "descriptors"]);
+        assert_eq!(nearest("FLOD"), Some("flood"));
+        assert_eq!(nearest("desc"), Some("descriptors"));
+        assert_eq!(nearest("flood"), None);
+        assert_eq!(nearest("banana"), None);
+    }
 
     #[test]
     fn control_characters_become_text() {

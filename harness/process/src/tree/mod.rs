@@ -10,6 +10,7 @@ use crate::backend::{self, Backend};
 use crate::backoff::Backoff;
 use crate::cancel::Cancel;
 use crate::end::{End, Status, classify};
+use crate::intercept::Tracer;
 use crate::launch::{Launch, Stdin};
 use crate::memory::MemoryMonitor;
 use crate::process::{self, Process, State};
@@ -120,6 +121,12 @@ impl Tree {
     /// The pid of the program itself.
     pub fn root(&self) -> u32 {
         self.warden.root
+    }
+
+    /// The tracer, if the tree was launched with [`Launch::intercept`].
+    #[doc(hidden)]
+    pub fn tracer(&self) -> Option<&Tracer> {
+        None
     }
 
     /// Also passes all later output to `sink`, as it arrives.

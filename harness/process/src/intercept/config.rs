@@ -1,0 +1,19 @@
+//! What a tracer needs to know from the start.
+
+use std::path::PathBuf;
+
+use super::point::SystemPoint;
+
+/// The argument of [`Launch::intercept`](crate::Launch::intercept).
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The points that are wanted from the start. [`SystemPoint::all`] gives every operation.
+    pub points: Vec<SystemPoint>,
+    /// Makes `getrandom` and `/dev/urandom` give the same bytes on every run.
+    pub seed: Option<u64>,
+    /// A program in this folder is a fixture. It matches only a point that names it with `in`.
+    pub fixtures: Option<PathBuf>,
+    /// misfire's own files and folders. No call on one of them, or on a socket that is connected
+    /// to one, is matched. The exception is `@exec`.
+    pub own_paths: Vec<PathBuf>,
+}
