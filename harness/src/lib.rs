@@ -24,6 +24,7 @@
 //! | write a spec | [`#[misfire::test]`](macro@test) |
 //! | make a child misbehave | [`Stage::fixture`], [`Stage::wrap`] |
 //! | build one side of a race | [`Stage::last`], [`Stage::order`], [`Stage::hold`] |
+//! | do that, or make a system call fail, in code with no marks | the option `intercept`, [`Stage::inject`] |
 //! | search for the race | the option `explore`, [`Stage::each_cancellation`] |
 //! | run a client against every built-in scenario | `Gauntlet`, with the feature `gauntlet` |
 //! | mark points and guards in product code | the crate `misfire-points` |
@@ -63,6 +64,8 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `flavor = "multi_thread"`, `worker_threads = N` | as in `#[tokio::test]` |
 /// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
 /// | `timeout = "30s"` | the real-time limit for one run of the body; the default is 60 s |
+/// | `intercept` | traces the spec's processes, so that it can name system points such as `@read[child.stderr]` |
+/// | `horizon = "50ms"` | with `intercept`: real timers of up to this length fire before a held call goes on |
 /// | `max_sleep = "1s"` | the longest real sleep to wait for before an order yields or `explore` chooses |
 /// | `seed = 1` | the seed of hash order and `select!`, and the first one that `explore` tries |
 /// | `explore` | runs the body under many orders of its points, faults and timers |

@@ -21,6 +21,8 @@ pub(crate) struct Settings {
     /// The points in `explore(only = […], except = […])`, which the host parses.
     pub only: &'static [&'static str],
     pub except: &'static [&'static str],
+    pub intercepts: bool,
+    pub horizon: Option<&'static str>,
     pub seed: Option<u64>,
     pub is_ignored: bool,
     pub should_panic: Option<&'static str>,

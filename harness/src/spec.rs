@@ -59,6 +59,16 @@ impl Spec {
         self
     }
 
+    pub fn intercept(mut self) -> Self {
+        self.settings.intercepts = true;
+        self
+    }
+
+    pub fn horizon(mut self, horizon: &'static str) -> Self {
+        self.settings.horizon = Some(horizon);
+        self
+    }
+
     pub fn max_sleep(mut self, max_sleep: &'static str) -> Self {
         self.settings.max_sleep = Some(max_sleep);
         self

@@ -32,6 +32,10 @@ pub struct Outcome {
     /// A sentence for each stream in which a fixture left bytes that nobody read.
     pub unread: Vec<String>,
     pub timing: Timing,
+    /// The system points at which the tracer stopped, each with its number of arrivals.
+    pub calls: Vec<(String, u64)>,
+    /// How tracing made the program behave differently, such as an ignored set-uid bit.
+    pub tracer_notes: Vec<String>,
     /// The choices that `explore` made.
     pub played: Played,
     /// Whether only the tasks of one current-thread runtime took part.
@@ -98,6 +102,8 @@ impl Default for Outcome {
             unused: Vec::new(),
             unread: Vec::new(),
             timing: Timing::default(),
+            calls: Vec::new(),
+            tracer_notes: Vec::new(),
             played: Played::default(),
             is_single_threaded: false,
             progress: None,

@@ -11,7 +11,7 @@ use misfire_fixtures::journal::{self, event};
 use misfire_process::internal::find;
 use misfire_process::{End, Launch, Stream, Tree};
 
-use crate::director::{Director, EventLoop, Monitor, SpecSetup};
+use crate::director::{Director, EventLoop, Interception, Monitor, SpecSetup};
 use crate::env;
 use crate::failure::Failure;
 use crate::outcome::Outcome;
@@ -59,13 +59,22 @@ impl Run {
         &self.dir
     }
 
+    /// Traces the program's system calls. For a command, naming a system point does this too.
+    pub fn intercept(&mut self, settings: Interception) -> Result<(), Failure> {
+        self.director.intercept(settings)
+    }
+
     /// Gives the director a command before the program starts.
     pub fn apply(&mut self, command: Command) -> Result<Response, Failure> {
         self.director.apply(command)
     }
 
     /// Creates a fixture, in front of the command `wrapped` unless that is empty, and gives its path.
+    /// The plan's rules for system points cover the whole tree.
     pub fn fixture(&mut self, name: &str, plan: &Plan, wrapped: &[String]) -> io::Result<PathBuf> {
+        let mut plan = plan.clone();
+        let injected = self.apply(Command::Inject(plan.take_call_rules().to_string()));
+        injected.map_err(|failure| io::Error::new(io::ErrorKind::Unsupported, failure.message))?;
         let command = Command::AddFixture {
             name: name.to_owned(),
             has_rules: !plan.rules().is_empty(),
@@ -73,7 +82,7 @@ impl Run {
         let added = self.apply(command);
         added.map_err(|failure| io::Error::new(io::ErrorKind::InvalidInput, failure.message))?;
         let wrapped = Vec::from_iter(wrapped.iter().map(OsString::from));
-        self.dir.install(name, plan, &wrapped)
+        self.dir.install(name, &plan, &wrapped)
     }
 
     /// Makes the program report the guards that it reaches in [`Outcome::guards`].
@@ -101,6 +110,14 @@ impl Run {
         monitor: Option<Monitor<'_>>,
     ) -> io::Result<Outcome> {
         self.dir.attach(launch);
+        if let Some(mut config) = self.director.tracer_config() {
+            config.fixtures = Some(self.dir.fixtures());
+            config.own_paths.push(self.dir.path().to_owned());
+            config
+                .own_paths
+                .extend(env::text(env::TRACE).map(PathBuf::from));
+            launch.intercept(config);
+        }
         let event_loop = EventLoop::new(std::mem::take(&mut self.director), &self.dir, monitor)?;
         let mut tree = Tree::spawn(launch)?;
         if let Some(sink) = self.output.take() {

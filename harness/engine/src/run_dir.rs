@@ -67,7 +67,7 @@ impl RunDir {
         self.0.join("body")
     }
 
-    fn fixtures(&self) -> PathBuf {
+    pub(crate) fn fixtures(&self) -> PathBuf {
         self.0.join("bin")
     }
 

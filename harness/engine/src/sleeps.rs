@@ -47,6 +47,16 @@ impl Default for SleepPolicy {
     }
 }
 
+impl SleepPolicy {
+    /// A command is never run twice, so it waits only for plain sleeps, and never for a timeout.
+    pub(crate) fn for_command() -> Self {
+        Self {
+            timeouts_until: Some(0),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Sleeps {
     policy: SleepPolicy,
@@ -75,6 +85,10 @@ impl Sleeps {
             policy,
             ..Self::default()
         }
+    }
+
+    pub fn max_sleep(&self) -> Duration {
+        self.policy.max_sleep
     }
 
     /// Those of `waits` that must end first. `is_sleep` tells a plain sleep from a timeout.

@@ -13,6 +13,12 @@ pub mod word {
 
     pub const SPEC: &str = "spec";
     pub const CLOCK: &str = "clock";
+    /// The command of `misfire run`, at a system point.
+    pub const MAIN: &str = "main";
+    /// A rule fired at the system point in the detail.
+    pub const CALL: &str = "call";
+    /// The field of an entry whose actor the tracer has named.
+    pub const TRACED: &str = "traced";
     pub const MISFIRE: &str = "misfire";
     /// The director acted at a rest. Never shown.
     pub const REST: &str = "rest";
@@ -24,7 +30,7 @@ pub mod word {
     pub const FAULT: &str = "fault";
     pub const UNCANCELLED: &str = "uncancelled";
     /// The events that a spec can wait for, beside those of a fixture.
-    pub const EVENTS: [&str; 11] = [
+    pub const EVENTS: [&str; 13] = [
         HELD,
         DROPPED,
         RELEASED,
@@ -33,6 +39,8 @@ pub mod word {
         UNCANCELLED,
         FAULT,
         SKIPS,
+        CALL,
+        "short",
         event::RULE,
         event::BROKE,
         event::TRUNCATED,
@@ -282,6 +290,7 @@ impl Actors {
 
 fn lacks_number(entry: &Entry) -> bool {
     !entry.actor.contains('#')
+        && !entry.fields.contains_key(word::TRACED)
         && ![word::SPEC, word::CLOCK, word::MISFIRE].contains(&entry.actor.as_str())
 }
 

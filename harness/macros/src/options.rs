@@ -6,7 +6,8 @@ use crate::function::Function;
 use crate::tokens::{Argument, Result, error, flatten, number, text};
 
 const OPTIONS: &str = "`fails_without(\"guard\")`, `flavor = \"multi_thread\"`, `worker_threads = N`, \
-    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `seed = N`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
+    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `intercept`, `horizon = \"50ms\"`, \
+    `seed = N`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
 
 #[derive(Default)]
 pub struct Options {
@@ -50,7 +51,7 @@ impl Options {
                     virtual_clock =
                         (one_of(clock, &["real", "virtual"])? == "virtual").then_some(span);
                 }
-                (name @ ("timeout" | "max_sleep"), Argument::Value(_, time)) => {
+                (name @ ("timeout" | "max_sleep" | "horizon"), Argument::Value(_, time)) => {
                     text(time)?;
                     options.calls += &format!(".{name}({time})");
                 }
@@ -69,6 +70,10 @@ impl Options {
                     options.plans = Some(strategy.to_string())
                 }
                 ("cases", Argument::Value(_, count)) => options.cases = Some(positive(count)?),
+                ("intercept", Argument::Flag(_)) => {
+                    options.calls += ".intercept()";
+                    options.needs_rest = true;
+                }
                 ("needs_rest", Argument::Flag(_)) => options.needs_rest = true,
                 (name, _) => {
                     return error(
@@ -79,6 +84,10 @@ impl Options {
                     );
                 }
             }
+        }
+        let option = |name: &str| arguments.iter().find(|argument| argument.name() == name);
+        if let (Some(horizon), None) = (option("horizon"), option("intercept")) {
+            return error(horizon.span(), "`horizon` needs the option `intercept`");
         }
         if options.plans.is_some() != function.takes_plan
             || (options.cases.is_some() && !function.takes_plan)

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use misfire_engine::director::SpecSetup;
+use misfire_engine::director::{Interception, SpecSetup};
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
 use misfire_engine::outcome::Outcome;
@@ -54,6 +54,17 @@ impl Host<'_> {
             sleeps: self.sleep_policy().map_err(io::Error::other)?,
             script,
         })?;
+        if self.settings.intercepts {
+            let horizon = self.horizon().map_err(io::Error::other)?;
+            let settings = Interception {
+                seed,
+                horizon,
+                lists_calls: false,
+            };
+            if let Err(failure) = run.intercept(settings) {
+                return Ok(Outcome::failed(failure));
+            }
+        }
         let mut launch = self.launch(&run, echoes)?;
         if echoes {
             let mut echo = Echo::default();
@@ -66,6 +77,7 @@ impl Host<'_> {
         }
         if let Some(failure) = &mut outcome.failure {
             failure.evidence.append(&mut outcome.unread);
+            failure.evidence.append(&mut outcome.tracer_notes);
         }
         Ok(outcome)
     }

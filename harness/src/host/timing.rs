@@ -1,5 +1,8 @@
-//! `max_sleep`, and what a spec's output says about real time.
+//! `max_sleep`, `horizon`, and what a spec's output says about real time.
 
+use std::time::Duration;
+
+use misfire_engine::director::Interception;
 use misfire_engine::env;
 use misfire_engine::outcome::Outcome;
 use misfire_engine::sleeps::SleepPolicy;
@@ -20,6 +23,14 @@ impl Host<'_> {
             })?;
         }
         Ok(policy)
+    }
+
+    pub(super) fn horizon(&self) -> Result<Duration, String> {
+        let Some(text) = self.settings.horizon else {
+            return Ok(Interception::default().horizon);
+        };
+        let help = "write a duration such as \"50ms\", or \"0s\" for none";
+        humantime::parse_duration(text).map_err(|_| format!("`horizon` is {text:?}: {help}"))
     }
 
     /// Calls `run` until its result does not depend on a timeout that misfire made expire.

@@ -142,8 +142,7 @@ impl Spawn {
 
     /// Ends one `wait released` of its plan: the one it is in, or else its next.
     pub fn release(&self) {
-        let actor = self.actor.clone();
-        self.stage.apply(Command::ReleaseActor { actor });
+        self.stage.release(&self.actor);
     }
 
     /// Its arguments, without the program's name.

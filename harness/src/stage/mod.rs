@@ -30,7 +30,8 @@ use crate::client::Client;
 /// A spec's handle on its fixtures, points, clock and timeline.
 ///
 /// A point is written `name`, `name[key]` or, for its Nth arrival, `name#N` or `name[key]#N`. Points
-/// in armed programs that the spec starts are named the same way.
+/// in armed programs that the spec starts are named the same way. With the option `intercept`, a
+/// system point such as `@read[child.stderr]` can stand wherever a point does.
 ///
 /// A call with wrong input, such as a plan that does not parse, ends the spec as *inconclusive*.
 #[derive(Clone)]
@@ -166,6 +167,28 @@ impl Stage {
     #[track_caller]
     pub fn fault(&self, fault: impl AsRef<str>) {
         self.apply(Command::Fault(self.name_point(fault.as_ref())));
+    }
+
+    /// Gives rules for system points to every process of the spec. It needs the option `intercept`.
+    ///
+    /// Arrivals are counted from now. A rule that never fires makes the spec inconclusive.
+    ///
+    /// ```no_run
+    /// # fn spec(stage: misfire::Stage) {
+    /// stage.inject("on @write[*.json]: fail ENOSPC");
+    /// let error = std::fs::write("state.json", "{}").unwrap_err();
+    /// assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
+    /// # }
+    /// ```
+    #[track_caller]
+    pub fn inject(&self, plan: impl fmt::Display) {
+        self.apply(Command::Inject(plan.to_string()));
+    }
+
+    /// Ends one `wait released` of `actor`, named as on the timeline: its current one, or its next.
+    pub fn release(&self, actor: impl AsRef<str>) {
+        let actor = actor.as_ref().to_owned();
+        self.apply(Command::ReleaseActor { actor });
     }
 
     /// Returns at rest, once every `order` and `last` has gone as far as it can.

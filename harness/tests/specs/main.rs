@@ -22,4 +22,5 @@ mod processes;
 #[cfg(target_os = "linux")]
 mod seeds;
 mod sleeps;
+mod system_points;
 mod verdicts;

@@ -128,7 +128,12 @@ fn the_pages_hold_and_mistakes_are_explained() {
     let project = Project::empty();
     project.write("Cargo.toml", manifest());
     if sees_rest() {
-        for page in ["README.md", "docs/tutorial.md", "docs/scheduling.md"] {
+        for page in [
+            "README.md",
+            "docs/tutorial.md",
+            "docs/scheduling.md",
+            "docs/system-points.md",
+        ] {
             follow(&project, page);
         }
     }

@@ -62,6 +62,12 @@ impl Clock {
         self.now.max(self.status.time())
     }
 
+    pub fn end_of_sleep(&self, time: Duration) -> Duration {
+        // tokio's clock has whole milliseconds, and cannot hold `Duration::MAX`.
+        let ms = time.as_nanos().div_ceil(1_000_000).min(1 << 40);
+        self.now() + Duration::from_millis(ms as u64)
+    }
+
     /// Gives the new time.
     pub fn advance(&mut self, step: Duration) -> Duration {
         self.now = self.now().saturating_add(step);

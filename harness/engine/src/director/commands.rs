@@ -1,7 +1,9 @@
 //! What each [`Command`] does.
 
+use std::os::fd::AsRawFd;
 use std::time::Instant;
 
+use misfire_fixtures::Plan;
 use misfire_fixtures::journal::Entry;
 use misfire_process::internal::{PollFd, kill, signal_number};
 use misfire_process::signal_name;
@@ -25,7 +27,7 @@ impl Director {
                 self.spec_state().active_since = Some(Instant::now());
                 return Ok(Response::Job(self.spec_state().job.clone()));
             }
-            Command::Start(body) => self.start(body),
+            Command::Start(body) => self.start(body)?,
             Command::Returned => self.clock.iter_mut().for_each(|clock| clock.detach()),
             Command::Finish => self.finish(),
             Command::Fail(failure) => self.fail(failure),
@@ -38,13 +40,26 @@ impl Director {
 
             Command::AddFixture { name, has_rules } => self.add_fixture(name, has_rules)?,
             Command::ExpectLeak { actor } => self.expected_leaks.push(actor),
-            Command::Last(point) => self.schedule.add_last(self.wanted(point)?)?,
+            Command::Last(point) => {
+                let point = self.wanted(point)?;
+                self.schedule.add_last(point)?;
+            }
             Command::Order(steps) => self.add_order(steps, false)?,
             Command::StrictOrder(steps) => self.add_order(steps, true)?,
             Command::Hold(point) => {
-                return Ok(Response::Hold(self.schedule.add_hold(self.wanted(point)?)?));
+                let point = self.wanted(point)?;
+                return Ok(Response::Hold(self.schedule.add_hold(point)?));
             }
-            Command::Fault(point) => self.schedule.add_fault(self.wanted(point)?)?,
+            Command::Fault(point) if point.system().is_some() => {
+                return Err(format!(
+                    "`{point}` is not a `fault!`: use stage.inject(\"on {point}: fail EIO\")"
+                ));
+            }
+            Command::Fault(point) => {
+                let point = self.wanted(point)?;
+                self.schedule.add_fault(point)?;
+            }
+            Command::Inject(plan) => self.inject(&plan)?,
 
             Command::Release(hold) => self.release(hold),
             Command::Signal { hold, signal } => self.signal(hold, &signal)?,
@@ -93,16 +108,24 @@ impl Director {
         self.spec.get_or_insert_default()
     }
 
-    fn start(&mut self, body: BodyInfo) {
+    fn start(&mut self, body: BodyInfo) -> Result<(), String> {
         self.is_concurrent |= !body.runs_all_tasks || self.clock.is_some();
         if let Some(clock) = self.clock.as_mut().filter(|_| body.runs_all_tasks) {
             clock.attach(body.thread);
         }
+        if let Some(tracer) = self.tracer() {
+            let own_threads = body.own_threads.iter().chain(&body.lender_thread);
+            own_threads.for_each(|&tid| tracer.ignore_thread(tid));
+        }
         self.spec_state().body = Some(body);
+        self.want_explored_calls()
     }
 
-    /// Makes other processes report their arrivals at `point`.
-    fn wanted(&self, point: Pattern) -> Result<Pattern, String> {
+    /// Makes other processes, or the tracer, report their arrivals at `point`.
+    fn wanted(&mut self, point: Pattern) -> Result<Pattern, String> {
+        if let Some(system) = point.system() {
+            return self.want_call(&system).map(|()| point);
+        }
         let result = self
             .wanted
             .iter()
@@ -136,20 +159,43 @@ impl Director {
         self.schedule.add_order(steps, is_strict)
     }
 
+    fn inject(&mut self, plan: &str) -> Result<(), String> {
+        let mut plan = plan.parse::<Plan>().map_err(|error| error.to_string())?;
+        let injected = plan.take_call_rules();
+        if plan != Plan::default() {
+            return Err(format!(
+                "only rules for system points, such as `on @write: fail EIO`, can be injected: \
+                 give `{plan}` to a fixture"
+            ));
+        }
+        (injected.call_rules().iter()).try_for_each(|rule| self.add_call_rule(rule))
+    }
+
     fn signal(&mut self, hold: HoldId, signal: &str) -> Result<(), String> {
         let number = signal_number(signal)
             .ok_or_else(|| format!("{signal:?} is not a signal: use a name such as \"TERM\""))?;
         let mut signalled = Vec::new();
         for ticket in self.schedule.held_by(hold) {
-            // A process whose connection is still open has not ended, so the pid is still its own.
-            if let Some(caller) = self.waiters.get(&ticket).map(|waiter| &waiter.caller)
-                && let Caller::Process { link, pid, .. } = caller
-                && !PollFd::readable(std::os::fd::AsRawFd::as_raw_fd(&**link)).is_ready()
-                && !signalled.contains(pid)
-            {
+            let Some(caller) = self.waiters.get(&ticket).map(|waiter| &waiter.caller) else {
+                continue;
+            };
+            let pid = match caller {
+                // A process whose connection is still open has not ended, so the pid is still its own.
+                Caller::Process { link, pid, .. }
+                    if !PollFd::readable(link.as_raw_fd()).is_ready() =>
+                {
+                    pid
+                }
+                Caller::Call { pid, .. } => pid,
+                _ => continue,
+            };
+            if !signalled.contains(pid) {
                 let name = signal_name(number).unwrap_or(signal);
                 self.log.write(|| caller.entry(word::SIGNALLED, name));
-                kill(*pid, number).map_err(|error| error.to_string())?;
+                match (caller, self.tracer()) {
+                    (Caller::Call { id, .. }, Some(tracer)) => tracer.signal(*id, number),
+                    _ => kill(*pid, number).map_err(|error| error.to_string())?,
+                }
                 signalled.push(*pid);
             }
         }

@@ -196,6 +196,8 @@ impl Director {
                     };
                     format!("waits for `{words}` from {actor}{note}")
                 }
+                (WaitCondition::Never, _) => "hangs at a system point, as its rule says".to_owned(),
+                (WaitCondition::RealSleep, _) => "sleeps at a system point".to_owned(),
                 (WaitCondition::Released, _) => "waits to be released".to_owned(),
                 (WaitCondition::Sleep(_), _) => "sleeps on the virtual clock".to_owned(),
                 _ => "waits for rest".to_owned(),

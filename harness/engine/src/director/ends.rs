@@ -32,6 +32,12 @@ impl LiveFixtures {
 }
 
 impl Director {
+    /// A live fixture's name in the journal.
+    pub(super) fn fixture_name(&mut self, pid: u32) -> Option<String> {
+        self.live_fixtures.update(self.log.read());
+        self.live_fixtures.by_pid.get(&pid).cloned()
+    }
+
     /// Records `end: killed` for each fixture that is gone and recorded no end.
     pub(super) fn record_ends(&mut self) {
         self.live_fixtures.update(self.log.read());

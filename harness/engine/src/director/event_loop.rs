@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use misfire_process::{Backoff, Event, Look, Rest, Tree, Watch, deadlocks_are_reported};
@@ -71,6 +72,9 @@ impl<'a> EventLoop<'a> {
 
     /// Directs the tree until it is finished and at rest, deadlocked, abandoned or out of time.
     pub fn run(mut self, tree: &mut Tree, timeout: Duration) -> io::Result<Outcome> {
+        if let Some(calls) = &mut self.director.calls {
+            calls.tracer = tree.tracer().cloned();
+        }
         let stop = self.direct(tree, timeout)?;
         let outcome = self.director.outcome(stop, tree, timeout);
         // The body exits by itself, so that it flushes its output and runs its exit handlers.
@@ -83,7 +87,9 @@ impl<'a> EventLoop<'a> {
             };
             let deadline = Instant::now() + grace;
             while tree.ended().is_none() && Instant::now() < deadline {
-                tree.pump(deadline.saturating_duration_since(Instant::now()))?;
+                let tracer = Vec::from_iter(self.director.tracer().map(AsFd::as_fd));
+                tree.pump_with(deadline.saturating_duration_since(Instant::now()), &tracer)?;
+                self.director.pass_new_calls();
             }
         }
         Ok(outcome)
@@ -146,13 +152,15 @@ impl<'a> EventLoop<'a> {
         if let Some(body) = &mut self.body {
             was_called |= body.serve(&mut self.director, &mut self.watch)?;
         }
-        Ok(was_called)
+        Ok(was_called | self.director.serve_tracer())
     }
 
     /// Collects output until there is a call, the program ends, or `longest` has passed.
     fn pause(&mut self, tree: &mut Tree, longest: Duration) -> io::Result<()> {
         let body = self.body.iter().filter_map(BodyLink::descriptor);
-        let descriptors = Vec::from_iter(self.link.descriptors().chain(body));
+        let tracer = self.director.tracer().cloned();
+        let others = body.chain(tracer.iter().map(AsFd::as_fd));
+        let descriptors = Vec::from_iter(self.link.descriptors().chain(others));
         let started = Instant::now();
         loop {
             match tree.pump_with(longest.saturating_sub(started.elapsed()), &descriptors)? {
@@ -232,7 +240,14 @@ impl<'a> EventLoop<'a> {
             return Continue(Turn::Acted);
         }
         director.is_concurrent |= rest.processes().len() > 1;
+        if director.awaits_short_timers(rest) {
+            return Continue(Turn::RealTime);
+        }
         match director.take_turn(Some(rest)) {
+            Turn::Acted => {
+                director.restart_horizon();
+                Continue(Turn::Acted)
+            }
             Turn::NothingToDo if director.phase == Phase::Finished => {
                 let leaks = match self.scope.iter().all(|scope| scope.spinners.is_empty()) {
                     true => director.leaks(rest.processes()),
@@ -240,7 +255,9 @@ impl<'a> EventLoop<'a> {
                 };
                 Break(Stop::Finished(Some(leaks)))
             }
-            Turn::NothingToDo if deadlocks_are_reported() && rest.is_deadlock() => {
+            Turn::NothingToDo
+                if deadlocks_are_reported() && rest.is_deadlock() && !director.has_real_sleep() =>
+            {
                 Break(Stop::Hang(Hang {
                     kind: HangKind::Deadlock,
                     waits: director.describe_waits(rest),

@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use misfire_process::link::{self, Call, Reply, Request};
 use misfire_process::{Backend, Watch};
@@ -140,12 +139,7 @@ impl Director {
             }
             (Request::WaitReleased, _) => Reply::Unaided,
             (Request::Sleep(time), _) => match &self.clock {
-                Some(clock) => {
-                    // tokio's clock has whole milliseconds, and cannot hold `Duration::MAX`.
-                    let ms = time.as_nanos().div_ceil(1_000_000).min(1 << 40);
-                    let end = clock.now() + Duration::from_millis(ms as u64);
-                    return wait(self, WaitCondition::Sleep(end));
-                }
+                Some(clock) => return wait(self, WaitCondition::Sleep(clock.end_of_sleep(time))),
                 None => Reply::Unaided,
             },
             (Request::Starting, _) => {

@@ -4,6 +4,7 @@
 //! decisions have one order.
 
 mod body_link;
+mod calls;
 mod clock;
 mod commands;
 mod diagnosis;
@@ -23,6 +24,8 @@ use std::time::Instant;
 
 use misfire_points::armed::wanted;
 
+use self::calls::Calls;
+pub use self::calls::Interception;
 use self::clock::Clock;
 use self::ends::LiveFixtures;
 pub(crate) use self::event_loop::{EventLoop, Monitor};
@@ -42,6 +45,8 @@ pub struct Director {
     schedule: Schedule,
     log: Log,
     clock: Option<Clock>,
+    /// `None` unless system calls are intercepted.
+    calls: Option<Calls>,
     sleeps: Sleeps,
     timing: TimingNotes,
     /// Tells other processes which names to report.
@@ -114,6 +119,7 @@ impl Director {
         let explores = spec.as_ref().is_some_and(|spec| spec.script.is_some());
         let mut director = Self {
             log: Log::open(&dir.journal())?,
+            sleeps: Sleeps::new(SleepPolicy::for_command()),
             wanted: Some(wanted::Writer::create(&dir.socket(), explores)?),
             ..Self::default()
         };
@@ -196,8 +202,9 @@ impl Director {
 
     /// Whether anyone needs the director to see rest, or a new journal entry, soon.
     fn is_awaited(&self) -> bool {
-        use WaitCondition::{Arrival, Point, Released};
-        let needs_us = |waiter: &Waiter| !matches!(waiter.condition, Point | Arrival(_) | Released);
+        use WaitCondition::{Arrival, Never, Point, Released};
+        let needs_us =
+            |waiter: &Waiter| !matches!(waiter.condition, Point | Arrival(_) | Released | Never);
         self.phase != Phase::Running
             || self.clock.is_some()
             || self.schedule.awaits_rest()

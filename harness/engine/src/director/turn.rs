@@ -140,7 +140,9 @@ impl Director {
 
     fn is_put_off(&mut self, intent: &Intent, rest: Option<&Rest>) -> bool {
         *intent != Intent::Pass
-            && rest.is_some_and(|rest| self.must_wait(intent, rest, self.next_timer(Some(rest))))
+            && (self.has_short_real_sleep()
+                || rest
+                    .is_some_and(|rest| self.must_wait(intent, rest, self.next_timer(Some(rest)))))
     }
 
     fn make_move(&mut self, next: Move) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use misfire_fixtures::BROKE_EXIT_CODE;
 use misfire_fixtures::journal::event;
 use misfire_points::armed::Kind;
+use misfire_process::intercept::Tracer;
 use misfire_process::{End, Tree};
 
 use super::Director;
@@ -49,9 +50,8 @@ impl Director {
             self.fail(failure);
         }
         let failure = (self.log.problem().map(Failure::inconclusive)).or(self.failure.take());
-        let needs_unused = failure
-            .as_ref()
-            .is_none_or(|failure| failure.kind.is_hang());
+        let needs_unused =
+            self.spec.is_none() || failure.iter().all(|failure| failure.kind.is_hang());
         let unused = if needs_unused {
             self.unused()
         } else {
@@ -64,6 +64,8 @@ impl Director {
             .filter(|_| unused.is_empty());
         let failure = failure.or(missing.as_deref().map(strict_order_failure));
         let timing = self.timing();
+        let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
+        let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
         let entries = self.log.read();
         let rules = entries.iter().filter(|entry| entry.event == event::RULE);
         Outcome {
@@ -72,6 +74,8 @@ impl Director {
             leaks,
             unused,
             timing,
+            calls,
+            tracer_notes,
             fired: rules.map(|entry| entry.fixture().to_owned()).collect(),
             timeline: Timeline::of(entries),
             unread: self.unread.describe(),
@@ -82,10 +86,14 @@ impl Director {
         }
     }
 
-    /// A sentence for each named mark that was never reached, and each plan that never fired.
+    /// A sentence for each named mark that was never reached, and each rule or
+    /// plan of a spec that never fired.
     fn unused(&mut self) -> Vec<String> {
         let (counts, sites) = (&self.schedule.counts, LazyCell::new(sites::own_sites));
         let marks = counts.missed().map(|(kind, name)| {
+            if name.starts_with('@') {
+                return self.never_came(name);
+            }
             let reached = counts.reached().filter(|(other, _)| *other == kind);
             let reached: Vec<&str> = reached.map(|(_, name)| name).collect();
             let kind = if kind == Kind::Point {
@@ -95,8 +103,14 @@ impl Director {
             };
             sites::never_reached(kind, name, &sites, &reached)
         });
+        let rules = self.calls.iter().flat_map(|calls| calls.unfired());
+        let points =
+            Vec::from_iter(marks.chain(rules.map(|point| self.never_came(&point.to_string()))));
         let entries = self.log.read();
-        let plans = self.fixtures.iter().filter(|fixture| fixture.has_rules);
+        let plans = self
+            .fixtures
+            .iter()
+            .filter(|fixture| fixture.has_rules && self.spec.is_some());
         let plans = plans.filter_map(|fixture| {
             let name = &fixture.name;
             let own = entries
@@ -110,7 +124,7 @@ impl Director {
             let has_fired = own.any(|entry| entry.event == event::RULE);
             (!has_fired).then(|| format!("no rule of the fixture {name:?} ever fired: {why}"))
         });
-        marks.chain(plans).collect()
+        points.into_iter().chain(plans).collect()
     }
 }
 

@@ -5,11 +5,13 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use misfire_fixtures::journal::Entry;
+use misfire_points::armed::Kind;
+use misfire_process::intercept::CallId;
 use misfire_process::link::Reply;
 
 use super::Director;
 use crate::protocol::{Notice, WaitCondition};
-use crate::schedule::{HoldId, Origin, Parked, Ticket};
+use crate::schedule::{Arrival, HoldId, Origin, Parked, Ticket};
 use crate::timeline::{self, word};
 
 #[derive(Clone)]
@@ -22,6 +24,8 @@ pub(super) enum Caller {
         actor: String,
         pid: u32,
     },
+    /// A thread that the tracer holds at a system call.
+    Call { id: CallId, actor: String, pid: u32 },
 }
 
 pub(super) struct Waiter {
@@ -33,16 +37,19 @@ impl Caller {
     pub fn actor(&self) -> &str {
         match self {
             Self::Body => word::SPEC,
-            Self::Process { actor, .. } => actor,
+            Self::Process { actor, .. } | Self::Call { actor, .. } => actor,
         }
     }
 
     pub fn entry(&self, event: &str, detail: &str) -> Entry {
         let mut entry = Entry::new(self.actor(), event, detail);
-        if let Self::Process { pid, .. } = self {
+        if let Self::Process { pid, .. } | Self::Call { pid, .. } = self {
             entry.pid = *pid;
         }
-        entry
+        match self {
+            Self::Call { .. } => entry.with(word::TRACED, true),
+            _ => entry,
+        }
     }
 
     /// Replies to a process. The body gets its replies another way.
@@ -75,6 +82,7 @@ impl Director {
         self.generation += 1;
         match waiter.caller {
             Caller::Body => self.notices.push(Notice::Wake(ticket)),
+            Caller::Call { id, .. } => self.continue_call(id),
             process => process.reply(&Reply::Go),
         }
     }
@@ -117,8 +125,19 @@ impl Director {
         key: Option<&str>,
         origin: Origin,
     ) -> Option<Ticket> {
+        let arrival = self.schedule.counts.count(Kind::Point, name, key);
+        self.park(caller, arrival, origin)
+    }
+
+    /// Gives the ticket of an arrival that the schedule holds.
+    pub(super) fn park(
+        &mut self,
+        caller: Caller,
+        arrival: Arrival,
+        origin: Origin,
+    ) -> Option<Ticket> {
         let ticket = self.next_ticket();
-        let parked = self.schedule.arrive(ticket, name, key, origin);
+        let parked = self.schedule.arrive(ticket, arrival, origin);
         let is_held = parked.is_some();
         if let Some(Parked { arrival, by, .. }) = parked {
             let entry = || caller.entry(word::HELD, &format!("at {arrival} ({})", by.name()));

@@ -50,6 +50,8 @@ pub enum Command {
     Hold(Pattern),
     /// Switches a `fault!` on.
     Fault(Pattern),
+    /// Adds rules for system points, as the text of a plan.
+    Inject(String),
 
     Release(HoldId),
     /// Signals each other process that is held there.
@@ -132,6 +134,10 @@ pub enum WaitCondition {
     Released,
     /// This time on the virtual clock.
     Sleep(Duration),
+    /// The end of a rule's `sleep` at a system point, on the real clock.
+    RealSleep,
+    /// A rule's `hang` at a system point.
+    Never,
     Settle,
     Arrival(HoldId),
     Event {

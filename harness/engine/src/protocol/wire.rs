@@ -117,7 +117,7 @@ enums! {
     Command {
         Connect, Start(info), Returned, Finish, Fail(failure), Abandon(failure),
         AddFixture { name, has_rules }, ExpectLeak { actor }, Last(point), Order(steps), StrictOrder(steps),
-        Hold(point), Fault(point), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
+        Hold(point), Fault(point), Inject(plan), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
         Record { event, detail }, Context(context), Arrive { name, key, on_body_thread, origin },
         ArriveAtFault { name, key, rank }, Wait(condition), Withdraw(ticket), HasArrived(hold),
         Entries { prefix }, UnreadBytes { actor, pid, stream }, Heartbeat, SearchStopped(progress),
@@ -138,7 +138,7 @@ enums! {
     Step { Timer, Point(point) }
     Stream { Stdout, Stderr }
     WaitCondition {
-        Point, PushBack, Idle, Released, Sleep(end), Settle, Arrival(hold), Event { actor, words }
+        Point, PushBack, Idle, Released, Sleep(end), RealSleep, Never, Settle, Arrival(hold), Event { actor, words }
     }
 }
 

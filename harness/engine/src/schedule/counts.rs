@@ -61,6 +61,18 @@ impl ArrivalCounts {
             key: key.map(str::to_owned),
             nth,
             nth_of_name: counts.arrivals,
+            aliases: Vec::new(),
+        }
+    }
+
+    /// Counts a system call under its own `name`, and for each of the named points that it `matches`.
+    pub fn count_call(&mut self, name: &str, mut matches: Vec<String>) -> Arrival {
+        matches.retain(|other| other != name);
+        let count = |other: String| (self.count(Kind::Point, &other, None).nth, other);
+        let aliases = matches.into_iter().map(count).collect();
+        Arrival {
+            aliases,
+            ..self.count(Kind::Point, name, None)
         }
     }
 

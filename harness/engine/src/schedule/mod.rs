@@ -20,7 +20,7 @@ use self::counts::ArrivalCounts;
 pub use self::incomplete::{Incomplete, Reasons};
 use self::order::{Advance, Order};
 pub use self::order::{Intent, Step, TIMER};
-pub use self::pattern::{Arrival, Pattern};
+pub use self::pattern::{Arrival, Pattern, split_list};
 pub use self::player::{DEFAULT_SEED, Decision, Played, Player, Script, mix};
 pub use self::search::{Progress, Search};
 pub use self::shared::Origin;
@@ -121,14 +121,7 @@ impl Schedule {
     }
 
     /// Handles an arrival at a point, and gives it back parked if it must wait.
-    pub fn arrive(
-        &mut self,
-        ticket: Ticket,
-        name: &str,
-        key: Option<&str>,
-        origin: Origin,
-    ) -> Option<&Parked> {
-        let arrival = self.counts.count(Kind::Point, name, key);
+    pub fn arrive(&mut self, ticket: Ticket, arrival: Arrival, origin: Origin) -> Option<&Parked> {
         let by = self.find_holder(&arrival, ticket)?;
         if by == HeldBy::Explore && origin.blocks_all_tasks {
             self.note_incomplete(Incomplete::PassedOver(arrival.name));

@@ -1,6 +1,10 @@
 //! How a spec names arrivals at a point: `name`, `name[key]`, `name#N` or `name[key]#N`.
+//!
+//! A system point has no key here: all of its text but the `#N` is its name.
 
 use std::fmt;
+
+use misfire_process::intercept::SystemPoint;
 
 /// Which arrivals a spec means.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,10 +23,19 @@ pub struct Arrival {
     pub nth: u64,
     /// Counted among all arrivals with this name.
     pub nth_of_name: u64,
+    /// For a system call: the other named points that it matches, each after its count there.
+    pub aliases: Vec<(u64, String)>,
 }
 
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim_start().starts_with('@') {
+            let point = text.trim().parse::<SystemPoint>();
+            let point = point.map_err(|error| format!("{text:?} is not a valid point: {error}"))?;
+            let (key, nth) = (None, point.nth());
+            let name = point.with_nth(None).to_string();
+            return Ok(Self { name, key, nth });
+        }
         let wrong = |why: &str| {
             format!("{text:?} is not a valid point: {why}; write `name`, `name[key]` or `name#N`")
         };
@@ -41,9 +54,6 @@ impl Pattern {
         match name.trim() {
             "" => Err(wrong("the name is missing")),
             name if name.contains(',') => Err(wrong("a name cannot contain a comma")),
-            name if name.starts_with('@') => Err(wrong(
-                "a name cannot start with `@`, except for the step `@timer` in an order",
-            )),
             name => Ok(Self {
                 name: name.to_owned(),
                 key,
@@ -52,7 +62,14 @@ impl Pattern {
         }
     }
 
+    pub fn system(&self) -> Option<SystemPoint> {
+        system_point(&self.name)
+    }
+
     pub fn matches(&self, arrival: &Arrival) -> bool {
+        if let Some((count, _)) = arrival.aliases.iter().find(|(_, name)| *name == self.name) {
+            return self.nth.is_none_or(|nth| nth == *count);
+        }
         let count = if self.key.is_some() {
             arrival.nth
         } else {
@@ -67,39 +84,46 @@ impl Pattern {
 impl Arrival {
     /// The pattern that matches this arrival and no other.
     pub fn exactly(&self) -> String {
-        let mut text = self.to_string();
-        if self.nth == 1 {
-            text += "#1";
-        }
-        text
+        point_text(&self.name, self.key.as_deref(), Some(self.nth))
     }
 }
 
-fn write_point(
-    f: &mut fmt::Formatter<'_>,
-    name: &str,
-    key: Option<&str>,
-    nth: Option<u64>,
-) -> fmt::Result {
-    f.write_str(name)?;
-    key.map_or(Ok(()), |key| write!(f, "[{key}]"))?;
-    nth.map_or(Ok(()), |nth| write!(f, "#{nth}"))
+/// Splits a list of points at the commas that are not inside a key.
+pub fn split_list(text: &str) -> Vec<&str> {
+    let mut depth = 0_usize;
+    let is_separator = |c| {
+        depth = (depth + usize::from(c == '[')).saturating_sub(usize::from(c == ']'));
+        c == ',' && depth == 0
+    };
+    text.split(is_separator).map(str::trim).collect()
+}
+
+fn system_point(name: &str) -> Option<SystemPoint> {
+    name.starts_with('@').then(|| name.parse().ok())?
+}
+
+fn point_text(name: &str, key: Option<&str>, nth: Option<u64>) -> String {
+    if let Some(point) = system_point(name) {
+        return point.with_nth(nth).to_string();
+    }
+    match (key, nth) {
+        (None, None) => name.to_owned(),
+        (Some(key), None) => format!("{name}[{key}]"),
+        (None, Some(nth)) => format!("{name}#{nth}"),
+        (Some(key), Some(nth)) => format!("{name}[{key}]#{nth}"),
+    }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_point(f, &self.name, self.key.as_deref(), self.nth)
+        f.write_str(&point_text(&self.name, self.key.as_deref(), self.nth))
     }
 }
 
 impl fmt::Display for Arrival {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_point(
-            f,
-            &self.name,
-            self.key.as_deref(),
-            Some(self.nth).filter(|&nth| nth > 1),
-        )
+        let nth = Some(self.nth).filter(|&nth| nth > 1);
+        f.write_str(&point_text(&self.name, self.key.as_deref(), nth))
     }
 }
 
@@ -113,6 +137,7 @@ mod tests {
             key: Some(key.into()),
             nth: 1,
             nth_of_name: 3,
+            aliases: Vec::new(),
         }
     }
 
@@ -146,8 +171,31 @@ mod tests {
     }
 
     #[test]
+    fn a_system_call_is_counted_for_each_point_that_it_matches() {
+        let arrival = Arrival {
+            name: "@read[child#2.stderr] in main".into(),
+            key: None,
+            nth: 1,
+            nth_of_name: 1,
+            aliases: vec![(3, "@read[child.stderr]".into())],
+        };
+        assert_eq!(arrival.exactly(), "@read[child#2.stderr]#1 in main");
+        let matches = |text: &str| Pattern::parse(text).unwrap().matches(&arrival);
+        assert!(matches(&arrival.exactly()) && matches("@read[child.stderr]#3"));
+        assert!(!matches("@read[child.stderr]#1") && !matches("@read[child.stdout]"));
+    }
+
+    #[test]
+    fn commas_in_a_key_do_not_split_a_list() {
+        assert_eq!(
+            split_list("a, @open[x,[y,z]] in main,b[,]"),
+            ["a", "@open[x,[y,z]] in main", "b[,]"]
+        );
+    }
+
+    #[test]
     fn a_malformed_point_is_refused() {
-        for text in ["", "#1", "a#0", "a#", "a#x", "a[k", "a[k]x", "a,b", "@a"] {
+        for text in ["", "#1", "a#0", "a#", "a#x", "a[k", "a[k]x", "a,b"] {
             assert!(
                 Pattern::parse(text).unwrap_err().contains("write `name`"),
                 "{text:?}"

@@ -88,6 +88,11 @@ impl Player {
         (only.is_empty() || is_in(only)) && !is_in(except)
     }
 
+    /// The points of `only` and of `except`.
+    pub fn filters(&self) -> (&[Pattern], &[Pattern]) {
+        (&self.script.only, &self.script.except)
+    }
+
     pub fn chooses_faults(&self) -> bool {
         self.script.max_faults > 0
     }

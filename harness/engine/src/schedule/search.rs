@@ -245,6 +245,7 @@ mod tests {
                         key: None,
                         nth: step,
                         nth_of_name: step,
+                        aliases: Vec::new(),
                     });
                 }
             }

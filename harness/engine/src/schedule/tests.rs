@@ -25,7 +25,8 @@ fn arrive(schedule: &mut Schedule, names: &[&str]) {
             .iter()
             .map(|parked| parked.ticket.0 + 1)
             .max();
-        schedule.arrive(Ticket(ticket.unwrap_or(0)), name, None, Origin::default());
+        let arrival = schedule.counts.count(Kind::Point, name, None);
+        schedule.arrive(Ticket(ticket.unwrap_or(0)), arrival, Origin::default());
     }
 }
 

@@ -20,13 +20,14 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 type ProbeResult = (Status, String);
 type Probe = fn(&Cancel) -> io::Result<ProbeResult>;
 
-const PROBES: [(&str, Probe); 8] = [
+const PROBES: [(&str, Probe); 9] = [
     ("system", system),
     ("fixtures", fixtures),
     ("rest", rest),
     ("leaks", leaks),
     ("deadlocks", deadlocks),
     ("kernel", kernel),
+    ("intercept", intercept),
     ("cargo", cargo),
     ("git", git),
 ];
@@ -67,6 +68,19 @@ fn limited(detail: impl Into<String>) -> io::Result<ProbeResult> {
 
 fn can_detect_rest() -> bool {
     Backend::current().require_rest().is_ok()
+}
+
+fn intercept(cancel: &Cancel) -> io::Result<ProbeResult> {
+    if let Err(why) = misfire_process::intercept::check() {
+        return limited(format!("system points cannot be used: {why}"));
+    }
+    let (run, path) = fixture("on start: exit 7; on @exit in doctor: crash KILL")?;
+    match run.execute(Launch::new(path).cancel(cancel), TIMEOUT)?.end {
+        End::Killed(_) => ok("a child was stopped at a system point"),
+        end => Err(io::Error::other(format!(
+            "a child that should be killed at `@exit` ended with: {end}"
+        ))),
+    }
 }
 
 fn system(_: &Cancel) -> io::Result<ProbeResult> {

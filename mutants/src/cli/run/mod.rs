@@ -1,6 +1,7 @@
 //! `misfire run`.
 
 mod report;
+mod schedule;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, IsTerminal};
@@ -13,6 +14,7 @@ use misfire_process::{Cancel, Stdin};
 
 pub(super) use self::report::JsonEvent;
 use self::report::RunReport;
+use self::schedule::ScheduleArgs;
 use super::fixture::{ChildArgs, install_error, refusal};
 use super::output::{print, print_styled};
 use super::prove::duration;
@@ -22,7 +24,7 @@ use crate::error::{Context, Error, Exit, Result};
 const TAIL: usize = 1 << 20;
 
 #[derive(Clone, Debug, Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("some-plan", |plan| plan.required(false)))]
 pub struct RunArgs {
     #[command(flatten)]
     pub child: ChildArgs,
@@ -42,6 +44,9 @@ pub struct RunArgs {
     /// The parent under test. `{}` is the child's path, which is also in MISFIRE_FIXTURE
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub schedule: ScheduleArgs,
 }
 
 const EXAMPLES: &str = "\
@@ -49,15 +54,21 @@ Examples:
   misfire run --plan 'speak mcp; on eof: ignore' -- python3 client.py {}
   misfire run --plan 'on start: orphan stderr, exit 0' --name git -- node build.js
   misfire run --plan 'on request #3: crash' --wrap 'node server.js' -- ./client {}
+  misfire run --calls --plan 'on start: exit 1' -- node build.js {}
+  misfire run --last '@read[child.stderr]' --plan 'on start: exit 1' -- node build.js {}
+  misfire run --plan 'on @write[*.json]: fail ENOSPC' -- python3 save.py
 
 Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
-2 wrong usage or input, 3 the child could not follow its plan.";
+2 wrong usage or input, 3 the child could not follow its plan, or calls cannot be intercepted.";
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
-    let (plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
-    let injected = Plan::from_env().map_err(refusal)?;
+    let (mut plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
+    let mut injected = Plan::from_env().map_err(refusal)?;
+    let has_injected_calls = !injected.call_rules().is_empty();
+    let call_rules = injected.take_call_rules().then(plan.take_call_rules());
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let mut run = Run::new().could_not(|| "prepare the run")?;
+    args.schedule.apply(&mut run, &call_rules)?;
     let fixture = run
         .fixture(&args.name, &plan, &wrapped)
         .map_err(install_error)?;
@@ -69,8 +80,9 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
         launch.stdin(Stdin::Inherit);
     }
     // A fixture passes these rules to the program that it wraps. Without one, the command gets them.
-    if let Some(at_points) = plan.at_points().filter(|_| wrapped.is_empty()) {
-        for (name, value) in injected.then(at_points).to_env() {
+    let at_points = plan.at_points().filter(|_| wrapped.is_empty());
+    if at_points.is_some() || has_injected_calls {
+        for (name, value) in injected.then(at_points.unwrap_or_default()).to_env() {
             match value {
                 Some(value) => launch.env(name, value),
                 None => launch.env_remove(name),

@@ -1,7 +1,7 @@
 //! The result of a run: as an exit code, as JSON and as text.
 
 use anstyle::{AnsiColor, Style};
-use misfire_engine::outcome::Outcome;
+use misfire_engine::outcome::{Outcome, Timing};
 use misfire_engine::timeline::{Event, format_lines, shorten};
 use misfire_fixtures::Plan;
 use misfire_fixtures::journal::event;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::RunArgs;
 use crate::error::Exit;
 use crate::report::FORMAT;
-use crate::text::{indent, printable, printable_lines, truncate};
+use crate::text::{indent, printable, printable_lines, shell_quote, truncate};
 
 /// The text shows this many events from each end of a timeline.
 const EVENTS_SHOWN: usize = 100;
@@ -42,6 +42,14 @@ struct Document<'a> {
     hang: Option<Hang<'a>>,
     inconclusive: Option<&'a str>,
     notes: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Vec<Calls<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Calls<'a> {
+    point: &'a str,
+    count: u64,
 }
 
 #[derive(Serialize)]
@@ -77,6 +85,13 @@ impl<'a> RunReport<'a> {
     pub fn new(args: &'a RunArgs, plan: &Plan, outcome: &'a Outcome) -> Self {
         let mut notes = outcome.unread.clone();
         notes.extend(why_no_rule_fired(args, plan, outcome));
+        let Timing { warnings, .. } = &outcome.timing;
+        notes.extend(
+            [&outcome.unused, warnings, &outcome.tracer_notes]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
         if outcome.leaks.is_none() && outcome.end != End::Hang && outcome.inconclusive().is_none() {
             notes.push("leaks were not checked, because rest was not detected".to_owned());
         }
@@ -105,6 +120,30 @@ impl<'a> RunReport<'a> {
         leaks.collect()
     }
 
+    fn calls(&self) -> Option<Vec<Calls<'a>>> {
+        let calls = self.outcome.calls.iter();
+        let calls = calls.map(|(point, count)| Calls {
+            point,
+            count: *count,
+        });
+        self.args.schedule.calls.then(|| calls.collect())
+    }
+
+    /// A line for each system point, quoted for a shell.
+    fn call_lines(&self) -> Vec<String> {
+        let line =
+            |Calls { point, count }| format!("{count:>6}  {}", printable(&shell_quote(point)));
+        let heading = self
+            .args
+            .schedule
+            .calls
+            .then(|| " calls  system point, by first arrival".to_owned());
+        heading
+            .into_iter()
+            .chain(self.calls().into_iter().flatten().map(line))
+            .collect()
+    }
+
     pub fn json(&self) -> String {
         let Outcome { end, hang, .. } = self.outcome;
         let timeline = self.outcome.timeline.events().iter().map(JsonEvent::from);
@@ -127,6 +166,7 @@ impl<'a> RunReport<'a> {
             }),
             inconclusive: self.outcome.inconclusive(),
             notes: &self.notes,
+            calls: self.calls(),
         };
         serde_json::to_string_pretty(&document).expect("it holds only text and numbers") + "\n"
     }
@@ -144,6 +184,7 @@ impl<'a> RunReport<'a> {
         let waits = self.outcome.hang.iter().flat_map(|hang| hang.waits.clone());
         let evidence = leaks.chain(waits).chain(self.notes.iter().cloned());
         let paragraphs = [
+            self.call_lines(),
             self.timeline(),
             last_lines("stdout", &self.outcome.stdout),
             last_lines("stderr", &self.outcome.stderr),
@@ -210,7 +251,7 @@ fn why_no_rule_fired(args: &RunArgs, plan: &Plan, outcome: &Outcome) -> Option<S
         return None;
     } else if plan.at_points().is_some() {
         "no rule fired: check the names of the points, and that the program is armed".to_owned()
-    } else if !has_started {
+    } else if !has_started && (*plan != Plan::default() || args.child.wrap.is_some()) {
         let name = &args.name;
         format!("the command never started {name}: give it the path with {{}} or MISFIRE_FIXTURE")
     } else if plan.rules().is_empty() {

@@ -6,6 +6,7 @@ mod manual;
 mod outcomes;
 mod plans;
 mod refusals;
+mod system_points;
 
 use crate::support::{Project, Ran};
 
