@@ -25,7 +25,15 @@ impl Statics {
         warm_up();
         let images = Image::of_statics();
         warm_up();
-        let exempt = images.iter().flatten().flat_map(changed_words).collect();
+        let mut exempt = Vec::from_iter(images.iter().flatten().flat_map(changed_words));
+        // Each range is copied after every order, so neighbours are joined.
+        exempt.dedup_by(|next, range| {
+            let touches = range.end == next.start;
+            if touches {
+                range.end = next.end;
+            }
+            touches
+        });
         Self { images, exempt }
     }
 

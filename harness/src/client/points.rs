@@ -34,18 +34,19 @@ impl Client {
         key: Option<&str>,
         blocks_all_tasks: bool,
     ) -> Option<Waiting> {
+        let rank = self.rank();
         self.waiting(Command::Arrive {
             name: name.to_owned(),
             key: key.map(str::to_owned),
-            on_body_thread: self.is_body_thread(),
+            on_body_thread: rank == 0,
             origin: Origin {
-                rank: self.rank(),
+                rank,
                 blocks_all_tasks,
             },
         })
     }
 
-    /// The body's thread, then other threads, then the tasks on them, each in spawn order.
+    /// 0 for the body's thread, then other threads, then the tasks on them, each in spawn order.
     fn rank(&self) -> u64 {
         if self.is_body_thread() {
             return 0;

@@ -6,24 +6,27 @@ pub struct Environment(Vec<usize>);
 
 impl Environment {
     /// No other thread may be changing the environment.
+    #[cfg(target_os = "linux")]
     pub fn now() -> Self {
-        #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
-        let mut entries = Vec::with_capacity(128);
-        #[cfg(target_os = "linux")]
-        {
-            unsafe extern "C" {
-                static mut environ: *const usize;
-            }
-            // SAFETY: `environ` is null, or a list of pointers that ends with a null one.
-            unsafe {
-                let mut entry = environ;
-                while !entry.is_null() && *entry != 0 {
-                    entries.push(*entry);
-                    entry = entry.add(1);
-                }
-            }
+        unsafe extern "C" {
+            static mut environ: *const usize;
         }
-        Self(entries)
+        // SAFETY: `environ` is null, or a list of pointers that ends with a null one.
+        unsafe {
+            let (start, mut count) = (environ, 0);
+            if start.is_null() {
+                return Self(Vec::new());
+            }
+            while *start.add(count) != 0 {
+                count += 1;
+            }
+            Self(std::slice::from_raw_parts(start, count).to_vec())
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn now() -> Self {
+        Self(Vec::new())
     }
 }
 

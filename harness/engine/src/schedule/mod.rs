@@ -47,8 +47,8 @@ pub struct Parked {
     pub ticket: Ticket,
     pub arrival: Arrival,
     pub by: HeldBy,
-    /// Its [`Origin::rank`], until the search has given it its final number.
-    rank: Option<u64>,
+    /// Its [`Origin::rank`].
+    rank: u64,
 }
 
 /// What to do at one rest.
@@ -75,6 +75,8 @@ pub struct Schedule {
     lasts: Vec<Pattern>,
     faults: Vec<Pattern>,
     parked: Vec<Parked>,
+    /// The arrivals that the search has held since its last choice.
+    new_arrivals: Vec<Ticket>,
     /// The faults that were reached since the last choice, each with the rank of its first actor.
     new_faults: BTreeMap<String, u64>,
 }
@@ -130,15 +132,18 @@ impl Schedule {
     ) -> Option<&Parked> {
         let arrival = self.counts.count(Kind::Point, name, key);
         let by = self.find_holder(&arrival, ticket)?;
-        if by == HeldBy::Explore && origin.blocks_all_tasks {
-            self.note_incomplete(Incomplete::PassedOver(arrival.name));
-            return None;
+        if let HeldBy::Explore = by {
+            if origin.blocks_all_tasks {
+                self.note_incomplete(Incomplete::PassedOver(arrival.name));
+                return None;
+            }
+            self.new_arrivals.push(ticket);
         }
         self.parked.push(Parked {
             ticket,
             arrival,
             by,
-            rank: Some(origin.rank),
+            rank: origin.rank,
         });
         self.parked.last()
     }
@@ -200,7 +205,10 @@ impl Schedule {
         let mut free = Vec::new();
         for parked in held.collect::<Vec<_>>() {
             match self.find_holder(&parked.arrival, parked.ticket) {
-                Some(by) => self.parked.push(Parked { by, ..parked }),
+                Some(by) => {
+                    (self.new_arrivals).extend((by == HeldBy::Explore).then_some(parked.ticket));
+                    self.parked.push(Parked { by, ..parked });
+                }
                 None => free.push(parked),
             }
         }

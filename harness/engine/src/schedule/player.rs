@@ -85,7 +85,7 @@ impl Player {
     pub fn explores(&self, arrival: &Arrival) -> bool {
         let Script { only, except, .. } = &self.script;
         let is_in = |points: &[Pattern]| points.iter().any(|point| point.matches(arrival));
-        (only.is_empty() || is_in(only)) && !is_in(except)
+        (only.is_empty() || is_in(only)) && (except.is_empty() || !is_in(except))
     }
 
     pub fn chooses_faults(&self) -> bool {

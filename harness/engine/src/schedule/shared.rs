@@ -1,6 +1,6 @@
 //! Arrivals that only their count tells apart. Between two rests, the kernel decides that count.
 
-use super::{HeldBy, Incomplete, Parked, Pattern, Schedule};
+use super::{Incomplete, Parked, Pattern, Schedule};
 
 /// Who arrives.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,31 +15,34 @@ impl Schedule {
     /// Numbers the new arrivals at each point by their ranks, so that every run has the same
     /// choices. That holds only if the actors were spawned in a fixed order, which is unknown.
     pub(super) fn renumber_new_arrivals(&mut self) {
-        let is_new = |parked: &&mut Parked| parked.by == HeldBy::Explore && parked.rank.is_some();
+        if !self.new_faults.is_empty() {
+            self.new_faults.clear();
+        }
+        // Most choices follow a single arrival, and this runs at every step of a search.
+        if self.new_arrivals.len() > 1 {
+            self.renumber();
+        }
+        self.new_arrivals.clear();
+    }
+
+    fn renumber(&mut self) {
+        let is_new = |parked: &&mut Parked| self.new_arrivals.contains(&parked.ticket);
         let mut new = Vec::from_iter(self.parked.iter_mut().filter(is_new));
-        if new.len() > 1 {
-            new.sort_by(|a, b| a.arrival.cmp(&b.arrival));
-            let is_same_point = |a: &&mut Parked, b: &&mut Parked| {
-                a.arrival.name == b.arrival.name && a.arrival.key == b.arrival.key
-            };
-            for group in new.chunk_by_mut(is_same_point).filter(|it| it.len() > 1) {
-                let arrivals = Vec::from_iter(group.iter().map(|parked| parked.arrival.clone()));
-                let (name, key, nth) = (arrivals[0].name.clone(), arrivals[0].key.clone(), None);
-                if let Some(player) = &mut self.player {
-                    player.note_incomplete(Incomplete::Shared(
-                        Pattern { name, key, nth }.to_string(),
-                    ));
-                }
-                group.sort_by_key(|parked| parked.rank);
-                for (parked, arrival) in group.iter_mut().zip(arrivals) {
-                    parked.arrival = arrival;
-                }
+        new.sort_by(|a, b| a.arrival.cmp(&b.arrival));
+        let is_same_point = |a: &&mut Parked, b: &&mut Parked| {
+            a.arrival.name == b.arrival.name && a.arrival.key == b.arrival.key
+        };
+        for group in new.chunk_by_mut(is_same_point).filter(|it| it.len() > 1) {
+            let arrivals = Vec::from_iter(group.iter().map(|parked| parked.arrival.clone()));
+            let (name, key, nth) = (arrivals[0].name.clone(), arrivals[0].key.clone(), None);
+            if let Some(player) = &mut self.player {
+                player.note_incomplete(Incomplete::Shared(Pattern { name, key, nth }.to_string()));
+            }
+            group.sort_by_key(|parked| parked.rank);
+            for (parked, arrival) in group.iter_mut().zip(arrivals) {
+                parked.arrival = arrival;
             }
         }
-        for parked in new {
-            parked.rank = None;
-        }
-        self.new_faults.clear();
     }
 
     /// A fault is decided as it arrives, so it cannot be renumbered.
