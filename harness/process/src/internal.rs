@@ -1,10 +1,12 @@
 //! What misfire's other crates share. It is not a public API, and any release may change it.
 
 pub use crate::end::signal_number;
-pub use crate::probe::{SchedTimes, cpu_time, has_ended, open_pipe, own_fd_path, own_thread_count};
+pub use crate::probe::{
+    EndWatch, SchedTimes, cpu_time, has_ended, open_pipe, own_fd_path, own_thread_count,
+};
 pub use crate::rest::{SocketPeer, can_copy_descriptors, kernel_limits, lend_descriptors};
 pub use crate::sys::{
-    PollFd, allow_inspection_by, block_all_signals, find, kill, poll, set_nonblocking,
+    PollFd, allow_inspection_by, block_all_signals, find, kill, poll, poll_now, set_nonblocking,
     unread_bytes, writer_has_closed,
 };
 pub use crate::text::{escape_controls, printable, printable_lines};

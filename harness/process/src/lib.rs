@@ -33,6 +33,7 @@ compile_error!("misfire runs on Unix: list it under [target.'cfg(unix)'.dev-depe
 
 mod backend;
 mod backoff;
+mod cached_file;
 mod cancel;
 mod end;
 #[doc(hidden)]

@@ -1,11 +1,12 @@
 //! Questions about one process, answered from `/proc`.
 
 use std::fs::{self, File};
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::cached_file::CachedFile;
 use crate::{procfs, sys};
 
 /// The link in `/proc` to a descriptor of this process.
@@ -36,6 +37,41 @@ pub fn has_ended(pid: u32) -> bool {
     match procfs::stat_fields(stat).and_then(|mut fields| fields.next()) {
         Some(state) => matches!(state, "Z" | "X"),
         None => sys::kill(pid, 0).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH)),
+    }
+}
+
+/// A process whose end is checked often.
+#[derive(Debug)]
+pub struct EndWatch {
+    pid: u32,
+    pidfd: Option<CachedFile>,
+}
+
+impl EndWatch {
+    /// The process must have one thread, as for [`has_ended`].
+    pub fn new(pid: u32) -> Self {
+        let pidfd = sys::pidfd(nix::unistd::Pid::from_raw(pid.cast_signed()));
+        let pidfd = pidfd.and_then(|pidfd| CachedFile::new(pidfd.into()));
+        Self { pid, pidfd }
+    }
+
+    /// The pids of those that have ended. One system call checks all that have a pidfd.
+    pub fn ended<'a>(watches: impl Iterator<Item = &'a Self>) -> Vec<u32> {
+        let (mut ended, mut pids, mut fds) = (Vec::new(), Vec::new(), Vec::new());
+        for watch in watches {
+            if let Some(pidfd) = &watch.pidfd {
+                pids.push(watch.pid);
+                fds.push(sys::PollFd::readable(pidfd.0.as_raw_fd()));
+            } else if has_ended(watch.pid) {
+                ended.push(watch.pid);
+            }
+        }
+        if sys::poll_now(&mut fds) {
+            let ready = pids.iter().zip(&fds).filter(|(_, fd)| fd.was_ready());
+            ended.extend(ready.map(|(pid, _)| pid));
+        }
+        ended.sort_unstable();
+        ended
     }
 }
 

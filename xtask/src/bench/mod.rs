@@ -37,6 +37,8 @@ enum Benchmark {
     Clock,
     /// Schedules per second, compared with loom and shuttle; and memory
     Explore,
+    /// The CPU time of a spec with 200 fixtures or ordered threads, compared with 20
+    Scale,
     /// The time that misfire adds to the cold build of a tokio crate
     Build,
     /// Starting a process below a warden, and checking for rest
@@ -57,6 +59,7 @@ pub fn run(options: Options) -> Result {
         Benchmark::Cases => cases::run(&context),
         Benchmark::Clock => schedule::clock(&context),
         Benchmark::Explore => schedule::explore(&context),
+        Benchmark::Scale => schedule::scale(&context),
         Benchmark::Build => build::run(&context),
         Benchmark::Process => process::run(&context),
         Benchmark::Proof { parts } => proof::run(&context, &parts),

@@ -166,7 +166,6 @@ impl Director {
         self.is_concurrent = true;
         self.record_ends();
         let prefix = prefix.unwrap_or_default();
-        let is_wanted = |entry: &&Entry| entry.actor.starts_with(&prefix);
-        self.log.read().iter().filter(is_wanted).cloned().collect()
+        self.log.read_actors(&prefix).into_iter().cloned().collect()
     }
 }

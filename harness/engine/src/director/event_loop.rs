@@ -23,6 +23,9 @@ const EXIT_AFTER_HANG: Duration = Duration::from_secs(1);
 /// The limits of a pause while nobody waits, when a look can only find a deadlock.
 const IDLE_PAUSE: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
 
+/// While calls keep coming, the time between two looks is this many times that of a look.
+const BURST_FACTOR: u32 = 8;
+
 /// Called between looks. It may stop the run, or end a `wait idle` without rest.
 pub(crate) type Monitor<'a> = &'a mut dyn FnMut(&mut Director, &Tree);
 
@@ -91,20 +94,29 @@ impl<'a> EventLoop<'a> {
 
     fn direct(&mut self, tree: &mut Tree, timeout: Duration) -> io::Result<Stop> {
         let (started, mut backoff) = (Instant::now(), Backoff::new());
-        let mut teardown_deadline = None;
+        let (mut teardown_deadline, mut next_idle_look, mut burst_end) = (None, started, started);
         loop {
             let was_called = self.serve()?;
             if self.director.phase == Phase::Abandoned {
                 return Ok(Stop::Abandoned);
             }
-            let is_awaited = self.director.is_awaited();
+            let awaits_rest = self.director.awaits_rest();
+            let idle_pause = (started.elapsed() / 8).clamp(IDLE_PAUSE.0, IDLE_PAUSE.1);
             let mut has_acted = false;
+            // Calls come in bursts, so a look straight after one is mostly wasted.
+            let is_in_burst = was_called && Instant::now() < burst_end;
             // A tree that has just called is not deadlocked.
-            if is_awaited || !was_called {
+            if (awaits_rest && !is_in_burst) || (!was_called && Instant::now() >= next_idle_look) {
+                let look_started = Instant::now();
                 match self.look(tree)? {
                     Continue(turn) => has_acted = turn == Turn::Acted,
                     Break(stop) => return Ok(stop),
                 }
+                next_idle_look = Instant::now() + idle_pause;
+                burst_end = Instant::now() + look_started.elapsed() * BURST_FACTOR;
+            } else if self.director.awaits_event() {
+                self.director.record_ends();
+                self.director.wake_ready();
             }
             for notice in self.director.notices.drain(..) {
                 (self.body.iter()).try_for_each(|body| body.notify(notice.clone()))?;
@@ -123,10 +135,11 @@ impl<'a> EventLoop<'a> {
             }
             if was_called || has_acted {
                 backoff.reset();
+                next_idle_look = Instant::now() + idle_pause;
             }
-            let pause = match is_awaited {
+            let pause = match awaits_rest || self.director.awaits_event() {
                 true => backoff.next_pause(),
-                false => (started.elapsed() / 8).clamp(IDLE_PAUSE.0, IDLE_PAUSE.1),
+                false => idle_pause,
             };
             self.pause(tree, pause)?;
         }

@@ -1,12 +1,13 @@
 //! Serves fixtures and armed programs, which call the director over its socket.
 
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use misfire_process::internal::{PollFd, poll_now};
 use misfire_process::link::{self, Call, Reply, Request};
 use misfire_process::{Backend, Watch};
 
@@ -87,8 +88,16 @@ impl Link {
                 ticket: None,
             });
         }
-        let mut any = false;
+        let readable = |connection: &Connection| PollFd::readable(connection.stream.as_raw_fd());
+        let mut fds = Vec::from_iter(self.connections.iter().map(readable));
+        if !poll_now(&mut fds) {
+            return Ok(false);
+        }
+        let (mut any, mut fds) = (false, fds.iter());
         self.connections.retain_mut(|connection| {
+            if !fds.next().is_some_and(PollFd::was_ready) {
+                return true;
+            }
             let known = connection.received.len();
             let read = (&*connection.stream).read_to_end(&mut connection.received);
             let is_open = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
@@ -123,7 +132,7 @@ impl Director {
         let wait =
             |director: &mut Self, condition| Some(director.add_waiter(caller.clone(), condition));
         let keep_streams = |director: &mut Self, closing| {
-            (director.unread).keep(caller.actor(), pid, closing, director.log.read());
+            (director.unread).keep(caller.actor(), pid, closing, &mut director.log);
             Reply::Go
         };
         let reply = match (request, Backend::current().require_rest()) {

@@ -1,5 +1,6 @@
 //! The director's copy of the journal.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
@@ -12,6 +13,8 @@ use crate::timeline::word;
 pub(super) struct Log {
     file: Option<(Writer, Reader)>,
     entries: Vec<Entry>,
+    /// The indices of each actor's entries.
+    by_actor: BTreeMap<String, Vec<usize>>,
     /// The first failure to read or write. A journal with missing entries proves nothing.
     error: Option<io::Error>,
 }
@@ -60,11 +63,29 @@ impl Log {
     /// Every entry up to now.
     pub fn read(&mut self) -> &[Entry] {
         match self.file.as_mut().map(|(_, reader)| reader.read()) {
-            Some(Ok(new)) => self.entries.extend(new),
+            Some(Ok(new)) => {
+                for entry in new {
+                    self.by_actor
+                        .entry(entry.actor.clone())
+                        .or_default()
+                        .push(self.entries.len());
+                    self.entries.push(entry);
+                }
+            }
             Some(Err(error)) => drop(self.error.get_or_insert(error)),
             None => {}
         }
         &self.entries
+    }
+
+    /// The entries of the actors whose names start with `prefix`, in order.
+    pub fn read_actors(&mut self, prefix: &str) -> Vec<&Entry> {
+        self.read();
+        let actors = self.by_actor.range(prefix.to_owned()..);
+        let actors = actors.take_while(|(actor, _)| actor.starts_with(prefix));
+        let mut indices = Vec::from_iter(actors.flat_map(|(_, indices)| indices));
+        indices.sort_unstable();
+        indices.into_iter().map(|&at| &self.entries[at]).collect()
     }
 
     /// Why the journal cannot be trusted, if a fixture or the journal itself failed.

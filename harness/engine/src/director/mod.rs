@@ -194,10 +194,21 @@ impl Director {
         self.first_waiter(|condition| *condition == WaitCondition::Idle)
     }
 
-    /// Whether anyone needs the director to see rest, or a new journal entry, soon.
-    fn is_awaited(&self) -> bool {
-        use WaitCondition::{Arrival, Point, Released};
-        let needs_us = |waiter: &Waiter| !matches!(waiter.condition, Point | Arrival(_) | Released);
+    /// Whether anyone waits for a new journal entry.
+    fn awaits_event(&self) -> bool {
+        (self.waiters.values())
+            .any(|waiter| matches!(waiter.condition, WaitCondition::Event { .. }))
+    }
+
+    /// Whether anyone needs the director to see rest soon.
+    fn awaits_rest(&self) -> bool {
+        use WaitCondition::{Arrival, Event, Point, Released};
+        let needs_us = |waiter: &Waiter| {
+            !matches!(
+                waiter.condition,
+                Point | Arrival(_) | Released | Event { .. }
+            )
+        };
         self.phase != Phase::Running
             || self.clock.is_some()
             || self.schedule.awaits_rest()

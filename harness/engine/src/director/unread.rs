@@ -12,6 +12,8 @@ use misfire_fixtures::journal::Entry;
 use misfire_process::Stream;
 use misfire_process::internal::{PollFd, SocketPeer, open_pipe, unread_bytes};
 
+use super::log::Log;
+
 /// Enough for the latest spawns, and far below any limit on descriptors.
 const MAX_STREAMS: usize = 128;
 
@@ -50,11 +52,11 @@ impl Buffer {
 
 impl Unread {
     /// Keeps the streams of a fixture that is about to end, or only the one that it is `closing`.
-    pub fn keep(&mut self, actor: &str, pid: u32, closing: Option<i32>, entries: &[Entry]) {
-        let is_related = |entry: &Entry| {
-            entry.actor != actor && entry.actor.split('/').next() == actor.split('/').next()
-        };
-        if entries.iter().any(is_related) {
+    pub fn keep(&mut self, actor: &str, pid: u32, closing: Option<i32>, log: &mut Log) {
+        let family = actor.split('/').next().unwrap_or(actor);
+        let is_related =
+            |entry: &&Entry| entry.actor != actor && entry.actor.split('/').next() == Some(family);
+        if log.read_actors(family).iter().any(is_related) {
             return;
         }
         for stream in [Stream::Stdout, Stream::Stderr] {

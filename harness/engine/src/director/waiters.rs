@@ -83,7 +83,7 @@ impl Director {
     pub(super) fn wake_ready(&mut self) {
         let is_ready = |(_, waiter): &(&Ticket, &Waiter)| match &waiter.condition {
             WaitCondition::Arrival(hold) => self.schedule.has_arrived(*hold),
-            WaitCondition::Event { actor, words } => (self.log.read().iter())
+            WaitCondition::Event { actor, words } => (self.log.read_actors(actor).iter())
                 .any(|entry| entry.actor == *actor && timeline::matches(entry, words)),
             WaitCondition::Released => {
                 let mut releases = self.early_releases.iter();

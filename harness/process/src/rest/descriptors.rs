@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::thread_files::ThreadId;
+use crate::cached_file::CachedFile;
 use crate::procfs;
 
 /// What a descriptor refers to. Pipes and sockets are identified by their inodes.
@@ -66,11 +67,11 @@ impl Descriptor {
     }
 }
 
-/// The open descriptors of a process. In this process, it skips `own_fds`: the watch's many files.
-pub(super) fn open_in(owner: ThreadId, own_fds: &[u32]) -> Vec<(Descriptor, FdTarget)> {
+/// The open descriptors of a process. In this process, it skips the watches' many files.
+pub(super) fn open_in(owner: ThreadId) -> Vec<(Descriptor, FdTarget)> {
     let mut fds = procfs::numbered(&format!("/proc/{}/fd", owner.tid)).unwrap_or_default();
     if owner.pid == std::process::id() {
-        fds.retain(|fd| own_fds.binary_search(fd).is_err());
+        CachedFile::exclude_from(&mut fds);
     }
     let descriptors = fds.into_iter().map(|fd| Descriptor { owner, fd });
     descriptors

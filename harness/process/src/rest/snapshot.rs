@@ -1,6 +1,7 @@
 //! What is watched, and what a look found.
 
 use std::os::fd::RawFd;
+use std::sync::Arc;
 
 use super::fd_copy::Lenders;
 use super::net::Connection;
@@ -34,7 +35,12 @@ pub(super) struct WatchedFd {
 #[derive(Debug)]
 pub(super) struct Thread {
     pub id: ThreadId,
-    pub status: ThreadStatus,
+    /// Only a process's first thread has current values for `parent`, `threads` and `caught`.
+    pub status: Arc<ThreadStatus>,
+    /// Whether `status` and `children` come from an earlier look, since which it has not run.
+    pub is_sleeper: bool,
+    /// Whether it is its process's first live thread, to which the kernel gives orphans.
+    pub adopts: bool,
     pub blocked_at: BlockedAt,
     /// An ignored thread is read only for its children.
     pub ignored: bool,
@@ -47,8 +53,6 @@ pub(super) struct Snapshot {
     pub scope: Scope,
     pub threads: Vec<Thread>,
     pub connections: Vec<Connection>,
-    /// The descriptors that the watch itself keeps open, sorted.
-    pub own_fds: Vec<u32>,
 }
 
 impl Snapshot {
@@ -59,6 +63,13 @@ impl Snapshot {
 
     pub fn has_process(&self, pid: u32) -> bool {
         self.processes().any(|threads| threads[0].id.pid == pid)
+    }
+
+    /// The first thread of each process, reported or not.
+    pub fn main_threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads
+            .iter()
+            .filter(|thread| thread.id.tid == thread.id.pid)
     }
 }
 
@@ -75,6 +86,10 @@ impl Scope {
         threads
             .chunk_by(|a, b| a.id.pid == b.id.pid)
             .filter(|threads| self.reports(threads[0].id.pid))
+    }
+
+    pub fn ignores(&self, id: ThreadId) -> bool {
+        self.ignored_threads.contains(&id.tid) || self.ignored_processes.contains(&id.pid)
     }
 
     pub fn is_drained(&self, inode: u64) -> bool {

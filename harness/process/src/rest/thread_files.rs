@@ -2,33 +2,14 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
 
 use crate::backend;
+use crate::cached_file::CachedFile;
 use crate::procfs::{self, ThreadStatus};
 
-/// The limit for all watches of this process together. It often may open only 1,024 descriptors.
-const MAX_CACHED_FILES: usize = 192;
-static CACHED_FILES: AtomicUsize = AtomicUsize::new(0);
-
-/// An open file that counts towards [`MAX_CACHED_FILES`].
-#[derive(Debug)]
-struct CachedFile(File);
-
-impl CachedFile {
-    /// Closes the file if the limit is reached.
-    fn new(file: File) -> Option<Self> {
-        let cached = Self(file);
-        (CACHED_FILES.fetch_add(1, Relaxed) < MAX_CACHED_FILES).then_some(cached)
-    }
-}
-
-impl Drop for CachedFile {
-    fn drop(&mut self) {
-        CACHED_FILES.fetch_sub(1, Relaxed);
-    }
-}
+/// In a tree with more threads, a thread that sleeps keeps only the files that check that.
+pub(super) const FEW_THREADS: usize = 32;
 
 /// A process and one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,13 +50,16 @@ impl BlockedAt {
     fn parse(line: &[u8]) -> Self {
         let mut words = [0u64; 9];
         let (mut index, mut radix) = (0, 10);
-        for &byte in line {
+        // An iterator would be slow in a build that is not optimised.
+        let mut rest = line;
+        while let &[byte, ref tail @ ..] = rest {
+            rest = tail;
             match byte {
                 b'r' => return Self::Running,
                 b' ' if index + 1 < words.len() => index += 1,
                 b'x' => radix = 16,
-                b'0'..=b'9' => words[index] = words[index] * radix + u64::from(byte - b'0'),
-                b'a'..=b'f' => words[index] = words[index] * radix + u64::from(byte - b'a' + 10),
+                b'0'..=b'9' => words[index] = words[index] * radix + (byte - b'0') as u64,
+                b'a'..=b'f' => words[index] = words[index] * radix + (byte - b'a' + 10) as u64,
                 b'\n' => {}
                 _ => return Self::Other,
             }
@@ -100,9 +84,28 @@ enum FileName {
     Syscall,
     Wchan,
     Cmdline,
+    Schedstat,
 }
 
-const NAMES: [&str; 5] = ["status", "children", "syscall", "wchan", "cmdline"];
+const NAMES: [&str; 6] = [
+    "status",
+    "children",
+    "syscall",
+    "wchan",
+    "cmdline",
+    "schedstat",
+];
+
+/// A thread that a look found blocked. All this stays true until it runs, except for its children
+/// and what `status` says of its process.
+#[derive(Debug)]
+pub(super) struct Sleeper {
+    /// Its `schedstat` file, which counts its turns on a CPU and is much cheaper than `status`.
+    schedstat: Vec<u8>,
+    pub status: Arc<ThreadStatus>,
+    pub children: Vec<u32>,
+    command: Option<Vec<String>>,
+}
 
 /// The open files of one thread.
 #[derive(Debug, Default)]
@@ -111,6 +114,8 @@ struct OpenFiles {
     /// The thread's context switches when Yama last refused `syscall`. The kernel logs each
     /// refusal, so we try again only after the thread has run.
     refused_at: Option<u64>,
+    sleeper: Option<Sleeper>,
+    is_marked: bool,
 }
 
 #[derive(Debug, Default)]
@@ -119,6 +124,8 @@ pub(super) struct ThreadFiles {
     ids: Vec<ThreadId>,
     entries: Vec<OpenFiles>,
     buffer: Vec<u8>,
+    /// The latest index that was asked for. The next is usually the same, or beside it.
+    latest: usize,
 }
 
 /// Whether an error only means that the thread has ended.
@@ -128,11 +135,20 @@ pub(super) fn is_gone(error: &io::Error) -> bool {
 
 impl ThreadFiles {
     fn index(&mut self, id: ThreadId) -> usize {
-        self.ids.binary_search(&id).unwrap_or_else(|index| {
+        let mut near = self.latest.saturating_sub(1);
+        while near <= self.latest + 1 && near < self.ids.len() {
+            if self.ids[near] == id {
+                self.latest = near;
+                return near;
+            }
+            near += 1;
+        }
+        self.latest = self.ids.binary_search(&id).unwrap_or_else(|index| {
             self.ids.insert(index, id);
             self.entries.insert(index, OpenFiles::default());
             index
-        })
+        });
+        self.latest
     }
 
     fn read(&mut self, id: ThreadId, name: FileName) -> io::Result<&[u8]> {
@@ -159,6 +175,46 @@ impl ThreadFiles {
         })
     }
 
+    /// What an earlier look saw of this thread, if it has not run since. It may have been woken.
+    pub fn sleeper(&mut self, id: ThreadId) -> Option<&Sleeper> {
+        let index = self.index(id);
+        self.entries[index].sleeper.as_ref()?;
+        let length = self.read(id, FileName::Schedstat).map_or(0, <[u8]>::len);
+        let slot = &mut self.entries[index].sleeper;
+        if *slot.as_ref()?.schedstat != self.buffer[..length] {
+            *slot = None;
+        }
+        slot.as_ref()
+    }
+
+    /// `None` if the kernel does not count a thread's turns.
+    pub fn schedstat(&mut self, id: ThreadId) -> Option<Vec<u8>> {
+        let line = self.read(id, FileName::Schedstat).ok()?;
+        (!line.ends_with(b" 0\n") && !backend::is_disabled("schedstat")).then(|| line.to_vec())
+    }
+
+    /// Remembers a thread that was blocked all the while that these facts were read.
+    pub fn remember(
+        &mut self,
+        id: ThreadId,
+        schedstat: Vec<u8>,
+        status: Arc<ThreadStatus>,
+        children: Vec<u32>,
+    ) {
+        let index = self.index(id);
+        let entry = &mut self.entries[index];
+        if self.ids.len() > FEW_THREADS && (status.threads == 1 || id.tid != id.pid) {
+            entry.files[FileName::Status as usize] = None;
+            entry.files[FileName::Children as usize] = None;
+        }
+        entry.sleeper = Some(Sleeper {
+            schedstat,
+            status,
+            children,
+            command: None,
+        });
+    }
+
     /// The thread's children. Empty if the kernel has no `children` file.
     pub fn children(&mut self, id: ThreadId) -> io::Result<Vec<u32>> {
         if !procfs::has_children_file() {
@@ -169,7 +225,21 @@ impl ThreadFiles {
 
     /// The arguments of the thread's process, or `name` if they are gone.
     pub fn command(&mut self, id: ThreadId, name: &str) -> Vec<String> {
-        procfs::arguments(self.read(id, FileName::Cmdline).unwrap_or_default(), name)
+        let index = self.index(id);
+        if let Some(Sleeper {
+            command: Some(command),
+            ..
+        }) = &self.entries[index].sleeper
+        {
+            return command.clone();
+        }
+        let command = procfs::arguments(self.read(id, FileName::Cmdline).unwrap_or_default(), name);
+        let entry = &mut self.entries[index];
+        if let Some(sleeper) = &mut entry.sleeper {
+            sleeper.command = Some(command.clone());
+            entry.files[FileName::Cmdline as usize] = None;
+        }
+        command
     }
 
     /// `switches` is the thread's latest count of context switches.
@@ -197,25 +267,21 @@ impl ThreadFiles {
         }
     }
 
-    /// The descriptors that are kept open, sorted.
-    pub fn descriptors(&self) -> Vec<u32> {
-        let files = self.entries.iter().flat_map(|entry| &entry.files).flatten();
-        let mut fds: Vec<_> = files
-            .map(|file| file.0.as_raw_fd().cast_unsigned())
-            .collect();
-        fds.sort_unstable();
-        fds
+    pub fn contains(&self, id: ThreadId) -> bool {
+        self.ids.binary_search(&id).is_ok()
     }
 
-    /// How many threads have an entry.
-    pub fn thread_count(&self) -> usize {
-        self.ids.len()
-    }
-
-    /// Closes the files of the threads that are not `wanted`.
-    pub fn retain(&mut self, wanted: impl Fn(ThreadId) -> bool) {
+    /// Closes the files of all other threads.
+    pub fn retain(&mut self, wanted: impl ExactSizeIterator<Item = ThreadId>) {
+        if wanted.len() == self.ids.len() {
+            return;
+        }
+        for id in wanted {
+            let index = self.index(id);
+            self.entries[index].is_marked = true;
+        }
         for index in (0..self.ids.len()).rev() {
-            if !wanted(self.ids[index]) {
+            if !std::mem::take(&mut self.entries[index].is_marked) {
                 self.ids.remove(index);
                 self.entries.remove(index);
             }
@@ -223,7 +289,9 @@ impl ThreadFiles {
     }
 
     pub fn forget(&mut self, thread: ThreadId) {
-        self.retain(|id| id != thread);
+        let index = self.index(thread);
+        self.ids.remove(index);
+        self.entries.remove(index);
     }
 }
 

@@ -3,21 +3,26 @@
 //! The first pass records each thread's count of context switches. The second checks that each
 //! thread is off the run queue, and then that its count is unchanged. So no thread ran between the
 //! passes. Everything else that could wake a thread is checked in that interval.
+//!
+//! A thread that has not run since an earlier look needs only the cheapest of these reads.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::descriptors::{Descriptor, FdTarget};
 use super::net::{Connection, NetworkState};
 use super::snapshot::{Scope, Snapshot, Thread, WatchedFd, live_thread};
-use super::thread_files::{BlockedAt, ThreadFiles, ThreadId, is_gone};
+use super::thread_files::{BlockedAt, FEW_THREADS, ThreadFiles, ThreadId, is_gone};
 use super::{Busy, Look, Rest};
 use crate::backend::Backend;
 use crate::process::{Process, State};
+use crate::procfs::ThreadStatus;
 use crate::{probe, procfs, sys};
+
+const RUNNING: &str = "is running";
 
 /// Looks at a process tree, to learn whether it is at rest.
 ///
@@ -29,6 +34,8 @@ pub struct Watch {
     network: NetworkState,
     /// How often each thread has woken during a look.
     wake_counts: BTreeMap<ThreadId, u32>,
+    /// The thread that the last look found running.
+    last_busy: Option<ThreadId>,
 }
 
 /// Why a look stopped early.
@@ -48,6 +55,18 @@ fn busy(pid: u32, tid: u32, thread: &str, why: &'static str) -> LookAborted {
 }
 
 impl Thread {
+    fn new(id: ThreadId, status: Arc<ThreadStatus>) -> Self {
+        Self {
+            id,
+            status,
+            is_sleeper: false,
+            adopts: true,
+            blocked_at: BlockedAt::Running,
+            ignored: false,
+            children: Vec::new(),
+        }
+    }
+
     fn busy(&self, why: &'static str) -> LookAborted {
         busy(self.id.pid, self.id.tid, &self.status.name, why)
     }
@@ -57,7 +76,7 @@ impl Thread {
             _ if self.ignored => Ok(()),
             b'S' | b'T' | b't' | b'Z' => Ok(()),
             b'D' => Err(self.busy("is in an uninterruptible wait, such as for a disk")),
-            _ => Err(self.busy("is running")),
+            _ => Err(self.busy(RUNNING)),
         }
     }
 }
@@ -88,6 +107,7 @@ impl Watch {
             files: ThreadFiles::default(),
             network: NetworkState::default(),
             wake_counts: BTreeMap::new(),
+            last_busy: None,
         })
     }
 
@@ -154,7 +174,11 @@ impl Watch {
     pub fn look(&mut self) -> io::Result<Look> {
         match self.both_passes() {
             Ok(snapshot) => Ok(Look::Rest(self.rest(snapshot))),
-            Err(LookAborted::Busy(busy)) => Ok(Look::Busy(busy)),
+            Err(LookAborted::Busy(busy)) => {
+                let Busy { pid, tid, .. } = busy;
+                self.last_busy = (busy.why == RUNNING).then_some(ThreadId { pid, tid });
+                Ok(Look::Busy(busy))
+            }
             Err(LookAborted::Failed(error)) => Err(io::Error::new(
                 error.kind(),
                 format!("cannot check whether the processes are at rest: {error}"),
@@ -163,35 +187,50 @@ impl Watch {
     }
 
     fn both_passes(&mut self) -> Result<Snapshot, LookAborted> {
+        // A thread that was running often still is, and that costs little to find out.
+        if let Some(id) = self.last_busy.take()
+            && id.tid != sys::thread_id()
+            && !self.scope.ignores(id)
+            && let Ok(status) = self.files.status(id)
+        {
+            Thread::new(id, status.into()).check_asleep()?;
+        }
         let scanned = (!procfs::has_children_file()).then(procfs::children_by_parent);
         let mut threads = self.first_pass(scanned.as_ref())?;
 
         // A thread on a short timer never sleeps through a whole look. So threads that often wake
         // are read again at the end of the first pass, and at the start of the second.
-        let mut order: Vec<usize> = (0..threads.len()).collect();
-        order.sort_by_key(|&index| self.wake_counts.get(&threads[index].id));
-        for &index in &order {
+        let (mut restless, mut quiet) = (Vec::new(), Vec::new());
+        for (index, thread) in threads.iter().enumerate() {
+            match self.wake_counts.get(&thread.id) {
+                Some(&count) => restless.push((count, index)),
+                None => quiet.push(index),
+            }
+        }
+        restless.sort_unstable();
+        for &(_, index) in &restless {
             let thread = &mut threads[index];
-            if self.wake_counts.contains_key(&thread.id) {
+            if !thread.is_sleeper || self.files.sleeper(thread.id).is_none() {
+                thread.is_sleeper = false;
                 let status = self.read(thread.id, ThreadFiles::status)?;
                 if status.threads != thread.status.threads {
                     return Err(thread.busy("started or ended a thread"));
                 }
-                thread.status = status;
+                thread.status = status.into();
                 thread.check_asleep()?;
             }
         }
 
         let connections = self.idle_connections(&threads)?;
         self.between_passes(&threads)?;
-        for &index in order.iter().rev() {
+        let restless = restless.into_iter().rev().map(|(_, index)| index);
+        for index in restless.chain(quiet) {
             self.second_pass(&mut threads[index])?;
         }
         Ok(Snapshot {
             scope: self.scope.clone(),
-            threads,
             connections,
-            own_fds: self.files.descriptors(),
+            threads,
         })
     }
 
@@ -202,14 +241,21 @@ impl Watch {
         let own_thread = sys::thread_id();
         let mut threads = Vec::new();
         let mut seen = BTreeSet::new();
-        let mut queue = VecDeque::from([self.scope.top]);
-        while let Some(pid) = queue.pop_front() {
+        let mut queue = VecDeque::from([(self.scope.top, None)]);
+        while let Some((pid, parent)) = queue.pop_front() {
             // Most processes have one thread, and then there is no need to list them.
-            let mut single = self
-                .files
-                .status(ThreadId::main_thread(pid))
-                .ok()
-                .filter(|main| main.threads == 1);
+            let main = ThreadId::main_thread(pid);
+            let is_single = |status: &ThreadStatus| status.threads == 1;
+            let mut single = (self.sleeper(main))
+                .filter(|main| {
+                    is_single(&main.status) && parent.is_none_or(|pid| pid == main.status.parent)
+                })
+                .or_else(|| {
+                    Some(Thread::new(
+                        main,
+                        self.files.status(main).ok().filter(is_single)?.into(),
+                    ))
+                });
             let tids = match single {
                 Some(_) => Ok(vec![pid]),
                 None => procfs::numbered(&format!("/proc/{pid}/task")),
@@ -222,38 +268,59 @@ impl Watch {
             if tids.is_empty() || !seen.insert(pid) {
                 return Err(busy(pid, 0, "", "has just ended or been reparented"));
             }
+            let mut has_adopter = false;
             for &tid in &tids {
                 let id = ThreadId { pid, tid };
-                let ignored = tid == own_thread
-                    || self.scope.ignored_threads.contains(&tid)
-                    || self.scope.ignored_processes.contains(&pid);
-                let status = single
+                // The main thread's status is read after the list, to show that the list is whole.
+                let known = single
                     .take()
-                    .map_or_else(|| self.read(id, ThreadFiles::status), Ok)?;
-                let mut thread = Thread {
-                    id,
-                    status,
-                    blocked_at: BlockedAt::Running,
-                    ignored,
-                    children: Vec::new(),
+                    .or_else(|| (tid != pid).then(|| self.sleeper(id))?);
+                let mut thread = match known {
+                    Some(thread) => thread,
+                    None => Thread::new(id, self.read(id, ThreadFiles::status)?.into()),
                 };
-                thread.check_asleep()?;
-                if thread.status.threads != tids.len() {
-                    return Err(thread.busy("started or ended a thread"));
+                thread.ignored = tid == own_thread || self.scope.ignores(id);
+                if !thread.is_sleeper {
+                    thread.check_asleep()?;
+                    if thread.status.threads != tids.len() {
+                        return Err(thread.busy("started or ended a thread"));
+                    }
+                    thread.children = self.read(id, ThreadFiles::children)?;
+                    // A look at a large tree often stops early, and the next can then skip this.
+                    if threads.len() > FEW_THREADS
+                        && !thread.ignored
+                        && self.is_blocked(&mut thread)
+                    {
+                        self.has_run(&thread)?;
+                    }
                 }
-                thread.children = self.read(id, ThreadFiles::children)?;
-                queue.extend(&thread.children);
+                thread.adopts = !has_adopter;
+                has_adopter = has_adopter || !(thread.ignored || thread.status.is_zombie());
+                for &child in &thread.children {
+                    queue.push_back((child, Some(pid)));
+                }
                 threads.push(thread);
             }
             let scanned_children = scanned.and_then(|scanned| scanned.get(&pid));
-            queue.extend(scanned_children.into_iter().flatten());
+            queue.extend(
+                scanned_children
+                    .into_iter()
+                    .flatten()
+                    .map(|&child| (child, Some(pid))),
+            );
         }
-        if self.files.thread_count().max(self.wake_counts.len()) > threads.len() {
-            let ids: HashSet<_> = threads.iter().map(|thread| thread.id).collect();
-            self.files.retain(|id| ids.contains(&id));
-            self.wake_counts.retain(|id, _| ids.contains(id));
-        }
+        self.files.retain(threads.iter().map(|thread| thread.id));
+        self.wake_counts.retain(|&id, _| self.files.contains(id));
         Ok(threads)
+    }
+
+    fn sleeper(&mut self, id: ThreadId) -> Option<Thread> {
+        let sleeper = self.files.sleeper(id)?;
+        Some(Thread {
+            is_sleeper: true,
+            children: sleeper.children.clone(),
+            ..Thread::new(id, Arc::clone(&sleeper.status))
+        })
     }
 
     fn idle_connections(&mut self, threads: &[Thread]) -> Result<Vec<Connection>, LookAborted> {
@@ -266,7 +333,7 @@ impl Watch {
         });
         let why = "bytes sent over loopback or to a terminal have not been delivered yet";
         self.network
-            .idle_connections(processes, &self.files, &self.scope.lenders)
+            .idle_connections(processes, &self.scope.lenders)
             .ok_or_else(|| busy(0, 0, "", why))
     }
 
@@ -274,17 +341,7 @@ impl Watch {
         if threads.iter().any(|thread| thread.status.is_zombie()) {
             sys::wait_for_exit_notices();
         }
-        for channels in [&mut self.scope.drained, &mut self.scope.inside] {
-            channels.retain(|channel| sys::inode(channel.fd) == Some(channel.inode));
-        }
-        let has_bytes = |pipe: &WatchedFd| sys::unread_bytes(pipe.fd) > Some(0);
-        if self.scope.drained.iter().any(has_bytes) {
-            return Err(busy(0, 0, "", "output is waiting to be read"));
-        }
-        let is_readable = |end: &WatchedFd| sys::PollFd::readable(end.fd).is_ready();
-        if self.scope.inside.iter().any(is_readable) {
-            return Err(busy(0, 0, "", "a message is waiting to be read"));
-        }
+        self.check_channels()?;
         if !procfs::has_children_file() {
             let known: HashSet<u32> = threads.iter().map(|thread| thread.id.pid).collect();
             let scanned = procfs::children_by_parent();
@@ -296,23 +353,40 @@ impl Watch {
         Ok(())
     }
 
+    fn check_channels(&mut self) -> Result<(), LookAborted> {
+        let is_open = |channel: &WatchedFd| sys::inode(channel.fd) == Some(channel.inode);
+        self.scope.drained.retain(is_open);
+        let has_bytes = |pipe: &WatchedFd| sys::unread_bytes(pipe.fd) > Some(0);
+        if self.scope.drained.iter().any(has_bytes) {
+            return Err(busy(0, 0, "", "output is waiting to be read"));
+        }
+        self.scope.inside.retain(is_open);
+        let ends = self.scope.inside.iter();
+        if sys::poll_now(&mut Vec::from_iter(
+            ends.map(|end| sys::PollFd::readable(end.fd)),
+        )) {
+            return Err(busy(0, 0, "", "a message is waiting to be read"));
+        }
+        Ok(())
+    }
+
     /// The second pass, for one thread. The count is read last: if it is unchanged, the thread
     /// slept through the other reads.
     fn second_pass(&mut self, thread: &mut Thread) -> Result<(), LookAborted> {
-        if self.read(thread.id, ThreadFiles::children)? != thread.children {
+        // A thread that has not run gains a child only by adoption, or from a child that it has.
+        let is_childless = thread.is_sleeper && !thread.adopts && thread.children.is_empty();
+        if !is_childless && self.read(thread.id, ThreadFiles::children)? != thread.children {
+            self.files.forget(thread.id);
             return Err(thread.busy("gained or lost a child"));
         }
         if thread.ignored {
             return Ok(());
         }
-        thread.blocked_at = self.files.blocked_at(thread.id, thread.status.switches);
-        let status = self.read(thread.id, ThreadFiles::status)?;
         // A zombie is not blocked anywhere, and can wake nothing after it has notified its parent.
-        if status != thread.status
-            || (thread.blocked_at == BlockedAt::Running && !status.is_zombie())
-        {
+        let is_zombie = thread.status.is_zombie();
+        if !(self.is_blocked(thread) || is_zombie) || self.has_run(thread)? {
             *self.wake_counts.entry(thread.id).or_default() += 1;
-            return Err(thread.busy("is running"));
+            return Err(thread.busy(RUNNING));
         }
         // The reader empties a pipe first, and only then wakes its writer.
         let owner = thread.id;
@@ -323,10 +397,35 @@ impl Watch {
         {
             return Err(thread.busy("is writing output"));
         }
-        if thread.blocked_at == BlockedAt::Forbidden && !status.is_zombie() {
+        if matches!(thread.blocked_at, BlockedAt::Forbidden) && !is_zombie {
             return Err(thread.busy("cannot be inspected (it is set-uid, belongs to another user, or is not dumpable), so misfire cannot tell whether it is at rest"));
         }
         Ok(())
+    }
+
+    /// Reads where the thread is blocked, and says whether it is off its run queue.
+    fn is_blocked(&mut self, thread: &mut Thread) -> bool {
+        thread.blocked_at = self.files.blocked_at(thread.id, thread.status.switches);
+        !matches!(thread.blocked_at, BlockedAt::Running)
+    }
+
+    /// Whether a thread that is off its run queue has run since the first pass.
+    fn has_run(&mut self, thread: &Thread) -> Result<bool, LookAborted> {
+        if thread.is_sleeper {
+            return Ok(self.files.sleeper(thread.id).is_none());
+        }
+        // It is read before the status, which shows that it belongs to the same sleep.
+        let schedstat = self.files.schedstat(thread.id);
+        let status = self.read(thread.id, ThreadFiles::status)?;
+        if status != *thread.status {
+            return Ok(true);
+        }
+        let is_proven = !status.is_zombie() && thread.blocked_at != BlockedAt::Forbidden;
+        if let Some(schedstat) = schedstat.filter(|_| is_proven) {
+            self.files
+                .remember(thread.id, schedstat, status.into(), thread.children.clone());
+        }
+        Ok(false)
     }
 
     fn rest(&mut self, snapshot: Snapshot) -> Rest {

@@ -68,6 +68,12 @@ pub fn poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<Option<
     }
 }
 
+/// Whether any descriptor is ready now. This does not wait. After an error, none is.
+pub fn poll_now(fds: &mut [PollFd]) -> bool {
+    !fds.is_empty()
+        && retry(|| os::raw_poll(fds, Some(Duration::ZERO))).is_ok_and(|count| count > 0)
+}
+
 /// Whether the other end of a pipe or a socket will write no more. Some data may still be unread.
 pub fn writer_has_closed(fd: RawFd) -> bool {
     #[cfg(target_os = "linux")]

@@ -55,6 +55,7 @@ fn without_the_children_file() {
         "cross_a_terminal",
         "wake_each_other",
         "many_watches",
+        "earlier_looks",
     ];
     assert_suite_passes(&mut suite_without("children"), &filters, &skipped);
 }
@@ -68,8 +69,18 @@ fn without_copies_of_descriptors() {
 
 #[needs_rest]
 #[test]
+fn without_schedstat() {
+    assert_suite_passes(&mut suite_without("schedstat"), &["rest::"], &[]);
+}
+
+#[needs_rest]
+#[test]
 fn without_sock_diag() {
-    assert_suite_passes(&mut suite_without("sock_diag"), &["tcp"], &[]);
+    assert_suite_passes(
+        &mut suite_without("sock_diag"),
+        &["tcp", "datagram", "a_unix_listener"],
+        &[],
+    );
 }
 
 #[test]

@@ -13,6 +13,7 @@ use misfire_process::{Kind, Look, State, Watch};
 
 use crate::support::*;
 use crate::sys;
+use crate::sys;
 
 #[track_caller]
 fn assert_stays_busy(watch: &mut Watch) {
@@ -141,10 +142,44 @@ fn a_thread_whose_wait_is_skipped_must_still_be_blocked() {
     assert_eq!((rest.processes().len(), rest.waits()), (1, &[][..]));
 }
 
+/// Earlier looks saw each of these threads asleep, and a look trusts what it can of that.
+#[needs_rest]
+#[test]
+fn a_thread_that_slept_through_earlier_looks_is_seen_when_it_runs() {
+    assert_completes(&program(|| {
+        static TURNS: AtomicU32 = AtomicU32::new(0);
+        let start = |_| {
+            let (wake, woken) = mpsc::channel();
+            thread::spawn(move || {
+                woken.recv().unwrap();
+                let mut child = Command::new("sleep").arg("1000").spawn().unwrap();
+                TURNS.fetch_add(1, Ordering::SeqCst);
+                child.wait()
+            });
+            wake
+        };
+        let threads = Vec::from_iter((0..40).map(start));
+        let mut watch = Watch::from(std::process::id()).unwrap();
+        await_rest(&mut watch, thread::sleep);
+        for (turns, wake) in (1..).zip(&threads) {
+            wake.send(()).unwrap();
+            let rest = await_rest(&mut watch, thread::sleep);
+            assert_eq!(TURNS.load(Ordering::SeqCst), turns);
+            let waits = rest.waits().iter().filter(|wait| wait.what == "sleeping");
+            assert_eq!(waits.count(), turns as usize);
+        }
+        for child in &await_rest(&mut watch, thread::sleep).processes()[1..] {
+            misfire_process::internal::kill(child.pid, libc::SIGKILL).unwrap();
+        }
+        await_rest(&mut watch, thread::sleep);
+    }));
+}
+
 #[needs_rest]
 #[test]
 fn many_watches_share_one_limit_on_open_files() {
     assert_completes(&program(|| {
+        sys::limit_descriptors(256);
         let tree = spawn_ready(&sh("echo ready >&2; exec sleep 1000"));
         let open_files = || std::fs::read_dir("/proc/self/fd").unwrap().count();
         let before = open_files();
@@ -154,7 +189,7 @@ fn many_watches_share_one_limit_on_open_files() {
             for watch in &mut watches {
                 await_rest(watch, thread::sleep);
             }
-            assert_eq!(open_files() - before, 192);
+            assert_eq!(open_files() - before, 128);
         }
     }));
 }

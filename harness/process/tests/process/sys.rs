@@ -51,6 +51,15 @@ pub fn forbid_inspection() {
     nix::sys::prctl::set_dumpable(false).unwrap();
 }
 
+pub fn limit_descriptors(most: libc::rlim_t) {
+    let limit = libc::rlimit {
+        rlim_cur: most,
+        rlim_max: most,
+    };
+    // SAFETY: it reads one live `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+}
+
 pub fn is_root() -> bool {
     // SAFETY: it takes nothing.
     unsafe { libc::geteuid() == 0 }

@@ -24,6 +24,22 @@ pub fn clock(context: &Context) -> Result {
     Ok(())
 }
 
+pub fn scale(context: &Context) -> Result {
+    let tests = TestBinary::build(context, "scale", "dev")?;
+    println!("| Spec | CPU time for 20 | For 200 | Ratio |\n|---|--:|--:|--:|");
+    for test in ["fixtures", "ordered_threads"] {
+        let few = median_of(9, || tests.cpu_time(test, 20))?;
+        let many = median_of(5, || tests.cpu_time(test, 200))?;
+        println!(
+            "| {test} | {} | {} | {} |",
+            millis(few),
+            millis(many),
+            ratio(many, few)
+        );
+    }
+    Ok(())
+}
+
 pub fn explore(context: &Context) -> Result {
     let dev = TestBinary::build(context, "explore", "dev")?;
     let release = TestBinary::build(context, "explore", "release")?;
@@ -78,6 +94,7 @@ impl TestBinary {
         let project = context.project("schedule", &tables)?;
         project.write("tests/clock.rs", include_str!("clock.rs.in"))?;
         project.write("tests/explore.rs", include_str!("explore.rs.in"))?;
+        project.write("tests/scale.rs", include_str!("scale.rs.in"))?;
         let features = if context.with_peers { "peers" } else { "" };
         let args = ["--test", test, "--profile", profile, "--features", features];
         project.build_test(&args).map(Self)
@@ -87,6 +104,19 @@ impl TestBinary {
     fn time(&self, test: &str) -> Result<Duration> {
         match time(Command::new(&self.0).args([test, "--exact"]))? {
             (elapsed, stdout) if stdout.contains("1 passed") => Ok(elapsed),
+            (_, stdout) => Err(format!("{test} did not run:\n{stdout}").into()),
+        }
+    }
+
+    /// The CPU time of the test process and all its descendants.
+    fn cpu_time(&self, test: &str, size: u32) -> Result<Duration> {
+        let before = crate::sys::cpu_time();
+        match time(
+            Command::new(&self.0)
+                .args([test, "--exact"])
+                .env("SIZE", size.to_string()),
+        )? {
+            (_, stdout) if stdout.contains("1 passed") => Ok(crate::sys::cpu_time() - before),
             (_, stdout) => Err(format!("{test} did not run:\n{stdout}").into()),
         }
     }

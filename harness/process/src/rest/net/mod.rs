@@ -19,7 +19,7 @@ pub(super) use tcp::{Connection, Traffic};
 use super::descriptors::{self, Descriptor, FdTarget};
 use super::fd_copy::Lenders;
 use super::terminal::{self, TerminalSide};
-use super::thread_files::{ThreadFiles, ThreadId};
+use super::thread_files::ThreadId;
 use crate::{procfs, sys};
 use tcp::TcpSocket;
 
@@ -70,7 +70,6 @@ impl NetworkState {
     pub fn idle_connections(
         &mut self,
         processes: impl Iterator<Item = (ThreadId, Vec<u64>)>,
-        files: &ThreadFiles,
         lenders: &Lenders,
     ) -> Option<Vec<Connection>> {
         let mut before = mem::take(&mut self.endpoints);
@@ -81,7 +80,7 @@ impl NetworkState {
             let mut endpoints = before.remove(&owner.pid).unwrap_or_default();
             if endpoints.switches != switches {
                 endpoints.switches = switches;
-                endpoints.refresh(owner, files);
+                endpoints.refresh(owner);
             }
             let uses = |wanted| endpoints.protocols.values().any(|&found| found == wanted);
             let uses_tcp = uses(Protocol::Tcp);
@@ -182,10 +181,10 @@ fn read_tcp_tables(owner: ThreadId, endpoints: &Endpoints) -> Vec<Connection> {
 }
 
 impl Endpoints {
-    fn refresh(&mut self, owner: ThreadId, files: &ThreadFiles) {
+    fn refresh(&mut self, owner: ThreadId) {
         let known = mem::take(&mut self.protocols);
         self.terminals.clear();
-        for (descriptor, target) in descriptors::open_in(owner, &files.descriptors()) {
+        for (descriptor, target) in descriptors::open_in(owner) {
             if let FdTarget::Path(path) = &target {
                 self.terminals
                     .extend(TerminalSide::of(path).map(|side| (side, descriptor)));

@@ -154,7 +154,9 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
 
 fn has_woken(thread: &Thread, files: &mut ThreadFiles) -> bool {
     let woken = files.blocked_at(thread.id, thread.status.switches) == BlockedAt::Running
-        || files.status(thread.id).ok().as_ref() != Some(&thread.status);
+        || !files.status(thread.id).is_ok_and(|now| {
+            (now.state, now.switches) == (thread.status.state, thread.status.switches)
+        });
     files.forget(thread.id);
     woken
 }

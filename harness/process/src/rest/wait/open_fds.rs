@@ -10,9 +10,7 @@ impl Classifier<'_> {
     pub(super) fn fds_in_tree(&self) -> &[(Descriptor, FdTarget)] {
         self.fds_in_tree.get_or_init(|| {
             let owners = self.snapshot.processes().filter_map(live_thread);
-            owners
-                .flat_map(|owner| open_in(owner, &self.snapshot.own_fds))
-                .collect()
+            owners.flat_map(open_in).collect()
         })
     }
 
@@ -35,7 +33,7 @@ impl Classifier<'_> {
     }
 
     fn targets(&self, pids: impl Iterator<Item = u32>) -> Vec<FdTarget> {
-        pids.flat_map(|pid| open_in(ThreadId::main_thread(pid), &self.snapshot.own_fds))
+        pids.flat_map(|pid| open_in(ThreadId::main_thread(pid)))
             .map(|(_, target)| target)
             .collect()
     }

@@ -91,7 +91,7 @@ impl Classifier<'_> {
         let ignored = |other: &Thread| {
             other.status.parent == thread.id.pid && !self.snapshot.scope.reports(other.id.pid)
         };
-        let kind = if self.snapshot.threads.iter().any(ignored) {
+        let kind = if self.snapshot.main_threads().any(ignored) {
             Kind::Peer
         } else {
             Kind::Stuck
@@ -102,8 +102,10 @@ impl Classifier<'_> {
     /// Shells wait for their children in this way. Any other program may be waiting for an `alarm`.
     fn signal(&self, thread: &Thread) -> (Kind, &'static str) {
         let is_child = |other: &Thread| other.status.parent == thread.id.pid;
-        let has_child = self.snapshot.threads.iter().any(is_child);
-        if has_child && thread.status.catches(libc::SIGCHLD) {
+        let has_child = self.snapshot.main_threads().any(is_child);
+        let is_handler =
+            |main: &Thread| main.id.pid == thread.id.pid && main.status.catches(libc::SIGCHLD);
+        if has_child && self.snapshot.main_threads().any(is_handler) {
             self.child(thread)
         } else {
             (Kind::Unknown, "waiting for a signal")
