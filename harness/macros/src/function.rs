@@ -5,9 +5,10 @@ use proc_macro::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use crate::tokens::{Argument, Result, error, flatten, is_punct, is_word};
 
 /// The stage's methods that need rest detection.
-const NEED_REST: [&str; 5] = [
+const NEED_REST: [&str; 6] = [
     "last",
     "order",
+    "strict_order",
     "settle",
     "assert_blocked",
     "each_cancellation",

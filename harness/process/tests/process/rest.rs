@@ -13,7 +13,6 @@ use misfire_process::{Kind, Look, State, Watch};
 
 use crate::support::*;
 use crate::sys;
-use crate::sys;
 
 #[track_caller]
 fn assert_stays_busy(watch: &mut Watch) {

@@ -31,7 +31,8 @@ pub enum Kind {
     Peer,
     /// misfire cannot tell: the wait is not recognised, or an `alarm` may be set.
     Unknown,
-    /// A listening socket, to which a process outside the tree could connect.
+    /// A listening socket, to which a process outside the tree could connect. Without `unix_diag`,
+    /// also a Unix socket that the tree made, whose other end it may have given away.
     Listener,
     /// Only another thread of the tree, or the watcher.
     Stuck,
