@@ -105,6 +105,11 @@ impl Gauntlet {
     /// Runs the tests against a command, in which `{}` is the child's path, and exits.
     pub fn run_command(self, command: impl IntoIterator<Item = impl Into<OsString>>) -> ! {
         let mut arguments = Arguments::from_args();
+        if cfg!(miri) {
+            // Miri cannot start processes.
+            let all = Trial::test("gauntlet", || Err("it cannot run under Miri".into()));
+            libtest_mimic::run(&arguments, vec![all.with_ignored_flag(true)]).exit();
+        }
         arguments
             .test_threads
             .get_or_insert_with(ScenarioRunner::default_jobs);

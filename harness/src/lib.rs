@@ -53,7 +53,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// It goes on a `fn` or an `async fn` that returns `()` or a `Result`, and makes an ordinary libtest
 /// test. The spec fails by assertion, hang, crash or leak. It is *inconclusive*, which fails the test
 /// but never counts as catching a guard, when a fixture broke, or when it passed but a point that it
-/// named was never reached or no rule of some plan ever fired.
+/// named was never reached or some fixture was not killed and fired no rule.
 ///
 /// | Option | Effect |
 /// |---|---|

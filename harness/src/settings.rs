@@ -4,6 +4,8 @@ use misfire_engine::schedule::Search;
 
 /// The body prints this first. What precedes it on stdout is libtest's own preamble.
 pub(crate) const BODY_BEGINS: &str = "\u{1e}misfire: the body begins\n";
+/// Under a runner the body prints this last, and returns to libtest.
+pub(crate) const BODY_ENDS: &str = "\u{1e}misfire: the body ends\n";
 
 #[derive(Default)]
 pub(crate) struct Settings {

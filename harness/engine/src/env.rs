@@ -15,6 +15,8 @@ pub const FIXTURE: &str = "MISFIRE_FIXTURE";
 pub const MAX_SLEEP: &str = "MISFIRE_MAX_SLEEP";
 /// A replay token.
 pub const REPLAY: &str = "MISFIRE_REPLAY";
+/// With `off`, cargo's `runner` is not applied to a spec's body.
+pub const RUNNER: &str = "MISFIRE_RUNNER";
 /// The seed of hash order, `select!`, sampled orders and generated plans.
 pub const SEED: &str = "MISFIRE_SEED";
 /// An upper limit on the timeout of every spec.

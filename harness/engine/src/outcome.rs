@@ -1,12 +1,12 @@
 //! The result of one run, of a spec's body or of any command.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use misfire_process::{End, Tail};
 
 use crate::failure::Failure;
-use crate::schedule::{Played, Progress};
+use crate::schedule::{Played, Progress, Script};
 use crate::sleeps::SleepPolicy;
 use crate::timeline::Timeline;
 
@@ -16,6 +16,8 @@ pub struct Outcome {
     pub end: End,
     /// The first failure that the director found, or that a spec's body reported.
     pub failure: Option<Failure>,
+    /// What a spec's exit status adds to that, once its body has ended.
+    pub exit_failure: Option<Failure>,
     pub hang: Option<Hang>,
     /// The processes that outlived the program. `None` after a hang, and where rest cannot be seen.
     pub leaks: Option<Vec<Leak>>,
@@ -25,8 +27,14 @@ pub struct Outcome {
     pub timeline: Timeline,
     /// The fixtures in which a rule fired.
     pub fired: BTreeSet<String>,
+    /// How far each fixture came.
+    pub fixtures: BTreeMap<String, FixtureUse>,
     /// The guards that were reached, if the run [traced](crate::run::Run::trace_guards) them.
     pub guards: BTreeSet<String>,
+    /// Why that set may be incomplete.
+    pub guards_lost: Option<String>,
+    /// Under `explore`, what runs this order again.
+    pub script: Option<Script>,
     /// A sentence for each named point that was never reached, and each plan that never fired.
     pub unused: Vec<String>,
     /// A sentence for each stream in which a fixture left bytes that nobody read.
@@ -58,12 +66,28 @@ pub struct Timing {
     pub must_repeat: bool,
 }
 
+/// How far a fixture came, in the spawn that came furthest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FixtureUse {
+    #[default]
+    NeverStarted,
+    /// It recorded nothing, and this machine does not say whether it was run.
+    Unknown,
+    /// It ran, and none of its triggers happened.
+    Started,
+    /// It was killed before a rule fired, perhaps before it could record its start.
+    Killed,
+    Fired,
+}
+
 /// Why misfire stopped waiting for a program.
 #[derive(Clone, Debug)]
 pub struct Hang {
     pub kind: HangKind,
     /// Who waited where, or who was busy.
     pub waits: Vec<String>,
+    /// Where in the user's code a spec's threads and tasks are.
+    pub stacks: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,13 +112,17 @@ impl Default for Outcome {
         Self {
             end: End::Hang,
             failure: None,
+            exit_failure: None,
             hang: None,
             leaks: None,
             stdout: Tail::new(0),
             stderr: Tail::new(0),
             timeline: Timeline::default(),
             fired: BTreeSet::new(),
+            fixtures: BTreeMap::new(),
             guards: BTreeSet::new(),
+            guards_lost: None,
+            script: None,
             unused: Vec::new(),
             unread: Vec::new(),
             timing: Timing::default(),

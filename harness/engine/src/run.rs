@@ -66,18 +66,14 @@ impl Run {
 
     /// Creates a fixture, in front of the command `wrapped` unless that is empty, and gives its path.
     pub fn fixture(&mut self, name: &str, plan: &Plan, wrapped: &[String]) -> io::Result<PathBuf> {
-        let command = Command::AddFixture {
-            name: name.to_owned(),
-            has_rules: !plan.rules().is_empty(),
-        };
-        let added = self.apply(command);
-        added.map_err(|failure| io::Error::new(io::ErrorKind::InvalidInput, failure.message))?;
         let wrapped = Vec::from_iter(wrapped.iter().map(OsString::from));
-        self.dir.install(name, plan, &wrapped)
+        self.director.add_fixture(name, plan, &wrapped)?;
+        Ok(self.dir.fixtures().join(name))
     }
 
     /// Makes the program report the guards that it reaches in [`Outcome::guards`].
-    pub fn trace_guards(&self, launch: &mut Launch) {
+    pub fn trace_guards(&mut self, launch: &mut Launch) {
+        self.director.guard_lines = Some(String::new());
         launch.env(env::TRACE, self.dir.trace());
     }
 
@@ -108,7 +104,9 @@ impl Run {
         }
         let mut outcome = event_loop.run(&mut tree, timeout)?;
         outcome.end = tree.ended().unwrap_or(End::Hang);
-        outcome.guards = Trace::read(&self.dir.trace()).reached;
+        let trace = Trace::read(&self.dir.trace());
+        outcome.guards.extend(trace.reached);
+        outcome.guards_lost = trace.reached_lost;
         if !self.is_spec {
             outcome.most_written = self.most_written(&outcome.timeline);
         }

@@ -67,12 +67,17 @@ impl RunDir {
         self.0.join("body")
     }
 
-    fn fixtures(&self) -> PathBuf {
+    pub fn fixtures(&self) -> PathBuf {
         self.0.join("bin")
     }
 
     /// Creates a fixture that reports to this run, in front of `wrapped` unless that is empty.
-    pub fn install(&self, name: &str, plan: &Plan, wrapped: &[OsString]) -> io::Result<PathBuf> {
+    pub(crate) fn install(
+        &self,
+        name: &str,
+        plan: &Plan,
+        wrapped: &[OsString],
+    ) -> io::Result<PathBuf> {
         std::fs::create_dir_all(self.fixtures())?;
         let options = Options::new().journal(self.journal()).stage(self.socket());
         misfire_fixtures::install(&self.fixtures(), name, plan, &options.wrap(wrapped))

@@ -7,7 +7,10 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
+use nix::errno::Errno;
+
 /// Runs before `main`, so that a fixture never starts the program that it is a link to.
+#[cfg(not(miri))]
 #[used]
 #[cfg_attr(
     target_vendor = "apple",
@@ -76,42 +79,57 @@ impl<const N: usize> Drop for SharedNumbers<N> {
     }
 }
 
-/// Detects that a fixture was run. A fixture that is killed at once cannot record that itself.
-#[cfg(feature = "gauntlet")]
-pub(crate) struct OpenedFiles(Option<File>);
+/// An inotify instance that reports when files are opened.
+pub(crate) struct OpenEvents(File);
 
-#[cfg(feature = "gauntlet")]
-impl OpenedFiles {
-    /// Watches the fixture's directory, since every fixture is a link to the same file.
-    #[cfg(target_os = "linux")]
-    pub fn beside(fixture: &Path) -> Self {
-        use std::os::fd::FromRawFd;
-        let watch = || {
-            let dir =
-                std::ffi::CString::new(fixture.parent()?.as_os_str().as_encoded_bytes()).ok()?;
-            // SAFETY: the descriptor is new and checked before it is owned, and `dir` ends in NUL.
-            unsafe {
-                let fd = libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK);
-                let queue = (fd >= 0).then(|| File::from_raw_fd(fd))?;
-                libc::inotify_add_watch(queue.as_raw_fd(), dir.as_ptr(), libc::IN_OPEN);
-                Some(queue)
+#[cfg(target_os = "linux")]
+impl OpenEvents {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: it takes no pointers, and the descriptor is new and checked before it is owned.
+        unsafe {
+            let fd = Errno::result(libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK))?;
+            Ok(Self(std::os::fd::FromRawFd::from_raw_fd(fd)))
+        }
+    }
+
+    /// Starts to watch the files in `dir`, until it is removed, and gives the watch's number.
+    pub fn watch(&self, dir: &Path) -> io::Result<i32> {
+        let dir = std::ffi::CString::new(dir.as_os_str().as_encoded_bytes())?;
+        // The kernel merges equal events in a row, and the closes keep two opens apart.
+        let mask = libc::IN_OPEN | libc::IN_CLOSE_NOWRITE;
+        // SAFETY: `dir` ends in a NUL.
+        let watch = unsafe { libc::inotify_add_watch(self.0.as_raw_fd(), dir.as_ptr(), mask) };
+        Ok(Errno::result(watch)?)
+    }
+
+    /// Gives the watch and the file's name of each open since the last call.
+    pub fn read(&self, mut opened: impl FnMut(i32, &[u8])) {
+        let mut buffer = [0; 4096];
+        while let Ok(length @ 1..) = io::Read::read(&mut &self.0, &mut buffer) {
+            let mut events = &buffer[..length];
+            // An event is its watch, mask, cookie and the length of its name, then the padded name.
+            while let Some((header, rest)) = events.split_first_chunk::<16>() {
+                let field = |at: usize| u32::from_ne_bytes(header.as_chunks().0[at]);
+                let (name, rest) = rest.split_at(field(3) as usize);
+                if field(1) & libc::IN_OPEN != 0 {
+                    let name = name.split(|&byte| byte == 0).next();
+                    opened(field(0).cast_signed(), name.unwrap_or_default());
+                }
+                events = rest;
             }
-        };
-        Self(watch())
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl OpenEvents {
+    pub fn new() -> io::Result<Self> {
+        Err(Errno::ENOSYS.into())
     }
 
-    #[cfg(not(target_os = "linux"))]
-    pub fn beside(_: &Path) -> Self {
-        Self(None)
+    pub fn watch(&self, _: &Path) -> io::Result<i32> {
+        Ok(self.0.as_raw_fd())
     }
 
-    /// Whether a file of this name was among the first to be opened.
-    pub fn include(self, name: &str) -> bool {
-        let mut events = [0; 4096];
-        let read = |mut queue: File| io::Read::read(&mut queue, &mut events).ok();
-        let length = self.0.and_then(read).unwrap_or(0);
-        // The kernel pads each name with NULs, and the length field before it ends in one.
-        let mut names = events[..length].split(|&byte| byte == 0);
-        names.any(|found| found == name.as_bytes())
-    }
+    pub fn read(&self, _: impl FnMut(i32, &[u8])) {}
 }

@@ -12,6 +12,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use misfire_fixtures::lost;
 use misfire_points::armed::trace;
 pub use misfire_points::armed::trace::reached_line;
 
@@ -28,6 +29,10 @@ pub struct Trace {
     /// The last record counts, since it is that of the outermost spec.
     pub spec: Option<SpecRecord>,
     pub claim: Option<ClaimRecord>,
+    /// Why `reached` may be incomplete.
+    pub reached_lost: Option<String>,
+    /// Why `spec` or `claim` may be missing.
+    pub verdict_lost: Option<String>,
 }
 
 /// The result of a spec.
@@ -69,7 +74,20 @@ impl Trace {
     /// A file that nothing was written to does not exist, and is an empty trace.
     pub fn read(path: &Path) -> Self {
         let bytes = std::fs::read(path).unwrap_or_default();
-        Self::parse(&String::from_utf8_lossy(&bytes))
+        Self::parse(&String::from_utf8_lossy(&bytes)).with_losses(path)
+    }
+
+    /// Adds what writers to the file at `path` have marked as lost.
+    pub fn with_losses(self, path: &Path) -> Self {
+        let lost = |kind, what| {
+            let cause = lost::cause(path, kind)?;
+            Some(format!("cannot record {what}: {cause}"))
+        };
+        Self {
+            reached_lost: lost(trace::REACHED, "which guards were reached"),
+            verdict_lost: lost(SPEC, "the verdict").or_else(|| lost(CLAIM, "the verdict")),
+            ..self
+        }
     }
 
     pub fn parse(text: &str) -> Self {

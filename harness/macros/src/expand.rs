@@ -122,6 +122,10 @@ fn test_attributes(function: &Function, needs_rest: bool) -> TokenStream {
     if (needs_rest || function.needs_rest) && function.attribute("ignore").is_none() {
         output.extend(ignore_without_rest());
     }
+    if function.attribute("ignore").is_none() {
+        let ignore = "#[cfg_attr(miri, ignore = \"Miri cannot start a spec's process\")]";
+        output.extend(code(ignore));
+    }
     output
 }
 
@@ -134,7 +138,9 @@ pub fn ignore_without_rest() -> TokenStream {
         "not(target_os = \"linux\")"
     };
     let why = "needs rest detection, which the portable back end does not have";
-    code(&format!("#[cfg_attr({condition}, ignore = {why:?})]"))
+    code(&format!(
+        "#[cfg_attr(all(not(miri), {condition}), ignore = {why:?})]"
+    ))
 }
 
 fn attributes(function: &Function, wanted: impl Fn(&str) -> bool) -> TokenStream {

@@ -22,7 +22,8 @@ impl CachedFile {
     /// Closes the file if the limit is reached.
     pub fn new(file: File) -> Option<Self> {
         let mut open = open_fds();
-        (open.len() < *MAX_OPEN && open.insert(file.as_raw_fd())).then(|| Self(file))
+        let has_room = open.len() < *MAX_OPEN && sys::reserve_descriptors(&file);
+        (has_room && open.insert(file.as_raw_fd())).then(|| Self(file))
     }
 
     /// Removes the cached files from a list of this process's descriptors.

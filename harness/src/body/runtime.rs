@@ -1,5 +1,6 @@
 //! Runs the spec's function on the runtime that it asked for, and catches its failure.
 
+use std::backtrace::Backtrace;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, mpsc};
@@ -14,8 +15,16 @@ use super::seed;
 use crate::client::{Client, RuntimeClock, lock};
 use crate::settings::Settings;
 
-/// The latest panics of any thread, each as the failure that it would be.
-static PANICS: Mutex<Vec<Failure>> = Mutex::new(Vec::new());
+pub(super) struct Panic {
+    /// The failure that it would be.
+    pub failure: Failure,
+    pub thread: u32,
+    /// Its symbols are looked up only if a hang follows.
+    pub backtrace: Backtrace,
+}
+
+/// The latest panics of any thread.
+pub(super) static PANICS: Mutex<Vec<Panic>> = Mutex::new(Vec::new());
 const PANICS_KEPT: usize = 16;
 
 /// Records where each panic happens, which its payload does not say.
@@ -27,7 +36,11 @@ pub(super) fn record_panics() {
         if panics.len() == PANICS_KEPT {
             panics.remove(0);
         }
-        panics.extend(panic.location().map(|location| failure.at(location)));
+        panics.extend(panic.location().map(|location| Panic {
+            failure: failure.at(location),
+            thread: Watch::current_thread(),
+            backtrace: Backtrace::force_capture(),
+        }));
         drop(panics);
         earlier(panic);
     }));
@@ -49,6 +62,7 @@ pub(super) fn catch_failure(body: impl FnOnce() -> Result<(), String>) -> Option
             let panics = lock(&PANICS);
             let recorded = panics
                 .iter()
+                .map(|panic| &panic.failure)
                 .rfind(|panic| panic.message == message)
                 .cloned();
             Some(recorded.unwrap_or_else(|| Failure::new(FailureKind::Assertion, message)))

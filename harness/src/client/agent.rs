@@ -1,40 +1,65 @@
 //! misfire's own threads in the body's process.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::thread::JoinHandle;
 
-use misfire_engine::protocol::{self, Notice};
-use misfire_process::internal::{block_all_signals, can_copy_descriptors, lend_descriptors};
+use misfire_engine::protocol::{Inspection, Notice};
+use misfire_process::internal::{
+    block_all_signals, can_copy_descriptors, lend_descriptors, own_alarm_is_set,
+};
 use misfire_process::{Watch, link};
 
-use super::Client;
+use super::socket::Socket;
+use super::{Client, lock};
 
-/// A stuck thread may hold the lock of stdout, so the last flush has a time limit.
-const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
+/// What the thread that acts on the director's notices needs from the body.
+pub(crate) struct Agent {
+    /// Answers [`Notice::Inspect`].
+    pub inspect: fn(&Client, &[(u32, String)], bool) -> Inspection,
+    /// Called once the director has its verdict. If it returns, the thread ends.
+    pub on_verdict: fn(),
+}
 
 impl Client {
     /// Starts the thread that acts on the director's notices, and gives its id.
-    pub fn start_agent(&'static self) -> io::Result<u32> {
+    pub fn start_agent(&'static self, agent: Agent) -> io::Result<(u32, JoinHandle<()>)> {
         spawn("misfire", move || {
-            let lines = BufReader::new(&self.notices).split(b'\n');
-            for notice in lines.map_while(|line| protocol::decode(&line.ok()?).ok()) {
-                match notice {
-                    Notice::Wake(ticket) => self.wake(ticket),
-                    Notice::AdvanceTo(time) => {
-                        self.clock
-                            .get()
-                            .into_iter()
-                            .for_each(|clock| clock.advance_to(time));
-                    }
-                    Notice::Exit => flush_and_exit(),
+            loop {
+                let (slot, filled) = &self.notices;
+                let socket = filled.wait_while(lock(slot), |slot| slot.is_none());
+                let socket = socket.ok().and_then(|mut slot| slot.take());
+                if socket.is_some_and(|socket| self.serve(socket, &agent).is_ok()) {
+                    self.has_verdict.store(true, Ordering::SeqCst);
+                    return (agent.on_verdict)();
                 }
             }
         })
     }
 
+    /// Returns at the verdict, or with an error if the spec has closed the connection.
+    fn serve(&self, mut socket: Socket, agent: &Agent) -> io::Result<()> {
+        while socket.is_open() {
+            match socket.receive()? {
+                Notice::Wake(ticket) => self.wake(ticket),
+                Notice::AdvanceTo(time) => {
+                    (self.clock.get().into_iter()).for_each(|clock| clock.advance_to(time));
+                }
+                Notice::Exit => return Ok(()),
+                _ if !socket.is_open() => break,
+                Notice::AskAlarm => socket.send(own_alarm_is_set())?,
+                Notice::Inspect {
+                    threads,
+                    wants_stacks,
+                } => socket.send((agent.inspect)(self, &threads, wants_stacks))?,
+            }
+        }
+        Err(io::ErrorKind::NotConnected.into())
+    }
+
     /// Starts a thread that lends descriptors, if the director cannot copy them, and gives its id.
-    pub fn start_lender(&self) -> io::Result<Option<u32>> {
+    pub fn start_lender(&self) -> io::Result<Option<(u32, JoinHandle<()>)>> {
         if can_copy_descriptors() || cfg!(not(target_os = "linux")) {
             return Ok(None);
         }
@@ -43,9 +68,9 @@ impl Client {
     }
 }
 
-fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<u32> {
+fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<(u32, JoinHandle<()>)> {
     let (started, id) = mpsc::channel();
-    std::thread::Builder::new()
+    let thread = std::thread::Builder::new()
         .name(name.into())
         .spawn(move || {
             // A signal to the process must go to a thread of the spec, as it would without misfire.
@@ -53,14 +78,5 @@ fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<u32> {
             let _ = started.send(Watch::current_thread());
             run();
         })?;
-    id.recv().map_err(io::Error::other)
-}
-
-fn flush_and_exit() -> ! {
-    let (flushed, flush) = mpsc::channel();
-    let thread = std::thread::Builder::new().spawn(move || flushed.send(io::stdout().flush()));
-    if thread.is_ok() {
-        let _ = flush.recv_timeout(FLUSH_TIMEOUT);
-    }
-    std::process::exit(0)
+    Ok((id.recv().map_err(io::Error::other)?, thread))
 }

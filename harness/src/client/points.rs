@@ -3,10 +3,11 @@
 use std::hash::{Hash, Hasher};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker};
 
 use misfire_engine::failure::Failure;
-use misfire_engine::protocol::{Command, Response, WaitCondition};
+use misfire_engine::protocol::{Command, Request, Response, WaitCondition};
 use misfire_engine::schedule::{Origin, Ticket};
 use misfire_points::armed::{self, Held, Kind};
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -28,6 +29,17 @@ impl Client {
         waiting.expect("the director gives a ticket for every wait")
     }
 
+    pub fn settle_before_idle(&'static self) -> Waiting {
+        let waiting = self.waiting(Command::SettleBeforeIdle);
+        waiting.expect("the director gives a ticket for every wait")
+    }
+
+    fn note_point(&self, name: &str) {
+        if let Some(task) = tokio::task::try_id() {
+            name.clone_into(lock(&self.last_points).entry(task).or_default());
+        }
+    }
+
     fn arrive(
         &'static self,
         name: &str,
@@ -35,6 +47,7 @@ impl Client {
         blocks_all_tasks: bool,
     ) -> Option<Waiting> {
         let rank = self.rank();
+        self.note_point(name);
         self.waiting(Command::Arrive {
             name: name.to_owned(),
             key: key.map(str::to_owned),
@@ -141,6 +154,9 @@ impl Future for Waiting {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
+        if self.client.is_in_fork() {
+            return;
+        }
         if !self.gate.is_open() {
             self.client.send(Command::Withdraw(self.ticket));
         }
@@ -152,7 +168,8 @@ impl Drop for Waiting {
 
 impl armed::Director for &'static Client {
     fn wants(&self, name: &str) -> bool {
-        self.wants_all_marks || lock(&self.connection).named.contains(name)
+        !self.has_verdict.load(Ordering::SeqCst)
+            && (self.wants_all_marks || lock(&self.connection).named.contains(name))
     }
 
     fn rechecks_sites(&self) -> bool {
@@ -160,6 +177,12 @@ impl armed::Director for &'static Client {
     }
 
     fn count(&self, kind: Kind, name: &str) {
+        if self.has_verdict.load(Ordering::SeqCst) {
+            return;
+        }
+        if kind == Kind::Point {
+            self.note_point(name);
+        }
         let mut connection = lock(&self.connection);
         *connection
             .unnamed
@@ -181,6 +204,18 @@ impl armed::Director for &'static Client {
             std::panic::resume_unwind(Box::new(()));
         }
         waiting.block();
+    }
+
+    /// The host writes the trace, since this process may have no descriptors or no right to.
+    fn reach_guard(&self, line: &str) -> bool {
+        if self.has_verdict.load(Ordering::SeqCst) {
+            return false;
+        }
+        let (unnamed, command) = (Vec::new(), Command::ReachGuard(line.to_owned()));
+        let request = Request { unnamed, command };
+        let reply = self.exchange(&mut lock(&self.connection).requests, request);
+        reply.woken.into_iter().for_each(|ticket| self.wake(ticket));
+        true
     }
 
     fn point_async(&self, name: &str, key: Option<&str>) -> Option<Held> {

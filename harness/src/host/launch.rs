@@ -11,9 +11,10 @@ use misfire_engine::outcome::Outcome;
 use misfire_engine::protocol::Job;
 use misfire_engine::run::Run;
 use misfire_engine::schedule::{Progress, Script};
-use misfire_process::{Launch, Tail};
+use misfire_process::{End, Launch, Tail};
 
 use super::output::Echo;
+use super::runner::RUNNER;
 use super::{Host, is_under_runner};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -48,13 +49,22 @@ impl Host<'_> {
             Mode::InPlace(progress) => (progress.search.seed, None, Some(progress)),
         };
         let plan = self.plan.clone();
+        let has_runner = !RUNNER.is_empty();
+        let is_one_of_many = script.is_some() || search.is_some();
         let mut run = Run::for_spec(SpecSetup {
-            job: Job { plan, seed, search },
+            job: Job {
+                has_runner,
+                plan,
+                seed,
+                search,
+            },
+            wants_stacks: self.wants_stacks
+                || !(is_one_of_many || self.revert.is_some() || is_under_runner()),
             has_virtual_clock: self.settings.has_virtual_clock,
+            script: script.clone(),
             sleeps: self.sleep_policy().map_err(io::Error::other)?,
-            script,
         })?;
-        let mut launch = self.launch(&run, echoes)?;
+        let mut launch = self.launch(&mut run, echoes)?;
         if echoes {
             let mut echo = Echo::default();
             run.stream_output(move |stream, bytes| echo.take(stream, bytes));
@@ -64,14 +74,25 @@ impl Host<'_> {
         if echoes {
             (outcome.stdout, outcome.stderr) = (Tail::new(0), Tail::new(0));
         }
+        outcome.script = script;
+        if outcome.end != End::Clean {
+            // A sanitizer may have found an error in any of the orders that shared the process.
+            outcome.progress = None;
+        }
+        if outcome.failure.is_none() && self.settings.should_panic.is_none() {
+            outcome.failure = outcome.exit_failure.take();
+        }
         if let Some(failure) = &mut outcome.failure {
             failure.evidence.append(&mut outcome.unread);
         }
         Ok(outcome)
     }
 
-    fn launch(&self, run: &Run, echoes: bool) -> io::Result<Launch> {
-        let mut launch = Launch::new(std::env::current_exe()?);
+    fn launch(&self, run: &mut Run, echoes: bool) -> io::Result<Launch> {
+        let mut words = RUNNER.clone();
+        words.push(std::env::current_exe()?.into());
+        let mut launch = Launch::new(&words[0]);
+        launch.args(&words[1..]);
         // With more than one thread, libtest keeps a timer, which would hide every deadlock.
         launch.args([self.settings.name, "--exact", "--include-ignored"]);
         launch.args(["--nocapture", "--test-threads=1"]);

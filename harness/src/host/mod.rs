@@ -6,6 +6,7 @@ mod output;
 #[cfg(feature = "proptest")]
 mod plans;
 mod report;
+mod runner;
 mod timing;
 
 use std::cell::RefCell;
@@ -38,6 +39,8 @@ pub(crate) struct Host<'a> {
     revert: Option<&'a str>,
     /// Whether the body's output is printed even if the result is as expected.
     shows_output: bool,
+    /// Whether even an order of a search says where it hangs.
+    wants_stacks: bool,
     /// The generated plan to run with.
     plan: Option<String>,
     /// What earlier runs have learnt about the spec's timers.
@@ -65,6 +68,7 @@ impl<'a> Host<'a> {
             plans,
             revert: None,
             shows_output: true,
+            wants_stacks: false,
             plan: None,
             sleeps: RefCell::default(),
         }
@@ -73,10 +77,12 @@ impl<'a> Host<'a> {
     /// Runs the spec, and returns or panics as libtest expects.
     pub fn test(self) {
         let mut result = self.result();
+        self.find_stacks(&mut result);
         output::print_tails(&result.outcome);
         let failure = result.outcome.failure.take();
         let mut failure = failure.or_else(|| misspelt_revert(&result.outcome.guards));
         let expected_panic = self.apply_should_panic(&mut failure);
+        let failure = failure.or(result.outcome.exit_failure.take());
         let Some(failure) = failure else {
             SpecRecord::default().write();
             return expected_panic.map_or((), fail);
@@ -105,6 +111,12 @@ impl<'a> Host<'a> {
         let mut result = self.result();
         let mut failure = result.outcome.failure.take();
         self.apply_should_panic(&mut failure);
+        let mut failure = failure.or(result.outcome.exit_failure.take());
+        if let Some(why) = &result.outcome.guards_lost
+            && !result.outcome.guards.contains(guard)
+        {
+            failure = Some(Failure::inconclusive(why));
+        }
         match claim.check(failure, &result.outcome.guards) {
             Ok(message) => println!("with {guard} reverted, {name} failed: {message}"),
             Err(why) => {
@@ -136,6 +148,26 @@ impl<'a> Host<'a> {
             }
         }
         result
+    }
+
+    /// The runs of a search leave out the slow search for stacks, so the deadlock is run once more.
+    fn find_stacks(&self, result: &mut SpecResult) {
+        let plan = result.replay.iter().find(|(name, _)| *name == env::CASE);
+        let host = Host {
+            plan: plan.map(|(_, plan)| plan.clone()),
+            wants_stacks: true,
+            sleeps: self.sleeps.clone(),
+            ..*self
+        };
+        let outcome = &mut result.outcome;
+        if outcome.is_deadlock()
+            && !is_under_runner()
+            && let Some(script) = outcome.script.take()
+            && let Some(again) = host.run(Mode::Order(script)).hang
+            && let Some(hang) = &mut outcome.hang
+        {
+            hang.stacks = again.stacks;
+        }
     }
 
     fn run_or_explore(&self) -> Result<SpecResult, String> {
@@ -215,6 +247,11 @@ impl<'a> Host<'a> {
                 test,
                 failure,
                 timeline,
+                stacks: result
+                    .outcome
+                    .hang
+                    .as_ref()
+                    .map_or(&[], |hang| &hang.stacks),
                 rerun
             }
         );
@@ -239,6 +276,7 @@ fn merge_passes(earlier: Option<Outcome>, mut latest: Outcome) -> Outcome {
     Outcome {
         unused: latest.unused,
         guards: latest.guards,
+        guards_lost: latest.guards_lost.or(earlier.guards_lost),
         timeline: latest.timeline,
         ..Outcome::default()
     }

@@ -6,7 +6,7 @@ use misfire_engine::outcome::Outcome;
 use misfire_process::Stream;
 
 use super::is_under_runner;
-use crate::settings::BODY_BEGINS;
+use crate::settings::{BODY_BEGINS, BODY_ENDS};
 
 /// libtest keeps all that a test prints in memory.
 const MAX_BYTES: usize = 16 << 20;
@@ -14,6 +14,7 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub(super) struct Echo {
     has_begun: bool,
+    has_ended: bool,
     /// For stdout and stderr: bytes not printed yet, such as half of a character.
     pending: [Vec<u8>; 2],
     printed: usize,
@@ -21,7 +22,7 @@ pub(super) struct Echo {
 
 impl Echo {
     pub fn take(&mut self, stream: Stream, bytes: &[u8]) {
-        if self.printed > MAX_BYTES {
+        if self.printed > MAX_BYTES || (self.has_ended && stream == Stream::Stdout) {
             return;
         }
         let pending = &mut self.pending[usize::from(stream == Stream::Stderr)];
@@ -32,6 +33,10 @@ impl Echo {
             };
             pending.drain(..at + BODY_BEGINS.len());
             self.has_begun = true;
+        }
+        if let Some(at) = misfire_process::internal::find(pending, BODY_ENDS.as_bytes()) {
+            pending.truncate(at);
+            self.has_ended = true;
         }
         let unfinished = pending
             .utf8_chunks()
@@ -60,7 +65,8 @@ fn print(stream: Stream, text: &str) {
 pub(super) fn print_tails(outcome: &Outcome) {
     let stdout = outcome.stdout.text();
     let body = stdout.split_once(BODY_BEGINS).map(|(_, body)| body);
-    print(Stream::Stdout, body.unwrap_or(&stdout));
+    let body = body.unwrap_or(&stdout).split(BODY_ENDS).next();
+    print(Stream::Stdout, body.unwrap_or_default());
     print(Stream::Stderr, &outcome.stderr.text());
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Report<'a> {
     pub test: &'a str,
     pub failure: &'a Failure,
     pub timeline: &'a Timeline,
+    /// Where a hang is in the user's code.
+    pub stacks: &'a [String],
     pub rerun: Rerun<'a>,
 }
 
@@ -51,6 +53,10 @@ impl fmt::Display for Report<'_> {
             writeln!(f)?;
         }
         indent(f, evidence)?;
+        if !self.stacks.is_empty() {
+            writeln!(f, "  where it hangs:")?;
+            (self.stacks.iter()).try_for_each(|line| writeln!(f, "    {line}"))?;
+        }
         writeln!(f, "  run it again: {}", self.rerun)
     }
 }
@@ -111,6 +117,7 @@ mod tests {
             test: "a::b",
             failure: &failure,
             timeline,
+            stacks: &[],
             rerun,
         }
         .to_string()

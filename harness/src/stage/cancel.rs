@@ -15,7 +15,11 @@ use tokio::task::coop;
 use super::Stage;
 use crate::client::lock;
 
+const TO_THE_END: &str = "to the end";
 const MAX_CANCELLATIONS: usize = 1000;
+/// Each round starts again, so the work grows with the square of the awaits. After this many polls,
+/// the round that runs to the end goes next, to find out at once whether there are too many.
+const POLLS_BEFORE_COUNTING: usize = 500;
 /// tokio gives a task 128 units for each poll. One that seems to have more is unconstrained.
 const MAX_BUDGET: usize = 1024;
 
@@ -25,7 +29,8 @@ const MAX_BUDGET: usize = 1024;
 pub struct Cancellation {
     stage: Stage,
     number: usize,
-    drop_point: DropPoint,
+    /// `None` for the round that runs to the end, if it goes early.
+    drop_point: Option<DropPoint>,
     last_poll: Arc<Mutex<Option<LastPoll>>>,
 }
 
@@ -41,6 +46,8 @@ struct DropPoint {
 /// What the round's last poll did.
 #[derive(Clone, Copy, Debug)]
 struct LastPoll {
+    /// Its number.
+    poll: usize,
     finished: bool,
     operations: usize,
 }
@@ -64,46 +71,66 @@ impl Stage {
     /// ```
     pub async fn each_cancellation(&self, mut round: impl AsyncFnMut(Cancellation)) -> usize {
         self.require_rest("`each_cancellation`");
-        let mut cancellations = 0;
-        let mut run = async |drop_point| {
-            if cancellations == MAX_CANCELLATIONS {
-                self.refuse(format!("the future was suspended more than {MAX_CANCELLATIONS} times: give it less work, or make sure that it ends"));
-            }
-            let last_poll = Arc::default();
-            round(Cancellation {
-                stage: self.clone(),
-                number: cancellations + 1,
-                drop_point,
-                last_poll: Arc::clone(&last_poll),
-            })
-            .await;
-            self.apply(Command::Context(None));
-            let last_poll = *lock(&last_poll);
-            let last_poll =
+        let mut run =
+            async |number, drop_point| {
+                // The limit bounds the rounds, so the timeout is for each of them.
+                self.apply(Command::Heartbeat);
+                let last_poll = Arc::default();
+                round(Cancellation {
+                    stage: self.clone(),
+                    number,
+                    drop_point,
+                    last_poll: Arc::clone(&last_poll),
+                })
+                .await;
+                self.apply(Command::Context(None));
+                let last_poll = *lock(&last_poll);
                 self.accept(last_poll.ok_or(
                     "a round of `each_cancellation` did not await `cancellation.run(future)`",
-                ));
+                ))
+            };
+        let (mut cancellations, mut polls, mut early_end) = (0, 0, None::<LastPoll>);
+        let mut cut_at = async |poll, operations: Option<usize>| {
+            if cancellations == MAX_CANCELLATIONS {
+                self.refuse_cancellations();
+            }
+            if polls >= POLLS_BEFORE_COUNTING && early_end.is_none() {
+                early_end = Some(run(0, None).await);
+            }
+            polls += poll;
+            let last_poll = match early_end {
+                // Its line is in the same place on the timeline, however early it ran.
+                Some(end) if end.poll == poll && operations.is_none() => {
+                    self.record(word::UNCANCELLED, TO_THE_END.to_owned());
+                    end
+                }
+                _ => run(cancellations + 1, Some(DropPoint { poll, operations })).await,
+            };
             cancellations += usize::from(!last_poll.finished);
             last_poll
         };
         for poll in 1.. {
-            let whole = run(DropPoint {
-                poll,
-                operations: None,
-            })
-            .await;
+            let whole = cut_at(poll, None).await;
             for operations in 0..whole.operations {
-                run(DropPoint {
-                    poll,
-                    operations: Some(operations),
-                })
-                .await;
+                cut_at(poll, Some(operations)).await;
             }
             if whole.finished {
                 break;
             }
         }
         cancellations
+    }
+
+    fn refuse_cancellations(&self) -> ! {
+        self.refuse(format!(
+            "the future was suspended more than {MAX_CANCELLATIONS} times: give it less work, or \
+             make sure that it ends"
+        ))
+    }
+
+    fn record(&self, event: &str, detail: String) {
+        let event = event.to_owned();
+        self.apply(Command::Record { event, detail });
     }
 }
 
@@ -115,26 +142,27 @@ impl Cancellation {
     pub async fn run<F: Future>(self, future: F) -> Option<F::Output> {
         let mut future = Box::pin(future);
         let wake_flag = Arc::new(WakeFlag::default());
+        let mut awaits = 0;
         for poll in 1.. {
-            self.stage.settle().await;
+            // A fixture's `wait idle` must last until the future has seen what came before it.
+            self.stage.client.settle_before_idle().await;
             // Settling may have been instant, and the poll needs a whole budget.
             tokio::task::yield_now().await;
-            let allowed = self
-                .drop_point
-                .operations
-                .filter(|_| poll == self.drop_point.poll);
+            let cut = self.drop_point.filter(|cut| cut.poll == poll);
+            let allowed = cut.and_then(|cut| cut.operations);
             let (output, operations) = wake_flag.poll_once(future.as_mut(), allowed).await;
-            if output.is_some() || poll == self.drop_point.poll {
-                let operations = if poll == self.drop_point.poll {
-                    operations
-                } else {
-                    0
-                };
+            awaits += operations + usize::from(output.is_none());
+            if self.drop_point.is_none() && awaits > MAX_CANCELLATIONS {
+                self.stage.refuse_cancellations();
+            }
+            if output.is_some() || cut.is_some() {
+                let is_expected = cut.is_some() || self.drop_point.is_none();
                 *lock(&self.last_poll) = Some(LastPoll {
+                    poll,
                     finished: output.is_some(),
-                    operations,
+                    operations: if is_expected { operations } else { 0 },
                 });
-                self.record(output.is_some());
+                self.record(cut.filter(|_| output.is_none()));
                 return output;
             }
             wake_flag.woken().await;
@@ -142,26 +170,24 @@ impl Cancellation {
         None
     }
 
-    fn record(&self, finished: bool) {
-        let Self {
-            number,
-            drop_point: DropPoint { poll, operations },
-            ..
-        } = self;
-        let place = match operations {
-            None => format!("at the await where poll {poll} is suspended"),
-            Some(ready) => format!("at ready await {} of poll {poll}", ready + 1),
+    fn record(&self, cut: Option<DropPoint>) {
+        let context = match cut {
+            Some(DropPoint { poll, operations }) => {
+                let place = match operations {
+                    None => format!("at the await where poll {poll} is suspended"),
+                    Some(ready) => format!("at ready await {} of poll {poll}", ready + 1),
+                };
+                let detail = format!("{}, {place}", self.number);
+                self.stage.record(word::CANCELLATION, detail.clone());
+                format!("after {} {detail}", word::CANCELLATION)
+            }
+            None => {
+                if self.drop_point.is_some() {
+                    self.stage.record(word::UNCANCELLED, TO_THE_END.to_owned());
+                }
+                "with no cancellation".to_owned()
+            }
         };
-        let (event, detail) = match finished {
-            true => (word::UNCANCELLED, "to the end".to_owned()),
-            false => (word::CANCELLATION, format!("{number}, {place}")),
-        };
-        let context = match finished {
-            true => "with no cancellation".to_owned(),
-            false => format!("after {event} {detail}"),
-        };
-        let event = event.to_owned();
-        self.stage.apply(Command::Record { event, detail });
         self.stage.apply(Command::Context(Some(context)));
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use misfire_engine::protocol::{Command, Response};
 use misfire_engine::timeline::{self, word};
-use misfire_fixtures::journal::{self, Entry, event};
-use misfire_process::{Process, State, Stream};
+use misfire_fixtures::journal::{Entry, event};
+use misfire_process::{State, Stream};
 
 use super::event_name::{self, Actor};
 use super::{Stage, Wait};
@@ -168,14 +168,10 @@ impl Spawn {
     /// A [wrapped](Stage::wrap) program writes straight to the parent, and that is not counted.
     #[track_caller]
     pub fn bytes_written(&self, stream: Stream) -> u64 {
-        let written = self.stage.accept(journal::written(
-            &self.stage.client.dir.journal(),
-            &self.actor,
-        ));
-        if stream == Stream::Stdout {
-            written.stdout
-        } else {
-            written.stderr
+        let actor = self.actor.clone();
+        match self.stage.apply(Command::WrittenBytes { actor, stream }) {
+            Response::Bytes(written) => written.unwrap_or(0),
+            other => unreachable!("the director answered a query with {other:?}"),
         }
     }
 
@@ -207,16 +203,11 @@ impl Spawn {
         let Some(start) = self.start() else {
             return SpawnState::NotStarted;
         };
-        let processes = Process::below(std::os::unix::process::parent_id());
-        match processes
-            .iter()
-            .find(|process| process.pid == start.pid)
-            .map(|process| process.state)
-        {
-            Some(State::Running) => SpawnState::Running,
-            Some(State::Stopped) => SpawnState::Stopped,
-            Some(State::Zombie) => SpawnState::Zombie,
-            None => SpawnState::Reaped,
+        match self.stage.apply(Command::StateOf { pid: start.pid }) {
+            Response::State(Some(State::Running)) => SpawnState::Running,
+            Response::State(Some(State::Stopped)) => SpawnState::Stopped,
+            Response::State(Some(State::Zombie)) => SpawnState::Zombie,
+            _ => SpawnState::Reaped,
         }
     }
 

@@ -11,14 +11,15 @@ use std::fmt;
 use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 
 use misfire_engine::failure::{Failure, FailureKind};
 use misfire_engine::protocol::{Command, Response, WaitCondition};
 use misfire_engine::schedule::{Pattern, Step};
 use misfire_engine::timeline::Timeline;
-use misfire_fixtures::Plan;
 use misfire_fixtures::journal::Entry;
+use misfire_fixtures::{Plan, find_program};
 use misfire_process::Backend;
 
 pub use self::cancel::Cancellation;
@@ -60,7 +61,7 @@ impl Stage {
     /// ```
     #[track_caller]
     pub fn fixture(&self, name: impl AsRef<str>, plan: impl fmt::Display) -> Fixture {
-        self.install(name.as_ref(), &plan.to_string(), &[])
+        self.install(name.as_ref(), plan.to_string(), Vec::new())
     }
 
     /// Makes a fixture that stands in front of a real `command`.
@@ -81,20 +82,22 @@ impl Stage {
         if command.is_empty() {
             self.refuse("`wrap` needs a command: give the program, then its arguments");
         }
-        self.install(name.as_ref(), &plan.to_string(), &command)
+        self.install(name.as_ref(), plan.to_string(), command)
     }
 
     #[track_caller]
-    fn install(&self, name: &str, plan: &str, wrapped: &[OsString]) -> Fixture {
-        let plan = self.accept(
-            plan.parse::<Plan>()
-                .map_err(|error| error.within(format!("the plan of {name:?}"))),
-        );
+    fn install(&self, name: &str, plan: String, mut wrapped: Vec<OsString>) -> Fixture {
+        let path = self.client.dir.fixtures().join(name);
+        // It is looked up here, since the spec may have changed its `PATH` or its directory.
+        if let Some(program) = wrapped.first_mut() {
+            *program = self.accept(find_program(program.as_ref(), &path)).into();
+        }
+        self.client.has_fixtures.store(true, Ordering::Relaxed);
         self.apply(Command::AddFixture {
             name: name.to_owned(),
-            has_rules: !plan.rules().is_empty(),
+            plan,
+            wrapped,
         });
-        let path = self.accept(self.client.dir.install(name, &plan, wrapped));
         Fixture::new(self.clone(), name, path)
     }
 

@@ -4,6 +4,7 @@ mod local_cell;
 mod memory;
 mod process_state;
 mod random;
+pub mod stacks;
 
 use std::mem::MaybeUninit;
 use std::time::Duration;
@@ -60,4 +61,16 @@ pub fn set_timer_slack(slack: Duration) {
     };
     #[cfg(not(target_os = "linux"))]
     let _ = nanos;
+}
+
+/// Whether this process, with the rights that it has now, may not enter `dir`.
+pub fn is_forbidden(dir: &std::path::Path) -> bool {
+    let inside = dir.join(".").metadata();
+    inside.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// Writes out what C code has buffered.
+pub fn flush_c_streams() {
+    // SAFETY: a null pointer means every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
 }

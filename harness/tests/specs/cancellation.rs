@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use misfire::Stage;
 use misfire_points::guard;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Mutex;
 
-use crate::support::{Notes, run};
+use crate::support::{Notes, fails, run};
 
 async fn transfer(from: &Mutex<u32>, to: &Mutex<u32>) {
     if guard!("lock-both-first") {
@@ -71,5 +72,72 @@ async fn every_kind_of_await_is_cut(stage: Stage) {
             "yield timer child",
             "yield timer child thread"
         ]
+    );
+}
+
+#[misfire::test]
+#[should_panic(expected = "half a line was lost")]
+async fn a_wait_idle_lasts_until_the_future_has_seen_what_came_before(stage: Stage) {
+    let plan = r#"on start: write stdout "he", wait idle, write stdout "llo\n", exit 0"#;
+    let tool = stage.fixture("tool", plan);
+    let round = async |cancellation: misfire::Cancellation| {
+        let mut child = tokio::process::Command::new(&tool)
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut output, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        if cancellation
+            .run(output.read_line(&mut line))
+            .await
+            .is_none()
+        {
+            output.read_line(&mut line).await.unwrap();
+        }
+        child.wait().await.unwrap();
+        assert_eq!(line, "hello\n", "half a line was lost");
+    };
+    stage.each_cancellation(round).await;
+}
+
+async fn yields(times: usize) {
+    for _ in 0..times {
+        tokio::task::yield_now().await;
+    }
+}
+
+#[misfire::test]
+#[ignore = "must fail"]
+async fn never_ends(stage: Stage) {
+    let mut rounds = 0;
+    let round = async |cancellation: misfire::Cancellation| {
+        rounds += 1;
+        assert!(rounds < 40, "the limit was found too late");
+        cancellation.run(yields(usize::MAX)).await;
+    };
+    stage.each_cancellation(round).await;
+}
+
+#[misfire::test(needs_rest)]
+fn too_many_awaits_are_refused_after_few_rounds() {
+    fails(
+        "cancellation::never_ends",
+        &["is inconclusive: the future was suspended more than 1000 times"],
+    );
+}
+
+#[misfire::test]
+async fn counting_the_awaits_adds_no_round(stage: Stage) {
+    let mut rounds = 0;
+    let round = async |cancellation: misfire::Cancellation| {
+        rounds += 1;
+        cancellation.run(yields(34)).await;
+    };
+    assert_eq!(stage.each_cancellation(round).await, 34);
+    assert_eq!(rounds, 35);
+    assert!(
+        stage
+            .timeline()
+            .to_string()
+            .ends_with("uncancelled to the end\n")
     );
 }

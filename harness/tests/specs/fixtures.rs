@@ -205,3 +205,19 @@ fn a_question_with_no_answer_fails_the_spec_and_says_why() {
         run("fixtures::asks_wrongly", &[("ASK", ask)]).failed_saying(&[says]);
     }
 }
+
+#[misfire::test(needs_rest)]
+fn a_fixture_that_is_killed_before_a_rule_fires_was_exercised(stage: Stage) {
+    for (name, lets_it_start) in [("at-once", false), ("later", true)] {
+        let mut child = std::process::Command::new(stage.fixture(name, "on eof: ignore"))
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        if lets_it_start {
+            stage.settle().wait();
+        }
+        let _stdin = child.stdin.take();
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+}

@@ -14,11 +14,14 @@ mod control;
 mod exploring;
 mod fixtures;
 mod generated;
+mod hangs;
 mod injectors;
 mod libtest;
+mod limits;
 #[cfg(feature = "proptest")]
 mod plans;
 mod processes;
+mod runners;
 #[cfg(target_os = "linux")]
 mod seeds;
 mod sleeps;

@@ -121,3 +121,24 @@ fn a_fault_reaches_another_process(stage: Stage) {
     }
     assert_eq!(shared.read(), "afullc");
 }
+
+#[misfire::test]
+fn a_point_in_a_forked_child_is_held(stage: Stage) {
+    let hold = stage.hold("in-fork");
+    // SAFETY: the child only passes a point, and exits.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        misfire_points::point!("in-fork");
+        // SAFETY: it takes a number.
+        unsafe { libc::_exit(0) }
+    }
+    hold.arrived().wait();
+    hold.release();
+    // SAFETY: the status may be null.
+    let ended = unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    assert_eq!(ended, child);
+    assert_eq!(
+        stage.timeline().to_string(),
+        "fork#1  held at in-fork (hold)\nfork#1  released from in-fork\n"
+    );
+}

@@ -24,7 +24,15 @@ fn report(guard: &str, spec: &str) -> String {
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success(), "{spec} passed without {guard}");
     let start = stderr.find(&format!("{spec} failed: "));
-    stderr[start.unwrap_or_else(|| panic!("no report in:\n{stderr}"))..].to_owned()
+    let report = &stderr[start.unwrap_or_else(|| panic!("no report in:\n{stderr}"))..];
+    // The names of frames depend on the compiler.
+    match report
+        .find("  where it hangs:")
+        .zip(report.find("  run it again:"))
+    {
+        Some((stacks, next)) => [&report[..stacks], &report[next..]].concat(),
+        None => report.to_owned(),
+    }
 }
 
 fn assert_report(name: &str, guard: &str, spec: &str) {

@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
-use misfire_fixtures::journal::Entry;
+use misfire_fixtures::Plan;
+use misfire_fixtures::journal::{self, Entry};
+use misfire_points::armed::trace;
 use misfire_process::internal::{PollFd, kill, signal_number};
-use misfire_process::signal_name;
+use misfire_process::{Backend, Process, Stream, signal_name};
 
 use super::waiters::Caller;
-use super::{Director, FixtureInfo, SpecState};
+use super::{Director, SpecState};
 use crate::failure::Failure;
-use crate::protocol::{BodyInfo, Command, Response};
+use crate::protocol::{BodyInfo, Command, Response, WaitCondition};
 use crate::schedule::{HoldId, Pattern, Step};
 use crate::timeline::word;
 
@@ -36,7 +38,16 @@ impl Director {
                 self.stop();
             }
 
-            Command::AddFixture { name, has_rules } => self.add_fixture(name, has_rules)?,
+            Command::AddFixture {
+                name,
+                plan,
+                wrapped,
+            } => {
+                let plan = plan.parse::<Plan>();
+                let plan = plan.map_err(|error| error.within(format!("the plan of {name:?}")));
+                let plan = plan.map_err(|error| error.to_string())?;
+                (self.add_fixture(&name, &plan, &wrapped)).map_err(|error| error.to_string())?;
+            }
             Command::ExpectLeak { actor } => self.expected_leaks.push(actor),
             Command::Last(point) => self.schedule.add_last(self.wanted(point)?)?,
             Command::Order(steps) => self.add_order(steps, false)?,
@@ -76,12 +87,34 @@ impl Director {
                     self.add_waiter(Caller::Body, condition),
                 )));
             }
+            Command::SettleBeforeIdle => {
+                self.before_idle = Some(self.add_waiter(Caller::Body, WaitCondition::Settle));
+                return Ok(Response::Ticket(self.before_idle));
+            }
+            Command::ReachGuard(line) => match &mut self.guard_lines {
+                Some(lines) => *lines += &line,
+                None => trace::append(&line),
+            },
             Command::Withdraw(ticket) => self.withdraw(ticket),
 
             Command::HasArrived(hold) => {
                 return Ok(Response::Flag(self.schedule.has_arrived(hold)));
             }
             Command::Entries { prefix } => return Ok(Response::Entries(self.entries(prefix))),
+            Command::StateOf { pid } => {
+                let mut processes = Process::below(self.warden).into_iter();
+                let process = processes.find(|process| process.pid == pid);
+                return Ok(Response::State(process.map(|process| process.state)));
+            }
+            Command::WrittenBytes { actor, stream } => {
+                let written =
+                    (self.dir.as_ref()).map(|dir| journal::written(&dir.journal(), &actor));
+                let written = written.transpose().map_err(|error| error.to_string())?;
+                return Ok(Response::Bytes(written.map(|written| match stream {
+                    Stream::Stdout => written.stdout,
+                    Stream::Stderr => written.stderr,
+                })));
+            }
             Command::UnreadBytes { actor, pid, stream } => {
                 return Ok(Response::Bytes(self.unread.bytes(&actor, pid, stream)));
             }
@@ -98,6 +131,19 @@ impl Director {
         if let Some(clock) = self.clock.as_mut().filter(|_| body.runs_all_tasks) {
             clock.attach(body.thread);
         }
+        if body.has_runner && Backend::current() == Backend::Linux {
+            let processes = Process::below(self.warden).into_iter();
+            let (own, runner): (Vec<_>, _) =
+                (processes.map(|process| process.pid)).partition(|&pid| pid == body.pid);
+            self.spec_state().runner = runner;
+            if own.is_empty() {
+                self.abandon(Failure::inconclusive(format!(
+                    "cargo's `runner` starts the spec outside its process tree or with other \
+                     process ids, so misfire cannot watch it: set {}=off",
+                    crate::env::RUNNER
+                )));
+            }
+        }
         self.spec_state().body = Some(body);
     }
 
@@ -108,19 +154,6 @@ impl Director {
             .iter()
             .try_for_each(|table| table.want(&point.name));
         result.map(|()| point).map_err(|error| error.to_string())
-    }
-
-    fn add_fixture(&mut self, name: String, has_rules: bool) -> Result<(), String> {
-        self.is_concurrent = true;
-        if self.fixtures.iter().any(|fixture| fixture.name == name) {
-            return Err(format!(
-                "there is already a fixture named {name:?}: choose another name, or use \
-                 `in spawn N` in one plan"
-            ));
-        }
-        (self.log).write(|| Entry::new(word::SPEC, word::FIXTURE, &name));
-        self.fixtures.push(FixtureInfo { name, has_rules });
-        Ok(())
     }
 
     fn add_order(&mut self, steps: Vec<Step>, is_strict: bool) -> Result<(), String> {

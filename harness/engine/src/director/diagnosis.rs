@@ -9,6 +9,7 @@ use misfire_process::internal::printable;
 use misfire_process::{Busy, Process, Rest, State};
 
 use super::{Director, Phase};
+use crate::failure::Failure;
 use crate::outcome::{Hang, HangKind, Leak};
 use crate::protocol::WaitCondition;
 use crate::timeline::{Actors, word};
@@ -56,7 +57,15 @@ impl LastLook {
 }
 
 impl Director {
-    /// Once the program has finished: the fixtures whose plans have reached `spin`.
+    pub(super) fn note_busy(&mut self, busy: &Busy) {
+        let is_body = self.body().is_some_and(|body| body.pid == busy.pid);
+        if let Some(spec) = self.spec.as_mut() {
+            spec.is_hidden |= is_body && busy.why == Busy::FORBIDDEN;
+        }
+    }
+
+    /// Once the program has finished: the fixtures whose plans have reached `spin`, and a body that
+    /// cannot be inspected. Either would prevent the final rest.
     pub(super) fn spinners(&mut self) -> Vec<u32> {
         if self.phase == Phase::Running {
             return Vec::new();
@@ -67,7 +76,8 @@ impl Director {
         let spinning = latest
             .into_iter()
             .filter(|&(pid, event)| event == "spin" && Some(pid) != body);
-        spinning.map(|(pid, _)| pid).collect()
+        let hidden = body.filter(|_| self.spec.iter().any(|spec| spec.is_hidden));
+        spinning.map(|(pid, _)| pid).chain(hidden).collect()
     }
 
     pub(super) fn leaks(&mut self, processes: &[Process]) -> Vec<Leak> {
@@ -80,6 +90,7 @@ impl Director {
         let mut leaks: Vec<Leak> = processes
             .iter()
             .filter(|process| Some(process.pid) != body && process.state != State::Zombie)
+            .filter(|process| !(self.spec.iter()).any(|spec| spec.runner.contains(&process.pid)))
             .map(|process| Leak {
                 actor: actors.of_process(process),
                 is_stopped: process.state == State::Stopped,
@@ -103,13 +114,21 @@ impl Director {
                 let name = self.thread_name(&actors, survivors, (busy.pid, busy.tid), &busy.thread);
                 let cause =
                     name.map_or_else(|| busy.to_string(), |name| format!("{name} {}", busy.why));
+                if busy.why == Busy::FORBIDDEN && self.spec.is_some() && self.awaits_rest() {
+                    self.fail(Failure::inconclusive(&cause));
+                }
                 (
                     HangKind::Busy,
                     [vec![cause], self.describe_waiters()].concat(),
                 )
             }
         };
-        Stop::Hang(Hang { kind, waits })
+        let stacks = Vec::new();
+        Stop::Hang(Hang {
+            kind,
+            waits,
+            stacks,
+        })
     }
 
     /// Who waits where: first for the director, then in the kernel.
@@ -151,6 +170,23 @@ impl Director {
             name.unwrap_or_default(),
             without_descriptors(&wait.what)
         )
+    }
+
+    /// The threads of the spec's own code, each with its name in a report.
+    pub(super) fn body_threads(&self) -> Vec<(u32, String)> {
+        let Some(body) = self.body() else {
+            return Vec::new();
+        };
+        let describe = |task: std::fs::DirEntry| {
+            let tid = task.file_name().to_str()?.parse().ok()?;
+            let name = std::fs::read_to_string(task.path().join("comm")).ok()?;
+            let name = self.thread_name(&Actors::of(&[]), &[], (body.pid, tid), name.trim_end())?;
+            let is_own = body.own_threads.contains(&tid) || body.lender_thread == Some(tid);
+            (!is_own).then_some((tid, name))
+        };
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", body.pid));
+        let tasks = tasks.into_iter().flatten().flatten();
+        tasks.filter_map(describe).collect()
     }
 
     fn thread_name(

@@ -4,11 +4,14 @@ use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
-use misfire_process::{Backoff, Event, Look, Rest, Tree, Watch, deadlocks_are_reported};
+use misfire_process::{
+    Backoff, Event, Look, Process, Rest, State, Tree, Watch, deadlocks_are_reported,
+};
 
 use super::body_link::BodyLink;
 use super::diagnosis::{LastLook, Stop};
 use super::link::Link;
+use super::shutdown::PROCESS_GRACE;
 use super::{Director, Phase, Turn};
 use crate::outcome::{Hang, HangKind, Outcome};
 use crate::protocol::{BodyInfo, Notice};
@@ -16,10 +19,6 @@ use crate::run_dir::RunDir;
 
 /// How long teardown may take once a failure is known. It only adds to the evidence.
 const TEARDOWN_AFTER_FAILURE: Duration = Duration::from_secs(5);
-/// How long a spec's process may take to reach the body, and to exit. The timeout covers neither.
-const PROCESS_GRACE: Duration = Duration::from_secs(10);
-/// The same for the exit after a hang, when the process may be unable to respond.
-const EXIT_AFTER_HANG: Duration = Duration::from_secs(1);
 /// The limits of a pause while nobody waits, when a look can only find a deadlock.
 const IDLE_PAUSE: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
 
@@ -38,6 +37,8 @@ pub(crate) struct EventLoop<'a> {
     watch: Option<Watch>,
     scope: Option<WatchScope>,
     last_look: LastLook,
+    /// Whether the look before this one saw a deadlock, after which the body had no `alarm` set.
+    had_no_alarm: bool,
 }
 
 /// What a watch depends on. When it changes, the watch is replaced.
@@ -69,25 +70,17 @@ impl<'a> EventLoop<'a> {
             watch: None,
             scope: None,
             last_look: LastLook::None,
+            had_no_alarm: false,
         })
     }
 
     /// Directs the tree until it is finished and at rest, deadlocked, abandoned or out of time.
     pub fn run(mut self, tree: &mut Tree, timeout: Duration) -> io::Result<Outcome> {
+        self.director.warden = tree.warden();
         let stop = self.direct(tree, timeout)?;
-        let outcome = self.director.outcome(stop, tree, timeout);
-        // The body exits by itself, so that it flushes its output and runs its exit handlers.
-        if let Some(body) = self.body.filter(|_| tree.ended().is_none()) {
-            body.notify(Notice::Exit)?;
-            let grace = if outcome.hang.is_some() {
-                EXIT_AFTER_HANG
-            } else {
-                PROCESS_GRACE
-            };
-            let deadline = Instant::now() + grace;
-            while tree.ended().is_none() && Instant::now() < deadline {
-                tree.pump(deadline.saturating_duration_since(Instant::now()))?;
-            }
+        let mut outcome = self.director.outcome(stop, tree, timeout);
+        if let Some(body) = self.body.as_mut().filter(|_| tree.ended().is_none()) {
+            (self.director).shut_down(body, tree, &mut outcome, timeout)?;
         }
         Ok(outcome)
     }
@@ -119,7 +112,7 @@ impl<'a> EventLoop<'a> {
                 self.director.wake_ready();
             }
             for notice in self.director.notices.drain(..) {
-                (self.body.iter()).try_for_each(|body| body.notify(notice.clone()))?;
+                (self.body.iter_mut()).try_for_each(|body| body.notify(notice.clone()))?;
             }
             if self.director.failure.is_some() {
                 teardown_deadline.get_or_insert(Instant::now() + TEARDOWN_AFTER_FAILURE);
@@ -155,6 +148,7 @@ impl<'a> EventLoop<'a> {
     }
 
     fn serve(&mut self) -> io::Result<bool> {
+        self.director.fixtures.read_opens();
         let mut was_called = self.link.serve(&mut self.director, &mut self.watch)?;
         if let Some(body) = &mut self.body {
             was_called |= body.serve(&mut self.director, &mut self.watch)?;
@@ -197,6 +191,10 @@ impl<'a> EventLoop<'a> {
             }
             if let Some((body, link)) = scope.body.as_ref().zip(self.body.as_mut()) {
                 (body.own_threads.iter()).for_each(|&tid| _ = watch.skip_wait_of(tid));
+                // valgrind and qemu handle every signal.
+                if body.has_runner {
+                    watch.ignore_alarm_handler_of(body.pid);
+                }
                 if let Some((tid, socket)) = body.lender_thread.zip(link.lender()?) {
                     watch
                         .ignore_thread(tid)
@@ -226,17 +224,37 @@ impl<'a> EventLoop<'a> {
             _ if director.generation != generation => return Ok(Continue(Turn::Acted)),
             None => return Ok(Continue(Turn::NothingToDo)),
             Some(Look::Busy(busy)) => {
+                director.note_busy(&busy);
                 self.last_look.saw_busy(busy);
                 return Ok(Continue(Turn::NothingToDo));
             }
             Some(Look::Rest(rest)) => rest,
         };
-        let result = self.at_rest(&rest, tree);
+        let mut result = self.at_rest(&rest, tree);
+        let had_no_alarm = std::mem::take(&mut self.had_no_alarm);
+        if let Break(Stop::Hang(_)) = result
+            && let Some(has_alarm) = self.ask_for_alarm(&rest)?
+            // An alarm may have fired just before the answer, so it takes two.
+            && (has_alarm || !had_no_alarm)
+        {
+            self.had_no_alarm = !has_alarm;
+            result = Continue(Turn::NothingToDo);
+        }
         self.last_look = match result {
             Continue(Turn::Acted) => LastLook::None,
             _ => LastLook::resting(rest),
         };
         Ok(result)
+    }
+
+    /// Whether the body has an `alarm` set, which only its own process can see.
+    fn ask_for_alarm(&mut self, rest: &Rest) -> io::Result<Option<bool>> {
+        let body = self.director.body().map(|body| body.pid);
+        let can_answer = |one: &Process| Some(one.pid) == body && one.state == State::Running;
+        match self.body.as_mut() {
+            Some(link) if rest.processes().iter().any(can_answer) => link.ask(Notice::AskAlarm),
+            _ => Ok(None),
+        }
     }
 
     fn at_rest(&mut self, rest: &Rest, tree: &Tree) -> ControlFlow<Stop, Turn> {
@@ -257,6 +275,7 @@ impl<'a> EventLoop<'a> {
                 Break(Stop::Hang(Hang {
                     kind: HangKind::Deadlock,
                     waits: director.describe_waits(rest),
+                    stacks: Vec::new(),
                 }))
             }
             turn => Continue(turn),

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use misfire_process::internal::{PollFd, poll_now};
+use misfire_process::internal::{PollFd, poll_now, reserve_descriptors};
 use misfire_process::link::{self, Call, Reply, Request};
 use misfire_process::{Backend, Watch};
 
@@ -23,6 +23,7 @@ pub(super) struct Listener(UnixListener);
 impl Listener {
     pub fn bind(path: &Path) -> io::Result<Self> {
         let listener = link::bind(path)?;
+        reserve_descriptors(&listener);
         listener.set_nonblocking(true)?;
         Ok(Self(listener))
     }
@@ -31,7 +32,10 @@ impl Listener {
     pub fn accept(&self) -> io::Result<Option<UnixStream>> {
         loop {
             match self.0.accept() {
-                Ok((stream, _)) => return Ok(Some(stream)),
+                Ok((stream, _)) => {
+                    reserve_descriptors(&stream);
+                    return Ok(Some(stream));
+                }
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return Ok(None),
                     ErrorKind::Interrupted | ErrorKind::ConnectionAborted => {}

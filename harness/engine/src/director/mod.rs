@@ -9,9 +9,11 @@ mod commands;
 mod diagnosis;
 mod ends;
 mod event_loop;
+mod fixtures;
 mod link;
 mod log;
 mod pending;
+mod shutdown;
 mod turn;
 mod unread;
 mod verdict;
@@ -26,6 +28,7 @@ use misfire_points::armed::wanted;
 use self::clock::Clock;
 use self::ends::LiveFixtures;
 pub(crate) use self::event_loop::{EventLoop, Monitor};
+use self::fixtures::Fixtures;
 use self::log::Log;
 use self::pending::TimingNotes;
 use self::turn::Turn;
@@ -39,6 +42,9 @@ use crate::sleeps::{SleepPolicy, Sleeps};
 
 #[derive(Default)]
 pub struct Director {
+    dir: Option<RunDir>,
+    /// The process at the top of the tree.
+    warden: u32,
     schedule: Schedule,
     log: Log,
     clock: Option<Clock>,
@@ -52,7 +58,10 @@ pub struct Director {
     /// The first failure. Teardown can fail in its own ways, which would hide the cause.
     failure: Option<Failure>,
 
-    fixtures: Vec<FixtureInfo>,
+    /// The body's lines of the trace. With `None`, they go to this process's own trace.
+    pub(crate) guard_lines: Option<String>,
+
+    fixtures: Fixtures,
     live_fixtures: LiveFixtures,
     unread: Unread,
     expected_leaks: Vec<String>,
@@ -60,6 +69,8 @@ pub struct Director {
     waiters: BTreeMap<Ticket, Waiter>,
     /// Fixtures that were released before they started to wait, once for each release.
     early_releases: Vec<String>,
+    /// While this waiter is there, no `wait idle` ends.
+    before_idle: Option<Ticket>,
     /// Goes up whenever a waiter is added or removed.
     generation: u64,
     /// The generation at which a timer was chosen to fire, until the clock has reached it.
@@ -88,15 +99,15 @@ struct SpecState {
     /// When the body connected, or sent its last heartbeat.
     active_since: Option<Instant>,
     body: Option<BodyInfo>,
+    /// The processes of cargo's `runner`, which were there before the body began.
+    runner: Vec<u32>,
+    /// Whether the kernel has refused to say where a thread of the body waits.
+    is_hidden: bool,
+    wants_stacks: bool,
     /// What the spec is doing, for a failure message to mention.
     context: Option<String>,
     /// The result of a search in the body's process.
     progress: Option<Progress>,
-}
-
-struct FixtureInfo {
-    name: String,
-    has_rules: bool,
 }
 
 /// How to direct a spec's body.
@@ -105,6 +116,8 @@ pub struct SpecSetup {
     pub job: Job,
     pub has_virtual_clock: bool,
     pub sleeps: SleepPolicy,
+    /// Whether a deadlock says where in the user's code it is. Finding that out is slow.
+    pub wants_stacks: bool,
     /// Under `explore`, the order to run.
     pub script: Option<Script>,
 }
@@ -113,6 +126,7 @@ impl Director {
     pub(crate) fn new(dir: &RunDir, spec: Option<SpecSetup>) -> io::Result<Self> {
         let explores = spec.as_ref().is_some_and(|spec| spec.script.is_some());
         let mut director = Self {
+            dir: Some(dir.clone()),
             log: Log::open(&dir.journal())?,
             wanted: Some(wanted::Writer::create(&dir.socket(), explores)?),
             ..Self::default()
@@ -127,6 +141,7 @@ impl Director {
             }
             director.spec = Some(SpecState {
                 job: setup.job,
+                wants_stacks: setup.wants_stacks,
                 ..SpecState::default()
             });
         }
@@ -163,10 +178,15 @@ impl Director {
         self.spec.as_ref()?.body.as_ref()
     }
 
-    fn fail(&mut self, mut failure: Failure) {
+    fn in_context(&self, mut failure: Failure) -> Failure {
         if let Some(context) = self.spec.as_ref().and_then(|spec| spec.context.as_ref()) {
             failure.message += &format!(" ({context})");
         }
+        failure
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        let failure = self.in_context(failure);
         self.sleeps.stop_waiting();
         self.schedule.freeze_record();
         self.failure.get_or_insert(failure);

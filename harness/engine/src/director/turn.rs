@@ -105,9 +105,11 @@ impl Director {
             return Some(Turn::Acted);
         }
         let now = self.clock.as_ref().map(|clock| clock.now());
+        let defers_idle =
+            (self.before_idle).is_some_and(|ticket| self.waiters.contains_key(&ticket));
         let fixture = self
             .first_waiter(|condition| matches!(condition, Sleep(end) if Some(*end) <= now))
-            .or_else(|| self.first_waiter(|condition| *condition == Idle));
+            .or_else(|| self.first_waiter(|condition| *condition == Idle && !defers_idle));
         if let Some(ticket) = fixture {
             self.log.mark_rest();
             self.wake(ticket);

@@ -3,9 +3,9 @@
 use std::cell::LazyCell;
 use std::time::Duration;
 
-use misfire_fixtures::BROKE_EXIT_CODE;
 use misfire_fixtures::journal::event;
-use misfire_points::armed::Kind;
+use misfire_fixtures::{BROKE_EXIT_CODE, lost};
+use misfire_points::armed::{Kind, wanted};
 use misfire_process::{End, Tree};
 
 use super::Director;
@@ -13,9 +13,11 @@ use super::diagnosis::Stop;
 use super::pending::strict_order_failure;
 use crate::failure::{Failure, FailureKind};
 use crate::outcome::{Hang, HangKind, Leak, Outcome};
+use crate::protocol::LOST_REQUEST;
 use crate::schedule::Player;
 use crate::sites;
 use crate::timeline::Timeline;
+use crate::trace::Trace;
 
 impl Director {
     /// A command is finished when it ends. A spec's body must not end until it is told to.
@@ -48,12 +50,13 @@ impl Director {
         if let Some(failure) = hang_failure.or_else(|| leak_failure(leaks.as_ref()?)) {
             self.fail(failure);
         }
-        let failure = (self.log.problem().map(Failure::inconclusive)).or(self.failure.take());
+        let failure = (self.own_problem().map(Failure::inconclusive)).or(self.failure.take());
+        let fixtures = self.fixtures.uses(self.log.read());
         let needs_unused = failure
             .as_ref()
             .is_none_or(|failure| failure.kind.is_hang());
         let unused = if needs_unused {
-            self.unused()
+            [self.missed_marks(), self.fixtures.unused(&fixtures)].concat()
         } else {
             Vec::new()
         };
@@ -72,6 +75,8 @@ impl Director {
             leaks,
             unused,
             timing,
+            fixtures,
+            guards: Trace::parse(self.guard_lines.as_deref().unwrap_or_default()).reached,
             fired: rules.map(|entry| entry.fixture().to_owned()).collect(),
             timeline: Timeline::of(entries),
             unread: self.unread.describe(),
@@ -82,8 +87,20 @@ impl Director {
         }
     }
 
-    /// A sentence for each named mark that was never reached, and each plan that never fired.
-    fn unused(&mut self) -> Vec<String> {
+    /// A failure of misfire itself, in any process, after which the run proves nothing.
+    fn own_problem(&mut self) -> Option<String> {
+        let dir = self.dir.as_ref()?;
+        let entry = lost::cause(&dir.journal(), lost::ENTRY);
+        let entry = entry.map(|cause| format!("cannot record the timeline: {cause}"));
+        let arrival = (self.wanted.as_ref().filter(|table| table.wants_any()))
+            .and_then(|_| lost::cause(&dir.socket(), wanted::ARRIVAL))
+            .map(|cause| format!("a process could not report a point to the stage: {cause}"));
+        let call = lost::cause(&dir.body_socket(), LOST_REQUEST);
+        self.log.problem().or(entry).or(arrival).or(call)
+    }
+
+    /// A sentence for each named mark that was never reached.
+    fn missed_marks(&self) -> Vec<String> {
         let (counts, sites) = (&self.schedule.counts, LazyCell::new(sites::own_sites));
         let marks = counts.missed().map(|(kind, name)| {
             let reached = counts.reached().filter(|(other, _)| *other == kind);
@@ -95,22 +112,7 @@ impl Director {
             };
             sites::never_reached(kind, name, &sites, &reached)
         });
-        let entries = self.log.read();
-        let plans = self.fixtures.iter().filter(|fixture| fixture.has_rules);
-        let plans = plans.filter_map(|fixture| {
-            let name = &fixture.name;
-            let own = entries
-                .iter()
-                .filter(|one| one.fixture() == name && one.actor.contains('#'));
-            let mut own = own.peekable();
-            let why = match own.peek() {
-                Some(_) => "none of its triggers happened",
-                None => "it was never started",
-            };
-            let has_fired = own.any(|entry| entry.event == event::RULE);
-            (!has_fired).then(|| format!("no rule of the fixture {name:?} ever fired: {why}"))
-        });
-        marks.chain(plans).collect()
+        marks.collect()
     }
 }
 

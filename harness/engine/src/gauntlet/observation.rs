@@ -5,7 +5,7 @@ use std::time::Duration;
 use misfire_fixtures::journal::{Entry, event};
 use misfire_process::{End, Tail};
 
-use crate::outcome::Outcome;
+use crate::outcome::{FixtureUse, Outcome};
 
 /// The fixture's name, as in `misfire run`.
 pub(super) const CHILD: &str = "child";
@@ -36,7 +36,7 @@ pub(super) struct Observation {
 }
 
 impl Observation {
-    pub fn of(outcome: &Outcome, was_opened: bool, timeout: Duration) -> Self {
+    pub fn of(outcome: &Outcome, timeout: Duration) -> Self {
         let events = outcome.timeline.events().iter().map(|one| one.entry());
         let events: Vec<Entry> = events
             .filter(|one| is_of_child(&one.actor))
@@ -55,10 +55,11 @@ impl Observation {
             timeout,
             stdout: text(&outcome.stdout),
             stderr: text(&outcome.stderr),
-            was_launched: was_opened || !events.is_empty(),
+            was_launched: outcome.fixtures.get(CHILD) >= Some(&FixtureUse::Started),
             has_fired: outcome.fired.contains(CHILD),
             leaks: leaks.or_else(|| all_ended.then(Vec::new)),
-            inconclusive: outcome.inconclusive().map(str::to_owned),
+            inconclusive: (outcome.inconclusive().map(str::to_owned))
+                .or(outcome.guards_lost.clone()),
             hit_memory_cap: outcome.memory_cap_hit,
             was_stopped_early: false,
             was_starved: false,

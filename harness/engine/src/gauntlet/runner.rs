@@ -16,7 +16,6 @@ use crate::director::Director;
 use crate::env;
 use crate::outcome::Outcome;
 use crate::run::{Run, launch_with_fixture};
-use crate::sys::OpenedFiles;
 use crate::text::shell_quote;
 
 /// How much of the end of each of the driver's streams is searched.
@@ -138,7 +137,6 @@ impl ScenarioRunner {
         if let Some(guard) = &self.revert {
             run.trace_guards(launch.env(env::REVERT, guard));
         }
-        let opened = OpenedFiles::beside(&child);
         let (mut spin, mut starvation) = (
             SpinDetector::default(),
             StarvationMonitor::new(self.timeout),
@@ -154,7 +152,7 @@ impl ScenarioRunner {
         let observation = Observation {
             was_stopped_early: growth.is_some_and(|growth| growth.has_stopped_the_run),
             was_starved: starvation.was_starved,
-            ..Observation::of(&outcome, opened.include(CHILD), self.timeout)
+            ..Observation::of(&outcome, self.timeout)
         };
         Ok((observation, outcome))
     }

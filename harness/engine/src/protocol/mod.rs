@@ -7,18 +7,22 @@
 
 mod wire;
 
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use misfire_fixtures::journal::Entry;
 use misfire_points::armed::Kind;
-use misfire_process::Stream;
+use misfire_process::{State, Stream};
 
 pub use self::wire::{Wire, decode, encode};
 use crate::failure::Failure;
 use crate::run_dir::RunDir;
 use crate::schedule::{HoldId, Incomplete, Origin, Pattern, Progress, Step, Ticket};
 use crate::sys::SharedNumbers;
+
+/// What a fork of the body marks as lost, beside the body's socket, if it uses the stage.
+pub const LOST_REQUEST: &str = "request";
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -37,7 +41,9 @@ pub enum Command {
 
     AddFixture {
         name: String,
-        has_rules: bool,
+        plan: String,
+        /// The command that it stands in front of, or nothing.
+        wrapped: Vec<OsString>,
     },
     ExpectLeak {
         actor: String,
@@ -84,6 +90,10 @@ pub enum Command {
     },
     /// Gives a ticket, which is woken when the condition is true.
     Wait(WaitCondition),
+    /// As a wait to settle, but no fixture's `wait idle` ends before it does.
+    SettleBeforeIdle,
+    /// The body reached a guard, and this is its line of the trace.
+    ReachGuard(String),
     /// The holder of this ticket has stopped waiting.
     Withdraw(Ticket),
 
@@ -92,6 +102,15 @@ pub enum Command {
     /// Gives the journal: all of it, or only the entries whose actor starts with this text.
     Entries {
         prefix: Option<String>,
+    },
+    /// Gives the state of a process of the tree, unless it has been reaped.
+    StateOf {
+        pid: u32,
+    },
+    /// Gives the number of bytes that a fixture has written to a stream.
+    WrittenBytes {
+        actor: String,
+        stream: Stream,
     },
     /// Gives the number of bytes that are waiting in a fixture's stream, if it is known.
     UnreadBytes {
@@ -117,6 +136,7 @@ pub enum Response {
     Flag(bool),
     Entries(Vec<Entry>),
     Bytes(Option<u64>),
+    State(Option<State>),
 }
 
 /// What a thread, a task or a process can wait for.
@@ -143,6 +163,8 @@ pub enum WaitCondition {
 /// What a spec's body is to do.
 #[derive(Clone, Debug, Default)]
 pub struct Job {
+    /// Whether it was started through cargo's `runner`.
+    pub has_runner: bool,
     /// The generated plan, for a spec that takes one.
     pub plan: Option<String>,
     /// The run's seed, for hash order and `select!`.
@@ -163,6 +185,7 @@ pub struct BodyInfo {
     pub lender_thread: Option<u32>,
     /// Whether `thread` drives a current-thread runtime.
     pub runs_all_tasks: bool,
+    pub has_runner: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -192,8 +215,26 @@ pub enum Notice {
     Wake(Ticket),
     /// Move the runtime's clock forward to this time.
     AdvanceTo(Duration),
+    /// The body answers on the same connection whether it has an `alarm` set.
+    AskAlarm,
+    /// The run is in a hang. The body answers on the same connection, with an [`Inspection`].
+    Inspect {
+        /// The id of each of the spec's threads, and its name in a report.
+        threads: Vec<(u32, String)>,
+        wants_stacks: bool,
+    },
     /// The verdict is known: flush and exit.
     Exit,
+}
+
+/// What a body finds in its own process after a hang.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    /// A panic whose unwinding cannot finish.
+    pub panic: Option<Failure>,
+    /// Lines about other panics, which may be the cause.
+    pub evidence: Vec<String>,
+    pub stacks: Vec<String>,
 }
 
 /// What the body's runtime publishes for the virtual clock. Asking would wake a thread.

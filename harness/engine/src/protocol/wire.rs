@@ -1,14 +1,16 @@
 //! Messages as lines of JSON. Macros replace serde's derive, which every user would have to build.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use misfire_fixtures::journal::Entry;
 use misfire_points::armed::Kind;
-use misfire_process::Stream;
+use misfire_process::{State, Stream};
 use serde_json::Value;
 
 use super::{
-    BodyInfo, Command, Job, Notice, Reply, Request, Response, UnnamedArrivals, WaitCondition,
+    BodyInfo, Command, Inspection, Job, Notice, Reply, Request, Response, UnnamedArrivals,
+    WaitCondition,
 };
 use crate::failure::{Failure, FailureKind};
 use crate::schedule::{
@@ -95,13 +97,14 @@ macro_rules! enums {
     )*};
 }
 
-by_serde!(bool, u32, u64, usize, String, Duration);
+by_serde! { bool, u32, u64, usize, String, OsString, (u32, String), Duration }
 
 structs! {
-    BodyInfo { pid, thread, own_threads, lender_thread, runs_all_tasks }
+    BodyInfo { pid, thread, own_threads, lender_thread, runs_all_tasks, has_runner }
     Failure { kind, message, location, evidence }
     HoldId { 0 }
-    Job { plan, seed, search }
+    Inspection { panic, evidence, stacks }
+    Job { has_runner, plan, seed, search }
     Origin { rank, blocks_all_tasks }
     Pattern { name, key, nth }
     Progress { search, next, runs, passes, capped, met_choice, incomplete }
@@ -116,7 +119,9 @@ structs! {
 enums! {
     Command {
         Connect, Start(info), Returned, Finish, Fail(failure), Abandon(failure),
-        AddFixture { name, has_rules }, ExpectLeak { actor }, Last(point), Order(steps), StrictOrder(steps),
+        AddFixture { name, plan, wrapped }, SettleBeforeIdle, ReachGuard(line), StateOf { pid },
+        WrittenBytes { actor, stream }, ExpectLeak { actor }, Last(point), Order(steps),
+        StrictOrder(steps),
         Hold(point), Fault(point), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
         Record { event, detail }, Context(context), Arrive { name, key, on_body_thread, origin },
         ArriveAtFault { name, key, rank }, Wait(condition), Withdraw(ticket), HasArrived(hold),
@@ -130,11 +135,13 @@ enums! {
         Pending(wait), TimerWentFirst(wait), Diverged
     }
     Kind { Point, Fault }
-    Notice { Wake(ticket), AdvanceTo(time), Exit }
+    Notice { Wake(ticket), AdvanceTo(time), AskAlarm, Inspect { threads, wants_stacks }, Exit }
     Response {
-        Done, Job(job), Hold(hold), Ticket(ticket), Flag(flag), Entries(entries), Bytes(bytes)
+        Done, Job(job), Hold(hold), Ticket(ticket), Flag(flag), Entries(entries), Bytes(bytes),
+        State(state)
     }
     Result<Response, Failure> { Ok(response), Err(failure) }
+    State { Running, Stopped, Zombie }
     Step { Timer, Point(point) }
     Stream { Stdout, Stderr }
     WaitCondition {

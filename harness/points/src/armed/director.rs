@@ -39,21 +39,32 @@ pub trait Director: Sync {
     fn point_async(&self, name: &str, key: Option<&str>) -> Option<Held>;
     /// Whether the fault is on.
     fn fault(&self, name: &str, key: Option<&str>) -> bool;
+    /// Takes a guard's line of the trace, and says whether it did.
+    fn reach_guard(&self, _line: &str) -> bool {
+        false
+    }
 }
 
-static LOCAL: OnceLock<&'static dyn Director> = OnceLock::new();
+/// The client of a spec's body, and the process that it belongs to.
+static LOCAL: OnceLock<(&'static dyn Director, u32)> = OnceLock::new();
 
 /// Gives this process's marks to the client of a spec's body.
 pub fn direct(director: &'static dyn Director) {
-    LOCAL.get_or_init(|| director);
+    LOCAL.get_or_init(|| (director, std::process::id()));
     super::recheck_sites();
+}
+
+/// A fork of the body has none of the client's threads, so it calls as any other process does.
+pub(super) fn local() -> Option<&'static dyn Director> {
+    let &(director, pid) = LOCAL.get()?;
+    (pid == std::process::id()).then_some(director)
 }
 
 pub(super) fn director() -> Option<&'static dyn Director> {
     static REMOTE: OnceLock<Option<Remote>> = OnceLock::new();
-    LOCAL.get().copied().or_else(|| {
-        let remote = REMOTE.get_or_init(Remote::from_env).as_ref()?;
-        Some(remote as &dyn Director)
+    local().or_else(|| {
+        let remote = REMOTE.get_or_init(|| Remote::from_env(LOCAL.get().is_some()));
+        Some(remote.as_ref()? as &dyn Director)
     })
 }
 

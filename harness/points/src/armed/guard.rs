@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::vec::Vec;
 
+use super::director::local;
 use super::trace;
 
 /// The variable that names the guards to revert, separated by commas.
@@ -46,7 +47,10 @@ impl Guard {
         decided_guards().push(self);
         let mut place = self.marker.trim_end_matches('\0').rsplit('\t');
         let (line, file) = (place.next().unwrap_or("0"), place.next().unwrap_or("-"));
-        trace::append(&trace::reached_line(self.name, file, line));
+        let line = trace::reached_line(self.name, file, line);
+        if !local().is_some_and(|director| director.reach_guard(&line)) {
+            trace::append(&line);
+        }
         let holds = !reverted().iter().any(|name| name == self.name);
         self.state
             .store(if holds { HOLDS } else { REVERTED }, Ordering::Relaxed);

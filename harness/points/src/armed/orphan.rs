@@ -18,6 +18,9 @@ pub(super) fn keep_constructor() {
 )]
 static TAKE_OVER_IF_ORPHAN: extern "C" fn() = {
     extern "C" fn take_over() {
+        if cfg!(miri) {
+            return;
+        }
         // SAFETY: in an orphan this runs before the program's code, so that has started no thread.
         unsafe { misfire_fixtures::take_over_orphan(super::HOOKS) }
     }

@@ -24,25 +24,40 @@ pub(super) struct Remote {
     wanted: wanted::Reader,
 }
 
+/// Tells a director that is still there that it missed an arrival.
+fn or_mark_lost<T>(socket: &Path, result: std::io::Result<T>) -> Option<T> {
+    let mark = |error| misfire_fixtures::lost::mark(socket, wanted::ARRIVAL, error);
+    result.map_err(mark).ok()
+}
+
 impl Remote {
-    pub(super) fn from_env() -> Option<Self> {
+    /// A fork of a spec's body gets a fixed name, since that of a test binary holds a hash.
+    pub(super) fn from_env(is_fork_of_body: bool) -> Option<Self> {
         let socket = PathBuf::from(std::env::var_os(link::VARIABLE)?);
-        let program = std::env::args_os().next().unwrap_or_default();
+        let program = match is_fork_of_body {
+            true => "fork".into(),
+            false => std::env::args_os().next().unwrap_or_default(),
+        };
         let program = Path::new(&program).file_name().unwrap_or_default();
         Some(Self {
-            wanted: wanted::Reader::open(&socket).ok()?,
+            wanted: or_mark_lost(&socket, wanted::Reader::open(&socket))?,
             program: program.to_string_lossy().into_owned(),
             socket,
         })
     }
 
     fn call(&self, kind: Kind, name: &str, key: Option<&str>) -> Option<(Reply, Pending)> {
+        let is_wanted = self.wants(name);
         let (name, key) = (name.to_owned(), key.map(str::to_owned));
         let request = match kind {
             Kind::Point => Request::Point { name, key },
             Kind::Fault => Request::Fault { name, key },
         };
-        let mut pending = Pending::send(&self.socket, &Call::new(&self.program, request)).ok()?;
+        let pending = Pending::send(&self.socket, &Call::new(&self.program, request));
+        let mut pending = match is_wanted {
+            true => or_mark_lost(&self.socket, pending)?,
+            false => pending.ok()?,
+        };
         Some((pending.reply().ok()?, pending))
     }
 

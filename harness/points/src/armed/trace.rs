@@ -25,17 +25,19 @@ pub fn line<'a>(fields: impl IntoIterator<Item = &'a str>) -> String {
     Vec::from_iter(fields.into_iter().map(escape)).join("\t") + "\n"
 }
 
-/// Appends a [`line()`] to the trace, if there is one.
+/// Appends a [`line()`] to the trace, if there is one. A failure is only marked for the reader, so
+/// that it does not disturb the program under test.
 pub fn append(line: &str) {
     let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) else {
         return;
     };
-    // One write keeps the lines of several processes apart. A lost line reads as "not reached",
-    // which never counts as proof, so an error here must not disturb the program under test.
-    // Orders stop sharing a process at a call that could create a file, so that is tried second.
+    // One write keeps the lines of several processes apart. Orders stop sharing a process at a
+    // call that could create a file, so that is tried second.
     let open = |create| OpenOptions::new().create(create).append(true).open(&path);
-    if let Ok(mut file) = open(false).or_else(|_| open(true)) {
-        let _ = file.write_all(line.as_bytes());
+    let file = open(false).or_else(|_| open(true));
+    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        let kind = line.split('\t').next().unwrap_or_default();
+        misfire_fixtures::lost::mark(path.as_ref(), kind, error);
     }
 }
 

@@ -7,9 +7,11 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 const FLAGS: usize = 4096;
+/// What a process marks as lost, beside the socket, if it cannot report to the stage.
+pub const ARRIVAL: &str = "arrival";
 
 /// FNV-1a: the same in every process and every release.
 pub fn hash(text: &str) -> u64 {
@@ -28,19 +30,25 @@ fn beside(socket: &Path) -> PathBuf {
 
 /// The stage's end of the table.
 #[derive(Debug)]
-pub struct Writer(File);
+pub struct Writer(File, AtomicBool);
 
 impl Writer {
     /// Makes the table for the stage at `socket`, with every flag set to `all`.
     pub fn create(socket: &Path, all: bool) -> io::Result<Self> {
         let file = File::create(beside(socket))?;
         file.write_all_at(&[all.into(); FLAGS], 0)?;
-        Ok(Self(file))
+        Ok(Self(file, all.into()))
     }
 
     /// Asks other processes to report `name`.
     pub fn want(&self, name: &str) -> io::Result<()> {
+        self.1.store(true, Ordering::Relaxed);
         self.0.write_all_at(&[1], flag_of(name) as u64)
+    }
+
+    /// Whether any name is wanted.
+    pub fn wants_any(&self) -> bool {
+        self.1.load(Ordering::Relaxed)
     }
 }
 

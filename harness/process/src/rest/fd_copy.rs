@@ -84,6 +84,8 @@ impl Lender {
 /// an ignored thread took could be pending while every watched thread slept.
 pub fn lend_descriptors(socket: UnixStream) {
     sys::block_all_signals();
+    // The program may close every descriptor, and the number would then not be ours to close.
+    let socket = std::mem::ManuallyDrop::new(socket);
     while let Ok((request @ [_, fd], _)) = sys::receive_with_fd(&socket) {
         // If the descriptor has been closed, reply without it.
         let _ = sys::send_with_fd(&socket, request, Some(fd.cast_signed()))

@@ -46,6 +46,12 @@ pub struct Busy {
     pub why: &'static str,
 }
 
+impl Busy {
+    /// The reason when a thread is asleep, but the kernel does not say where.
+    #[doc(hidden)]
+    pub const FORBIDDEN: &str = "cannot be inspected (it is set-uid, belongs to another user, or is not dumpable), so misfire cannot tell whether it is at rest";
+}
+
 impl fmt::Display for Busy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.pid, printable(&self.thread).as_str(), self.why) {

@@ -18,6 +18,8 @@ pub(super) struct Scope {
     pub ignored_processes: Vec<u32>,
     /// See [`Watch::skip_wait_of`](super::Watch::skip_wait_of).
     pub skipped_waits: Vec<u32>,
+    /// A process whose handler for SIGALRM is no sign of an alarm.
+    pub reports_alarms: Option<u32>,
     pub lenders: Lenders,
     /// See [`Watch::drained`](super::Watch::drained).
     pub drained: Vec<WatchedFd>,

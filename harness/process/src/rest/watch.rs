@@ -135,6 +135,13 @@ impl Watch {
         self
     }
 
+    /// Takes no notice of this process's handler for SIGALRM, since the caller asks it for alarms.
+    #[doc(hidden)]
+    pub fn ignore_alarm_handler_of(&mut self, pid: u32) -> &mut Self {
+        self.scope.reports_alarms = Some(pid);
+        self
+    }
+
     /// Asks a process for its descriptors over `socket`, whenever `pidfd_getfd` cannot copy one.
     ///
     /// The process runs `internal::lend_descriptors` on the other end.
@@ -398,7 +405,7 @@ impl Watch {
             return Err(thread.busy("is writing output"));
         }
         if matches!(thread.blocked_at, BlockedAt::Forbidden) && !is_zombie {
-            return Err(thread.busy("cannot be inspected (it is set-uid, belongs to another user, or is not dumpable), so misfire cannot tell whether it is at rest"));
+            return Err(thread.busy(Busy::FORBIDDEN));
         }
         Ok(())
     }

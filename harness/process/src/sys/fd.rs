@@ -26,7 +26,7 @@ pub fn unread_bytes(fd: RawFd) -> Option<u64> {
 }
 
 /// `None` if the descriptor has been closed.
-pub(crate) fn inode(fd: RawFd) -> Option<u64> {
+pub fn inode(fd: RawFd) -> Option<u64> {
     // SAFETY: all zeros is a valid `stat`, and fstat writes one.
     unsafe {
         let mut stat: libc::stat = std::mem::zeroed();

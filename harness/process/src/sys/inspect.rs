@@ -130,7 +130,7 @@ pub(crate) fn receive_with_fd(from: &UnixStream) -> io::Result<([u32; 2], Option
 }
 
 /// Whether this process has an `alarm` set. That of another process cannot be seen.
-pub(crate) fn own_alarm_is_set() -> bool {
+pub fn own_alarm_is_set() -> bool {
     // SAFETY: all zeros is a valid `itimerval`, and getitimer writes one.
     let left = unsafe {
         let mut timer: libc::itimerval = mem::zeroed();

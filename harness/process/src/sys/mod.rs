@@ -5,6 +5,7 @@
 
 mod call;
 mod fd;
+mod limit;
 mod poll;
 mod search;
 mod signal;
@@ -21,9 +22,9 @@ use nix::errno::Errno;
 
 pub(crate) use call::{Call, Timeout, decode};
 #[cfg(target_os = "linux")]
-pub(crate) use inspect::*;
+pub use inspect::*;
 pub(crate) use socket::UnixSocketInfo;
-pub use {fd::*, os::*, poll::*, search::find, signal::*};
+pub use {fd::*, limit::*, os::*, poll::*, search::find, signal::*};
 
 /// Repeats a call that a signal interrupted.
 fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {

@@ -106,7 +106,7 @@ pub(crate) fn socket_has_timeout(_: RawFd, _: bool) -> Option<bool> {
     None
 }
 
-pub(crate) fn own_alarm_is_set() -> bool {
+pub fn own_alarm_is_set() -> bool {
     false
 }
 

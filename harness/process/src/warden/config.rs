@@ -9,7 +9,7 @@ use nix::unistd::{Pid, getpgrp};
 
 use crate::backend::Backend;
 use crate::launch::{Launch, Stdin};
-use crate::procfs;
+use crate::{procfs, sys};
 
 /// As an argument of `setpgid`: the calling process, or a new group that it leads.
 pub(super) const SELF: Pid = Pid::from_raw(0);
@@ -30,6 +30,8 @@ pub(super) struct Config {
     pub has_children_file: bool,
     /// Whether to clean up and exit as soon as the tree is empty, without being told to.
     pub exit_when_empty: bool,
+    pub descriptor_limit: libc::rlimit,
+    pub is_under_valgrind: bool,
 }
 
 impl Config {
@@ -57,6 +59,9 @@ impl Config {
             is_subreaper,
             has_children_file: is_subreaper && procfs::has_children_file(),
             exit_when_empty,
+            descriptor_limit: sys::users_descriptor_limit(),
+            is_under_valgrind: std::env::var("LD_PRELOAD")
+                .is_ok_and(|libraries| libraries.contains("vgpreload_core")),
         })
     }
 }

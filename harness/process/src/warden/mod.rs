@@ -46,6 +46,7 @@ impl Warden {
     pub fn spawn(launch: &Launch, stdio: [RawFd; 3], exit_when_empty: bool) -> io::Result<Self> {
         let config = Config::new(launch, exit_when_empty)?;
         let (socket, warden_end) = UnixStream::pair()?;
+        sys::reserve_descriptors(&warden_end);
         let fds = [stdio[0], stdio[1], stdio[2], warden_end.as_raw_fd()];
 
         // None of our handlers may run in the warden, so it starts with all signals blocked.

@@ -36,6 +36,7 @@ pub(super) unsafe fn start(config: &Config) -> Result<Pid, Startup> {
 fn exec(config: &Config) -> Startup {
     let _ = setpgid(SELF, config.group);
     sys::die_with_parent();
+    sys::set_descriptor_limit(&config.descriptor_limit);
     if let Some(Err(errno)) = config.cwd.as_deref().map(chdir) {
         return Startup::BadCwd(errno as i32);
     }

@@ -58,6 +58,17 @@ pub(super) unsafe fn run(config: &Config, fds: [RawFd; 4]) -> ! {
     if let Some(scratch) = &config.scratch {
         remove::folder(scratch);
     }
+    if config.is_under_valgrind && all_ended {
+        // At an exit, valgrind would report this fork's copy of the parent's heap as leaked.
+        let argv = [
+            c"sh".as_ptr(),
+            c"-c".as_ptr(),
+            c":".as_ptr(),
+            std::ptr::null(),
+        ];
+        // SAFETY: the path ends in a NUL, and both lists end in a null pointer.
+        unsafe { libc::execve(c"/bin/sh".as_ptr(), argv.as_ptr(), argv[3..].as_ptr()) };
+    }
     // SAFETY: _exit runs none of the parent's destructors or exit handlers.
     unsafe { libc::_exit(if all_ended { 0 } else { EXIT_KILL_FAILED }) }
 }

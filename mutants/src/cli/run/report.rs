@@ -1,10 +1,9 @@
 //! The result of a run: as an exit code, as JSON and as text.
 
 use anstyle::{AnsiColor, Style};
-use misfire_engine::outcome::Outcome;
+use misfire_engine::outcome::{FixtureUse, Outcome};
 use misfire_engine::timeline::{Event, format_lines, shorten};
 use misfire_fixtures::Plan;
-use misfire_fixtures::journal::event;
 use misfire_process::{End, Tail, signal_name};
 use serde::Serialize;
 
@@ -202,19 +201,19 @@ impl<'a> RunReport<'a> {
 
 /// A run in which nothing went wrong on purpose has tested nothing.
 fn why_no_rule_fired(args: &RunArgs, plan: &Plan, outcome: &Outcome) -> Option<String> {
-    let events = outcome.timeline.events();
-    let has_started = events
-        .iter()
-        .any(|one| [event::START, event::PROBE].contains(&one.event()));
+    let (name, used) = (&args.name, outcome.fixtures.get(&args.name));
     let why = if !outcome.fired.is_empty() {
         return None;
     } else if plan.at_points().is_some() {
         "no rule fired: check the names of the points, and that the program is armed".to_owned()
-    } else if !has_started {
-        let name = &args.name;
+    } else if used == Some(&FixtureUse::Unknown) {
+        format!("the command never started {name}, or killed it at once")
+    } else if used < Some(&FixtureUse::Started) {
         format!("the command never started {name}: give it the path with {{}} or MISFIRE_FIXTURE")
     } else if plan.rules().is_empty() {
         return None;
+    } else if used == Some(&FixtureUse::Killed) {
+        format!("{name} was killed before a rule fired")
     } else {
         "no rule fired: none of the plan's triggers happened".to_owned()
     };

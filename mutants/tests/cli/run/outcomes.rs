@@ -187,6 +187,10 @@ fn a_run_that_tested_nothing_says_so() {
     sh("on signal TERM: hang", "{}")
         .exits(0)
         .says("no rule fired");
+    // The limit kills it once the kernel has loaded it, before it can record its start.
+    sh("on eof: hang", "ulimit -c 0; ulimit -f 0; {}; true")
+        .exits(0)
+        .says("child was killed before a rule fired");
     sh("on point extract: hang", "{}").exits(0).says("is armed");
 }
 

@@ -102,7 +102,7 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
     };
     let mut descriptions = Vec::new();
     for threads in snapshot.processes() {
-        let timer = process_wide_timer(&threads[0]);
+        let timer = process_wide_timer(&threads[0], snapshot.scope.reports_alarms);
         for thread in threads {
             let skipped = snapshot.scope.skipped_waits.contains(&thread.id.tid);
             if skipped || thread.ignored || thread.status.is_zombie() {
@@ -163,14 +163,17 @@ fn has_woken(thread: &Thread, files: &mut ThreadFiles) -> bool {
 }
 
 /// A timer that signals the whole process, and so can end any of its threads' waits.
-fn process_wide_timer(thread: &Thread) -> Option<(Kind, &'static str)> {
+fn process_wide_timer(
+    thread: &Thread,
+    reports_alarms: Option<u32>,
+) -> Option<(Kind, &'static str)> {
     let pid = thread.id.pid;
     let timers = procfs::text(&format!("/proc/{pid}/timers"));
     if timers.as_ref().is_some_and(|timers| !timers.is_empty()) {
         Some((Kind::Timer, "its process has a POSIX timer"))
     } else if pid == std::process::id() && sys::own_alarm_is_set() {
         Some((Kind::Timer, "its process has set an alarm"))
-    } else if thread.status.catches(libc::SIGALRM) {
+    } else if thread.status.catches(libc::SIGALRM) && reports_alarms != Some(pid) {
         let note = "its process handles SIGALRM, so an alarm may be set";
         Some((Kind::Unknown, note))
     } else if timers.is_none() {
