@@ -6,7 +6,7 @@ pub use crate::probe::{
 };
 pub use crate::rest::{SocketPeer, can_copy_descriptors, kernel_limits, lend_descriptors};
 pub use crate::sys::{
-    PollFd, allow_inspection_by, block_all_signals, find, inode, kill, own_alarm_is_set, poll, poll_now,
-    reserve_descriptors, set_nonblocking, unread_bytes, writer_has_closed,
+    PollFd, allow_inspection_by, block_all_signals, find, inode, kill, own_alarm_is_set, poll,
+    poll_now, reserve_descriptors, set_nonblocking, unread_bytes, writer_has_closed,
 };
 pub use crate::text::{escape_controls, printable, printable_lines};

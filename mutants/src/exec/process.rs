@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use misfire_engine::env;
 use misfire_engine::failure::FailureKind;
-use misfire_engine::trace::Trace;
 use misfire_process::{End, Event, Hang, Launch, Limits, Outcome, Tree};
 
 use super::classify::{Observation, classify};
 use super::{Progress, Protocol, Run, Runner, Termination, TestCommand};
 use crate::error::{Context, Error, Result};
+use crate::report::RunResult;
 
 /// Variables of the user's shell that would change what an intact run does.
 const NOT_INHERITED: [&str; 4] = [env::REVERT, env::REPLAY, env::CASE, env::TRACE];
@@ -123,7 +123,6 @@ impl Runner {
             .temp_dirs
             .release(dir)
             .could_not(|| "read a run's trace")?;
-        let trace = Trace::parse(&String::from_utf8_lossy(&trace));
 
         // A command may run many specs, so the result of one says nothing about the command.
         let spec = trace.spec.filter(|_| is_one_test);
@@ -135,8 +134,13 @@ impl Runner {
             stderr: &stderr,
             spec: spec.as_ref(),
         };
+        let result = match (classify(command, &observation), trace.verdict_lost) {
+            // The lost verdict may have been "inconclusive".
+            (RunResult::Failed(..), Some(why)) => RunResult::Inconclusive(why),
+            (result, _) => result,
+        };
         Ok(Run {
-            result: classify(command, &observation),
+            result,
             termination,
             stdout,
             stderr,
@@ -144,6 +148,7 @@ impl Runner {
             skipped: outcome.end != End::Clean
                 && spec.is_some_and(|spec| spec.failure == Some(FailureKind::Skipped)),
             reached: trace.reached,
+            reached_lost: trace.reached_lost,
             claim: trace.claim,
             leaked: !outcome.leaks.is_empty(),
             elapsed: outcome.elapsed,

@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use misfire_engine::trace::Trace;
 use misfire_process::{Backend, Launch, Tree};
 
 /// A longer trace is not appended to, but replaced.
@@ -48,11 +49,14 @@ impl TempDirPool {
     }
 
     /// Returns the run's trace. All processes of the run must have ended.
-    pub fn release(&self, mut dir: RunDir) -> io::Result<Vec<u8>> {
+    pub fn release(&self, mut dir: RunDir) -> io::Result<Trace> {
         let mut traced = Vec::new();
         dir.traced += dir.reader.read_to_end(&mut traced)?;
+        let trace = Trace::parse(&String::from_utf8_lossy(&traced)).with_losses(&dir.trace);
         // A line that a killed process left unfinished would merge with the next run's first line.
-        let is_whole = traced.last().is_none_or(|last| *last == b'\n');
+        let is_whole = traced.last().is_none_or(|last| *last == b'\n')
+            && trace.reached_lost.is_none()
+            && trace.verdict_lost.is_none();
         // The portable back end can lose track of a process, which might still write here.
         if Backend::current() == Backend::Linux && is_whole && dir.is_reusable() {
             let mut root = self.0.lock().unwrap();
@@ -64,7 +68,7 @@ impl TempDirPool {
             // The warden removes whatever is left.
             let _ = (fs::remove_dir_all(&dir.path), fs::remove_file(&dir.trace));
         }
-        Ok(traced)
+        Ok(trace)
     }
 }
 
@@ -117,15 +121,26 @@ mod tests {
     #[test]
     fn a_run_sees_no_files_or_trace_of_the_previous_run() {
         let pool = TempDirPool::default();
-        for (line, leaves_file) in [("one\n", false), ("two\n", true), ("three\n", false)] {
+        for (guard, leaves_file) in [
+            ("one", false),
+            ("two", false),
+            ("three", true),
+            ("four", false),
+        ] {
             let dir = pool.take().unwrap();
             assert_eq!(fs::read_dir(&dir.path).unwrap().count(), 0);
             if leaves_file {
                 fs::write(dir.path.join("leftover"), "").unwrap();
             }
             let mut trace = File::options().append(true).open(&dir.trace).unwrap();
-            trace.write_all(line.as_bytes()).unwrap();
-            assert_eq!(pool.release(dir).unwrap(), line.as_bytes());
+            writeln!(trace, "reached\t{guard}").unwrap();
+            let is_cut = guard == "one";
+            if is_cut {
+                misfire_fixtures::lost::mark(&dir.trace, "reached", "no space");
+            }
+            let trace = pool.release(dir).unwrap();
+            assert_eq!(Vec::from_iter(trace.reached), [guard]);
+            assert_eq!(trace.reached_lost.is_some(), is_cut);
         }
         let root = pool.take().unwrap().path.parent().unwrap().to_owned();
         drop(pool);

@@ -103,6 +103,8 @@ pub struct Run {
     pub stderr: String,
     /// The guards and switches that it reached.
     pub reached: BTreeSet<String>,
+    /// Why that set may be incomplete.
+    pub reached_lost: Option<String>,
     pub claim: Option<ClaimRecord>,
     pub is_spec: bool,
     /// It is a spec that cannot run on this machine.
@@ -125,6 +127,7 @@ impl From<RunResult> for Run {
             stdout: String::new(),
             stderr: String::new(),
             reached: BTreeSet::new(),
+            reached_lost: None,
             claim: None,
             is_spec: false,
             skipped: false,

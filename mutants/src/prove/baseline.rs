@@ -28,6 +28,8 @@ pub struct TestState {
     pub intact: Results,
     /// The guards and switches that any intact run reached.
     pub reached: BTreeSet<String>,
+    /// Why that set may be incomplete.
+    pub reached_lost: Option<String>,
     pub changed_cases: BTreeMap<TestName, TestChange>,
     pub is_spec: bool,
     /// The longest run that was not stopped by a limit.
@@ -72,6 +74,7 @@ impl TestState {
     fn record(&mut self, test_run: TestRun) {
         let run = &test_run.run;
         self.reached.extend(run.reached.iter().cloned());
+        self.reached_lost = self.reached_lost.take().or(run.reached_lost.clone());
         if !matches!(
             run.termination,
             Termination::TimedOut | Termination::MemoryCap

@@ -67,9 +67,10 @@ impl MutantState {
         if !reaching.clone().any(|test| usable(&test)) {
             match reaching
                 .filter_map(|test| tests[test].intact.tally.reason.as_ref())
+                .chain(tests.iter().filter_map(|test| test.reached_lost.as_ref()))
                 .next()
             {
-                Some(why_skipped) => self.rule_out(GuardVerdict::Inconclusive, why_skipped),
+                Some(why) => self.rule_out(GuardVerdict::Inconclusive, why),
                 None => {
                     let reason = &mut self.mutant.guard.reason;
                     reason.get_or_insert_with(|| {
@@ -187,6 +188,13 @@ impl Pipeline<'_> {
                 Some(name) => by_name.get(name.as_str()).cloned().unwrap_or_default(),
                 None => tests.iter().map(|&(test, _)| test).collect(),
             };
+            // A test whose trace is incomplete may be the one that pins it.
+            if !state.reached_by.is_empty() {
+                let unknown = tests.iter().filter(|(_, it)| it.reached_lost.is_some());
+                state.reached_by.extend(unknown.map(|&(test, _)| test));
+                state.reached_by.sort();
+                state.reached_by.dedup();
+            }
         }
     }
 

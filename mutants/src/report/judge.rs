@@ -23,7 +23,7 @@ pub fn guard<'a>(tests: impl IntoIterator<Item = (&'a Tally, &'a Tally)>) -> Gua
         GuardVerdict::Unreached
     } else if evidence().any(|reverted| reverted.always_failed()) {
         GuardVerdict::Pinned
-    } else if evidence().any(|reverted| reverted.failed > 0) {
+    } else if evidence().any(|reverted| reverted.failed > 0 && reverted.passed() > 0) {
         GuardVerdict::Flaky
     } else if evidence().next().is_some() && evidence().all(|reverted| reverted.always_passed()) {
         GuardVerdict::Unpinned
@@ -261,7 +261,8 @@ mod tests {
             (&[][..], "unreached"),
             (&[(PASSES, PASSES), (PASSES, FAILS)], "pinned"),
             (&[(PASSES, (19, 0))], "flaky"),
-            (&[(PASSES, (19, 1))], "flaky"),
+            (&[(PASSES, (18, 1))], "flaky"),
+            (&[(PASSES, (19, 1))], "inconclusive"),
             (&[(PASSES, PASSES), ((1, 0), FAILS)], "unpinned"),
             (&[((1, 0), FAILS)], "inconclusive"),
             (&[((0, 1), FAILS)], "inconclusive"),

@@ -150,3 +150,17 @@ fn a_skipped_spec_makes_its_guard_inconclusive() {
     assert_eq!(guards(&report), ["g inconclusive"]);
     assert_eq!((fake.log.len(), report.broken_tests().count()), (1, 0));
 }
+
+#[test]
+fn a_lost_trace_never_makes_a_guard_unreached_or_unpinned() {
+    let loses_its_trace = |env: &mut Env| {
+        env.run.run.reached_lost = Some("no space".into());
+        env.guard("g") & env.run.run.reached.remove("g")
+    };
+    let mut fake = Fake::with_guards(Switch, &["g", "other"])
+        .test("catches", loses_its_trace)
+        .test("misses", |env| env.reach("g"));
+    let report = fake.prove(3);
+    assert_eq!(guards(&report), ["g inconclusive", "other inconclusive"]);
+    assert_eq!(report.guards[1].reason.as_deref(), Some("no space"));
+}
