@@ -68,7 +68,8 @@ fn fixture_events(stage: Stage) {
         .status()
         .unwrap();
 
-    send(start(&server), &"x".repeat(MAX_LINE + 1));
+    // The child crashes after exactly this many bytes, so one more could cause EPIPE.
+    send(start(&server), &"x".repeat(MAX_LINE));
 
     stage.expect_leak("server#5/orphan#1");
     stage.expect_leak("server#5/orphan#2");
