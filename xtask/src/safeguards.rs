@@ -29,7 +29,7 @@ const PROOFS: &[&[&str]] = &[
         "--workspace",
         "--lib",
         "--guard=no-test-is-no-pass,flaky-is-no-evidence",
-        "runner::reading::",
+        "exec::classify::",
         "report::judge::",
     ],
 ];
