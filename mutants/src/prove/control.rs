@@ -8,8 +8,11 @@
 //! large projects fast, and `--jobs 1` turns both off: several mutants can share a round, and the
 //! controls of quick tests can share a process. If any control then fails, the round is discarded and
 //! repeated without shortcuts.
+//!
+//! In a shared round, a test can fail on a file that another test leaves at the same moment and then
+//! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use tracing::debug;
@@ -34,6 +37,9 @@ pub struct Task {
     pub runs: u32,
 }
 
+/// The task of each test in a round, with its results.
+type Done = BTreeMap<TestIndex, (Task, Results)>;
+
 struct FailedControl {
     test: TestIndex,
     results: Results,
@@ -43,22 +49,60 @@ impl Pipeline<'_> {
     /// The tasks of each mutant must be next to each other.
     pub(super) fn run_tasks(&mut self, tasks: &[Task]) -> Result<()> {
         let shortcuts = self.options.jobs != Some(1);
-        let rounds = match by_mutant(tasks) {
-            mutants if shortcuts && mutants.len() > SHORTCUT_THRESHOLD => shared_rounds(tasks),
-            mutants => mutants,
-        };
-        rounds
-            .into_iter()
-            .try_for_each(|round| self.run_round(round, shortcuts))
+        let mutants = by_mutant(tasks);
+        let is_shared = shortcuts && mutants.len() > SHORTCUT_THRESHOLD;
+        for round in if is_shared {
+            shared_rounds(tasks)
+        } else {
+            mutants
+        } {
+            let mut done = self.run_round(round, shortcuts)?;
+            if is_shared && self.options.runs > 1 {
+                self.confirm_alone(&mut done)?;
+            }
+            for (task, results) in done.into_values() {
+                let total = self.mutants[task.mutant].results.get_mut(&task.test);
+                total.expect("`run_up_to` added it").add(results, |_| true);
+            }
+        }
+        Ok(())
     }
 
-    /// Each test is in `round` at most once.
-    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: bool) -> Result<()> {
+    /// Repeats one run of each task that would pin its mutant, with no other mutant running. If that
+    /// run does not fail, all runs of the task are repeated in the same way, and replace the old ones.
+    fn confirm_alone(&mut self, done: &mut Done) -> Result<()> {
+        let pins = done.values().filter(|(task, results)| {
+            let earlier = self.mutants[task.mutant].results[&task.test].tally.failed;
+            let mut evidence = results.evidence(&self.tests[task.test].intact);
+            evidence.any(|tally| earlier + tally.failed == self.options.runs)
+        });
+        let once = Vec::from_iter(pins.map(|&(task, _)| Task { runs: 1, ..task }));
+        for (test, (_, results)) in self.run_each_alone(once)? {
+            if !results.tally.always_failed() {
+                debug!(test = %self.tests[test].test.id.name, "a catch did not repeat alone");
+                let task = done[&test].0;
+                done.extend(self.run_each_alone(vec![task])?);
+            }
+        }
+        Ok(())
+    }
+
+    fn run_each_alone(&mut self, mut tasks: Vec<Task>) -> Result<Done> {
+        tasks.sort_by_key(|task| task.mutant);
+        let mut done = Done::new();
+        for round in by_mutant(&tasks) {
+            done.extend(self.run_round(round, false)?);
+        }
+        Ok(done)
+    }
+
+    /// Each test is in `round` at most once. Returns nothing for a mutant that does not build.
+    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: bool) -> Result<Done> {
         // Controls run in the opposite order. So if one test leaves a file that fails a later test,
         // the control of the later test runs before that of the first can remove the file.
         round.sort_by_key(|task| std::cmp::Reverse(task.test));
         let Some(mut results) = self.run_reverted(&round)? else {
-            return Ok(());
+            return Ok(Done::new());
         };
         let tasks = round.iter().zip(&results).rev();
         let checked = tasks.filter(|(task, results)| self.needs_control(task, results));
@@ -75,25 +119,21 @@ impl Pipeline<'_> {
             if !share_process {
                 self.count_as_intact(failed);
             }
-            round.sort_by_key(|task| task.mutant);
-            return by_mutant(&round)
-                .into_iter()
-                .try_for_each(|round| self.run_round(round, false));
+            return self.run_each_alone(round);
         } else if self.backend.reset()? {
             debug!("a control failed, so repeating the runs in clean copies");
             match self.repeat_in_clean_copies(&round, &checked, results)? {
                 Some(repeated) => results = repeated,
-                None => return Ok(()),
+                None => return Ok(Done::new()),
             }
         } else {
             self.count_as_intact(failed);
         }
 
-        for (task, results) in round.iter().zip(results) {
-            let total = self.mutants[task.mutant].results.get_mut(&task.test);
-            total.expect("`run_up_to` added it").add(results, |_| true);
-        }
-        Ok(())
+        let done = round.into_iter().zip(results);
+        Ok(done
+            .map(|(task, results)| (task.test, (task, results)))
+            .collect())
     }
 
     /// Repeated passes get a control too if that needs no build, since they can also leave something

@@ -83,6 +83,23 @@ fn a_file_that_another_tests_revert_leaves_pins_nothing() {
 }
 
 #[test]
+fn a_failure_only_while_another_guard_is_reverted_pins_nothing() {
+    for (runs, padding, jobs) in [(1, 0, None), (1, 10, Some(1)), (2, 10, None)] {
+        let fake = Fake::with_guards(Switch, &["cleanup", "nothing"])
+            .test("a", |env| env.guard("cleanup"))
+            .test("b", |env| {
+                env.reach("nothing") && !env.overlapping.contains(&"cleanup")
+            });
+        let mut fake = pad(fake, Switch, padding);
+        fake.jobs = jobs;
+        assert_eq!(
+            guards(&fake.prove(runs))[..2],
+            ["cleanup pinned", "nothing unpinned"]
+        );
+    }
+}
+
+#[test]
 fn a_file_that_a_later_revert_removes_pins_nothing() {
     let body = |env: &mut Env| {
         if !env.guard("keep") {
@@ -221,6 +238,15 @@ fn a_service_that_goes_down_during_the_clean_copies_pins_nothing() {
     // Run 0 is intact, 1 is reverted, 2 and 3 are controls, and 4 is reverted in a clean copy.
     let body = |env: &mut Env| env.reach("g") && env.files.insert("made") && env.turn < 4;
     assert_eq!(guards(&command(&["g"], body).prove(1)), ["g inconclusive"]);
+}
+
+#[test]
+fn a_command_that_fails_intact_is_no_evidence() {
+    for (first_pass, expected) in [(u32::MAX, "command broken"), (1, "command flaky")] {
+        let report = command(&["g"], move |env| env.guard("g") && env.turn >= first_pass).prove(2);
+        assert_eq!(guards(&report), ["g inconclusive"]);
+        assert_eq!(tests(&report), [expected]);
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Env<'a> {
     pub turn: u32,
     pub limits: Limits,
     pub run: TestRun,
+    /// The guards that are reverted in the same batch, and so could be running now.
+    pub overlapping: &'a [&'a str],
     reverted: Option<&'a str>,
 }
 
@@ -158,12 +160,13 @@ impl Backend for Fake {
     }
 
     fn run(&mut self, _: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
+        let reverted_in = |request: &Request| match request.variant {
+            Variant::Reverted(mutant) => Some(self.mutants[mutant].guard.name.as_str()),
+            _ => None,
+        };
+        let overlapping = Vec::from_iter(requests.iter().filter_map(reverted_in));
         for (at, request) in requests.iter().enumerate() {
-            let test = &self.tests[request.test.index()];
-            let reverted = match request.variant {
-                Variant::Reverted(mutant) => Some(self.mutants[mutant].guard.name.as_str()),
-                _ => None,
-            };
+            let (test, reverted) = (&self.tests[request.test.index()], reverted_in(request));
             if reverted == Some("does-not-build") {
                 return Ok(Buildable::No("an error".into()));
             }
@@ -174,6 +177,7 @@ impl Backend for Fake {
                     turn: std::mem::replace(turn, *turn + 1),
                     limits: request.limits,
                     run: Run::from(RunResult::Passed).into(),
+                    overlapping: &overlapping,
                     reverted,
                 };
                 let passed = (test.body)(&mut env);

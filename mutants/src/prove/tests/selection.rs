@@ -29,6 +29,14 @@ fn a_guard_runs_every_test_that_reaches_it_and_no_other() {
 }
 
 #[test]
+fn a_guard_with_no_test_at_all_is_unreached() {
+    assert_eq!(
+        guards(&Fake::with_guards(Switch, &["g"]).prove(1)),
+        ["g unreached"]
+    );
+}
+
+#[test]
 fn existing_tests_run_only_for_a_part_that_the_added_tests_miss() {
     let mut fake = Fake::default()
         .mutant("a", Part, Switch)
