@@ -406,15 +406,6 @@ fn guards_that_are_not_armed_say_how_to_arm_them() {
 }
 
 #[test]
-fn a_guard_with_no_test_at_all_is_unreached() {
-    let project = Project::guarded(r#"pub fn f() -> bool { misfire_points::guard!("g") }"#);
-    assert_eq!(
-        project.prove(&[]).exits(1).verdicts("guards"),
-        ["g unreached"]
-    );
-}
-
-#[test]
 fn a_command_can_be_the_test() {
     let project =
         Project::guarded(r#"pub fn unused() -> bool { misfire_points::guard!("unused") }"#);

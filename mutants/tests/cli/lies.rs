@@ -1,4 +1,4 @@
-//! Ways in which a mutation run lies, tried on `guard!`.
+//! Situations that could give a `guard!` a wrong verdict.
 
 use crate::support::{Project, Ran, sees_rest};
 
@@ -115,7 +115,7 @@ fn a_file_that_another_tests_revert_leaves_pins_nothing_in_a_single_run() {
 }
 
 #[test]
-fn a_mess_that_a_later_revert_clears_away_pins_nothing() {
+fn a_file_that_a_later_revert_removes_pins_nothing() {
     let project = with_counters(
         r#"#[test] fn t() {
             let mess = format!("{OUTSIDE}/mess");
@@ -175,7 +175,7 @@ fn a_hang_pins_and_only_a_seen_deadlock_is_called_one() {
         use std::{sync::mpsc, thread, time::Duration};
         #[test] fn blocks() { let (_keep, never) = mpsc::channel::<()>(); if !guard!("deadlock") { never.recv().unwrap() } }
         #[test] fn polls() { while !guard!("timer") { thread::sleep(Duration::from_secs(1)) } }
-        #[test] fn dawdles() { if !guard!("slow") { thread::sleep(Duration::from_millis(700)); panic!("late") } }
+        #[test] fn is_slow() { if !guard!("slow") { thread::sleep(Duration::from_millis(700)); panic!("late") } }
         "#,
     );
     let failure = |guard: &str, timeout: &str| {
@@ -220,7 +220,7 @@ fn repeats_that_only_wait_do_so_together() {
 }
 
 #[test]
-fn a_deadlock_that_also_shows_intact_is_distrusted() {
+fn a_deadlock_that_also_shows_intact_is_checked() {
     // Nothing in the kernel's tables shows that a signal is on its way from outside.
     let project = with_counters(
         r#"extern "C" { fn alarm(seconds: u32) -> u32; }

@@ -122,10 +122,10 @@ const WRONG_SPECS: [(&str, &str); 7] = [
     ),
 ];
 
-/// One test, since its steps share a build of tokio.
+/// One test, since its steps share a target folder.
 #[test]
-fn the_pages_hold_and_mistakes_are_explained() {
-    let project = Project::empty();
+fn the_pages_are_correct_and_mistakes_are_explained() {
+    let project = Project::with_specs("");
     project.write("Cargo.toml", manifest());
     if sees_rest() {
         for page in ["README.md", "docs/tutorial.md", "docs/scheduling.md"] {

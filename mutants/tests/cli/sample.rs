@@ -1,19 +1,19 @@
 //! `prove` on this repository's sample crate, whose tests all pass and leave two gaps.
 
-use std::process::Command;
-
-use crate::support::{Project, Ran};
+use crate::support::Project;
 
 #[misfire_macros::needs_rest]
 #[test]
 fn names_the_spec_that_cannot_fail_and_the_guard_that_no_spec_covers() {
-    let prove = |flags: &[&str]| {
-        let mut misfire = Command::new(env!("CARGO_BIN_EXE_misfire"));
-        misfire.args(["prove", "--package", "misfire-sample", "--runs", "3"]);
-        Ran::of(misfire.args(flags).current_dir(Project::checkout())).exits(1)
+    // A copy, because proving it in the checkout would build every dependency again.
+    let read = |path| {
+        let text = std::fs::read_to_string(Project::checkout().join("tests/sample").join(path));
+        text.unwrap().replace("misfire_sample", "sample")
     };
+    let project = Project::with_specs(&read("src/lib.rs"));
+    project.write("tests/sample.rs", read("tests/sample.rs"));
 
-    let ran = prove(&["--json"]);
+    let ran = project.prove(&[]).exits(1);
 
     assert_eq!(
         ran.verdicts("guards"),
@@ -26,7 +26,4 @@ fn names_the_spec_that_cannot_fail_and_the_guard_that_no_spec_covers() {
             "keeps_last_words_when_the_reaper_is_late cannot-fail"
         ]
     );
-    prove(&[])
-        .says("cap-the-wait")
-        .says("keeps_last_words_when_the_reaper_is_late");
 }

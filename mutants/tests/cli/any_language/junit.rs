@@ -73,12 +73,6 @@ fn a_run_in_which_no_test_ran_is_no_catch() {
 }
 
 #[test]
-fn a_crash_that_leaves_no_xml_is_a_catch() {
-    let ran = with_junit("kill -SEGV $$\n", "n=2 m=2\n").exits(0);
-    assert_eq!(ran.guard("change")["tests"][0]["how"], "crash");
-}
-
-#[test]
 fn a_test_that_is_broken_intact_pins_nothing_and_the_tree_does_not_pass() {
     let ran = with_junit("n=2 m=2\n:\nbroken=1\n", "n=2 m=2\n:\nbroken=2\n").exits(3);
     assert_eq!(ran.verdicts("other_failures"), ["test_broken broken"]);

@@ -36,7 +36,7 @@ fn a_makefile_that_gains_the_target_of_the_command_stays() {
 }
 
 #[test]
-fn a_script_that_the_tests_feed_is_still_the_fix() {
+fn a_script_that_is_under_test_is_still_the_fix() {
     let project = Project::empty();
     project
         .write("tool.sh", "echo 1\n")
@@ -119,7 +119,7 @@ fn a_service_that_goes_down_after_the_intact_runs_pins_nothing() {
 }
 
 #[test]
-fn one_failure_that_wrecks_the_copy_is_not_counted_many_times() {
+fn one_failure_that_breaks_the_copy_is_not_counted_many_times() {
     let test = ". ./lib.sh; [ $n = 2 -o -e \"$1\" ] || touch \"$1\" wreck; ! [ -e wreck ]\n";
     let project = shell_change("n=1\n", "n=2\n", test);
     let once = project.outside("once");

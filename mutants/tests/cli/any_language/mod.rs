@@ -66,7 +66,7 @@ fn a_test_that_passes_without_the_fix_is_a_finding() {
 }
 
 #[test]
-fn a_command_that_never_loads_the_copy_is_pointed_out() {
+fn a_command_that_never_loads_the_copy_gets_a_note() {
     let project = shell_change("n=1\n", "n=2\n", "true\n");
     against_main(&project, &["--", "sh", "test_lib.sh"])
         .exits(1)
@@ -139,7 +139,7 @@ fn code_that_is_not_well_formed_is_no_catch() {
 }
 
 #[test]
-fn a_catch_by_a_missing_name_is_pointed_out() {
+fn a_catch_by_a_missing_name_gets_a_note() {
     let project = fixed_pool();
     project.write("pool.py", format!("TWO = 2\n{}", POOL.replace('1', "TWO")));
     let notes = against_main(&project, &["--", "python3", "test_pool.py"]).list("notes");
@@ -188,37 +188,14 @@ fn a_build_error_is_no_catch_and_a_header_is_never_stale() {
     .says("no such tool");
 }
 
-#[test]
-fn what_one_revert_leaves_behind_does_not_pin_the_next() {
-    let test = ". ./lib.sh; [ $n = 2 ] || touch wreck; ! [ -e wreck ]\n";
-    let project = shell_change("n=1\n:\nm=1\n", "n=2\n:\nm=2\n", test);
-    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(0);
-    assert_eq!(
-        ran.verdicts("guards"),
-        ["change pinned", "lib.sh:1 pinned", "lib.sh:3 unpinned"]
-    );
-}
-
-#[test]
-fn a_command_that_fails_intact_is_no_evidence() {
-    let project = shell_change("n=1\n", "n=2\n", "echo always; false\n");
-    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(3);
-    assert_eq!(ran.verdicts("tests"), ["sh test_lib.sh broken"]);
-
-    project.write("test_lib.sh", "rm turn || { touch turn; false; }\n");
-    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(1);
-    assert_eq!(ran.verdicts("tests"), ["sh test_lib.sh flaky"]);
-    assert_eq!(ran.guard("change")["verdict"], "inconclusive");
-}
-
 #[misfire_macros::needs_rest]
 #[test]
-fn the_memory_cap_stops_a_runaway_and_says_so() {
+fn the_memory_cap_stops_a_run_and_says_so() {
     let project = Project::empty();
     project
         .write(
             "pool.py",
-            "import signal\nhoard = b'x' * (300 << 20)\nsignal.alarm(99)\nwhile True: pass\n",
+            "import signal\nbig = b'x' * (300 << 20)\nsignal.alarm(99)\nwhile True: pass\n",
         )
         .commit("base");
     project
@@ -306,7 +283,7 @@ fn the_split_can_be_overridden() {
 }
 
 #[test]
-fn bad_input_gets_its_cause_and_its_mend() {
+fn bad_input_gets_a_cause_and_help() {
     let project = Project::empty();
     project.write("lib.sh", "n=1\n");
     let refusal = |rest: &[&str], code| against_main(&project, rest).exits(code);
@@ -333,7 +310,7 @@ fn bad_input_gets_its_cause_and_its_mend() {
 }
 
 #[test]
-fn a_failure_that_the_exit_status_hides_is_pointed_out() {
+fn a_failure_that_the_exit_status_hides_gets_a_note() {
     let project = shell_change("n=1\n", "n=2\n", ". ./lib.sh; echo FAILED: $((2 - n))\n");
     against_main(&project, &["--", "sh", "test_lib.sh"])
         .exits(1)

@@ -76,7 +76,7 @@ fn reports_and_copies_in_the_project_are_no_part_of_the_change() {
 }
 
 #[test]
-fn a_command_that_wrecks_its_folder_wrecks_only_the_copy() {
+fn a_command_that_deletes_its_files_deletes_only_the_copies() {
     let test = ". ./lib.sh; [ $n = 2 ] || { rm -r .git kept lib.sh; false; }\n";
     let project = shell_change("n=1\n", "n=2\n", test);
     project.write("kept/README.md", "words");
@@ -104,7 +104,7 @@ fn a_command_runs_in_the_copy_of_the_current_folder() {
 }
 
 #[test]
-fn a_run_that_is_killed_under_a_revert_spoils_neither_the_tree_nor_the_next_run() {
+fn a_run_that_is_killed_under_a_revert_affects_neither_the_tree_nor_the_next_run() {
     let test = ". ./lib.sh; [ $n = 2 ] && exit; [ -p \"$1\" ] || exit 1\n\
                 trap '' TERM; exec > \"$1\"; echo reverted; exec sleep 600\n";
     let project = shell_change("n=1\n", "n=2\n", test);

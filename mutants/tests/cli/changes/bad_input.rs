@@ -1,4 +1,4 @@
-//! Each mistake gets its cause and its mend.
+//! Each mistake gets an error with a cause and help.
 
 use super::{changed, prove};
 use crate::support::{Project, Ran};
@@ -6,14 +6,14 @@ use crate::support::{Project, Ran};
 const OLD: &str = "pub fn f() -> u8 { 0 }\n#[test] fn older() { f(); }\n";
 
 #[track_caller]
-fn refuses(ran: Ran, code: i32, cause: &str, mend: &str) {
+fn refuses(ran: Ran, code: i32, cause: &str, help: &str) {
     let error = ran.exits(code).json()["error"].take();
     let has = |field: &str, words| {
         error[field]
             .as_str()
             .is_some_and(|text| text.contains(words))
     };
-    assert!(has("cause", cause) && has("mend", mend), "{error}");
+    assert!(has("cause", cause) && has("mend", help), "{error}");
 }
 
 #[test]

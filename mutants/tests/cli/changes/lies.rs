@@ -1,4 +1,4 @@
-//! Ways in which a mutation run lies, tried on a change.
+//! Situations that could give a change a wrong verdict.
 
 use super::{changed, judged, prove, runs};
 use crate::support::{Project, Ran, sees_rest};

@@ -1,4 +1,4 @@
-//! `prove` on cargo projects that have never heard of misfire.
+//! `prove` on cargo projects that do not depend on misfire.
 
 mod bad_input;
 mod configured;

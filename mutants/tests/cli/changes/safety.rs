@@ -9,7 +9,7 @@ use super::{changed, prove, runs};
 use crate::support::{Project, Ran, sees_rest};
 
 #[test]
-fn a_workspace_with_every_oddity() {
+fn an_unusual_workspace_works() {
     let project = Project::named("naïve project");
     let function = |n: u8| format!("// é\r\npub fn n() -> u8 {{\r\n    {n}\r\n}}\r\n");
     let library = |name: &str| {

@@ -50,24 +50,24 @@ impl Project {
         project
     }
 
-    /// As [`Project::cargo`], with `misfire` and tokio.
+    /// As [`Project::cargo`], with the dependencies that the README gives, already built.
     pub fn with_specs(lib: &str) -> Self {
         let project = Self::cargo(lib);
         let [points, misfire] =
             ["harness/points", "harness"].map(|path| Self::checkout().join(path));
         let dependencies = format!(
             "[dependencies]\nmisfire-points = {{ path = {points:?} }}\n\
-             tokio = {{ version = \"1\", features = [\"io-util\", \"macros\", \"process\", \"rt\"] }}\n\n\
+             tokio = {{ version = \"1\", features = [\"full\"] }}\n\n\
              [dev-dependencies]\nmisfire = {{ path = {misfire:?} }}\n"
         );
         project.write("Cargo.toml", Self::manifest("sample", &dependencies));
-        seed::plant("specs", &dependencies, &project, &project.outside("target"));
+        seed::copy_into("specs", &dependencies, &project, &project.outside("target"));
         project
     }
 
     /// Makes the folder `target`, with [`Project::points_dependency`] already built in it.
     pub fn seed_points(&self, target: &Path) {
-        seed::plant("points", &Self::points_dependency(), self, target);
+        seed::copy_into("points", &Self::points_dependency(), self, target);
     }
 
     pub fn manifest(name: &str, rest: &str) -> String {

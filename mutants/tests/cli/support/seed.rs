@@ -10,7 +10,7 @@ use super::{Project, Ran};
 static FRESH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Gives `project` a lock file, and a `target` folder in which `dependencies` are built.
-pub fn plant(name: &str, dependencies: &str, project: &Project, target: &Path) {
+pub fn copy_into(name: &str, dependencies: &str, project: &Project, target: &Path) {
     let seed = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("seed-{name}"));
     fs::create_dir_all(seed.join("src")).unwrap();
     // A file, since cargo-nextest gives each test a process of its own.
