@@ -92,8 +92,8 @@ impl<'a> Build<'a> {
             .args(["test", "--no-run", "--message-format=json", "--color=never"])
             .args(self.options.common_flags())
             .args(self.options.selection_flags())
-            .args(&self.options.build_flags)
-            .with_progress("Building");
+            .args(&self.options.build_flags);
+        tool.label = Some("Building");
         if let Some(target_dir) = &self.options.target_dir {
             tool = tool.args([Path::new("--target-dir"), target_dir]);
         }

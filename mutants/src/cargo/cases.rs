@@ -53,9 +53,8 @@ impl TestBinary {
         let list = |more: &[&str]| {
             let (program, args) =
                 self.command(["--list", "--format", "terse"].iter().chain(more).copied());
-            let mut tool = Tool::new(program, &self.cwd)
-                .args(args)
-                .with_timeout(FIRST_RUN_TIMEOUT);
+            let mut tool = Tool::new(program, &self.cwd).args(args);
+            tool.timeout = Some(FIRST_RUN_TIMEOUT);
             tool.env.extend(
                 self.env
                     .iter()
@@ -153,11 +152,6 @@ impl TestCase {
             }
         }
         cases
-    }
-
-    /// Whether more test names can be added to its command, to run those tests in the same process.
-    pub fn can_share_process(&self) -> bool {
-        self.binary.harness && !self.ignored
     }
 
     /// The command that runs `name`, which is this test or one of its claims.

@@ -64,7 +64,7 @@ impl Workspace {
             ])
             .args(options.common_flags());
         if let Some(target_dir) = &options.target_dir {
-            tool = tool.env("CARGO_TARGET_DIR", target_dir);
+            tool.env = vec![("CARGO_TARGET_DIR".into(), Some(target_dir.into()))];
         }
         let output = runner.capture(&tool)?;
         if !output.success {

@@ -31,15 +31,17 @@ const NO_SAVED_STATE: [(&str, Option<&str>); 8] = [
 ];
 
 /// A program whose complete output is needed.
-#[derive(Clone, Debug)]
+#[derive(Default)]
 pub struct Tool {
     program: OsString,
     args: Vec<OsString>,
     cwd: PathBuf,
     /// `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
-    label: Option<&'static str>,
-    timeout: Option<Duration>,
+    /// With a label, the last line of its stderr is shown while it runs.
+    pub label: Option<&'static str>,
+    /// For the user's own code, which may hang or print forever.
+    pub timeout: Option<Duration>,
 }
 
 pub struct Captured {
@@ -52,33 +54,13 @@ impl Tool {
     pub fn new(program: impl Into<OsString>, cwd: &Path) -> Self {
         Self {
             program: program.into(),
-            args: Vec::new(),
             cwd: cwd.into(),
-            env: Vec::new(),
-            label: None,
-            timeout: None,
+            ..Self::default()
         }
     }
 
     pub fn args<A: Into<OsString>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
-        self
-    }
-
-    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.push((name.into(), Some(value.into())));
-        self
-    }
-
-    /// Shows the last line of its stderr while it runs.
-    pub fn with_progress(mut self, label: &'static str) -> Self {
-        self.label = Some(label);
-        self
-    }
-
-    /// For the user's own code, which may hang or print forever.
-    pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
         self
     }
 }

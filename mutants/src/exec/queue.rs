@@ -1,9 +1,7 @@
 //! Chooses which run starts next.
 //!
-//! A test may use a fixed file or port. So the commands of one test form a lane and run one after
-//! another. Repeats of one command may overlap: if that breaks the test, its intact runs fail too.
-
-use std::collections::{HashMap, VecDeque};
+//! A test may use a fixed file or port. So consecutive commands for one test never overlap. Repeats of
+//! one command may: if that breaks the test, its intact runs fail too.
 
 use super::Repeat;
 
@@ -17,119 +15,81 @@ pub enum Next {
 }
 
 pub struct Queue {
-    /// Lanes that have started. Only these are searched, which keeps the search short.
-    open: Vec<Lane>,
-    unopened: VecDeque<Lane>,
-}
-
-#[derive(Default)]
-struct Lane {
-    entries: VecDeque<Entry>,
-    /// How many runs of the first entry are in progress.
-    running: u32,
+    entries: Vec<Entry>,
+    /// All entries before this one are finished.
+    first_unfinished: usize,
 }
 
 struct Entry {
-    command: usize,
     unstarted: u32,
-    overlaps: bool,
-    /// Its remaining runs were already started together once.
-    started_together: bool,
+    running: u32,
+    may_overlap: bool,
+    /// Its remaining runs have not been started together yet.
+    may_start_together: bool,
+    /// The entry before it is for the same test.
+    waits_for_previous: bool,
+}
+
+impl Entry {
+    fn is_finished(&self) -> bool {
+        self.unstarted == 0 && self.running == 0
+    }
 }
 
 impl Queue {
     pub fn new(repeats: &[Repeat]) -> Self {
-        let mut lanes = VecDeque::<Lane>::new();
-        let mut lane_of = HashMap::new();
-        for (index, Repeat { command, runs }) in repeats
-            .iter()
-            .enumerate()
-            .filter(|(_, repeat)| repeat.runs > 0)
-        {
-            let lane = *lane_of
-                .entry((&command.test, &command.cwd))
-                .or_insert_with(|| {
-                    lanes.push_back(Lane::default());
-                    lanes.len() - 1
-                });
-            lanes[lane].entries.push_back(Entry {
-                command: index,
-                unstarted: *runs,
-                overlaps: command.limits.may_overlap,
-                started_together: false,
-            });
-        }
+        let entry = |(index, Repeat { command, runs }): (usize, &Repeat)| Entry {
+            unstarted: *runs,
+            running: 0,
+            may_overlap: command.limits.may_overlap,
+            may_start_together: command.limits.may_overlap,
+            waits_for_previous: index > 0 && repeats[index - 1].command.test == command.test,
+        };
         Self {
-            open: Vec::new(),
-            unopened: lanes,
+            entries: repeats.iter().enumerate().map(entry).collect(),
+            first_unfinished: 0,
         }
     }
 
     pub fn start_next(&mut self) -> Next {
-        loop {
-            if let Some(command) = self.open.iter_mut().find_map(Lane::start) {
-                return Next::Run(command);
+        let rest = &self.entries[self.first_unfinished..];
+        self.first_unfinished += rest.iter().take_while(|it| it.is_finished()).count();
+        let can_start = |&index: &usize| {
+            let entry = &self.entries[index];
+            entry.unstarted > 0
+                && (entry.may_overlap || entry.running == 0)
+                && (!entry.waits_for_previous || self.entries[index - 1].is_finished())
+        };
+        match (self.first_unfinished..self.entries.len()).find(can_start) {
+            Some(index) => {
+                self.entries[index].unstarted -= 1;
+                self.entries[index].running += 1;
+                Next::Run(index)
             }
-            match self.unopened.pop_front() {
-                Some(lane) => self.open.push(lane),
-                None if self.open.is_empty() => return Next::Done,
-                None => return Next::Wait,
-            }
+            None if self.first_unfinished == self.entries.len() => Next::Done,
+            None => Next::Wait,
         }
     }
 
     /// Starts up to `most` more runs of a running command at once, and returns how many.
-    pub fn start_together(&mut self, command: usize, most: u32) -> u32 {
-        let lane = self.lane(command);
-        let lane = &mut self.open[lane];
-        let entry = &mut lane.entries[0];
-        if !entry.overlaps || entry.started_together {
-            return 0;
-        }
-        let started = entry.unstarted.min(most);
+    pub fn start_together(&mut self, index: usize, most: u32) -> u32 {
+        let entry = &mut self.entries[index];
+        let started = entry.unstarted.min(most) * u32::from(entry.may_start_together);
         entry.unstarted -= started;
-        entry.started_together = entry.unstarted == 0;
-        lane.running += started;
+        entry.running += started;
+        entry.may_start_together &= entry.unstarted > 0;
         started
     }
 
     /// Ends a run that does not count, and queues it again.
-    pub fn put_back(&mut self, command: usize) {
-        let lane = self.lane(command);
-        let entry = &mut self.open[lane].entries[0];
-        entry.unstarted += 1;
-        entry.started_together = true;
-        self.end(command);
+    pub fn put_back(&mut self, index: usize) {
+        self.entries[index].unstarted += 1;
+        self.entries[index].may_start_together = false;
+        self.end(index);
     }
 
-    pub fn end(&mut self, command: usize) {
-        let index = self.lane(command);
-        let lane = &mut self.open[index];
-        lane.running -= 1;
-        if lane.running == 0 && lane.entries[0].unstarted == 0 {
-            lane.entries.pop_front();
-            if lane.entries.is_empty() {
-                self.open.remove(index);
-            }
-        }
-    }
-
-    fn lane(&self, command: usize) -> usize {
-        self.open
-            .iter()
-            .position(|lane| lane.entries[0].command == command)
-            .expect("a running command is first in an open lane")
-    }
-}
-
-impl Lane {
-    fn start(&mut self) -> Option<usize> {
-        let entry = self.entries.front_mut()?;
-        (entry.unstarted > 0 && (entry.overlaps || self.running == 0)).then(|| {
-            entry.unstarted -= 1;
-            self.running += 1;
-            entry.command
-        })
+    pub fn end(&mut self, index: usize) {
+        self.entries[index].running -= 1;
     }
 }
 
@@ -148,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_test_never_runs_under_two_reverts_at_once() {
+    fn two_commands_for_one_test_never_overlap() {
         let mut queue = queue(&[
             ("a", true, 2),
             ("a", true, 1),

@@ -23,7 +23,7 @@ pub struct TestCommand {
     /// What cargo would set. It overrides `env`, and all tests of a binary share it.
     pub cargo_env: Arc<[(OsString, OsString)]>,
     pub protocol: Protocol,
-    /// Two commands for the same test never run at the same time.
+    /// Consecutive commands for the same test never run at the same time.
     pub test: TestId,
     /// The guard or switch to turn off.
     pub revert: Option<String>,

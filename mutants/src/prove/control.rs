@@ -4,21 +4,20 @@
 //! reverted, before it runs under another revert. That extra intact run is the *control*. A file that
 //! an earlier run left behind, or a service that went down, makes the control fail too.
 //!
-//! Mutants are tried one at a time, so that none can disturb the runs of another. Two shortcuts keep
-//! large projects fast, and `--jobs 1` turns both off: several mutants can share a round, and the
-//! controls of quick tests can share a process. If any control then fails, the round is discarded and
-//! repeated without shortcuts.
+//! Mutants are tried one at a time, so that none can disturb the runs of another. [`Shortcuts`] keep
+//! large projects fast, and `--jobs 1` turns them off. If any control fails under a shortcut, the round
+//! is discarded and repeated without shortcuts.
 //!
 //! In a shared round, a test can fail on a file that another test leaves at the same moment and then
 //! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use tracing::debug;
 
 use super::Pipeline;
-use super::baseline::add_hint;
+use super::baseline::{TestState, add_hint};
 use super::results::Results;
 use crate::backend::{Activation, Buildable, MutantIndex, Request, TestIndex, Variant};
 use crate::error::Result;
@@ -28,6 +27,16 @@ use crate::report::{GuardVerdict, RunResult};
 const SHORTCUT_THRESHOLD: usize = 8;
 /// A slower test gains little from sharing a process.
 const QUICK_TEST: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Default)]
+struct Shortcuts {
+    /// Several mutants run at the same time, in different tests.
+    share_rounds: bool,
+    /// The controls of quick tests run in one process.
+    share_process: bool,
+    /// Other tests skip their control if a test that had one pins the same mutant.
+    skip_controls: bool,
+}
 
 /// Some runs of one test under one mutant.
 #[derive(Clone, Copy)]
@@ -48,16 +57,52 @@ struct FailedControl {
 impl Pipeline<'_> {
     /// The tasks of each mutant must be next to each other.
     pub(super) fn run_tasks(&mut self, tasks: &[Task]) -> Result<()> {
-        let shortcuts = self.options.jobs != Some(1);
-        let mutants = by_mutant(tasks);
-        let is_shared = shortcuts && mutants.len() > SHORTCUT_THRESHOLD;
-        for round in if is_shared {
-            shared_rounds(tasks)
+        let (is_parallel, is_one_run) = (self.options.jobs != Some(1), self.options.runs == 1);
+        let share_rounds = is_parallel && by_mutant(tasks).len() > SHORTCUT_THRESHOLD;
+        let shortcuts = Shortcuts {
+            share_rounds,
+            share_process: is_parallel && is_one_run,
+            skip_controls: share_rounds && is_one_run,
+        };
+        self.run_rounds(tasks, shortcuts)?;
+
+        // If the test that had the control has turned out to be flaky, the others need theirs after all.
+        let mut repeat = Vec::new();
+        for mutant in self.mutants.indices() {
+            if !self.mutants[mutant].uncontrolled.is_empty() && !self.has_controlled_catch(mutant) {
+                let state = &mut self.mutants[mutant];
+                for test in std::mem::take(&mut state.uncontrolled) {
+                    state
+                        .results
+                        .insert(test, self.tests[test].intact.empty_like());
+                    repeat.push(Task {
+                        mutant,
+                        test,
+                        runs: 1,
+                    });
+                }
+            }
+        }
+        self.run_rounds(&repeat, Shortcuts::default())
+    }
+
+    fn has_controlled_catch(&self, mutant: MutantIndex) -> bool {
+        let state = &self.mutants[mutant];
+        let mut results = state.results.iter();
+        results.any(|(test, results)| {
+            !state.uncontrolled.contains(test) && results.catches(&self.tests[*test].intact)
+        })
+    }
+
+    fn run_rounds(&mut self, tasks: &[Task], shortcuts: Shortcuts) -> Result<()> {
+        let split = if shortcuts.share_rounds {
+            shared_rounds
         } else {
-            mutants
-        } {
+            by_mutant
+        };
+        for round in split(tasks) {
             let mut done = self.run_round(round, shortcuts)?;
-            if is_shared && self.options.runs > 1 {
+            if shortcuts.share_rounds && self.options.runs > 1 {
                 self.confirm_alone(&mut done)?;
             }
             for (task, results) in done.into_values() {
@@ -91,13 +136,13 @@ impl Pipeline<'_> {
         tasks.sort_by_key(|task| task.mutant);
         let mut done = Done::new();
         for round in by_mutant(&tasks) {
-            done.extend(self.run_round(round, false)?);
+            done.extend(self.run_round(round, Shortcuts::default())?);
         }
         Ok(done)
     }
 
     /// Each test is in `round` at most once. Returns nothing for a mutant that does not build.
-    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: bool) -> Result<Done> {
+    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: Shortcuts) -> Result<Done> {
         // Controls run in the opposite order. So if one test leaves a file that fails a later test,
         // the control of the later test runs before that of the first can remove the file.
         round.sort_by_key(|task| std::cmp::Reverse(task.test));
@@ -106,14 +151,24 @@ impl Pipeline<'_> {
         };
         let tasks = round.iter().zip(&results).rev();
         let checked = tasks.filter(|(task, results)| self.needs_control(task, results));
-        let checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
-        let share_process =
-            shortcuts && self.options.runs == 1 && checked.len() > SHORTCUT_THRESHOLD;
+        let mut checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
+        let skipped = match shortcuts.skip_controls {
+            true => self.controls_to_skip(checked.clone()),
+            false => Vec::new(),
+        };
+        checked.retain(|task| skipped.iter().all(|it| it.test != task.test));
+        let share_process = shortcuts.share_process && checked.len() > SHORTCUT_THRESHOLD;
         let failed = self.run_controls(&checked, share_process)?;
 
         if failed.is_empty() {
-            // The usual case.
-        } else if share_process || round.iter().any(|task| task.mutant != round[0].mutant) {
+            for task in skipped {
+                debug!(test = %self.tests[task.test].test.id.name, "skipped a control: another test pins the guard");
+                self.mutants[task.mutant].uncontrolled.push(task.test);
+            }
+        } else if share_process
+            || !skipped.is_empty()
+            || round.iter().any(|task| task.mutant != round[0].mutant)
+        {
             debug!("a control failed, so repeating the round one guard at a time");
             // A shared process does not tell which of its tests failed.
             if !share_process {
@@ -141,6 +196,20 @@ impl Pipeline<'_> {
     fn needs_control(&self, task: &Task, results: &Results) -> bool {
         let is_switch = self.mutants[task.mutant].mutant.activation == Activation::Switch;
         results.catches(&self.tests[task.test].intact) || is_switch && task.runs > 1
+    }
+
+    /// A test that the change added or edited never skips it, since its own verdict can be a finding.
+    fn controls_to_skip(&self, mut catches: Vec<Task>) -> Vec<Task> {
+        catches.sort_by_key(|task| self.tests[task.test].slowest);
+        let mut has_control = HashSet::new();
+        catches.retain(|task| {
+            let state = &self.tests[task.test];
+            let is_covered = !has_control.insert(task.mutant);
+            !is_quick(state)
+                && state.test.change.is_none()
+                && (is_covered || self.has_controlled_catch(task.mutant))
+        });
+        catches
     }
 
     /// The results of each task, or `None` if the mutant does not build.
@@ -197,12 +266,9 @@ impl Pipeline<'_> {
         if tasks.is_empty() {
             return Ok(Vec::new());
         }
-        let request = |task: &Task| {
-            let state = &self.tests[task.test];
-            Request {
-                may_share_process: share_process && !state.is_spec && state.slowest < QUICK_TEST,
-                ..self.request(task.test, Variant::Intact, 1)
-            }
+        let request = |task: &Task| Request {
+            may_share_process: share_process && is_quick(&self.tests[task.test]),
+            ..self.request(task.test, Variant::Intact, 1)
         };
         let requests: Vec<_> = tasks.iter().map(request).collect();
         let mut results = Vec::from_iter(
@@ -271,6 +337,11 @@ impl Pipeline<'_> {
         self.backend.reset()?;
         Ok(Some(results))
     }
+}
+
+/// A spec always starts processes of its own.
+fn is_quick(test: &TestState) -> bool {
+    !test.is_spec && test.slowest < QUICK_TEST
 }
 
 fn by_mutant(tasks: &[Task]) -> Vec<Vec<Task>> {

@@ -27,6 +27,8 @@ pub struct MutantState {
     pub reached_by: Vec<TestIndex>,
     pub primary: Vec<TestIndex>,
     others: Vec<TestIndex>,
+    /// The tests that caught it, but skipped their control.
+    pub uncontrolled: Vec<TestIndex>,
 }
 
 impl MutantState {
@@ -109,6 +111,7 @@ impl Pipeline<'_> {
             reached_by: Vec::new(),
             primary: Vec::new(),
             others: Vec::new(),
+            uncontrolled: Vec::new(),
         };
         self.mutants = self.backend.mutants()?.into_iter().map(state).collect();
         self.choose_tests()?;

@@ -3,15 +3,13 @@
 mod in_place;
 mod scratch;
 
-use std::sync::Arc;
-
 pub use in_place::InPlaceBackend;
 pub use scratch::ScratchBackend;
 
-use super::{Record, Request, Test, Variant};
+use super::{Request, Test};
 use crate::cargo::TestCase;
 use crate::error::Result;
-use crate::exec::{Limits, Repeat, Run, Runner, TestCommand};
+use crate::exec::{Limits, Protocol, Repeat, Run, Runner, TestCommand};
 use crate::report::RunResult;
 
 /// Few enough that quick tests finish within the timeout of one.
@@ -32,53 +30,46 @@ fn as_test(case: &TestCase) -> Test {
     }
 }
 
-/// Runs the case that `find` returns for each request. `configure` completes its command.
-fn run_cases(
+/// Runs the command that `command_for` returns for each request. `None` means the test is missing.
+fn run_requests(
     runner: &Runner,
     label: &str,
     requests: &[Request],
-    find: impl Fn(&Request) -> Option<TestCase>,
-    configure: impl Fn(&Request, &mut TestCommand),
-    record: Record<'_>,
+    command_for: impl Fn(&Request) -> Option<TestCommand>,
+    mut record: impl FnMut(usize, Run) + Send,
 ) -> Result<()> {
     let mut repeats: Vec<Repeat> = Vec::new();
     // The requests that each entry of `repeats` serves.
     let mut served: Vec<Vec<usize>> = Vec::new();
-    // The binary of the last entry, if more tests may join its process.
-    let mut shared = None;
+    let mut last_is_shared = false;
     for (at, request) in requests.iter().enumerate() {
-        let Some(case) = find(request) else {
+        let (Some(mut command), runs) = (command_for(request), request.runs) else {
             let missing = RunResult::Inconclusive("the test is not in this build".into());
-            (0..request.runs).for_each(|_| record(at, Run::from(missing.clone()).into()));
+            (0..request.runs).for_each(|_| record(at, missing.clone().into()));
             continue;
         };
-        let may_share = request.may_share_process && case.can_share_process();
-        if let (Some(binary), Some(last), Some(served)) =
-            (&shared, repeats.last_mut(), served.last_mut())
-            && may_share
-            && Arc::ptr_eq(binary, &case.binary)
+        // libtest takes any number of names, but runs either the ignored tests or the others.
+        let is_shared = request.may_share_process
+            && command.protocol == Protocol::Libtest
+            && command.args.iter().all(|arg| arg != "--ignored");
+        if let (Some(Repeat { command: last, .. }), Some(served)) =
+            (repeats.last_mut(), served.last_mut())
+            && is_shared
+            && last_is_shared
+            && (&last.test.package, &last.test.target)
+                == (&command.test.package, &command.test.target)
             && served.len() < MAX_TESTS_IN_ONE_PROCESS
         {
-            last.command.args.push(case.id.name.into());
+            last.args.push(command.test.name.into());
             served.push(at);
             continue;
         }
-        let mut command = case.command(match &request.variant {
-            Variant::Claim(name) => name,
-            _ => &case.id.name,
-        });
         command.limits = request.limits;
-        configure(request, &mut command);
-        repeats.push(Repeat {
-            command,
-            runs: request.runs,
-        });
+        repeats.push(Repeat { command, runs });
         served.push(vec![at]);
-        shared = may_share.then_some(case.binary);
+        last_is_shared = is_shared;
     }
     runner.repeat(label, &repeats, |index, run| {
-        served[index]
-            .iter()
-            .for_each(|&at| record(at, run.clone().into()));
+        served[index].iter().for_each(|&at| record(at, run.clone()));
     })
 }

@@ -53,7 +53,7 @@ impl CommandBackend<'_> {
         let has_header = files.iter().any(|file| has_extension(file, &HEADERS));
         let chosen =
             |path: &Path| copies.contains(path) || has_header && has_extension(path, &INCLUDERS);
-        Ok(self.scratch.touch_matching(chosen)?)
+        self.scratch.touch_matching(chosen)
     }
 
     /// Edits and builds the copy, unless it already has these edits.

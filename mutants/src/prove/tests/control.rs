@@ -187,6 +187,37 @@ fn many_quick_controls_share_a_process_unless_there_is_one_job() {
     }
 }
 
+#[test]
+fn a_slow_test_skips_its_control_only_if_another_test_pins_the_guard() {
+    for (quick_catches, expected) in [(true, "g pinned"), (false, "g unpinned")] {
+        let slow = |env: &mut Env| {
+            env.run.run.elapsed = std::time::Duration::from_secs(1);
+            env.reach("g") && env.files.insert("made")
+        };
+        let fake = Fake::with_guards(Switch, &["g"])
+            .test("quick", move |env| env.guard("g") || !quick_catches)
+            .test("slow", slow);
+        let mut fake = pad(fake, Switch, 10);
+        assert_eq!(guards(&fake.prove(1))[0], expected);
+        let intact_runs = fake.log.iter().filter(|run| *run == "slow").count();
+        assert_eq!(intact_runs == 1, quick_catches);
+    }
+}
+
+#[test]
+fn a_skipped_control_is_made_up_if_the_other_test_turns_out_to_be_flaky() {
+    let slow = |env: &mut Env| {
+        env.run.run.elapsed = std::time::Duration::from_secs(1);
+        env.reach("g") && env.files.insert("made")
+    };
+    // Its control after `g` passes, and its control after `h` does not.
+    let flaky = |env: &mut Env| env.guard("g") & env.guard("h") && env.turn < 3;
+    let fake = Fake::with_guards(Switch, &["g", "h"])
+        .test("flaky", flaky)
+        .test("slow", slow);
+    assert_eq!(guards(&pad(fake, Switch, 10).prove(1))[0], "g inconclusive");
+}
+
 fn command(names: &[&str], body: impl Fn(&mut Env) -> bool + 'static) -> Fake {
     let mut fake = Fake::with_guards(Build, names).test("command", body);
     fake.is_command = true;

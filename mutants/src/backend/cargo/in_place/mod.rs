@@ -11,7 +11,7 @@ use index_vec::{IndexVec, index_vec};
 use misfire_engine::env;
 
 use self::build::InPlaceBuild;
-use super::{LIST_TESTS_HELP, as_test, run_cases};
+use super::{LIST_TESTS_HELP, as_test, run_requests};
 use crate::backend::common::command_as_test;
 use crate::backend::{
     Backend, Buildable, MutantIndex, Prepared, PreparedMutant, Record, Request, Session, Test,
@@ -20,7 +20,7 @@ use crate::backend::{
 use crate::cargo::{self, TestCase, Workspace};
 use crate::discover::guard_mutants;
 use crate::error::{Error, Result};
-use crate::exec::{Repeat, TestCommand};
+use crate::exec::{Run, TestCommand};
 use crate::report::Report;
 use crate::text::shell_quote;
 
@@ -93,13 +93,25 @@ impl<'a> InPlaceBackend<'a> {
         }))
     }
 
-    fn configure(&self, request: &Request, command: &mut TestCommand) {
+    fn command_for(&self, request: &Request) -> TestCommand {
+        let options = self.session.options;
+        let mut command = match (&self.tests, &request.variant) {
+            (Tests::Cargo(_, cases), Variant::Claim(name)) => cases[request.test].command(name),
+            (Tests::Cargo(_, cases), _) => {
+                cases[request.test].command(&cases[request.test].id.name)
+            }
+            (Tests::Command, _) => TestCommand {
+                rerun: Some(command_as_test(options).id.name),
+                ..TestCommand::new(&options.command[0], &options.command[1..], &options.cwd)
+            },
+        };
         if let Variant::Reverted(mutant) = request.variant {
             let guard = &self.mutants[mutant].guard.name;
             let with_revert = |rerun| format!("{}={} {rerun}", env::REVERT, shell_quote(guard));
             command.rerun = command.rerun.take().map(with_revert);
             command.revert = Some(guard.clone());
         }
+        command
     }
 }
 
@@ -132,33 +144,12 @@ impl Backend for InPlaceBackend<'_> {
     }
 
     fn run(&mut self, label: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
-        let Session {
-            runner, options, ..
-        } = self.session;
-        if let Tests::Cargo(build, cases) = &self.tests {
-            let find = |request: &Request| Some(cases[request.test].clone());
-            let configure =
-                |request: &Request, command: &mut TestCommand| self.configure(request, command);
-            run_cases(runner, label, requests, find, configure, record)?;
+        let command_for = |request: &Request| Some(self.command_for(request));
+        let record = |at, run: Run| record(at, run.into());
+        run_requests(&self.session.runner, label, requests, command_for, record)?;
+        if let Tests::Cargo(build, _) = &self.tests {
             build.programs.check_unchanged()?;
-            return Ok(Buildable::Yes);
         }
-        let repeat = |request: &Request| {
-            let id = command_as_test(options).id;
-            let mut command = TestCommand {
-                rerun: Some(id.name.clone()),
-                test: id,
-                limits: request.limits,
-                ..TestCommand::new(&options.command[0], &options.command[1..], &options.cwd)
-            };
-            self.configure(request, &mut command);
-            Repeat {
-                command,
-                runs: request.runs,
-            }
-        };
-        let repeats: Vec<_> = requests.iter().map(repeat).collect();
-        runner.repeat(label, &repeats, |at, run| record(at, run.into()))?;
         Ok(Buildable::Yes)
     }
 

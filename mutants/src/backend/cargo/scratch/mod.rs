@@ -17,7 +17,7 @@ use index_vec::IndexVec;
 use self::builder::{Builder, TestBuild};
 use self::separate::SeparateBuild;
 use self::switched::SwitchedBuild;
-use super::{LIST_TESTS_HELP, NOT_COMPILED, run_cases};
+use super::{LIST_TESTS_HELP, NOT_COMPILED, run_requests};
 use crate::backend::common::restore_paths;
 use crate::backend::{
     Activation, Backend, Buildable, MutantIndex, OmittedTests, Prepared, PreparedMutant, Record,
@@ -26,7 +26,6 @@ use crate::backend::{
 use crate::cargo::{TestCase, flag_values, shell_command};
 use crate::discover::{self, DOCTEST_TARGET, MutantId, Plan};
 use crate::error::{Error, Result};
-use crate::exec::TestCommand;
 use crate::git::Repo;
 use crate::lang::rust::switch::{self, Level};
 use crate::report::{GuardSource, GuardVerdict, Report, RunResult};
@@ -140,17 +139,13 @@ impl<'a> ScratchBackend<'a> {
         requests: &[Request],
         record: Record<'_>,
     ) -> Result<()> {
-        let find = |request: &Request| {
-            let case = &self.cases[request.test];
+        let command_for = |request: &Request| {
+            let mut case = self.cases[request.test].clone();
             let mut binaries = build.binaries.iter();
             let binary =
-                binaries.find(|it| it.package == case.id.package && it.target == case.id.target)?;
-            Some(TestCase {
-                binary: binary.clone(),
-                ..case.clone()
-            })
-        };
-        let configure = |request: &Request, command: &mut TestCommand| {
+                binaries.find(|it| it.package == case.id.package && it.target == case.id.target);
+            case.binary = binary?.clone();
+            let mut command = case.command(&case.id.name);
             command.env = self.builder.test_env();
             if let Variant::Reverted(mutant) = request.variant {
                 let Selected { id, edits } = &self.mutants[mutant];
@@ -159,19 +154,14 @@ impl<'a> ScratchBackend<'a> {
             } else if command.test.target == DOCTEST_TARGET {
                 command.rerun = None;
             }
+            Some(command)
         };
         let scratch = &self.builder.scratch;
-        run_cases(
-            &self.session.runner,
-            label,
-            requests,
-            find,
-            configure,
-            &mut |at, mut test_run| {
-                restore_paths(scratch, &mut test_run.run);
-                record(at, test_run);
-            },
-        )
+        let record = |at, mut run| {
+            restore_paths(scratch, &mut run);
+            record(at, run.into());
+        };
+        run_requests(&self.session.runner, label, requests, command_for, record)
     }
 
     fn rerun_command(&self, id: MutantId) -> String {
