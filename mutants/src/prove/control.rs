@@ -9,7 +9,8 @@
 //! is discarded and repeated without shortcuts.
 //!
 //! In a shared round, a test can fail on a file that another test leaves at the same moment and then
-//! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that.
+//! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that,
+//! and the report says so.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -104,6 +105,8 @@ impl Pipeline<'_> {
             let mut done = self.run_round(round, shortcuts)?;
             if shortcuts.share_rounds && self.options.runs > 1 {
                 self.confirm_alone(&mut done)?;
+            } else if shortcuts.share_rounds {
+                self.has_unconfirmed_catch |= done.values().any(|(_, it)| it.tally.failed > 0);
             }
             for (task, results) in done.into_values() {
                 let total = self.mutants[task.mutant].results.get_mut(&task.test);

@@ -82,6 +82,8 @@ struct Pipeline<'a> {
     tests: IndexVec<TestIndex, TestState>,
     mutants: IndexVec<MutantIndex, MutantState>,
     change_lacks_tests: bool,
+    /// Some catch overlapped with the runs of another mutant, and was not confirmed alone.
+    has_unconfirmed_catch: bool,
 }
 
 fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Report) -> Result<()> {
@@ -91,6 +93,7 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         tests: IndexVec::new(),
         mutants: IndexVec::new(),
         change_lacks_tests: false,
+        has_unconfirmed_catch: false,
     };
     if pipeline.measure_baseline()? {
         pipeline.revert_all(report)?;

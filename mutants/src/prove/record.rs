@@ -44,6 +44,12 @@ impl Pipeline<'_> {
                 false => "no selected test was added or changed, so the change is judged by the existing tests",
             });
         }
+        if self.has_unconfirmed_catch {
+            report.note(
+                "with --runs 1, tests ran under different guards at the same time, and no failure was \
+                 confirmed alone: if tests share a file or a port, check with --runs 2 or --jobs 1",
+            );
+        }
         report.guards.extend(guards);
     }
 

@@ -139,7 +139,7 @@ fn the_pages_are_correct_and_mistakes_are_explained() {
         "cargo test --tests --config profile.dev.package.sample.debug-assertions=false",
     )
     .exits(101)
-    .says("is inconclusive: points and guards are inert without debug assertions");
+    .says("is inconclusive: points and guards do nothing without debug assertions");
 
     project.write(
         "tests/page.rs",

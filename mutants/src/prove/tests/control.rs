@@ -100,6 +100,16 @@ fn a_failure_only_while_another_guard_is_reverted_pins_nothing() {
 }
 
 #[test]
+fn the_report_says_when_catches_were_not_confirmed_alone() {
+    for (runs, guards, notes) in [(1, 10, 1), (1, 8, 0), (2, 10, 0)] {
+        assert_eq!(
+            pad(Fake::default(), Switch, guards).prove(runs).notes.len(),
+            notes
+        );
+    }
+}
+
+#[test]
 fn a_file_that_a_later_revert_removes_pins_nothing() {
     let body = |env: &mut Env| {
         if !env.guard("keep") {
