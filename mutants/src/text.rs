@@ -1,17 +1,24 @@
 //! Formats text for a terminal or a shell.
 
+use std::ffi::OsString;
+
+use itertools::Itertools;
+
 pub use misfire_engine::text::{shell_quote, truncate};
 pub use misfire_process::internal::{printable, printable_lines};
 
 pub fn indent(text: &str, by: &str) -> String {
-    let indented = |line: &str| {
-        if line.is_empty() {
-            String::new()
-        } else {
-            format!("{by}{line}")
-        }
+    let indented = |line| match line {
+        "" => String::new(),
+        line => format!("{by}{line}"),
     };
-    text.lines().map(indented).collect::<Vec<_>>().join("\n")
+    text.lines().map(indented).join("\n")
+}
+
+/// A command as a user would type it in a shell.
+pub fn shell_join(words: &[OsString]) -> String {
+    let quoted = |word: &OsString| shell_quote(&word.to_string_lossy()).into_owned();
+    words.iter().map(quoted).join(" ")
 }
 
 /// "1 guard", "2 guards".

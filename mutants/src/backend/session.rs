@@ -1,12 +1,9 @@
 //! What all backends share during one `prove`.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::path::Path;
 
-use crate::discover;
 use crate::error::Result;
 use crate::exec::Runner;
-use crate::git::Change;
 use crate::options::Options;
 
 pub struct Session<'a> {
@@ -41,24 +38,5 @@ impl<'a> Session<'a> {
     /// Every name that was passed to [`Self::select`].
     pub fn all_guards(&self) -> Ref<'_, Vec<String>> {
         self.guards.borrow()
-    }
-
-    /// `change` comes with the root of its repository.
-    pub fn discover_options<'b>(
-        &'b self,
-        change: Option<(&'b Change, &'b Path)>,
-    ) -> discover::Options<'b> {
-        let options = self.options;
-        discover::Options {
-            config: &options.config,
-            cwd: &options.cwd,
-            change,
-            command: &options.command,
-            files: &options.files,
-            functions: &options.functions,
-            guards: &options.guards,
-            knockouts: options.knockouts,
-            doctests: options.cargo.runs_doctests(),
-        }
     }
 }

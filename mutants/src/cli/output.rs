@@ -1,10 +1,12 @@
 //! Where a result goes: the terminal or `--json`, and each `--report FORMAT=PATH`.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::Args;
+use strum::VariantNames;
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::output_file::{check_writable, write_atomically};
@@ -34,12 +36,9 @@ impl FromStr for ReportFile {
         let Some((format, path)) = text.split_once('=').filter(|(_, path)| !path.is_empty()) else {
             return Err("expected FORMAT=PATH, such as json=proof.json".into());
         };
-        let Some(&(_, format)) = Format::BY_NAME.iter().find(|(name, _)| *name == format) else {
-            let known = Format::BY_NAME.map(|(name, _)| name).join(", ");
-            return Err(format!(
-                "unknown format {format:?}; the formats are {known}"
-            ));
-        };
+        let known = Format::VARIANTS.join(", ");
+        let unknown = |_| format!("unknown format {format:?}; the formats are {known}");
+        let format = format.parse().map_err(unknown)?;
         let path = path.into();
         Ok(Self { format, path })
     }
@@ -48,7 +47,8 @@ impl FromStr for ReportFile {
 impl Output {
     /// Checks that each report can be written, so that a bad path fails before the work starts.
     pub fn check(&self) -> Result<()> {
-        for (index, ReportFile { path, .. }) in self.reports.iter().enumerate() {
+        let mut paths = HashSet::new();
+        for ReportFile { path, .. } in &self.reports {
             let cannot_write = |why: &dyn std::fmt::Display| {
                 Error::usage(format!(
                     "cannot write a report to {}: {why}",
@@ -58,11 +58,7 @@ impl Output {
             };
             if path.is_dir() {
                 return Err(cannot_write(&"it is a folder"));
-            }
-            if self.reports[..index]
-                .iter()
-                .any(|earlier| earlier.path == *path)
-            {
+            } else if !paths.insert(path) {
                 return Err(cannot_write(&"it is named twice"));
             }
             check_writable(path).map_err(|error| cannot_write(&error))?;

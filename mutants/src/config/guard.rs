@@ -10,6 +10,7 @@ use toml::Spanned;
 use super::find_replace::replace_once;
 use super::{ConfigFile, RELATIVE_PATHS, patch};
 use crate::error::{Error, Result};
+use crate::git::top_folder;
 use crate::scratch::Edit;
 
 /// A guard of `misfire.toml`, ready to revert.
@@ -59,46 +60,28 @@ pub(super) fn check(entries: &[Spanned<Entry>], source: &ConfigFile) -> Result<(
             ("replace", &entry.replace),
         ];
         let missing = keys.iter().find(|(_, value)| value.is_none());
-        let (problem, help) = if name.is_empty() || name.contains(',') {
-            (
-                "has an invalid name".into(),
-                "a name must not be empty or contain a comma",
-            )
-        } else if !names.insert(name) {
-            (
-                "is listed twice".into(),
-                "give each guard its own name; a patch can revert several places together",
-            )
-        } else if entry.patch.is_some() && (entry.find.is_some() || entry.replace.is_some()) {
-            (
-                "has both `patch` and `find` or `replace`".into(),
-                "use either `patch`, or `find` and `replace`",
-            )
-        } else if let (None, Some((key, _))) = (&entry.patch, missing) {
-            (
-                format!("has no `{key}`"),
-                "give `file`, `find` and `replace` (\"\" deletes the text), or give `patch`",
-            )
-        } else if entry
-            .find
-            .as_ref()
-            .is_some_and(|find| find.get_ref().is_empty())
-        {
-            (
-                "has an empty `find`".into(),
-                "set `find` to the code of the fix",
-            )
-        } else if entry.find.is_some() && entry.find == entry.replace {
-            (
-                "changes nothing".into(),
-                "set `replace` to the code as it would be without the fix",
-            )
-        } else {
-            continue;
+        let refuse = |problem: &str, help: &str| {
+            let cause = format!("guard {name:?} {problem}");
+            Err(source.error(entry.name.span(), cause).help(help))
         };
-        return Err(source
-            .error(entry.name.span(), format!("guard {name:?} {problem}"))
-            .help(help));
+        if name.is_empty() || name.contains(',') {
+            let help = "a name must not be empty or contain a comma";
+            return refuse("has an invalid name", help);
+        } else if !names.insert(name) {
+            let help = "give each guard its own name; a patch can revert several places together";
+            return refuse("is listed twice", help);
+        } else if entry.patch.is_some() && (entry.find.is_some() || entry.replace.is_some()) {
+            let help = "use either `patch`, or `find` and `replace`";
+            return refuse("has both `patch` and `find` or `replace`", help);
+        } else if let (None, Some((key, _))) = (&entry.patch, missing) {
+            let help = "give `file`, `find` and `replace` (\"\" deletes the text), or give `patch`";
+            return refuse(&format!("has no `{key}`"), help);
+        } else if entry.find.iter().any(|find| find.get_ref().is_empty()) {
+            return refuse("has an empty `find`", "set `find` to the code of the fix");
+        } else if entry.find.is_some() && entry.find == entry.replace {
+            let help = "set `replace` to the code as it would be without the fix";
+            return refuse("changes nothing", help);
+        }
     }
     Ok(())
 }
@@ -154,15 +137,8 @@ impl Entry {
 /// Finds the file that a patch names. Paths from `git diff` are relative to the top of the repository.
 /// Those from `diff -u` can be relative to any folder, so the guard's `file` is tried last.
 fn find_file(name: &Path, folder: &Path, file: Option<&Path>) -> PathBuf {
-    let top = folder
-        .ancestors()
-        .find(|folder| folder.join(".git").exists());
-    let candidates = [Some(folder), top]
-        .into_iter()
-        .flatten()
-        .map(|start| start.join(name));
-    let found = candidates
-        .chain(file.map(PathBuf::from))
-        .find(|path| path.exists());
+    let from_top = top_folder(folder).map(|top| top.join(name));
+    let candidates = [Some(folder.join(name)), from_top, file.map(PathBuf::from)];
+    let found = candidates.into_iter().flatten().find(|path| path.exists());
     found.unwrap_or_else(|| folder.join(name))
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::error::Result;
-use crate::scratch;
+use crate::scratch::ScratchOptions;
 pub use guard::FileGuard;
 pub use pattern::Pattern;
 use source::ConfigFile;
@@ -26,7 +26,7 @@ const RELATIVE_PATHS: &str = "paths are relative to the folder of misfire.toml";
 
 #[derive(Debug, Default)]
 pub struct Config {
-    pub scratch: scratch::Options,
+    pub scratch: ScratchOptions,
     /// A shell command that builds what `-- COMMAND` tests.
     pub build: Option<String>,
     /// Where `-- COMMAND` writes JUnit XML.
@@ -104,18 +104,11 @@ impl Config {
             guards: document.guard,
             ..Config::default()
         };
-        config.override_split(
-            source.folder(),
-            &document.change.tests,
-            &document.change.fix,
-        );
-        config.scratch.skip.extend(
-            document
-                .scratch
-                .skip
-                .iter()
-                .map(|path| source.resolve(path)),
-        );
+        let ChangeSection { tests, fix } = &document.change;
+        config.override_split(source.folder(), tests, fix);
+        for written in &document.scratch.skip {
+            config.scratch.skip.push(source.resolve(written));
+        }
         for written in &document.scratch.include {
             let path = source.resolve(written.get_ref());
             if !path.exists() {
@@ -155,12 +148,13 @@ impl Config {
     /// Whether `file` is this file or one of its patches, which belong to neither side.
     pub fn is_own_file(&self, file: &Path) -> bool {
         self.source.as_ref().is_some_and(|source| {
-            let mut patches = self
-                .guards
-                .iter()
-                .filter_map(|entry| entry.get_ref().patch());
+            let mut patches = self.entries().filter_map(guard::Entry::patch);
             file == source.path() || patches.any(|patch| source.resolve(patch) == file)
         })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &guard::Entry> {
+        self.guards.iter().map(Spanned::get_ref)
     }
 
     pub fn has_guards(&self) -> bool {
@@ -170,11 +164,7 @@ impl Config {
     /// Works out what each `[[guard]]` does to the files as they are now.
     pub fn guards(&self) -> Result<Vec<FileGuard>> {
         match &self.source {
-            Some(source) => self
-                .guards
-                .iter()
-                .map(|entry| entry.get_ref().resolve(source))
-                .collect(),
+            Some(source) => self.entries().map(|it| it.resolve(source)).collect(),
             None => Ok(Vec::new()),
         }
     }

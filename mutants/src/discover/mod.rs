@@ -23,8 +23,7 @@ mod test_command;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 pub use doctests::{DOCTEST_TARGET, Doctest};
@@ -33,40 +32,26 @@ pub use layout::{Layout, TargetKind};
 pub use mutant::{Mutant, Revert, RevertId};
 pub use plan::{Plan, PlanFile};
 
-use crate::config::Config;
 use crate::error::Result;
 use crate::git::Change;
 pub use crate::lang::{FileId, MutantId};
-
-pub struct Options<'a> {
-    pub config: &'a Config,
-    /// Where the user ran misfire.
-    pub cwd: &'a Path,
-    /// The change under `--base`, and the top of its repository.
-    pub change: Option<(&'a Change, &'a Path)>,
-    /// The words after `--`.
-    pub command: &'a [OsString],
-    /// `--file`.
-    pub files: &'a [PathBuf],
-    /// `--function`.
-    pub functions: &'a [String],
-    /// `--guard`. It filters nothing here, but keeps a `[[guard]]` of a package that is not selected.
-    pub guards: &'a [String],
-    /// Whether a change gets knockouts.
-    pub knockouts: bool,
-    /// Whether doc examples run as tests.
-    pub doctests: bool,
-}
+use crate::options::Options;
 
 /// Every mutant that edits files. Shards are assigned by position, so the order must not change.
-pub fn plan(layout: Rc<Layout>, options: &Options) -> Result<Plan> {
+///
+/// `change` is the change under `--base`, with the top of its repository.
+pub fn plan(
+    layout: Rc<Layout>,
+    options: &Options,
+    change: Option<(&Change, &Path)>,
+) -> Result<Plan> {
     let is_cargo = layout.is_cargo();
-    let names_code = !options.files.is_empty() || !options.functions.is_empty();
+    let names_code = options.names_code();
     let mut plan = Plan::new(layout);
     if !is_cargo {
         configured::add_guards(&mut plan, options)?;
     }
-    if let Some((change, repository)) = options.change {
+    if let Some((change, repository)) = change {
         change::add_mutants(&mut plan, options, change, repository)?;
     } else if names_code {
         named::add_knockouts(&mut plan, options)?;
@@ -74,7 +59,7 @@ pub fn plan(layout: Rc<Layout>, options: &Options) -> Result<Plan> {
     if is_cargo && !names_code {
         configured::add_guards(&mut plan, options)?;
     }
-    if options.doctests {
+    if options.cargo.runs_doctests() {
         doctests::add(&mut plan);
     }
     Ok(plan)

@@ -16,7 +16,7 @@ pub fn add_knockouts(plan: &mut Plan, options: &Options) -> Result<()> {
     let named = options
         .files
         .iter()
-        .map(|path| resolve(path, options.cwd, &plan.layout));
+        .map(|path| resolve(path, &options.cwd, &plan.layout));
     let named: Vec<_> = named.collect::<Result<_>>()?;
     for path in rust_files(&named, &plan.layout) {
         let bytes = fs::read(&path).could_not(|| format!("read {}", path.display()))?;
@@ -24,11 +24,11 @@ pub fn add_knockouts(plan: &mut Plan, options: &Options) -> Result<()> {
     }
     plan.find_memberships();
 
-    let (mut functions, mut unmatched) = (BTreeSet::new(), Vec::from_iter(options.functions));
+    let (mut functions, mut unmatched) = (BTreeSet::new(), Vec::from_iter(&options.functions));
     for id in plan.files.indices() {
         let file = &plan.files[id];
         let is_production_code = !file.memberships.is_empty()
-            && sides::of_file(file, &plan.layout, options.config) == Some(Side::Fix);
+            && sides::of_file(file, &plan.layout, &options.config) == Some(Side::Fix);
         if !is_production_code && !named.contains(&file.path) {
             continue;
         }

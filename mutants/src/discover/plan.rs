@@ -273,7 +273,7 @@ impl Plan {
             file: self.files[id].name.clone(),
             lines: self.files[id].lines(&knockout.range),
         };
-        let name = format!("{}:{}:{}", site.file, site.lines[0], knockout.kind.as_str());
+        let name = format!("{}:{}:{}", site.file, site.lines[0], knockout.kind);
         let piece = Piece {
             function: Some(knockout.range),
             ..Piece::new(Role::Fix, knockout.edits, [])

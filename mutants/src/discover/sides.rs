@@ -2,6 +2,7 @@
 //! language may find more test code.
 
 use super::layout::{Layout, Target, TargetKind};
+use super::membership::Membership;
 use super::test_command::CommandFiles;
 use super::{Options, Plan, PlanFile, file_names};
 use crate::config::{Config, Side};
@@ -15,14 +16,11 @@ pub fn of_change(
     files: &[ChangedFile],
     has_pieces: impl Fn(&ChangedFile) -> bool,
 ) -> Vec<Option<Side>> {
-    let side = |file: &ChangedFile| of_file(&plan.files[file.id], &plan.layout, options.config);
+    let side = |file: &ChangedFile| of_file(&plan.files[file.id], &plan.layout, &options.config);
     let mut sides = Vec::from_iter(files.iter().map(side));
     let on_side = |side| {
-        let found = files
-            .iter()
-            .zip(&sides)
-            .filter(|(_, it)| **it == Some(side));
-        Vec::from_iter(found.map(|(file, _)| *file))
+        let found = files.iter().zip(&sides);
+        Vec::from_iter(found.filter_map(|(file, it)| (*it == Some(side)).then_some(*file)))
     };
     let (tests, fix) = (on_side(Side::Test), on_side(Side::Fix));
     let may_move = |file: &ChangedFile| options.config.side(&plan.files[file.id].path).is_none();
@@ -72,25 +70,17 @@ fn classify(file: &PlanFile, layout: &Layout, config: &Config) -> (Option<Side>,
         return (None, "it configures a development tool");
     }
 
-    let is_test_crate = |target| is_for_tests(&layout.targets[target], layout);
+    let is_test =
+        |it: &Membership| it.test_only || is_for_tests(&layout.targets[it.target], layout);
+    let test = |reason| (Some(Side::Test), reason);
     if !file.memberships.is_empty() {
-        if file
-            .memberships
-            .iter()
-            .all(|it| it.test_only || is_test_crate(it.target))
-        {
-            return (
-                Some(Side::Test),
-                "it is compiled only for tests and their helpers",
-            );
+        if file.memberships.iter().all(is_test) {
+            return test("it is compiled only for tests and their helpers");
         }
     } else if file_names::is_test(path) || is_cargo && file_names::is_cargo_test_data(path) {
-        return (
-            Some(Side::Test),
-            "its name or folder is a usual one for tests",
-        );
+        return test("its name or folder is a usual one for tests");
     } else if owner.is_some_and(|member| member.is_test_helper) {
-        return (Some(Side::Test), "its package is used only by tests");
+        return test("its package is used only by tests");
     }
 
     let is_outside = !file.path.starts_with(&layout.root) && owner.is_none();
@@ -159,11 +149,8 @@ fn test_scripts<'a>(
     may_move: impl Fn(&ChangedFile) -> bool,
     has_pieces: impl Fn(&ChangedFile) -> bool,
 ) -> Vec<ChangedFile<'a>> {
-    let command = CommandFiles::parse(
-        options.command,
-        options.config.build.as_deref(),
-        options.cwd,
-    );
+    let build = options.config.build.as_deref();
+    let command = CommandFiles::parse(&options.command, build, &options.cwd);
     let path = |file: &ChangedFile| &plan.files[file.id].path;
     let is_run = |file: &mut ChangedFile| may_move(file) && command.runs(path(file), file.change);
     let mut scripts = Vec::from_iter(fix.extract_if(.., is_run));

@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::path::PathBuf;
 
 use super::layout::{Target, WorkspaceMember};
 use super::*;
+use crate::config::Pattern;
 use crate::error::Exit;
 use crate::git::{FileChange, Mode, Version};
 use crate::scratch::Edit;
@@ -13,7 +15,8 @@ struct Project {
     _folder: tempfile::TempDir,
     root: PathBuf,
     change: Change,
-    config: Config,
+    /// `--test-path` and `--fix-path`.
+    split: [Vec<Pattern>; 2],
 }
 
 impl Project {
@@ -26,7 +29,7 @@ impl Project {
                 base: "base".into(),
                 files: Vec::new(),
             },
-            config: Config::default(),
+            split: Default::default(),
         }
     }
 
@@ -50,18 +53,22 @@ impl Project {
         self.file(path, new)
     }
 
-    fn options(&self) -> Options<'_> {
-        Options {
-            config: &self.config,
-            cwd: &self.root,
-            change: (!self.change.files.is_empty()).then_some((&self.change, &self.root)),
-            command: &[],
-            files: &[],
-            functions: &[],
-            guards: &[],
+    fn options(&self) -> Options {
+        let mut options = Options {
+            cwd: self.root.clone(),
             knockouts: true,
-            doctests: false,
-        }
+            ..Options::default()
+        };
+        let [tests, fix] = &self.split;
+        options.config.override_split(&self.root, tests, fix);
+        // Naming a target turns doctests off.
+        options.cargo.target_flags.push("--tests".into());
+        options
+    }
+
+    fn plan(&self, layout: Rc<Layout>, options: &Options) -> Result<Plan> {
+        let change = (!self.change.files.is_empty()).then_some((&self.change, &*self.root));
+        plan(layout, options, change)
     }
 
     /// One package with a library, a program `tool` and an integration test.
@@ -98,22 +105,23 @@ impl Project {
     }
 
     fn cargo(&self) -> Plan {
-        plan(self.cargo_layout(), &self.options()).unwrap()
+        self.plan(self.cargo_layout(), &self.options()).unwrap()
     }
 
     fn command(&self, words: &[&str]) -> Plan {
-        let command = &Vec::from_iter(words.iter().map(OsString::from));
+        let command = Vec::from_iter(words.iter().map(OsString::from));
         let options = Options {
             command,
             ..self.options()
         };
-        plan(Layout::without_cargo(&self.root).into(), &options).unwrap()
+        self.plan(Layout::without_cargo(&self.root).into(), &options)
+            .unwrap()
     }
 
     fn named(&self, files: &[&str], functions: &[&str]) -> Result<Plan> {
-        let files = &Vec::from_iter(files.iter().map(PathBuf::from));
-        let functions = &Vec::from_iter(functions.iter().map(|name| name.to_string()));
-        plan(
+        let files = Vec::from_iter(files.iter().map(PathBuf::from));
+        let functions = Vec::from_iter(functions.iter().map(|name| name.to_string()));
+        self.plan(
             self.cargo_layout(),
             &Options {
                 files,
@@ -196,7 +204,7 @@ fn modules_decide_the_side_of_a_rust_file_unless_the_user_does() {
     );
 
     let [tests, fix] = ["src/kit.rs", "n.txt"].map(|pattern| [pattern.parse().unwrap()]);
-    project.config.override_split(&project.root, &tests, &fix);
+    project.split = [tests.into(), fix.into()];
     assert_eq!(
         names(&project.cargo()),
         ["change", "tests/real/mod.rs:1", "tests/n.txt:1"]

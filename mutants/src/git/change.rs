@@ -1,7 +1,7 @@
 //! The files that differ between a commit and the working tree.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,13 @@ impl Mode {
             Mode::Executable => "100755",
             Mode::Symlink => "120000",
         }
+    }
+}
+
+impl Version {
+    pub fn new(path: &Path, mode: Mode, bytes: Vec<u8>) -> Self {
+        let path = path.into();
+        Self { path, mode, bytes }
     }
 }
 
@@ -207,11 +214,8 @@ fn mode_of(octal: &str) -> Option<Mode> {
 
 fn mode_on_disk(root: &Path, path: &Path) -> Option<Mode> {
     // If a folder became a symlink, git treats the files below it as deleted.
-    if path
-        .ancestors()
-        .skip(1)
-        .any(|dir| root.join(dir).is_symlink())
-    {
+    let mut folders = path.ancestors().skip(1);
+    if folders.any(|dir| root.join(dir).is_symlink()) {
         return None;
     }
     let metadata = fs::symlink_metadata(root.join(path)).ok()?;
@@ -230,11 +234,7 @@ fn read_new(repo: &Repo, path: &Path, mode: Mode) -> Result<Version> {
         false => fs::read(&file),
     };
     let bytes = read.could_not(|| format!("read {}", file.display()))?;
-    Ok(Version {
-        path: path.into(),
-        mode,
-        bytes,
-    })
+    Ok(Version::new(path, mode, bytes))
 }
 
 fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version> {
@@ -243,18 +243,9 @@ fn read_old(repo: &Repo, path: &Path, mode: Mode, id: &str) -> Result<Version> {
     } else {
         let mut as_path = OsString::from("--path=");
         as_path.push(path);
-        repo.git([
-            OsStr::new("cat-file"),
-            "--filters".as_ref(),
-            &as_path,
-            id.as_ref(),
-        ])?
+        repo.git(["cat-file".into(), "--filters".into(), as_path, id.into()])?
     };
-    Ok(Version {
-        path: path.into(),
-        mode,
-        bytes,
-    })
+    Ok(Version::new(path, mode, bytes))
 }
 
 /// Gives `old` the line endings of `new`, if git normalises them. Git does not count an editor's
@@ -267,12 +258,7 @@ fn match_line_endings(repo: &Repo, old: &mut Version, new: &Version) -> Result<(
     }
     let mut literal = OsString::from(":(literal)");
     literal.push(&new.path);
-    let endings = repo.git([
-        OsStr::new("ls-files"),
-        "--eol".as_ref(),
-        "--".as_ref(),
-        &literal,
-    ])?;
+    let endings = repo.git(["ls-files".into(), "--eol".into(), "--".into(), literal])?;
     let endings = String::from_utf8_lossy(&endings);
     let attributes = endings.split('\t').next().unwrap_or_default();
     let automatic = repo

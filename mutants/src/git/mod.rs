@@ -29,6 +29,11 @@ pub const REPOSITORY_VARIABLES: [&str; 7] = [
     "GIT_PREFIX",
 ];
 
+/// The nearest folder at or above `dir` that has a `.git`. It does not start git.
+pub fn top_folder(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// A git working tree.
 #[derive(Debug, Clone)]
 pub struct Repo {

@@ -46,12 +46,10 @@ pub(super) fn is_tool_output(root: &Path, path: &Path) -> bool {
         word.is_some_and(|word| known.iter().any(|known| word == *known))
     };
     let is_tool_folder = |dir: &Path| {
+        let has_marker = |marker: &&str| root.join(dir).join(marker).exists();
         has(dir.file_name(), &FOLDERS)
             || has(dir.extension(), &["egg-info"])
-            || dir.file_name().is_some()
-                && MARKER_FILES
-                    .iter()
-                    .any(|marker| root.join(dir).join(marker).exists())
+            || dir.file_name().is_some() && MARKER_FILES.iter().any(has_marker)
     };
     if has(path.file_name(), &NAMES)
         || has(path.extension(), &EXTENSIONS)
@@ -61,11 +59,8 @@ pub(super) fn is_tool_output(root: &Path, path: &Path) -> bool {
     }
     let (file, mut start) = (root.join(path), Vec::new());
     let is_regular = file.symlink_metadata().is_ok_and(|found| found.is_file());
-    if !is_regular
-        || File::open(file)
-            .and_then(|file| file.take(300).read_to_end(&mut start))
-            .is_err()
-    {
+    let mut read_start = || File::open(&file)?.take(300).read_to_end(&mut start);
+    if !is_regular || read_start().is_err() {
         return false;
     }
     let text = String::from_utf8_lossy(&start);

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
+use strum::Display;
+
 use super::edit::TextEdit;
 use crate::git::{FileChange, Version};
 use crate::scratch::Edit;
@@ -116,7 +118,9 @@ pub struct Knockout {
     pub edits: Vec<TextEdit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Its text is the last part of a knockout's name. Reports store it, so it must not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum KnockoutKind {
     Statement,
     EarlyReturn,
@@ -126,22 +130,6 @@ pub enum KnockoutKind {
     Lock,
     Drop,
     Swap,
-}
-
-impl KnockoutKind {
-    /// The last part of a knockout's name. Reports store it, so it must not change.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Statement => "statement",
-            Self::EarlyReturn => "early-return",
-            Self::Condition => "condition",
-            Self::Await => "await",
-            Self::Timeout => "timeout",
-            Self::Lock => "lock",
-            Self::Drop => "drop",
-            Self::Swap => "swap",
-        }
-    }
 }
 
 /// A `misfire: skip REASON` comment. The lines that it covers get no part and no knockout.

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use misfire_points::guard;
 use tracing::debug;
 
 use super::{
-    ClaimVerdict, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestId, TestVerdict,
+    ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestVerdict,
 };
 use crate::error::Exit;
 
@@ -61,11 +62,7 @@ impl Report {
     /// Sorts the report and sets every verdict. Judging twice changes nothing.
     pub fn judge(&mut self) {
         self.sort_and_deduplicate();
-        let intact: HashMap<_, _> = self
-            .tests
-            .iter()
-            .map(|test| (&test.id, &test.intact))
-            .collect();
+        let intact = HashMap::<_, _>::from_iter(self.tests.iter().map(|it| (&it.id, &it.intact)));
         let never_ran = Tally::default();
         for guard in &mut self.guards {
             let mut pairs = Vec::new();
@@ -80,46 +77,27 @@ impl Report {
                     (guard.verdict == GuardVerdict::Inconclusive).then(|| why_inconclusive(&pairs));
             }
             let why = guard.reason.as_deref().unwrap_or(guard_rule(guard.verdict));
-            debug!(
-                "guard {:?} is {}: {why}",
-                guard.name,
-                guard.verdict.as_str()
-            );
+            debug!("guard {:?} is {}: {why}", guard.name, guard.verdict);
         }
 
         for claim in &mut self.claims {
-            let always_passes = intact
-                .get(&claim.spec)
-                .is_some_and(|intact| intact.always_passed());
-            if claim.verdict == ClaimVerdict::Holds && !always_passes {
+            let intact = intact.get(&claim.spec).copied().unwrap_or(&never_ran);
+            if claim.verdict == ClaimVerdict::Holds && !intact.always_passed() {
                 claim.verdict = ClaimVerdict::Inconclusive;
                 claim.reason =
                     Some("the spec does not always pass with the guard in place either".into());
             }
-            debug!(
-                reason = claim.reason,
-                "claim {:?}: {}",
-                claim.test,
-                claim.verdict.as_str()
-            );
+            let (test, verdict) = (&claim.test, claim.verdict);
+            debug!(reason = claim.reason, "claim {test:?}: {verdict}");
         }
 
-        let mut reverted: HashMap<&TestId, Vec<(GuardSource, &Tally)>> = HashMap::new();
-        for guard in &self.guards {
-            for test in &guard.tests {
-                reverted
-                    .entry(&test.id)
-                    .or_default()
-                    .push((guard.source, &test.tally));
-            }
-        }
+        let guards = self.guards.iter();
+        let runs = guards.flat_map(|guard| guard.tests.iter().map(|runs| (runs, guard.source)));
+        let reverted = runs.into_group_map_by(|&(runs, _)| &runs.id);
         for test in self.tests.iter_mut().chain(&mut self.other_failures) {
-            let counts = |source: GuardSource| !test.added || source == GuardSource::Change;
             let runs = reverted.get(&test.id).into_iter().flatten();
-            let runs: Vec<_> = runs
-                .filter(|(source, _)| counts(*source))
-                .map(|(_, tally)| *tally)
-                .collect();
+            let runs = runs.filter(|(_, source)| !test.added || *source == GuardSource::Change);
+            let runs = runs.map(|(runs, _)| &runs.tally).collect_vec();
             let (verdict, why) = self::test(&test.intact, &runs);
             test.verdict = verdict;
             let scope = if test.added {
@@ -127,11 +105,7 @@ impl Report {
             } else {
                 ""
             };
-            debug!(
-                "test {:?} is {}: {why}{scope}",
-                test.id.name,
-                verdict.as_str()
-            );
+            debug!("test {:?} is {verdict}: {why}{scope}", test.id.name);
         }
     }
 
@@ -164,12 +138,8 @@ impl Report {
     /// Whether this is a new test that does not always fail without the change.
     pub(super) fn is_finding(&self, test: &Test) -> bool {
         // Another shard may have the change, or `--guard` may have left it out.
-        let change_was_tried = || {
-            self.guards
-                .iter()
-                .any(|it| it.source == GuardSource::Change)
-        };
-        test.added && test.verdict != TestVerdict::CanFail && change_was_tried()
+        let is_change = |guard: &Guard| guard.source == GuardSource::Change;
+        test.added && test.verdict != TestVerdict::CanFail && self.guards.iter().any(is_change)
     }
 
     /// How many guards, claims and tests make the exit code 1.
@@ -184,9 +154,7 @@ impl Report {
 
     /// The tests that never pass, even with nothing reverted.
     pub fn broken_tests(&self) -> impl Iterator<Item = &Test> {
-        self.tests
-            .iter()
-            .chain(&self.other_failures)
+        self.all_tests()
             .filter(|test| test.verdict == TestVerdict::Broken)
     }
 
@@ -204,11 +172,8 @@ impl Report {
 }
 
 fn why_inconclusive(tests: &[(&Tally, &Tally)]) -> String {
-    let evidence = tests.iter().filter(|(intact, _)| intact.always_passed());
-    match evidence
-        .filter_map(|(_, reverted)| reverted.reason.as_ref())
-        .next()
-    {
+    let mut evidence = tests.iter().filter(|(intact, _)| intact.always_passed());
+    match evidence.find_map(|(_, reverted)| reverted.reason.as_ref()) {
         Some(reason) => format!("with it reverted, a run neither passed nor failed: {reason}"),
         None => "no test that reaches it passes every intact run".into(),
     }
@@ -241,7 +206,7 @@ fn merge_records(kept: &mut Test, other: &Test) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::model::Guard;
+    use crate::report::TestId;
 
     fn tally((failed, inconclusive): (u32, u32)) -> Tally {
         Tally {
@@ -272,7 +237,7 @@ mod tests {
                 .map(|(intact, reverted)| (tally(*intact), tally(*reverted)))
                 .collect();
             assert_eq!(
-                guard(tallies.iter().map(|(a, b)| (a, b))).as_str(),
+                guard(tallies.iter().map(|(a, b)| (a, b))).to_string(),
                 expected,
                 "{tests:?}"
             );
@@ -285,7 +250,7 @@ mod tests {
             .iter()
             .for_each(|intact| report.add_test(TestId::default(), tally(*intact), true));
         for (source, reverted) in guards {
-            let mut guard = Guard::new(source.as_str(), *source, "f", [1, 1]);
+            let mut guard = Guard::new(&source.to_string(), *source, "f", [1, 1]);
             guard.add_runs(TestId::default(), tally(*reverted));
             report.guards.push(guard);
         }

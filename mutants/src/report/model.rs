@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use super::{Rate, Shard, Tally};
+use crate::git::top_folder;
 use crate::text::count;
 
 /// The version of every JSON document that misfire prints.
@@ -77,8 +79,9 @@ pub struct Site {
     pub lines: [u32; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum GuardSource {
     /// A `guard!`.
     Code,
@@ -90,8 +93,9 @@ pub enum GuardSource {
     Knockout,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum GuardVerdict {
     Pinned,
     Flaky,
@@ -135,8 +139,9 @@ pub struct Test {
     pub intact: Tally,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TestVerdict {
     CanFail,
     Flaky,
@@ -158,8 +163,9 @@ pub struct Claim {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ClaimVerdict {
     Holds,
     False,
@@ -191,7 +197,7 @@ impl Report {
 
     /// Records the folder that guards' paths are relative to.
     pub fn set_root(&mut self, root: &Path) {
-        let top = root.ancestors().find(|folder| folder.join(".git").exists());
+        let top = top_folder(root);
         let below = top.and_then(|top| root.strip_prefix(top).ok()?.to_str());
         self.root = below.filter(|below| !below.is_empty()).map(str::to_owned);
     }
@@ -211,6 +217,10 @@ impl Report {
         names.join("/")
     }
 
+    pub(super) fn all_tests(&self) -> impl Iterator<Item = &Test> {
+        self.tests.iter().chain(&self.other_failures)
+    }
+
     /// A test's index in `tests`, which [`Report::judge`] has sorted.
     pub(super) fn test_index(&self, id: &TestId) -> Option<usize> {
         self.tests.binary_search_by(|test| test.id.cmp(id)).ok()
@@ -224,31 +234,20 @@ impl Report {
 
     /// Such as `2 of 3 guards pinned`.
     pub(super) fn pinned_summary(&self) -> String {
-        let pinned = self
-            .guards
-            .iter()
-            .filter(|it| it.verdict == GuardVerdict::Pinned);
-        format!(
-            "{} of {} pinned",
-            pinned.count(),
-            count(self.guards.len(), "guard")
-        )
+        let is_pinned = |guard: &&Guard| guard.verdict == GuardVerdict::Pinned;
+        let pinned = self.guards.iter().filter(is_pinned).count();
+        format!("{pinned} of {} pinned", count(self.guards.len(), "guard"))
     }
+}
 
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a report holds only strings, numbers and lists")
-            + "\n"
-    }
+/// A document as `--json` prints it.
+pub fn to_json(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).expect("it holds only text, numbers and lists") + "\n"
 }
 
 impl Guard {
     /// A guard that no test has run yet.
-    pub fn new(
-        name: impl Into<String>,
-        source: GuardSource,
-        file: impl Into<String>,
-        lines: [u32; 2],
-    ) -> Self {
+    pub fn new(name: &str, source: GuardSource, file: &str, lines: [u32; 2]) -> Self {
         Self {
             name: name.into(),
             source,
@@ -265,6 +264,12 @@ impl Guard {
     pub(super) fn first_site(&self) -> Site {
         let (file, lines) = (self.file.clone(), self.lines);
         Site { file, lines }
+    }
+
+    /// The runs of one test. [`Report::judge`] must have sorted them.
+    pub(super) fn runs_of(&self, test: &TestId) -> Option<&Tally> {
+        let at = self.tests.binary_search_by(|ran| ran.id.cmp(test)).ok()?;
+        Some(&self.tests[at].tally)
     }
 
     pub fn add_runs(&mut self, id: TestId, tally: Tally) {
@@ -301,52 +306,6 @@ impl Test {
             verdict: TestVerdict::CannotFail,
             added,
             intact,
-        }
-    }
-}
-
-impl GuardSource {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Code => "code",
-            Self::File => "file",
-            Self::Change => "change",
-            Self::Part => "part",
-            Self::Knockout => "knockout",
-        }
-    }
-}
-
-impl GuardVerdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pinned => "pinned",
-            Self::Flaky => "flaky",
-            Self::Unpinned => "unpinned",
-            Self::Unreached => "unreached",
-            Self::Unbuildable => "unbuildable",
-            Self::Inconclusive => "inconclusive",
-        }
-    }
-}
-
-impl TestVerdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::CanFail => "can-fail",
-            Self::Flaky => "flaky",
-            Self::CannotFail => "cannot-fail",
-            Self::Broken => "broken",
-        }
-    }
-}
-
-impl ClaimVerdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Holds => "holds",
-            Self::False => "false",
-            Self::Inconclusive => "inconclusive",
         }
     }
 }

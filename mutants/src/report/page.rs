@@ -3,8 +3,10 @@
 //! The strings are not escaped. Each format must escape them.
 
 pub use super::Step;
+use itertools::{Itertools, chain};
+
 use super::{
-    ClaimVerdict, Failure, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
+    Claim, ClaimVerdict, Guard, GuardVerdict, Report, Site, Tally, Test, TestId, TestVerdict,
 };
 use crate::error::Exit;
 use crate::text::count;
@@ -35,7 +37,7 @@ pub struct Row {
     pub name: String,
     /// A guard's source, or a test's package and target.
     pub kind: String,
-    pub verdict: &'static str,
+    pub verdict: String,
     pub status: Status,
     pub why: String,
     /// Relative to the top of the repository.
@@ -82,6 +84,13 @@ const MAX_COLUMNS: usize = 100;
 const MAX_FAILURES: usize = 5;
 
 impl Page {
+    /// The rows of all sections with their nouns, the worst first.
+    pub fn rows_by_status(&self) -> impl Iterator<Item = (&'static str, &Row)> {
+        let sections = self.sections.iter();
+        let rows = sections.flat_map(|it| it.rows.iter().map(|row| (it.noun, row)));
+        rows.sorted_by_key(|(_, row)| row.status)
+    }
+
     pub fn of_proof(report: &Report) -> Page {
         let pinned = report.pinned_summary();
         let (status, headline) = match report.exit() {
@@ -98,30 +107,23 @@ impl Page {
                 "Could not judge: a test does not pass, even with nothing reverted.".into(),
             ),
         };
-        let short = |commit: &Option<String>| {
-            commit
-                .as_ref()
-                .map(|commit| commit.chars().take(12).collect())
-        };
+        let short = |commit: &String| format!("{commit:.12}");
         let facts = [
-            ("commit", short(&report.commit)),
-            ("base", short(&report.base)),
+            ("commit", report.commit.as_ref().map(short)),
+            ("base", report.base.as_ref().map(short)),
             ("runs", Some(report.runs.to_string())),
             ("shard", report.shard.map(|shard| shard.to_string())),
         ];
-        let tests = report.tests.iter().chain(&report.other_failures);
-        let sections = [
-            (
-                "guard",
-                report
-                    .guards
-                    .iter()
-                    .map(|guard| guard_row(report, guard))
-                    .collect(),
-            ),
-            ("test", tests.map(|test| test_row(report, test)).collect()),
-            ("claim", claim_rows(report)),
+        let guards = report.guards.iter().map(|guard| guard_row(report, guard));
+        let tests = report.all_tests().map(|test| test_row(report, test));
+        let claims = report.claims.iter().map(claim_row);
+        let section = |noun, rows| Section { noun, rows };
+        let mut sections = vec![
+            section("guard", guards.collect()),
+            section("test", tests.collect()),
+            section("claim", claims.collect()),
         ];
+        sections.retain(|section| !section.rows.is_empty());
         Page {
             title: "misfire prove".into(),
             status,
@@ -130,11 +132,7 @@ impl Page {
                 .into_iter()
                 .filter_map(|(label, value)| Some((label, value?)))
                 .collect(),
-            sections: sections
-                .map(|(noun, rows)| Section { noun, rows })
-                .into_iter()
-                .filter(|s| !s.rows.is_empty())
-                .collect(),
+            sections,
             matrix: matrix(report),
             notes: report.notes.clone(),
         }
@@ -142,11 +140,8 @@ impl Page {
 }
 
 fn guard_row(report: &Report, guard: &Guard) -> Row {
-    let mut failed: Vec<_> = guard
-        .tests
-        .iter()
-        .filter(|test| test.tally.failed > 0 && report.is_reliable(&test.id))
-        .collect();
+    let mut failed = Vec::from_iter(&guard.tests);
+    failed.retain(|test| test.tally.failed > 0 && report.is_reliable(&test.id));
     failed.sort_by_key(|test| test.tally.runs.saturating_sub(test.tally.failed));
     let why = match (&guard.reason, &failed[..]) {
         (Some(reason), _) => reason.clone(),
@@ -156,18 +151,12 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
             count(guard.tests.len(), "test")
         ),
         (None, [best, others @ ..]) => {
-            let rate = best
-                .rate
-                .map(|rate| format!(": {rate}"))
-                .unwrap_or_default();
-            let others = (!others.is_empty())
-                .then(|| format!(", and {}", count(others.len(), "other test")));
-            format!(
-                "{} {}{rate}{}",
-                best.id.name,
-                describe_failures(&best.tally),
-                others.unwrap_or_default()
-            )
+            let mut why = format!("{} {}", best.id.name, describe_failures(&best.tally));
+            why.extend(best.rate.map(|rate| format!(": {rate}")));
+            if !others.is_empty() {
+                why += &format!(", and {}", count(others.len(), "other test"));
+            }
+            why
         }
     };
     let from_top = |site: &Site| Site {
@@ -176,17 +165,15 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
     };
     Row {
         name: guard.name.clone(),
-        kind: guard.source.as_str().into(),
-        verdict: guard.verdict.as_str(),
+        kind: guard.source.to_string(),
+        verdict: guard.verdict.to_string(),
         status: match guard.verdict {
             GuardVerdict::Pinned => Status::Success,
             _ if report.must_be_pinned(guard.source) => Status::Finding,
             _ => Status::Notice,
         },
         why,
-        sites: [&guard.first_site()]
-            .into_iter()
-            .chain(&guard.other_sites)
+        sites: chain([&guard.first_site()], &guard.other_sites)
             .map(from_top)
             .collect(),
         diff: guard.diff.clone(),
@@ -201,11 +188,9 @@ fn guard_row(report: &Report, guard: &Guard) -> Row {
 }
 
 fn test_row(report: &Report, test: &Test) -> Row {
-    let caught = report.guards.iter().filter(|guard| {
-        let at = guard.tests.binary_search_by(|ran| ran.id.cmp(&test.id));
-        at.is_ok_and(|at| guard.tests[at].tally.failed > 0)
-    });
-    let caught: Vec<&str> = caught.map(|guard| guard.name.as_str()).collect();
+    let is_caught = |guard: &&Guard| guard.runs_of(&test.id).is_some_and(|it| it.failed > 0);
+    let caught = report.guards.iter().filter(is_caught);
+    let caught = caught.map(|guard| &guard.name).join(", ");
     let why = match test.verdict {
         _ if test.intact.failed > 0 => {
             format!("{} with nothing reverted", describe_failures(&test.intact))
@@ -213,13 +198,13 @@ fn test_row(report: &Report, test: &Test) -> Row {
         _ if test.intact.inconclusive > 0 => test.intact.reason.clone().unwrap_or_default(),
         TestVerdict::CannotFail if test.added => "it does not fail without the fix".into(),
         TestVerdict::CannotFail => "it does not fail with any of the guards reverted".into(),
-        TestVerdict::Flaky => format!("fails only sometimes without {}", caught.join(", ")),
-        _ => format!("fails without {}", caught.join(", ")),
+        TestVerdict::Flaky => format!("fails only sometimes without {caught}"),
+        _ => format!("fails without {caught}"),
     };
     Row {
         name: test.id.name.clone(),
         kind: package_and_target(&test.id),
-        verdict: test.verdict.as_str(),
+        verdict: test.verdict.to_string(),
         status: match test.verdict {
             TestVerdict::CanFail => Status::Success,
             TestVerdict::Broken => Status::CouldNotJudge,
@@ -232,26 +217,19 @@ fn test_row(report: &Report, test: &Test) -> Row {
     }
 }
 
-fn claim_rows(report: &Report) -> Vec<Row> {
-    let row = |claim: &super::Claim| {
-        let status = match claim.verdict {
+fn claim_row(claim: &Claim) -> Row {
+    let holds = || format!("{} fails without {}", claim.spec.name, claim.guard);
+    Row {
+        name: claim.test.clone(),
+        kind: package_and_target(&claim.spec),
+        verdict: claim.verdict.to_string(),
+        status: match claim.verdict {
             ClaimVerdict::Holds => Status::Success,
             _ => Status::Finding,
-        };
-        let why = claim
-            .reason
-            .clone()
-            .unwrap_or_else(|| format!("{} fails without {}", claim.spec.name, claim.guard));
-        Row {
-            name: claim.test.clone(),
-            kind: package_and_target(&claim.spec),
-            verdict: claim.verdict.as_str(),
-            status,
-            why,
-            ..Row::default()
-        }
-    };
-    report.claims.iter().map(row).collect()
+        },
+        why: claim.reason.clone().unwrap_or_else(holds),
+        ..Row::default()
+    }
 }
 
 fn package_and_target(test: &TestId) -> String {
@@ -260,22 +238,13 @@ fn package_and_target(test: &TestId) -> String {
 
 fn describe_failures(tally: &Tally) -> String {
     let how = match (&tally.failure, tally.how) {
-        (
-            Some(Failure {
-                memory_cap: true, ..
-            }),
-            _,
-        ) => " at the memory cap".into(),
-        (Some(Failure { deadlock: true, .. }), _) => " by deadlock".into(),
-        (_, how) => how
-            .map(|how| format!(" by {}", how.as_str()))
-            .unwrap_or_default(),
+        (Some(failure), _) if failure.memory_cap => " at the memory cap".into(),
+        (Some(failure), _) if failure.deadlock => " by deadlock".into(),
+        (_, Some(how)) => format!(" by {how}"),
+        (_, None) => String::new(),
     };
-    format!(
-        "fails {} of {}{how}",
-        tally.failed,
-        count(tally.runs as usize, "run")
-    )
+    let runs = count(tally.runs as usize, "run");
+    format!("fails {} of {runs}{how}", tally.failed)
 }
 
 fn evidence(test: &TestId, tally: &Tally) -> Option<Evidence> {
@@ -294,22 +263,11 @@ fn matrix(report: &Report) -> Option<Matrix> {
     tests.sort_by_key(|test| (!test.added, test.verdict == TestVerdict::CannotFail));
     tests.truncate(MAX_COLUMNS);
     let intact = tests.iter().map(|test| Some(test.intact.clone())).collect();
-    let under = |guard: &Guard| {
-        let cell = |test: &&Test| {
-            guard
-                .tests
-                .iter()
-                .find(|ran| ran.id == test.id)
-                .map(|ran| ran.tally.clone())
-        };
-        tests.iter().map(cell).collect()
-    };
+    let under =
+        |guard: &Guard| Vec::from_iter(tests.iter().map(|it| guard.runs_of(&it.id).cloned()));
     (!tests.is_empty() && !report.guards.is_empty()).then(|| Matrix {
         tests: tests.iter().map(|test| test.id.name.clone()).collect(),
-        cells: [intact]
-            .into_iter()
-            .chain(report.guards.iter().map(under))
-            .collect(),
+        cells: chain([intact], report.guards.iter().map(under)).collect(),
         tests_left_out: report.tests.len() - tests.len(),
     })
 }
@@ -323,16 +281,13 @@ impl Row {
 impl Evidence {
     /// The timeline as a spec prints it.
     pub fn timeline_text(&self) -> String {
-        let width = self
-            .timeline
-            .iter()
-            .map(|step| step.actor.chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(60);
-        self.timeline
-            .iter()
-            .map(|Step { actor, text }| format!("{actor:width$}  {text}\n"))
-            .collect()
+        let widths = self.timeline.iter().map(|step| step.actor.chars().count());
+        let width = widths.max().unwrap_or(0).min(60);
+        let line = |Step { actor, text }: &Step| format!("{actor:width$}  {text}\n");
+        self.timeline.iter().map(line).collect()
+    }
+
+    pub fn rerun_hint(&self) -> Option<String> {
+        Some(format!("run it again: {}", self.rerun.as_ref()?))
     }
 }

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
 
 use super::{
-    ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestId,
-    TestVerdict,
+    Claim, ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test,
+    TestId, TestVerdict,
 };
 use crate::text::{count, indent, printable, printable_lines};
 
@@ -23,22 +25,16 @@ const MAX_DIFF_LINES: usize = 24;
 
 /// The text contains colour codes. The caller strips them if the output is not a terminal.
 pub fn render(report: &Report) -> String {
-    let view = View::new(report);
+    let name_counts = report.all_tests().counts_by(|test| test.id.name.as_str());
+    let view = View {
+        report,
+        name_counts,
+    };
+    let is_unpinned = |guard: &&Guard| guard.verdict != GuardVerdict::Pinned;
+    let unpinned = report.guards.iter().filter(is_unpinned);
     let mut sections = vec![view.guards(), view.tests()];
-    sections.extend(
-        report
-            .guards
-            .iter()
-            .filter(|guard| guard.verdict != GuardVerdict::Pinned)
-            .map(|guard| view.explain_guard(guard)),
-    );
-    sections.extend(
-        report
-            .tests
-            .iter()
-            .chain(&report.other_failures)
-            .filter_map(|test| view.explain_test(test)),
-    );
+    sections.extend(unpinned.map(|guard| view.explain_guard(guard)));
+    sections.extend(report.all_tests().filter_map(|it| view.explain_test(it)));
     sections.extend([view.claims(), view.notes(), view.summary()]);
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n") + "\n"
@@ -53,17 +49,6 @@ struct View<'a> {
 type Cell = (String, Style);
 
 impl<'a> View<'a> {
-    fn new(report: &'a Report) -> Self {
-        let mut name_counts = HashMap::new();
-        for test in report.tests.iter().chain(&report.other_failures) {
-            *name_counts.entry(test.id.name.as_str()).or_default() += 1;
-        }
-        Self {
-            report,
-            name_counts,
-        }
-    }
-
     fn name(&self, id: &TestId) -> String {
         printable(&match self.name_counts.get(id.name.as_str()) {
             Some(2..) => format!("{} ({} {})", id.name, id.package, id.target),
@@ -101,7 +86,7 @@ impl<'a> View<'a> {
         rows.resize(rows.len().max(1), Vec::new());
         let mut first_cells = [
             (printable(&guard.name), PLAIN),
-            (guard.verdict.as_str().into(), self.style(guard)),
+            (guard.verdict.to_string(), self.style(guard)),
         ];
         for row in &mut rows {
             row.splice(..0, std::mem::take(&mut first_cells));
@@ -112,17 +97,17 @@ impl<'a> View<'a> {
     fn runs(&self, test: &RevertedRuns) -> Vec<Cell> {
         let index = self.report.test_index(&test.id);
         let intact = index.map(|at| self.report.tests[at].intact.to_string());
-        let mut how = vec![test.tally.how.map_or("", |how| how.as_str())];
+        let mut how = Vec::from_iter(test.tally.how.map(|how| how.to_string()));
         if let Some(failure) = &test.tally.failure {
-            how.extend(failure.deadlock.then_some("(deadlock)"));
-            how.extend(failure.memory_cap.then_some("(memory cap)"));
+            how.extend(failure.deadlock.then(|| "(deadlock)".into()));
+            how.extend(failure.memory_cap.then(|| "(memory cap)".into()));
         }
-        how.extend((!self.report.is_reliable(&test.id)).then_some("(not counted)"));
+        how.extend((!self.report.is_reliable(&test.id)).then(|| "(not counted)".into()));
         [
             self.name(&test.id),
             intact.unwrap_or_default(),
             test.tally.to_string(),
-            how.join(" ").trim().into(),
+            how.join(" "),
         ]
         .map(|text| (text, PLAIN))
         .into()
@@ -147,7 +132,7 @@ impl<'a> View<'a> {
             let added = if test.added { "added" } else { "" };
             vec![
                 (self.name(&test.id), PLAIN),
-                (test.verdict.as_str().into(), style),
+                (test.verdict.to_string(), style),
                 (added.into(), PLAIN),
             ]
         };
@@ -155,11 +140,8 @@ impl<'a> View<'a> {
         let (parts, others): (Vec<_>, Vec<_>) = (self.report.guards.iter())
             .partition(|guard| matches!(guard.source, GuardSource::Part | GuardSource::Knockout));
         let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
-            guards
-                .into_iter()
-                .flat_map(|guard| &guard.tests)
-                .map(|test| &test.id)
-                .collect()
+            let runs = guards.into_iter().flat_map(|guard| &guard.tests);
+            runs.map(|test| &test.id).collect()
         };
         let only_in_parts = &ran_under(parts) - &ran_under(others);
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
@@ -173,17 +155,13 @@ impl<'a> View<'a> {
     fn explain_guard(&self, guard: &Guard) -> String {
         let mut lines = vec![format!("at {}", printable(&guard.first_site().to_string()))];
         lines.extend(guard.reason.clone());
-        let best = guard
-            .tests
-            .iter()
-            .filter(|test| self.report.is_reliable(&test.id))
-            .max_by_key(|test| test.tally.failed);
+        let is_reliable = |test: &&RevertedRuns| self.report.is_reliable(&test.id);
+        let reliable = guard.tests.iter().filter(is_reliable);
+        let best = reliable.max_by_key(|test| test.tally.failed);
         match (guard.verdict, best) {
             (GuardVerdict::Flaky, Some(best)) => {
-                lines.extend(
-                    best.rate
-                        .map(|rate| format!("{} catches it in {rate}", self.name(&best.id))),
-                );
+                let test = self.name(&best.id);
+                lines.extend(best.rate.map(|it| format!("{test} catches it in {it}")));
                 lines.extend(evidence(&best.tally));
             }
             (GuardVerdict::Unpinned, _) => {
@@ -197,27 +175,15 @@ impl<'a> View<'a> {
         if guard.source != GuardSource::Change
             && let Some(diff) = &guard.diff
         {
-            let body: Vec<_> = diff
-                .lines()
-                .skip_while(|line| !line.starts_with("@@"))
-                .collect();
-            lines.extend(
-                body.iter()
-                    .take(MAX_DIFF_LINES)
-                    .map(|line| format!("  {line}")),
-            );
-            lines.extend((body.len() > MAX_DIFF_LINES).then(|| {
-                format!(
-                    "  ({} more in --json)",
-                    count(body.len() - MAX_DIFF_LINES, "line")
-                )
-            }));
+            let mut body = diff.lines().skip_while(|line| !line.starts_with("@@"));
+            let shown = body.by_ref().take(MAX_DIFF_LINES);
+            lines.extend(shown.map(|line| format!("  {line}")));
+            if let hidden @ 1.. = body.count() {
+                lines.push(format!("  ({} more in --json)", count(hidden, "line")));
+            }
         }
-        paragraph(
-            &format!("{} is {}", printable(&guard.name), guard.verdict.as_str()),
-            self.style(guard),
-            &lines,
-        )
+        let title = format!("{} is {}", printable(&guard.name), guard.verdict);
+        paragraph(&title, self.style(guard), &lines)
     }
 
     fn explain_test(&self, test: &Test) -> Option<String> {
@@ -233,84 +199,44 @@ impl<'a> View<'a> {
         let title = format!(
             "{} is {}: {not_passed} of {} runs did not pass with nothing reverted",
             self.name(&test.id),
-            test.verdict.as_str(),
+            test.verdict,
             tally.runs
         );
-        Some(paragraph(
-            &title,
-            if test.verdict == TestVerdict::Broken {
-                BAD
-            } else {
-                WARNING
-            },
-            &lines,
-        ))
+        let style = match test.verdict {
+            TestVerdict::Broken => BAD,
+            _ => WARNING,
+        };
+        Some(paragraph(&title, style, &lines))
     }
 
     fn claims(&self) -> String {
-        let not_holding = self
-            .report
-            .claims
-            .iter()
-            .filter(|claim| claim.verdict != ClaimVerdict::Holds)
-            .map(|claim| {
-                let title = format!(
-                    "{}'s fails_without({:?}) is {}",
-                    self.name(&claim.spec),
-                    claim.guard,
-                    claim.verdict.as_str()
-                );
-                paragraph(&title, BAD, claim.reason.as_slice())
-            });
-        not_holding.collect::<Vec<_>>().join("\n\n")
+        let explain = |claim: &Claim| {
+            let (spec, guard, verdict) = (self.name(&claim.spec), &claim.guard, claim.verdict);
+            let title = format!("{spec}'s fails_without({guard:?}) is {verdict}");
+            paragraph(&title, BAD, claim.reason.as_slice())
+        };
+        let claims = self.report.claims.iter();
+        let not_holding = claims.filter(|claim| claim.verdict != ClaimVerdict::Holds);
+        not_holding.map(explain).join("\n\n")
     }
 
     fn notes(&self) -> String {
-        let reverted = self
-            .report
-            .guards
-            .iter()
-            .flat_map(|guard| &guard.tests)
-            .map(|test| (&test.id, &test.tally));
-        let tallies = self
-            .report
-            .tests
-            .iter()
-            .map(|test| (&test.id, &test.intact))
-            .chain(reverted);
-        let leaky: std::collections::BTreeSet<_> = tallies
-            .filter(|(_, tally)| tally.leaked > 0)
-            .map(|(id, _)| id)
-            .collect();
-        let leaks = leaky.into_iter().map(|id| {
-            format!(
-                "{} left processes running, which misfire killed",
-                self.name(id)
-            )
-        });
-        let notes = self
-            .report
-            .notes
-            .iter()
-            .map(|note| printable_lines(note))
-            .chain(leaks);
-        notes
-            .map(|note| format!("note: {note}"))
-            .collect::<Vec<_>>()
-            .join("\n")
+        let report = self.report;
+        let intact = report.tests.iter().map(|test| (&test.id, &test.intact));
+        let reverted = report.guards.iter().flat_map(|guard| &guard.tests);
+        let tallies = intact.chain(reverted.map(|test| (&test.id, &test.tally)));
+        let leaky = tallies.filter_map(|(id, tally)| (tally.leaked > 0).then_some(id));
+        let leak_note = |id| self.name(id) + " left processes running, which misfire killed";
+        let notes = report.notes.iter().map(|it| printable_lines(it));
+        let notes = notes.chain(leaky.sorted().dedup().map(leak_note));
+        notes.map(|note| format!("note: {note}")).join("\n")
     }
 
     fn summary(&self) -> String {
         let report = self.report;
-        let shard = report
-            .shard
-            .map(|shard| format!(" in shard {shard}"))
-            .unwrap_or_default();
-        let totals = format!(
-            "{}{shard}, {} each",
-            report.pinned_summary(),
-            count(report.runs as usize, "run")
-        );
+        let mut totals = report.pinned_summary();
+        totals.extend(report.shard.map(|shard| format!(" in shard {shard}")));
+        totals += &format!(", {} each", count(report.runs as usize, "run"));
         let (verdict, style) = match (report.broken_tests().count(), report.finding_count()) {
             (0, 0) => ("no findings".into(), GOOD),
             (0, findings) => (count(findings, "finding"), BAD),
@@ -327,55 +253,30 @@ fn evidence(tally: &Tally) -> Vec<String> {
     let Some(failure) = &tally.failure else {
         return tally.reason.iter().cloned().collect();
     };
-    let rerun = failure
-        .rerun
-        .iter()
-        .map(|command| format!("run it again: {command}"));
+    let rerun = failure.rerun.iter().map(|it| format!("run it again: {it}"));
     [failure.message.clone()].into_iter().chain(rerun).collect()
 }
 
 fn paragraph(title: &str, style: Style, lines: &[String]) -> String {
-    format!(
-        "{style}{title}{style:#}\n{}",
-        indent(&printable_lines(&lines.join("\n")), "  ")
-    )
-    .trim_end()
-    .into()
+    let body = indent(&printable_lines(&lines.join("\n")), "  ");
+    format!("{style}{title}{style:#}\n{body}").trim_end().into()
 }
 
 fn columns(headers: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    rows.insert(
-        0,
-        headers
-            .iter()
-            .map(|head| (head.to_string(), BOLD))
-            .collect(),
-    );
-    let width = |(text, _): &Cell| unicode_width::UnicodeWidthStr::width(text.as_str());
-    let widest = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(width)
-            .max()
-            .unwrap_or(0)
+    let header = headers.iter().map(|text| (text.to_string(), BOLD));
+    rows.insert(0, header.collect());
+    let cells = rows.iter().flat_map(|row| row.iter().enumerate());
+    let widths = cells.map(|(column, (text, _))| (column, text.width()));
+    let widths = widths.into_grouping_map().max();
+    let pad = |(column, (text, style)): (usize, &Cell)| {
+        let padding = " ".repeat(widths[&column] - text.width() + 2);
+        format!("{style}{text}{style:#}{padding}")
     };
-    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
-        .map(widest)
-        .collect();
-    let line = |row: &Vec<Cell>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell @ (text, style), column_width)| {
-                format!(
-                    "{style}{text}{style:#}{}",
-                    " ".repeat(column_width - width(cell) + 2)
-                )
-            });
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let line = |row: &Vec<Cell>| row.iter().enumerate().map(pad).join("");
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned())
+        .join("\n")
 }

@@ -3,25 +3,16 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FailureKind {
     Assertion,
     Hang,
     Crash,
     Leak,
-}
-
-impl FailureKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Assertion => "assertion",
-            Self::Hang => "hang",
-            Self::Crash => "crash",
-            Self::Leak => "leak",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

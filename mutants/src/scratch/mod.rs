@@ -29,7 +29,7 @@ use slot::Slot;
 
 /// What to copy, and where to.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct ScratchOptions {
     /// Where copies are kept. The default is `MISFIRE_SCRATCH`, or else the user's cache folder.
     pub home: Option<PathBuf>,
     /// Absolute paths outside the project that it needs.
@@ -44,7 +44,7 @@ pub struct Scratch {
     slot: Slot,
     mirror: Mirror,
     repo: Option<Repo>,
-    options: Options,
+    options: ScratchOptions,
     original: PathBuf,
     root: PathBuf,
     version: u64,
@@ -56,7 +56,7 @@ pub struct Scratch {
 
 impl Scratch {
     /// Copies the repository that contains `dir`, or only `dir` if it is not part of one.
-    pub fn open(dir: &Path, options: &Options) -> Result<Scratch> {
+    pub fn open(dir: &Path, options: &ScratchOptions) -> Result<Scratch> {
         let dir = dir.canonicalize().at(dir)?;
         let repo = repository_of(&dir);
         let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
@@ -191,7 +191,7 @@ impl Scratch {
 fn refresh(
     original: &Path,
     repo: Option<&Repo>,
-    options: &Options,
+    options: &ScratchOptions,
     slot: &Slot,
 ) -> Result<(Mirror, u64)> {
     let scan = scan::scan(original, repo, options, slot)?;

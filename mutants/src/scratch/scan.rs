@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::slot::Slot;
-use super::{Options, WithPath, external, files};
+use super::{ScratchOptions, WithPath, external, files};
 use crate::error::Result;
 use crate::git::Repo;
 
@@ -29,7 +29,7 @@ pub(super) struct Entry {
 pub(super) fn scan(
     root: &Path,
     repo: Option<&Repo>,
-    options: &Options,
+    options: &ScratchOptions,
     slot: &Slot,
 ) -> Result<Scan> {
     let absolute =

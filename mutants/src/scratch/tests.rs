@@ -10,9 +10,9 @@ fn open(sample: &Sample) -> Scratch {
     let home = Some(sample.outer.with_file_name("copies"));
     Scratch::open(
         &sample.root,
-        &Options {
+        &ScratchOptions {
             home,
-            ..Options::default()
+            ..ScratchOptions::default()
         },
     )
     .unwrap()
@@ -277,9 +277,9 @@ fn git_works_in_the_copy_and_writes_only_there() {
 #[test]
 fn the_copy_of_a_project_that_is_gone_is_removed() {
     let (gone, other) = (Sample::new(&[]), Sample::new(&[]));
-    let options = Options {
+    let options = ScratchOptions {
         home: Some(other.outer.join("copies")),
-        ..Options::default()
+        ..ScratchOptions::default()
     };
     let copy = Scratch::open(&gone.root, &options)
         .unwrap()

@@ -34,10 +34,7 @@ impl<'a> CommandBackend<'a> {
         };
         report.base = change.as_ref().map(|change| change.base.clone());
         let change = change.as_ref().map(|change| (change, &*root));
-        let plan = discover::plan(
-            Layout::without_cargo(&root).into(),
-            &session.discover_options(change),
-        )?;
+        let plan = discover::plan(Layout::without_cargo(&root).into(), options, change)?;
         if plan.mutants.is_empty() {
             return Err(Error::could_not_judge(
                 "there is nothing to revert while the command runs",

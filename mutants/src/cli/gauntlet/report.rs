@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::cli::run::JsonEvent;
 use crate::error::Exit;
-use crate::report::FORMAT;
 use crate::report::page::{Evidence, Page, Row, Section, Status, Step};
-use crate::text::{count, printable, shell_quote, truncate};
+use crate::report::{FORMAT, to_json};
+use crate::text::{count, printable, shell_join, truncate};
 
 pub struct GauntletReport {
     pub runner: ScenarioRunner,
@@ -87,15 +87,10 @@ impl GauntletReport {
             let results = self.results.iter().filter(|one| one.expected.is_some());
             results.filter(|one| one.verdict == verdict).count()
         };
+        let (passed, failed) = (self.count(Verdict::Pass), self.count(Verdict::Fail));
         let parts = [
-            (
-                self.count(Verdict::Pass) - expected(Verdict::Pass),
-                "passed",
-            ),
-            (
-                self.count(Verdict::Fail) - expected(Verdict::Fail),
-                "failed",
-            ),
+            (passed - expected(Verdict::Pass), "passed"),
+            (failed - expected(Verdict::Fail), "failed"),
             (expected(Verdict::Pass), "passed though expected to fail"),
             (expected(Verdict::Fail), "failed as expected"),
             (self.count(Verdict::Inconclusive), "inconclusive"),
@@ -119,12 +114,11 @@ impl GauntletReport {
                 rerun: &evidence.rerun,
             }),
         });
-        let document = Document {
+        to_json(&Document {
             format: FORMAT,
             scenarios: entries.collect(),
             notes: &self.notes,
-        };
-        serde_json::to_string_pretty(&document).expect("it holds only text and numbers") + "\n"
+        })
     }
 
     /// The report of each scenario that needs one, and then the table, which stays on the screen.
@@ -148,11 +142,8 @@ impl GauntletReport {
                 Status::CouldNotJudge | Status::Notice => AnsiColor::Yellow.on_default(),
                 Status::Success => AnsiColor::Green.on_default(),
             };
-            let (name, word, why) = (
-                &result.name,
-                result.verdict.as_str(),
-                printable(&result.why),
-            );
+            let (name, word) = (&result.name, result.verdict.as_str());
+            let why = printable(&result.why);
             text += &format!("{name:name_width$}  {style}{word:word_width$}{style:#}  {why}\n");
         }
         if !self.has_faulty_control() {
@@ -165,15 +156,13 @@ impl GauntletReport {
     }
 
     pub fn page(&self) -> Page {
-        let words = self.runner.command.iter();
-        let words = words.map(|word| shell_quote(&word.to_string_lossy()).into_owned());
         let protocol = self.runner.protocol.map(|protocol| protocol.to_string());
         Page {
             title: "misfire gauntlet".to_owned(),
             status: self.status(),
             headline: self.headline(),
             facts: vec![
-                ("driver", Vec::from_iter(words).join(" ")),
+                ("driver", shell_join(&self.runner.command)),
                 ("protocol", protocol.unwrap_or_else(|| "none".to_owned())),
             ],
             sections: vec![Section {
@@ -206,7 +195,7 @@ fn row(result: &ScenarioResult) -> Row {
     });
     Row {
         name: result.name.clone(),
-        verdict: result.verdict.as_str(),
+        verdict: result.verdict.as_str().into(),
         status: status(result),
         why: result.why.clone(),
         evidence: evidence.collect(),

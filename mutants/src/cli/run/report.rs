@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::RunArgs;
 use crate::error::Exit;
-use crate::report::FORMAT;
+use crate::report::{FORMAT, to_json};
 use crate::text::{indent, printable, printable_lines, truncate};
 
 /// The text shows this many events from each end of a timeline.
@@ -109,7 +109,7 @@ impl<'a> RunReport<'a> {
         let Outcome { end, hang, .. } = self.outcome;
         let timeline = self.outcome.timeline.events().iter().map(JsonEvent::from);
         let name = |signal| signal_name(signal).map_or_else(|| signal.to_string(), str::to_owned);
-        let document = Document {
+        to_json(&Document {
             format: FORMAT,
             outcome: end.name(),
             code: end.code(),
@@ -127,8 +127,7 @@ impl<'a> RunReport<'a> {
             }),
             inconclusive: self.outcome.inconclusive(),
             notes: &self.notes,
-        };
-        serde_json::to_string_pretty(&document).expect("it holds only text and numbers") + "\n"
+        })
     }
 
     /// The verdict, then the evidence.
@@ -177,20 +176,16 @@ impl<'a> RunReport<'a> {
         };
         let program = self.args.command[0].to_string_lossy();
         let program = program.replace("{}", &self.args.name);
-        match self.leaks().len() {
-            0 => (end.name(), format!("{program} {what}")),
-            leaks => (
-                if end == End::Clean {
-                    "leak"
-                } else {
-                    end.name()
-                },
-                match leaks {
-                    1 => format!("{program} {what}, and left a process behind"),
-                    _ => format!("{program} {what}, and left {leaks} processes behind"),
-                },
-            ),
-        }
+        let left = match self.leaks().len() {
+            0 => return (end.name(), format!("{program} {what}")),
+            1 => "a process".into(),
+            leaks => format!("{leaks} processes"),
+        };
+        let word = match end {
+            End::Clean => "leak",
+            _ => end.name(),
+        };
+        (word, format!("{program} {what}, and left {left} behind"))
     }
 
     fn timeline(&self) -> Vec<String> {

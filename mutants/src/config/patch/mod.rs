@@ -11,7 +11,7 @@ use misfire_fixtures::text::decode;
 
 use super::guard::Rewrite;
 use crate::error::{Error, Result};
-use parse::{Hunk, parse, without_line_ending};
+use parse::{PatchHunk, parse, without_line_ending};
 
 /// The cause of each error continues a sentence that starts with the name of the patch.
 pub(super) fn apply(patch: &[u8], find_file: impl Fn(&Path) -> PathBuf) -> Result<Vec<Rewrite>> {
@@ -80,7 +80,12 @@ enum Direction {
     Reverse,
 }
 
-fn apply_hunks(name: &str, text: &[u8], hunks: &[Hunk], direction: Direction) -> Result<Vec<u8>> {
+fn apply_hunks(
+    name: &str,
+    text: &[u8],
+    hunks: &[PatchHunk],
+    direction: Direction,
+) -> Result<Vec<u8>> {
     let (side, added) = match direction {
         Direction::Forward => (0, b'+'),
         Direction::Reverse => (1, b'-'),

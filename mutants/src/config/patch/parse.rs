@@ -15,10 +15,10 @@ pub(super) struct FilePatch<'a> {
     /// `None` is `/dev/null`.
     pub from: Option<PathBuf>,
     pub to: Option<PathBuf>,
-    pub hunks: Vec<Hunk<'a>>,
+    pub hunks: Vec<PatchHunk<'a>>,
 }
 
-pub(super) struct Hunk<'a> {
+pub(super) struct PatchHunk<'a> {
     /// The line number of its `@@` header in the patch.
     pub header_line: usize,
     /// How many lines come before it, in the old file and in the new.
@@ -56,7 +56,7 @@ pub(super) fn parse(patch: &[u8]) -> Result<Vec<FilePatch<'_>>> {
             let miscounted = || damaged("does not have the lines that its @@ header counts");
             let (starts, mut remaining) =
                 parse_header(line).ok_or_else(|| damaged("has an invalid @@ header"))?;
-            let mut hunk = Hunk {
+            let mut hunk = PatchHunk {
                 header_line: number,
                 starts,
                 lines: Vec::new(),

@@ -8,12 +8,12 @@ use crate::report::Report;
 
 /// `NAME VERDICT` for each guard.
 fn guards(report: &Report) -> Vec<String> {
-    let line = |guard: &crate::report::Guard| format!("{} {}", guard.name, guard.verdict.as_str());
+    let line = |guard: &crate::report::Guard| format!("{} {}", guard.name, guard.verdict);
     report.guards.iter().map(line).collect()
 }
 
 /// `NAME VERDICT` for each test.
 fn tests(report: &Report) -> Vec<String> {
-    let line = |test: &crate::report::Test| format!("{} {}", test.id.name, test.verdict.as_str());
+    let line = |test: &crate::report::Test| format!("{} {}", test.id.name, test.verdict);
     report.tests.iter().map(line).collect()
 }

@@ -4,41 +4,29 @@ use crate::report::page::{Page, Status};
 use crate::text;
 
 pub fn render(page: &Page) -> String {
-    let rows = page
-        .sections
-        .iter()
-        .flat_map(|section| section.rows.iter().map(|row| (section.noun, row)));
-    let mut rows: Vec<_> = rows.collect();
-    // GitHub shows only a step's first few annotations.
-    rows.sort_by_key(|(_, row)| row.status);
     let mut commands = String::new();
-    for (noun, row) in rows {
+    // GitHub shows only a step's first few annotations, so the worst come first.
+    for (noun, row) in page.rows_by_status() {
         let level = match row.status {
             Status::Finding | Status::CouldNotJudge => "error",
             Status::Notice if !row.sites.is_empty() || row.verdict == "inconclusive" => "warning",
             Status::Notice | Status::Success => continue,
         };
         let title = escape_property(&format!("{noun} {}: {}", row.name, row.verdict));
-        let message = escape_data(&text::printable_lines(&format!(
-            "{} ({}): {}",
-            row.name, row.verdict, row.why
-        )));
+        let message = format!("{} ({}): {}", row.name, row.verdict, row.why);
+        let message = escape_data(&text::printable_lines(&message));
         let places = row.sites.iter().map(|site| {
             let [first, last] = site.lines;
-            format!(
-                "file={},line={first},endLine={last},",
-                escape_property(&site.file)
-            )
+            let file = escape_property(&site.file);
+            format!("file={file},line={first},endLine={last},")
         });
         for place in places.chain(row.sites.is_empty().then(String::new)) {
             commands += &format!("::{level} {place}title={title}::{message}\n");
         }
     }
     if page.status < Status::Notice && !commands.starts_with("::error ") {
-        let (title, message) = (
-            escape_property(&page.title),
-            escape_data(&text::printable(&page.headline)),
-        );
+        let title = escape_property(&page.title);
+        let message = escape_data(&text::printable(&page.headline));
         commands += &format!("::error title={title}::{message}\n");
     }
     commands

@@ -1,5 +1,7 @@
 //! One HTML file that loads nothing and runs nothing. It is also well-formed XML.
 
+use itertools::Itertools;
+
 use super::{capitalized, escape, escape_lines};
 use crate::report::Tally;
 use crate::report::page::{Evidence, Matrix, Page, Row, Section, Status, Step};
@@ -15,11 +17,7 @@ pub fn render(page: &Page) -> String {
     let notes = each(&page.notes, |note| {
         format!("<p class=\"note\">{}</p>\n", escape_lines(note))
     });
-    let matrix = page
-        .matrix
-        .as_ref()
-        .zip(page.sections.first())
-        .map(|(cells, guards)| matrix(cells, guards));
+    let matrix = each(&page.matrix, |cells| matrix(cells, &page.sections[0]));
     format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\"/>\n\
          <meta name=\"generator\" content=\"misfire\"/>\n\
@@ -27,9 +25,8 @@ pub fn render(page: &Page) -> String {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"/>\n\
          <title>{title}: {headline}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
          <header class=\"{}\">\n<h1>{title}</h1>\n<p class=\"headline\">{headline}</p>\n\
-         <p class=\"facts\">{facts}</p>\n</header>\n{notes}{}{}</body>\n</html>\n",
+         <p class=\"facts\">{facts}</p>\n</header>\n{notes}{matrix}{}</body>\n</html>\n",
         class(page.status),
-        matrix.unwrap_or_default(),
         each(&page.sections, section),
     )
 }
@@ -47,11 +44,8 @@ fn class(status: Status) -> &'static str {
 }
 
 fn badge(row: &Row) -> String {
-    format!(
-        "<span class=\"badge {}\">{}</span>",
-        class(row.status),
-        row.verdict
-    )
+    let class = class(row.status);
+    format!("<span class=\"badge {class}\">{}</span>", row.verdict)
 }
 
 fn matrix(matrix: &Matrix, guards: &Section) -> String {
@@ -61,9 +55,7 @@ fn matrix(matrix: &Matrix, guards: &Section) -> String {
         format!("<th scope=\"col\" title=\"{name}\"><span>{breakable}</span></th>")
     });
     let rows = each(matrix.cells.iter().enumerate(), |(index, cells)| {
-        let guard = index
-            .checked_sub(1)
-            .map(|index| (index, &guards.rows[index]));
+        let guard = index.checked_sub(1).map(|at| (at, &guards.rows[at]));
         let head = match guard {
             Some((index, row)) => format!(
                 "<a href=\"#guard-{index}\">{}</a></th><td class=\"verdict\">{}</td>",
@@ -72,15 +64,10 @@ fn matrix(matrix: &Matrix, guards: &Section) -> String {
             ),
             None => "<i>nothing reverted</i></th><td class=\"verdict\"></td>".into(),
         };
-        // A test that fails with nothing reverted cannot pin a guard.
-        let counts = |column: usize| {
-            guard.is_some()
-                && matrix.cells[0][column]
-                    .as_ref()
-                    .is_some_and(Tally::always_passed)
-        };
-        let cells = each(cells.iter().enumerate(), |(column, tally)| {
-            cell(tally.as_ref(), counts(column))
+        let cells = each(cells.iter().zip(&matrix.cells[0]), |(tally, intact)| {
+            // A test that fails with nothing reverted cannot pin a guard.
+            let is_reliable = intact.as_ref().is_some_and(Tally::always_passed);
+            cell(tally.as_ref(), guard.is_some() && is_reliable)
         });
         format!("<tr><th scope=\"row\">{head}{cells}</tr>\n")
     });
@@ -106,10 +93,8 @@ fn cell(tally: Option<&Tally>, counts: bool) -> String {
         _ => "doubtful",
     };
     let mark = if tally.inconclusive > 0 { "?" } else { "" };
-    format!(
-        "<td class=\"{class}\">{}/{}{mark}</td>",
-        tally.failed, tally.runs
-    )
+    let Tally { failed, runs, .. } = tally;
+    format!("<td class=\"{class}\">{failed}/{runs}{mark}</td>")
 }
 
 fn section(section: &Section) -> String {
@@ -122,6 +107,7 @@ fn section(section: &Section) -> String {
 }
 
 fn entry(id: &str, row: &Row) -> String {
+    let failures = row.evidence.iter().enumerate();
     let about = escape(&format!("{} {}", row.kind, row.place().unwrap_or_default()));
     format!(
         "<section id=\"{id}\">\n<h3>{} <code>{}</code> <small>{about}</small></h3>\n<p>{}</p>\n{}{}</section>\n",
@@ -129,10 +115,7 @@ fn entry(id: &str, row: &Row) -> String {
         escape(&row.name),
         escape_lines(&row.why),
         each(&row.diff, |text| diff(text)),
-        each(
-            row.evidence.iter().enumerate(),
-            |(index, failure)| evidence(failure, index == 0)
-        ),
+        each(failures, |(index, failure)| evidence(failure, index == 0)),
     )
 }
 
@@ -180,12 +163,8 @@ fn evidence(evidence: &Evidence, open: bool) -> String {
 
 /// A column for each actor, with time running down.
 fn lanes(timeline: &[Step]) -> String {
-    let mut actors: Vec<&str> = Vec::new();
-    for step in timeline {
-        if !step.actor.is_empty() && !actors.contains(&&*step.actor) {
-            actors.push(&step.actor);
-        }
-    }
+    let actors = timeline.iter().map(|step| step.actor.as_str());
+    let actors = actors.filter(|it| !it.is_empty()).unique().collect_vec();
     if actors.is_empty() {
         return String::new();
     }

@@ -2,6 +2,8 @@
 //!
 //! The user's text is always formatted as code, so that it cannot add a link, a mention or markup.
 
+use itertools::Itertools;
+
 use super::capitalized;
 use crate::report::page::{Page, Row, Status};
 use crate::text;
@@ -12,48 +14,28 @@ const MAX_CELL_CHARS: usize = 240;
 const MAX_BLOCK_CHARS: usize = 4_000;
 
 pub fn render(page: &Page) -> String {
-    let facts = page
-        .facts
-        .iter()
-        .map(|(label, value)| format!("{label} {}", code(value)));
+    let fact = |(label, value): &(_, String)| format!("{label} {}", code(value));
     let mut document = Document::default();
     document.add(format!("## {}\n\n**{}**\n", page.title, page.headline));
-    document.add(format!("\n{}\n", facts.collect::<Vec<_>>().join(" · ")));
+    document.add(format!("\n{}\n", page.facts.iter().map(fact).join(" · ")));
     if !page.notes.is_empty() {
         document.add(format!("\n{}", block("text", &page.notes.join("\n"))));
     }
     for (index, section) in page.sections.iter().enumerate() {
-        let mut rows: Vec<&Row> = section.rows.iter().collect();
-        rows.sort_by_key(|row| row.status);
-        document.add(format!(
-            "\n| {} | Verdict | Why |\n|---|---|---|\n",
-            capitalized(section.noun)
-        ));
-        for row in rows {
+        let heading = capitalized(section.noun);
+        document.add(format!("\n| {heading} | Verdict | Why |\n|---|---|---|\n"));
+        for row in section.rows.iter().sorted_by_key(|row| row.status) {
             // One long table must leave room for the findings of the next, and for details.
-            let share = if row.status < Status::Notice {
-                index + 2
-            } else {
-                1
-            };
-            document.add_within(
-                MAX_BYTES * share / (page.sections.len() + 1),
-                table_row(row),
-            );
+            let is_error = row.status < Status::Notice;
+            let share = if is_error { index + 2 } else { 1 };
+            let limit = MAX_BYTES * share / (page.sections.len() + 1);
+            document.add_within(limit, table_row(row));
         }
     }
-    let mut rows: Vec<&Row> = page
-        .sections
-        .iter()
-        .flat_map(|section| &section.rows)
-        .collect();
-    rows.sort_by_key(|row| row.status);
-    for details in rows
-        .into_iter()
-        .filter(|row| row.status != Status::Success)
-        .filter_map(details)
-    {
-        document.add(details);
+    for (_, row) in page.rows_by_status() {
+        if row.status != Status::Success {
+            document.add(details(row).unwrap_or_default());
+        }
     }
     match document.left_out {
         0 => document.text,
@@ -90,9 +72,7 @@ fn table_row(row: &Row) -> String {
         Status::Success => "✅",
     };
     let place = row.place().filter(|place| !place.starts_with(&row.name));
-    let place = place
-        .map(|place| format!(" at {}", code(&place)))
-        .unwrap_or_default();
+    let place = place.map_or(String::new(), |place| format!(" at {}", code(&place)));
     format!(
         "| {}{place} | {mark} {} | {} |\n",
         code(&row.name),
@@ -105,30 +85,15 @@ fn details(row: &Row) -> Option<String> {
     let mut blocks = Vec::from_iter(row.why.contains('\n').then(|| block("text", &row.why)));
     blocks.extend(row.diff.as_ref().map(|diff| block("diff", diff)));
     if let Some(evidence) = row.evidence.first() {
-        let rerun = evidence
-            .rerun
-            .as_ref()
-            .map(|command| format!("run it again: {command}"));
-        let parts = [
-            evidence.message.clone(),
-            evidence.timeline_text(),
-            rerun.unwrap_or_default(),
-        ];
-        let parts: Vec<&str> = parts
-            .iter()
-            .map(|part| part.trim_end())
-            .filter(|part| !part.is_empty())
-            .collect();
+        let (timeline, rerun) = (evidence.timeline_text(), evidence.rerun_hint());
+        let parts = itertools::chain([&evidence.message, &timeline], &rerun);
+        let mut parts = parts.map(|it| it.trim_end()).filter(|it| !it.is_empty());
         blocks.push(block("text", &parts.join("\n\n")));
     }
     let name = entities(&shortened(&text::printable(&row.name), MAX_CELL_CHARS));
     let summary = format!("<summary><code>{name}</code>: {}</summary>", row.verdict);
-    (!blocks.is_empty()).then(|| {
-        format!(
-            "\n<details>{summary}\n\n{}\n</details>\n",
-            blocks.join("\n")
-        )
-    })
+    let blocks = blocks.join("\n");
+    (!blocks.is_empty()).then(|| format!("\n<details>{summary}\n\n{blocks}\n</details>\n"))
 }
 
 fn code(text: &str) -> String {

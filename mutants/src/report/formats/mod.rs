@@ -10,7 +10,8 @@ use super::Report;
 use super::page::Page;
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Format {
     Json,
     Markdown,
@@ -21,19 +22,10 @@ pub enum Format {
 }
 
 impl Format {
-    pub const BY_NAME: [(&str, Self); 6] = [
-        ("json", Self::Json),
-        ("markdown", Self::Markdown),
-        ("junit", Self::Junit),
-        ("github", Self::Github),
-        ("stryker", Self::Stryker),
-        ("html", Self::Html),
-    ];
-
     pub fn render(self, report: &Report) -> String {
         match self {
-            Self::Json => report.to_json(),
-            Self::Stryker => stryker::render(report, stryker::source_on_disk),
+            Self::Json => super::to_json(report),
+            Self::Stryker => stryker::render(report),
             _ => self
                 .render_page(&Page::of_proof(report))
                 .unwrap_or_default(),

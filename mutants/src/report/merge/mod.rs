@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{FORMAT, Report, stored_timeline};
 use crate::error::{Error, Result};
 
@@ -44,13 +46,10 @@ impl Report {
             }
             tally.failure.iter_mut().for_each(stored_timeline::restore);
         }
-        if report
-            .shard
-            .is_some_and(|shard| !(1..=shard.count).contains(&shard.index))
-        {
-            return Err(not_a_report(
-                &"its shard is not between 1 and the number of shards",
-            ));
+        let (index, count) = position(&report);
+        if !(1..=count).contains(&index) {
+            let why = "its shard is not between 1 and the number of shards";
+            return Err(not_a_report(&why));
         }
         Ok(report)
     }
@@ -105,13 +104,9 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
             ),
         ]
     };
-    for pair in reports.windows(2) {
-        let [(first, a), (second, b)] = pair else {
-            continue;
-        };
-        if let Some(((differ, a), (_, b))) =
-            facts(a).into_iter().zip(facts(b)).find(|(a, b)| a != b)
-        {
+    for ((first, a), (second, b)) in reports.iter().tuple_windows() {
+        let mut pairs = facts(a).into_iter().zip(facts(b));
+        if let Some(((differ, a), (_, b))) = pairs.find(|(a, b)| a != b) {
             let cause = format!("{first} and {second} {differ} ({a} and {b})");
             return Err(Error::usage(cause).help(
                 "run every shard on the same tree, with the same flags except for K in --shard K/N",

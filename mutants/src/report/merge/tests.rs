@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::merge;
+use crate::report::to_json;
 use crate::report::{Guard, GuardSource, GuardVerdict, Report, Shard, Tally, TestId};
 
 const RUNS: u32 = 3;
@@ -53,7 +54,7 @@ fn report(results: &Results, shard: Option<Shard>) -> Report {
         if shard.is_some_and(|shard| !shard.owns(position)) {
             continue;
         }
-        let mut guard = Guard::new(format!("g{position}"), *source, "f", [1, 1]);
+        let mut guard = Guard::new(&format!("g{position}"), *source, "f", [1, 1]);
         for (number, (reverted, (intact, added))) in runs.iter().zip(&results.tests).enumerate() {
             if let Some(reverted) = reverted {
                 guard.add_runs(test_id(number), reverted.clone());
@@ -70,7 +71,7 @@ fn report(results: &Results, shard: Option<Shard>) -> Report {
 /// Each shard's report, after it has been written as JSON and read again.
 fn shards(results: &Results, count: u32) -> Vec<(String, Report)> {
     let read = |index| {
-        let json = report(results, Some(Shard { index, count })).to_json();
+        let json = to_json(&report(results, Some(Shard { index, count })));
         (
             format!("{index}.json"),
             Report::from_json("", &json).unwrap(),
@@ -94,9 +95,9 @@ proptest! {
 
     #[test]
     fn merging_a_complete_report_changes_nothing(results in results()) {
-        let json = report(&results, None).to_json();
+        let json = to_json(&report(&results, None));
         let read = Report::from_json("", &json).unwrap();
-        prop_assert_eq!(merge(vec![(String::new(), read)]).unwrap().to_json(), json);
+        prop_assert_eq!(to_json(&merge(vec![(String::new(), read)]).unwrap()), json);
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl<'a> ScratchBackend<'a> {
         };
         let change = change.as_ref().map(|(change, repo)| (change, repo.root()));
         let mut builder = Builder::open(session, &project)?;
-        let plan = discover::plan(builder.layout(), &session.discover_options(change))?;
+        let plan = discover::plan(builder.layout(), session.options, change)?;
         builder.also_select(plan.packages_touched());
         Ok(Self {
             session,

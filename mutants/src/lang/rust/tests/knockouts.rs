@@ -10,9 +10,7 @@ fn describe(source: &RustFile, found: &[Knockout]) -> Vec<String> {
     let describe = |knockout: &Knockout| {
         let text = apply(source, &knockout.edits);
         let body = text[text.find('{').unwrap() + 1..text.len() - 1].trim();
-        format!("{}: {body}", knockout.kind.as_str())
-            .trim()
-            .to_owned()
+        format!("{}: {body}", knockout.kind).trim().to_owned()
     };
     found.iter().map(describe).collect()
 }
