@@ -56,6 +56,14 @@ impl Error {
         self
     }
 
+    /// Suggests the name among `known` that is most like `name`. If none is, gives the help `or`.
+    pub fn suggest<'a>(self, name: &str, known: impl Iterator<Item = &'a str>, or: &str) -> Self {
+        match misfire_fixtures::text::nearest(name, known) {
+            Some(nearest) => self.help(format!("did you mean {nearest:?}?")),
+            None => self.help(or),
+        }
+    }
+
     pub fn evidence(mut self, evidence: impl Display) -> Self {
         let evidence = evidence.to_string().trim_end().to_owned();
         self.evidence = Some(evidence).filter(|text| !text.is_empty());
@@ -67,11 +75,8 @@ impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "error: {}", text::printable_lines(&self.cause))?;
         if let Some(evidence) = &self.evidence {
-            write!(
-                f,
-                "\n\n{}\n",
-                text::indent(&text::printable_lines(evidence), "  ")
-            )?;
+            let evidence = text::printable_lines(evidence);
+            write!(f, "\n\n{}\n", text::indent(&evidence, "  "))?;
         }
         if let Some(help) = &self.help {
             write!(f, "\nhelp: {}", text::printable_lines(help))?;

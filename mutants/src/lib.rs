@@ -15,6 +15,7 @@ mod git;
 mod lang;
 mod options;
 mod output_file;
+mod paths;
 mod prove;
 mod report;
 mod scratch;

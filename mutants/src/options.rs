@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cargo;
+use crate::cargo::CargoOptions;
 use crate::config::Config;
 use crate::report::Shard;
 
@@ -27,7 +27,7 @@ pub struct Options {
 
     /// The command after `--`. Empty means cargo's tests.
     pub command: Vec<OsString>,
-    pub cargo: cargo::Options,
+    pub cargo: CargoOptions,
     pub filter: TestFilter,
     pub separate_builds: bool,
 

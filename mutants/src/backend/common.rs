@@ -7,20 +7,16 @@ use crate::exec::{Limits, Run};
 use crate::options::Options;
 use crate::report::{RunResult, TestId};
 use crate::scratch::Scratch;
-use crate::text::shell_quote;
+use crate::text::shell_join;
 
 /// The timeout for a whole suite or build whose usual duration is not known yet.
 pub const FIRST_SUITE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The command after `--`, as a test.
 pub fn command_as_test(options: &Options) -> Test {
-    let words = options
-        .command
-        .iter()
-        .map(|word| shell_quote(&word.to_string_lossy()).into_owned());
     Test {
         id: TestId {
-            name: Vec::from_iter(words).join(" "),
+            name: shell_join(&options.command),
             ..TestId::default()
         },
         limits: Limits {
@@ -36,10 +32,8 @@ pub fn command_as_test(options: &Options) -> Test {
 /// Makes a failure name the user's files instead of their copies.
 pub fn restore_paths(scratch: &Scratch, run: &mut Run) {
     if let RunResult::Failed(_, failure) = &mut run.result {
-        for text in [&mut failure.message, &mut failure.output]
-            .into_iter()
-            .chain(&mut failure.rerun)
-        {
+        let texts = [&mut failure.message, &mut failure.output];
+        for text in texts.into_iter().chain(&mut failure.rerun) {
             *text = scratch.with_original_paths(text);
         }
     }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::CargoOptions;
 use super::cases::TestBinary;
 use super::shell_command;
 use super::workspace::{Workspace, cargo_program, folder};
@@ -31,14 +32,9 @@ const WRONG_FLAGS: [&str; 9] = [
 
 pub struct Build<'a> {
     pub workspace: &'a Workspace,
-    pub options: &'a Options,
+    pub options: &'a CargoOptions,
     /// For cargo and the compiler, not for the tests. `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
-}
-
-pub enum Built {
-    Tests(Artifacts),
-    Failed(BuildFailure),
 }
 
 pub struct Artifacts {
@@ -46,6 +42,13 @@ pub struct Artifacts {
     /// Every crate that went into them, dependencies included.
     pub units: Vec<Unit>,
     pub scripts: Vec<BuildScript>,
+}
+
+impl Artifacts {
+    /// The units that the user may edit.
+    pub fn local_units(&self) -> impl Iterator<Item = &Unit> {
+        self.units.iter().filter(|unit| super::is_local(unit))
+    }
 }
 
 /// One run of the compiler, now or in an earlier build.
@@ -73,21 +76,12 @@ pub struct CompileError {
 pub struct Span {
     /// From the workspace's root, or absolute when outside it.
     pub file: PathBuf,
-    pub lines: [u32; 2],
     pub bytes: Range<usize>,
     pub primary: bool,
 }
 
-impl<'a> Build<'a> {
-    pub fn new(workspace: &'a Workspace, options: &'a Options) -> Self {
-        Self {
-            workspace,
-            options,
-            env: Vec::new(),
-        }
-    }
-
-    pub fn run(&self, runner: &Runner) -> Result<Built> {
+impl Build<'_> {
+    pub fn run(&self, runner: &Runner) -> Result<Result<Artifacts, BuildFailure>> {
         let mut tool = Tool::new(cargo_program(), &self.workspace.dir)
             .args(["test", "--no-run", "--message-format=json", "--color=never"])
             .args(self.options.common_flags())
@@ -103,28 +97,22 @@ impl<'a> Build<'a> {
 
         let (mut units, mut scripts, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         // Procedural macros may print lines of their own among cargo's.
-        for message in output
-            .stdout
-            .lines()
-            .filter_map(|line| serde_json::from_str(line).ok())
-        {
-            match message {
+        for line in output.stdout.lines() {
+            match serde_json::from_str(line).unwrap_or(Message::TextLine(line.into())) {
                 Message::CompilerArtifact(unit) => units.push(unit),
                 Message::BuildScriptExecuted(script) => scripts.push(script),
                 Message::CompilerMessage(said) => {
                     // A library is compiled twice, with its tests and without, and fails twice.
-                    errors.extend(
-                        CompileError::of(said.message).filter(|error| !errors.contains(error)),
-                    );
+                    errors.extend(CompileError::of(said.message).filter(|it| !errors.contains(it)));
                 }
                 _ => {}
             }
         }
         if !output.success {
-            return Ok(Built::Failed(BuildFailure::new(errors, &output.stderr)));
+            return Ok(Err(BuildFailure::new(errors, &output.stderr)));
         }
         let tests = self.test_binaries(runner, &units, &scripts)?;
-        Ok(Built::Tests(Artifacts {
+        Ok(Ok(Artifacts {
             tests,
             units,
             scripts,
@@ -133,10 +121,7 @@ impl<'a> Build<'a> {
 
     /// For code with nothing reverted, where a failed build is an error.
     pub fn run_intact(&self, runner: &Runner) -> Result<Artifacts> {
-        match self.run(runner)? {
-            Built::Tests(artifacts) => Ok(artifacts),
-            Built::Failed(failure) => Err(failure.into_error()),
-        }
+        self.run(runner)?.map_err(BuildFailure::into_error)
     }
 
     fn test_binaries(
@@ -163,14 +148,11 @@ impl<'a> Build<'a> {
             let manifest = read_manifest(package)?;
             for (unit, executable) in &tests {
                 let (kind, name) = (kind(&unit.target), &unit.target.name);
-                let shares_name = package
-                    .targets
-                    .iter()
-                    .any(|other| other.name == *name && self::kind(other) != kind);
-                let programs = if matches!(kind, "test" | "bench") {
-                    &programs[..]
-                } else {
-                    &[]
+                let mut namesakes = package.targets.iter().filter(|it| it.name == *name);
+                let shares_name = namesakes.any(|other| self::kind(other) != kind);
+                let programs = match kind {
+                    "test" | "bench" => &programs[..],
+                    _ => &[],
                 };
                 binaries.push(Arc::new(TestBinary {
                     package: package.name.to_string(),
@@ -196,33 +178,28 @@ impl<'a> Build<'a> {
     }
 
     fn cargo_command(&self, package: &Package, kind: &str, name: &str) -> String {
-        let mut words = vec!["cargo".to_owned(), "test".into()];
+        let (mut words, target_flag) = (vec!["cargo", "test"], format!("--{kind}"));
         if self.workspace.packages.len() > 1 {
-            words.extend(["-p".into(), package.name.to_string()]);
+            words.extend(["-p", &package.name]);
         }
-        words.push(format!("--{kind}"));
-        words.extend((kind != "lib").then(|| name.to_owned()));
-        let flags = [
-            self.options.common_flags(),
-            self.options.build_flags.clone(),
-        ];
-        shell_command(words, &flags.concat())
+        words.push(&target_flag);
+        words.extend((kind != "lib").then_some(name));
+        let mut flags = self.options.common_flags();
+        flags.extend(self.options.build_flags.clone());
+        shell_command(&words, &flags)
     }
 }
 
 /// The manifest's table for such a target, and cargo's flag for it.
 fn kind(target: &Target) -> &'static str {
-    let kinds = [
-        ("bin", target.is_bin()),
-        ("test", target.is_test()),
-        ("bench", target.is_bench()),
-        ("example", target.is_example()),
-        ("build", target.is_custom_build()),
-    ];
-    kinds
-        .into_iter()
-        .find(|(_, is)| *is)
-        .map_or("lib", |(kind, _)| kind)
+    match target {
+        _ if target.is_bin() => "bin",
+        _ if target.is_test() => "test",
+        _ if target.is_bench() => "bench",
+        _ if target.is_example() => "example",
+        _ if target.is_custom_build() => "build",
+        _ => "lib",
+    }
 }
 
 fn read_manifest(package: &Package) -> Result<toml::Table> {
@@ -248,16 +225,12 @@ fn has_harness(manifest: &toml::Table, kind: &str, name: &str) -> bool {
 
 impl BuildFailure {
     fn new(errors: Vec<CompileError>, stderr: &str) -> Self {
-        let from_cargo = stderr
-            .lines()
-            .skip_while(|line| !line.starts_with("error"))
-            .collect::<Vec<_>>()
-            .join("\n");
+        let is_progress = |line: &&str| !line.starts_with("error");
+        let from_cargo = stderr.lines().skip_while(is_progress).join("\n");
         let mut output: String = errors.iter().map(|error| error.rendered.as_str()).collect();
-        output += if from_cargo.is_empty() {
-            stderr
-        } else {
-            &from_cargo
+        output += match &*from_cargo {
+            "" => stderr,
+            errors => errors,
         };
         Self { errors, output }
     }
@@ -285,11 +258,8 @@ impl CompileError {
             return None;
         }
         let own = diagnostic.spans.iter().map(|span| (span, span.is_primary));
-        let of_notes = diagnostic
-            .children
-            .iter()
-            .flat_map(|note| &note.spans)
-            .map(|span| (span, false));
+        let of_notes = diagnostic.children.iter().flat_map(|note| &note.spans);
+        let of_notes = of_notes.map(|span| (span, false));
         let spans = own.chain(of_notes).flat_map(|(span, primary)| {
             let outward = std::iter::successors(Some(span), |span| {
                 span.expansion.as_ref().map(|call| &call.span)
@@ -311,7 +281,6 @@ impl Span {
     fn of(span: &DiagnosticSpan, primary: bool) -> Self {
         Self {
             file: span.file_name.clone().into(),
-            lines: [span.line_start as u32, span.line_end as u32],
             bytes: span.byte_start as usize..span.byte_end as usize,
             primary,
         }

@@ -9,13 +9,13 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::fingerprint::WatchedFiles;
+use crate::paths::{SizeAndTime, entries, size_and_time};
 
 /// When the kept programs reach this size, those of further builds are not kept.
 const MAX_BYTES: u64 = 4 << 30;
@@ -40,23 +40,11 @@ struct Entry<T> {
     value: T,
 }
 
-/// Leaves out the change time, because a new link changes it.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct ProgramState {
-    inode: u64,
-    size: u64,
-    modified: SystemTime,
-}
+/// A program's inode, size and modification time.
+type ProgramState = (u64, SizeAndTime);
 
-impl ProgramState {
-    fn of(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok()?;
-        Some(Self {
-            inode: file.ino(),
-            size: file.len(),
-            modified: file.modified().ok()?,
-        })
-    }
+fn state_of(path: &Path) -> Option<ProgramState> {
+    Some((path.metadata().ok()?.ino(), size_and_time(path)?))
 }
 
 impl BuildCache {
@@ -112,9 +100,9 @@ impl BuildCache {
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let entry: Entry<T> = self.read(key)?;
         for (number, (path, state)) in entry.programs.iter().enumerate() {
-            if ProgramState::of(path).as_ref() != Some(state) {
+            if state_of(path).as_ref() != Some(state) {
                 let link = self.folder.join(format!("{key}-{number}"));
-                ProgramState::of(&link).filter(|kept| kept == state)?;
+                state_of(&link).filter(|kept| kept == state)?;
                 let _ = fs::remove_file(path);
                 fs::hard_link(link, path).ok()?;
             }
@@ -125,10 +113,8 @@ impl BuildCache {
     /// A failure to store something only costs a build later, so it is not an error.
     pub fn put(&self, key: &str, programs: &[&Path], value: &impl Serialize) -> Option<()> {
         fs::create_dir_all(&self.folder).ok()?;
-        let files = fs::read_dir(&self.folder).ok()?.flatten();
-        let size: u64 = files
-            .filter_map(|file| Some(file.metadata().ok()?.len()))
-            .sum();
+        let files = entries(&self.folder).flat_map(|path| path.metadata());
+        let size: u64 = files.map(|file| file.len()).sum();
         let mut entry = Entry {
             programs: Vec::new(),
             value,
@@ -139,7 +125,7 @@ impl BuildCache {
             if size < MAX_BYTES {
                 let _ = fs::hard_link(path, link);
             }
-            entry.programs.push((path.into(), ProgramState::of(path)?));
+            entry.programs.push((path.into(), state_of(path)?));
         }
         self.write(key, &entry)
     }

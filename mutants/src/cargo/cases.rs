@@ -73,12 +73,10 @@ impl TestBinary {
         }
         if !all.success {
             let cause = format!("{} cannot list its tests", self.executable.display());
+            let help = format!("fix the tests so that `{}` passes", self.cargo_command);
             return Err(Error::could_not_judge(cause)
                 .evidence(&all.stderr)
-                .help(format!(
-                    "fix the tests so that `{}` passes",
-                    self.cargo_command
-                )));
+                .help(help));
         }
         if names.is_empty() {
             return Ok(Vec::new());
@@ -136,15 +134,11 @@ impl TestCase {
         list.sort_by_key(|listed| &listed.name);
         let mut cases: Vec<Self> = Vec::new();
         for listed in list {
-            let spec = listed
-                .name
-                .rsplit_once("::")
-                .filter(|(_, last)| last.starts_with("fails_without_"));
-            match spec.and_then(|(spec, _)| {
-                cases
-                    .binary_search_by(|case| case.id.name.as_str().cmp(spec))
-                    .ok()
-            }) {
+            let parent = listed.name.rsplit_once("::");
+            let spec = parent.filter(|(_, last)| last.starts_with("fails_without_"));
+            let find =
+                |(spec, _): (&str, _)| cases.binary_search_by(|it| (*it.id.name).cmp(spec)).ok();
+            match spec.and_then(find) {
                 // For example a claim about a leak, on a platform that cannot detect leaks.
                 Some(spec) if listed.ignored && !cases[spec].ignored => {}
                 Some(spec) => cases[spec].claims.push(listed.name.clone()),

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use cargo_config2::{Config, ResolveOptions};
 use cargo_metadata::{BuildScript, CrateType, Package};
+use itertools::Itertools;
 
-use super::Options;
+use super::CargoOptions;
 use super::workspace::{cargo_program, folder};
 use super::{Unit, is_local};
 use crate::error::{Context, Error, Result};
 use crate::exec::{Runner, Tool};
+use crate::paths::{entries, file_name};
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
     "DYLD_FALLBACK_LIBRARY_PATH"
@@ -31,53 +33,36 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn load(runner: &Runner, dir: &Path, options: &Options) -> Result<Self> {
+    pub fn load(runner: &Runner, dir: &Path, options: &CargoOptions) -> Result<Self> {
         let reading = || "read cargo's configuration";
         let config = Config::load_with_cwd(dir).could_not(reading)?;
-        let target = match &config
-            .build_target_for_cli(&options.target)
-            .could_not(reading)?[..]
-        {
-            [] => None,
-            [target] => Some(target.clone()),
-            _ => {
-                return Err(
-                    Error::usage("cargo is configured to build for several targets")
-                        .help("choose one with --target"),
-                );
-            }
+        let targets = config.build_target_for_cli(&options.target);
+        let Ok(target) = targets.could_not(reading)?.into_iter().at_most_one() else {
+            let error = Error::usage("cargo is configured to build for several targets");
+            return Err(error.help("choose one with --target"));
         };
 
         let rustc = config.build.rustc.clone().unwrap_or_else(|| "rustc".into());
         let tool = Tool::new(rustc, dir).args(["--print=sysroot", "--print=target-libdir"]);
         let output =
             runner.capture(&tool.args(target.iter().map(|target| format!("--target={target}"))))?;
-        let [sysroot, standard_libraries] = output
-            .stdout
-            .lines()
-            .map(PathBuf::from)
-            .collect::<Vec<_>>()
-            .try_into()
-            .map_err(|_| {
-                Error::could_not_judge("rustc did not print the path of its libraries")
-                    .evidence(&output.stderr)
-            })?;
+        let lines = output.stdout.lines().map(PathBuf::from);
+        let Some((sysroot, standard_libraries)) = lines.collect_tuple() else {
+            let error = Error::could_not_judge("rustc did not print the path of its libraries");
+            return Err(error.evidence(&output.stderr));
+        };
 
         // The libraries are in SYSROOT/lib/rustlib/TRIPLE/lib, which saves asking for the host's triple.
         let triple = standard_libraries
             .parent()
-            .and_then(Path::file_name)
-            .unwrap_or_default()
-            .to_string_lossy();
+            .map(file_name)
+            .unwrap_or_default();
         let config =
             Config::load_with_options(dir, ResolveOptions::default().host_triple(&*triple))
                 .could_not(reading)?;
-        let test_runner = config
-            .runner(target.as_deref().unwrap_or(&triple))
-            .could_not(reading)?;
-        let flags = config
-            .rustflags(target.as_deref().unwrap_or(&triple))
-            .could_not(reading)?;
+        let target = target.as_deref().unwrap_or(&triple);
+        let test_runner = config.runner(target).could_not(reading)?;
+        let flags = config.rustflags(target).could_not(reading)?;
         let applies = |name: &str, force: bool| force || std::env::var_os(name).is_none();
         Ok(Self {
             env: config
@@ -117,22 +102,16 @@ impl Settings {
         }
         let toolchain_cargo = Some(self.sysroot.join("bin/cargo"))
             .filter(|path| path.is_file() && std::env::var_os("CARGO").is_none());
-        set(
-            "CARGO",
-            toolchain_cargo.map_or_else(cargo_program, Into::into),
-        );
+        let cargo = toolchain_cargo.map_or_else(cargo_program, Into::into);
+        set("CARGO", cargo);
         for (name, path) in programs {
             set(&format!("CARGO_BIN_EXE_{name}"), path.into());
         }
-        for script in scripts
-            .iter()
-            .filter(|script| script.package_id == package.id)
-        {
+        for script in scripts.iter().filter(|it| it.package_id == package.id) {
             set("OUT_DIR", script.out_dir.clone().into());
-            script
-                .env
-                .iter()
-                .for_each(|(name, value)| set(name, value.into()));
+            for (name, value) in &script.env {
+                set(name, value.into());
+            }
         }
         if self.may_load_libraries(executable, units, scripts)
             && let Ok(path) = std::env::join_paths(self.library_folders(executable, scripts))
@@ -151,51 +130,32 @@ impl Settings {
     ) -> bool {
         let is_dynamic = |unit: &Unit| {
             let target = &unit.target;
-            let is_library = target
-                .crate_types
-                .iter()
-                .any(|kind| matches!(kind, CrateType::DyLib | CrateType::CDyLib));
-            is_library
+            let mut crate_types = target.crate_types.iter();
+            crate_types.any(|kind| matches!(kind, CrateType::DyLib | CrateType::CDyLib))
                 || (is_local(unit) && target.is_custom_build())
                 || (target.is_proc_macro() && unit.profile.test)
         };
         // A downloaded package's build script may have copied one here.
-        let mut products = executable
-            .ancestors()
-            .nth(2)
-            .into_iter()
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten();
+        let mut products = executable.ancestors().nth(2).into_iter().flat_map(entries);
+        let links = |it: &BuildScript| !it.linked_paths.is_empty() || !it.linked_libs.is_empty();
         self.prefers_dynamic
             || units.iter().any(is_dynamic)
-            || scripts
-                .iter()
-                .any(|script| !script.linked_paths.is_empty() || !script.linked_libs.is_empty())
-            || products.any(|file| {
-                file.file_name()
-                    .to_string_lossy()
-                    .contains(std::env::consts::DLL_SUFFIX)
-            })
+            || scripts.iter().any(links)
+            || products.any(|file| file_name(&file).contains(std::env::consts::DLL_SUFFIX))
     }
 
     fn library_folders(&self, executable: &Path, scripts: &[BuildScript]) -> Vec<PathBuf> {
         let own = executable.ancestors().skip(1).take(2).collect::<Vec<_>>();
         let linked = scripts.iter().flat_map(|script| &script.linked_paths);
-        let linked = linked.map(|path| {
-            Path::new(
-                path.as_str()
-                    .split_once('=')
-                    .map_or(path.as_str(), |(_kind, path)| path),
-            )
+        let linked = linked.map(|path| match path.as_str().split_once('=') {
+            Some((_kind, path)) => Path::new(path),
+            None => path.as_std_path(),
         });
         // Like cargo, leave out folders outside the build.
         let linked =
             linked.filter(|path| own.last().is_some_and(|profile| path.starts_with(profile)));
-        let mut folders: Vec<PathBuf> = linked
-            .chain(own.iter().rev().copied())
-            .map(Into::into)
-            .collect();
+        let folders = linked.chain(own.iter().rev().copied());
+        let mut folders = folders.map(PathBuf::from).collect_vec();
         folders.push(self.standard_libraries.clone());
         match std::env::var_os(LIBRARY_PATH) {
             Some(inherited) => folders.extend(

@@ -13,10 +13,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use cargo_metadata::BuildScript;
 use serde::{Deserialize, Serialize};
 
-use super::inputs::{Inputs, is_local};
+use super::inputs::Inputs;
 use super::workspace::cargo_program;
-use super::{Artifacts, Options, Workspace, folder};
+use super::{Artifacts, CargoOptions, Workspace, folder};
 use crate::digest::digest;
+use crate::paths::{clock_tick, entries};
 
 /// Variables that a shell changes from one command to the next.
 const SHELL_VARIABLES: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
@@ -41,13 +42,15 @@ pub struct WatchedFiles {
 impl WatchedFiles {
     /// The first file or glob that has changed, if any.
     pub fn first_changed(&self) -> Option<&Path> {
-        let file = self
+        if let Some((path, _)) = self
             .files
             .iter()
-            .find(|(path, old)| FileState::of(path) != *old);
-        let glob = || self.members.iter().find(|(glob, old)| expand(glob) != *old);
-        file.map(|(path, _)| path.as_path())
-            .or_else(|| glob().map(|(glob, _)| Path::new(glob)))
+            .find(|(it, old)| FileState::of(it) != *old)
+        {
+            return Some(path);
+        }
+        let (glob, _) = self.members.iter().find(|(it, old)| expand(it) != *old)?;
+        Some(Path::new(glob))
     }
 }
 
@@ -71,18 +74,13 @@ impl FileState {
 
     /// File times are coarse: a write just after `time` can get a time just before it.
     fn is_surely_before(&self, time: SystemTime) -> bool {
-        let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 {
-            2000
-        } else {
-            20
-        });
-        UNIX_EPOCH + self.changed + tick < time
+        UNIX_EPOCH + self.changed + clock_tick(self.changed) < time
     }
 }
 
 impl<'a> Fingerprint<'a> {
     /// Call it before cargo reads anything.
-    pub fn take(dir: &'a Path, options: &Options) -> Self {
+    pub fn take(dir: &'a Path, options: &CargoOptions) -> Self {
         let digest_of =
             |words: &[OsString]| digest(words.iter().map(|word| word.as_encoded_bytes()));
         let request = digest_of(&[vec![dir.into()], options.all_flags()].concat());
@@ -118,15 +116,12 @@ impl<'a> Fingerprint<'a> {
         copy: &Path,
     ) -> Option<WatchedFiles> {
         let mut paths = self.settings_files(workspace)?;
-        for unit in artifacts.units.iter().filter(|unit| is_local(unit)) {
+        for unit in artifacts.local_units() {
             paths.extend(Inputs::of(workspace, unit)?.sources);
         }
         for script in &artifacts.scripts {
-            paths.extend(
-                script_inputs(script)?
-                    .into_iter()
-                    .filter(|path| path.is_absolute()),
-            );
+            let inputs = script_inputs(script)?.into_iter();
+            paths.extend(inputs.filter(|path| path.is_absolute()));
         }
         paths.retain(|path| !path.starts_with(copy));
         if paths.iter().any(|path| path.is_dir()) {
@@ -153,22 +148,15 @@ impl<'a> Fingerprint<'a> {
     /// The files that configure cargo and choose the toolchain, including those that do not exist.
     fn settings_files(&self, workspace: &Workspace) -> Option<BTreeSet<PathBuf>> {
         let config = cargo_config2::Config::load_with_cwd(self.dir).ok()?;
-        let homes = self
-            .dir
-            .ancestors()
-            .map(|dir| dir.join(".cargo"))
-            .chain(config.cargo_home().map(Into::into));
-        let mut files: BTreeSet<_> = homes
-            .flat_map(|home| [home.join("config"), home.join("config.toml")])
-            .collect();
-        let includes_others = |path: &PathBuf| {
-            fs::read_to_string(path).is_ok_and(|text| {
-                !text
-                    .parse::<toml::Table>()
-                    .is_ok_and(|table| !table.contains_key("include"))
-            })
+        let homes = self.dir.ancestors().map(|dir| dir.join(".cargo"));
+        let homes = homes.chain(config.cargo_home().map(Into::into));
+        let mut files =
+            BTreeSet::from_iter(homes.flat_map(|it| [it.join("config"), it.join("config.toml")]));
+        let is_complete = |text: String| {
+            text.parse::<toml::Table>()
+                .is_ok_and(|it| !it.contains_key("include"))
         };
-        if files.iter().any(includes_others) {
+        if !files.iter().flat_map(fs::read_to_string).all(is_complete) {
             return None;
         }
         for dir in self.dir.ancestors() {
@@ -177,12 +165,8 @@ impl<'a> Fingerprint<'a> {
             );
         }
         files.extend(config.rustup_home().map(|home| home.join("settings.toml")));
-        files.extend(
-            ["bin/rustc", "bin/cargo"]
-                .map(|program| Some(workspace.sysroot()?.join(program)))
-                .into_iter()
-                .collect::<Option<Vec<_>>>()?,
-        );
+        let sysroot = workspace.sysroot()?;
+        files.extend([sysroot.join("bin/rustc"), sysroot.join("bin/cargo")]);
         for dir in std::env::split_paths(&std::env::var_os("PATH")?) {
             files.extend([dir.join("rustc"), dir.join(cargo_program())]);
         }
@@ -202,7 +186,7 @@ fn script_inputs(script: &BuildScript) -> Option<Vec<PathBuf>> {
 fn package_files(workspace: &Workspace, artifacts: &Artifacts) -> Option<BTreeSet<PathBuf>> {
     let mut files = BTreeSet::from([workspace.root.join("Cargo.lock")]);
     let mut folders: BTreeSet<&Path> = workspace.packages.iter().map(folder).collect();
-    for unit in artifacts.units.iter().filter(|unit| is_local(unit)) {
+    for unit in artifacts.local_units() {
         // A build script may depend on anything.
         if unit.target.is_custom_build() {
             return None;
@@ -222,16 +206,8 @@ fn package_files(workspace: &Workspace, artifacts: &Artifacts) -> Option<BTreeSe
         // Cargo makes targets of the files that it finds here, and a new file changes its folder.
         files.extend(["build.rs", "src/lib.rs", "src/main.rs"].map(|name| folder.join(name)));
         for searched in ["src/bin", "tests", "examples", "benches"].map(|name| folder.join(name)) {
-            let inside = fs::read_dir(&searched)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path());
-            files.extend(
-                inside
-                    .filter(|path| path.is_dir())
-                    .map(|dir| dir.join("main.rs")),
-            );
+            let folders = entries(&searched).filter(|path| path.is_dir());
+            files.extend(folders.map(|folder| folder.join("main.rs")));
             files.insert(searched);
         }
     }
@@ -239,31 +215,16 @@ fn package_files(workspace: &Workspace, artifacts: &Artifacts) -> Option<BTreeSe
 }
 
 fn member_globs(workspace: &Workspace) -> Option<Vec<(String, Vec<PathBuf>)>> {
-    let manifest: toml::Table = fs::read_to_string(workspace.root.join("Cargo.toml"))
-        .ok()?
-        .parse()
-        .ok()?;
-    let members = manifest
-        .get("workspace")
-        .and_then(|table| table.get("members")?.as_array());
-    let globs = members
-        .into_iter()
-        .flatten()
-        .filter_map(toml::Value::as_str)
-        .filter(|member| member.contains(['*', '?', '[']));
+    let manifest = fs::read_to_string(workspace.root.join("Cargo.toml")).ok()?;
+    let manifest: toml::Table = manifest.parse().ok()?;
+    let members = || manifest.get("workspace")?.get("members")?.as_array();
+    let members = members().into_iter().flatten().filter_map(|it| it.as_str());
+    let globs = members.filter(|member| member.contains(['*', '?', '[']));
     let root = glob::Pattern::escape(workspace.root.to_str()?);
-    Some(
-        globs
-            .map(|member| format!("{root}/{member}/Cargo.toml"))
-            .map(|pattern| (pattern.clone(), expand(&pattern)))
-            .collect(),
-    )
+    let globs = globs.map(|member| format!("{root}/{member}/Cargo.toml"));
+    Some(globs.map(|glob| (glob.clone(), expand(&glob))).collect())
 }
 
 fn expand(pattern: &str) -> Vec<PathBuf> {
-    glob::glob(pattern)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+    glob::glob(pattern).map_or(Vec::new(), |paths| paths.flatten().collect())
 }

@@ -9,28 +9,30 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Options;
-use super::inputs::{Inputs, is_local};
+use super::CargoOptions;
+use super::inputs::Inputs;
 use super::{Artifacts, Build, Workspace};
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
 use crate::exec::Runner;
 use crate::output_file::write_atomically;
+use crate::paths::{SizeAndTime, size_and_time};
 use crate::text::shell_quote;
 
 pub fn build_in_place(
     runner: &Runner,
     workspace: &Workspace,
-    options: &Options,
+    options: &CargoOptions,
 ) -> Result<Artifacts> {
-    let mut build = Build::new(workspace, options);
+    let mut build = Build {
+        workspace,
+        options,
+        env: Vec::new(),
+    };
     let usual = workspace.root.join("target");
     if workspace.build_dir != usual || usual.is_symlink() {
-        let user_wrapper = workspace
-            .settings(runner, options)?
-            .workspace_wrapper
-            .as_deref();
-        let wrapper = wrapper_for(workspace, user_wrapper)
+        let settings = workspace.settings(runner, options)?;
+        let wrapper = wrapper_for(workspace, settings.workspace_wrapper.as_deref())
             .could_not(|| format!("write to {}", workspace.target_dir.display()))?;
         build
             .env
@@ -38,10 +40,7 @@ pub fn build_in_place(
     }
 
     let artifacts = build.run_intact(runner)?;
-    let reused = artifacts
-        .units
-        .iter()
-        .filter(|unit| unit.fresh && is_local(unit));
+    let reused = artifacts.local_units().filter(|unit| unit.fresh);
     let outdated: Vec<_> = reused
         .filter_map(|unit| Inputs::of(workspace, unit))
         .filter(was_touched_since)
@@ -62,16 +61,17 @@ pub fn build_in_place(
 /// A compiler wrapper that changes nothing. Cargo puts its path in the names of the members'
 /// artifacts, so each copy of a project gets its own, while all share their dependencies.
 fn wrapper_for(workspace: &Workspace, inner: Option<&Path>) -> std::io::Result<PathBuf> {
-    let inner = inner
-        .map(|path| format!("{} ", shell_quote(&path.to_string_lossy())))
-        .unwrap_or_default();
-    let name = digest([
-        workspace.root.as_os_str().as_encoded_bytes(),
-        inner.as_bytes(),
-    ]);
+    let inner = wrapper_prefix(inner);
+    let root = workspace.root.as_os_str().as_encoded_bytes();
+    let name = digest([root, inner.as_bytes()]);
     let path = workspace.target_dir.join("misfire/wrappers").join(name);
     write_script(&path, &format!("#!/bin/sh\nexec {inner}\"$@\"\n"))?;
     Ok(path)
+}
+
+/// The user's compiler wrapper, if there is one, as the start of a shell command.
+pub fn wrapper_prefix(wrapper: Option<&Path>) -> String {
+    String::from_iter(wrapper.map(|path| format!("{} ", shell_quote(&path.to_string_lossy()))))
 }
 
 /// Writes an executable file, unless it already exists with this content.
@@ -91,45 +91,26 @@ fn was_touched_since(inputs: &Inputs) -> bool {
     let Ok(output) = inputs.output.metadata() else {
         return false;
     };
-    let mut sources = inputs
-        .sources
-        .iter()
-        .filter_map(|path| path.metadata().ok());
-    sources
-        .any(|source| (source.ctime(), source.ctime_nsec()) > (output.mtime(), output.mtime_nsec()))
+    let mut sources = inputs.sources.iter().flat_map(|path| path.metadata());
+    sources.any(|it| (it.ctime(), it.ctime_nsec()) > (output.mtime(), output.mtime_nsec()))
 }
 
 /// The programs and shared libraries of a build, as they were when it ended.
 #[derive(Serialize, Deserialize)]
 pub struct Programs(Vec<(PathBuf, Option<SizeAndTime>)>);
 
-/// Leaves out the change time, because every fixture is a new link to its test binary.
-type SizeAndTime = (u64, std::time::SystemTime);
-
-fn size_and_time(path: &Path) -> Option<SizeAndTime> {
-    let file = path.metadata().ok()?;
-    Some((file.len(), file.modified().ok()?))
-}
-
 impl Programs {
     pub fn of(artifacts: &Artifacts) -> Self {
-        let paths = artifacts
-            .units
-            .iter()
-            .filter(|unit| is_local(unit))
-            .flat_map(|unit| {
-                let is_shared = |path: &&cargo_metadata::camino::Utf8PathBuf| {
-                    matches!(path.extension(), Some("so" | "dylib")) && !unit.target.is_proc_macro()
-                };
-                unit.executable
-                    .iter()
-                    .chain(unit.filenames.iter().filter(is_shared))
+        let mut programs = Vec::new();
+        for unit in artifacts.local_units() {
+            let libraries = unit.filenames.iter().filter(|path| {
+                matches!(path.extension(), Some("so" | "dylib")) && !unit.target.is_proc_macro()
             });
-        Self(
-            paths
-                .map(|path| (path.clone().into(), size_and_time(path.as_ref())))
-                .collect(),
-        )
+            for path in unit.executable.iter().chain(libraries) {
+                programs.push((path.into(), size_and_time(path.as_ref())));
+            }
+        }
+        Self(programs)
     }
 
     pub fn paths(&self) -> Vec<&Path> {
@@ -138,11 +119,7 @@ impl Programs {
 
     /// Runs before and after a rebuild use different programs, so they cannot be compared.
     pub fn check_unchanged(&self) -> Result<()> {
-        let Some((path, _)) = self
-            .0
-            .iter()
-            .find(|(path, old)| size_and_time(path) != *old)
-        else {
+        let Some((path, _)) = self.0.iter().find(|(it, old)| size_and_time(it) != *old) else {
             return Ok(());
         };
         let cause = format!("{} was rebuilt while its tests ran", path.display());

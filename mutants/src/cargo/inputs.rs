@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Unit, Workspace};
+use crate::paths::{entries, file_name, size_and_time};
 
 /// Whether `unit` comes from a folder that the user may edit, rather than from a download.
 pub fn is_local(unit: &Unit) -> bool {
@@ -60,25 +61,14 @@ fn with_dep_file(output: &Path) -> Option<(PathBuf, PathBuf)> {
 
 /// The file that `link` is a hard link to, or a copy of.
 fn original(workspace: &Workspace, unit: &Unit, link: &Path) -> Option<(PathBuf, PathBuf)> {
-    let size_and_time = |path: &Path| {
-        path.metadata()
-            .and_then(|file| Ok((file.len(), file.modified()?)))
-            .ok()
-    };
     let wanted = size_and_time(link)?;
     let folder = link.parent()?;
     let folder = folder
         .strip_prefix(&workspace.target_dir)
         .map_or(folder.to_owned(), |rest| workspace.build_dir.join(rest));
     let name = unit.target.name.replace('-', "_");
-    let entries = [folder.join("deps"), folder]
-        .into_iter()
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten();
-    let candidates = entries
-        .filter(|entry| entry.file_name().to_string_lossy().contains(&name))
-        .map(|entry| entry.path());
+    let files = entries(&folder.join("deps")).chain(entries(&folder));
+    let candidates = files.filter(|path| file_name(path).contains(&name));
     candidates
         .filter(|path| size_and_time(path) == Some(wanted))
         .find_map(|path| with_dep_file(&path))

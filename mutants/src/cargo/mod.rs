@@ -10,11 +10,11 @@ mod inputs;
 mod options;
 mod workspace;
 
-pub use build::{Artifacts, Build, BuildFailure, Built, CompileError, Unit};
+pub use build::{Artifacts, Build, BuildFailure, CompileError, Unit};
 pub use cache::BuildCache;
 pub use cases::{Listed, TestBinary, TestCase, claimed_guard};
 pub use fingerprint::Fingerprint;
-pub use in_place::{Programs, build_in_place, write_script};
+pub use in_place::{Programs, build_in_place, wrapper_prefix, write_script};
 pub use inputs::{is_local, variables_read};
-pub use options::{Options, flag_values, shell_command};
+pub use options::{CargoOptions, flag_values, shell_command};
 pub use workspace::{Workspace, find_manifest, folder};

@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use crate::text::shell_quote;
 
 /// Each flag is joined to its value with `=`, so that cargo never takes a value for a flag.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct CargoOptions {
     pub packages: Vec<String>,
     pub workspace: bool,
     pub exclude: Vec<String>,
@@ -22,35 +24,24 @@ pub struct Options {
     pub build_flags: Vec<OsString>,
 }
 
-impl Options {
+impl CargoOptions {
     /// The flags that every cargo command takes.
     pub fn common_flags(&self) -> Vec<OsString> {
-        [
-            flag_values("--manifest-path", &self.manifest_path),
-            self.lock_flags.clone(),
-        ]
-        .concat()
+        let manifest = flag_values("--manifest-path", &self.manifest_path);
+        [manifest, self.lock_flags.clone()].concat()
     }
 
     /// The flags that choose packages and targets.
     pub fn selection_flags(&self) -> Vec<OsString> {
         let mut flags = flag_values("--package", &self.packages);
         flags.extend(self.workspace.then(|| "--workspace".into()));
-        [
-            flags,
-            flag_values("--exclude", &self.exclude),
-            self.target_flags.clone(),
-        ]
-        .concat()
+        flags.extend(flag_values("--exclude", &self.exclude));
+        [flags, self.target_flags.clone()].concat()
     }
 
     pub fn all_flags(&self) -> Vec<OsString> {
-        [
-            self.common_flags(),
-            self.selection_flags(),
-            self.build_flags.clone(),
-        ]
-        .concat()
+        let build_flags = self.build_flags.clone();
+        [self.common_flags(), self.selection_flags(), build_flags].concat()
     }
 
     /// `cargo test` runs doctests only when no target is named.
@@ -69,9 +60,9 @@ pub fn flag_values(
 }
 
 /// `words` and `flags` as a user would type them in a shell.
-pub fn shell_command(mut words: Vec<String>, flags: &[OsString]) -> String {
-    for flag in flags {
-        words.extend(flag.to_string_lossy().splitn(2, '=').map(str::to_owned));
-    }
-    Vec::from_iter(words.iter().map(|word| shell_quote(word))).join(" ")
+pub fn shell_command(words: &[&str], flags: &[OsString]) -> String {
+    let flags = flags.iter().map(|it| it.to_string_lossy()).collect_vec();
+    let flags = flags.iter().flat_map(|flag| flag.splitn(2, '='));
+    let words = words.iter().copied().chain(flags);
+    words.map(shell_quote).join(" ")
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cargo_metadata::{Metadata, Package};
+use itertools::Itertools;
 
-use super::Options;
+use super::CargoOptions;
 use super::environment::Settings;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Runner, Tool};
@@ -26,7 +27,7 @@ pub struct Workspace {
 }
 
 /// The `Cargo.toml` that cargo would use in `dir`, if there is one.
-pub fn find_manifest(dir: &Path, options: &Options) -> Option<PathBuf> {
+pub fn find_manifest(dir: &Path, options: &CargoOptions) -> Option<PathBuf> {
     match &options.manifest_path {
         Some(path) => Some(dir.join(path)),
         None => dir
@@ -43,7 +44,7 @@ pub(super) fn cargo_program() -> OsString {
 
 impl Workspace {
     /// As [`find_manifest`], with an error that says what to do where there is none.
-    pub fn manifest(dir: &Path, options: &Options) -> Result<PathBuf> {
+    pub fn manifest(dir: &Path, options: &CargoOptions) -> Result<PathBuf> {
         find_manifest(dir, options).filter(|path| path.is_file()).ok_or_else(|| {
             let cause = match &options.manifest_path {
                 Some(path) => format!("--manifest-path {} is not a file", path.display()),
@@ -53,7 +54,7 @@ impl Workspace {
         })
     }
 
-    pub fn load(runner: &Runner, dir: &Path, options: &Options) -> Result<Self> {
+    pub fn load(runner: &Runner, dir: &Path, options: &CargoOptions) -> Result<Self> {
         Self::manifest(dir, options)?;
         let mut tool = Tool::new(cargo_program(), dir)
             .args([
@@ -72,21 +73,16 @@ impl Workspace {
                 .evidence(output.stderr)
                 .help("fix the workspace so that `cargo test` passes"));
         }
-        let json = output
-            .stdout
-            .lines()
-            .find(|line| line.starts_with('{'))
-            .unwrap_or_default();
+        let json = output.stdout.lines().find(|line| line.starts_with('{'));
+        let json = json.unwrap_or_default();
         let metadata: Metadata =
             serde_json::from_str(json).could_not(|| "understand `cargo metadata`")?;
+        let build_dir = metadata.build_directory.as_ref();
         Ok(Self {
             dir: dir.to_owned(),
+            build_dir: build_dir.unwrap_or(&metadata.target_directory).into(),
             selected: select(&metadata, options)?,
             root: metadata.workspace_root.into(),
-            build_dir: metadata
-                .build_directory
-                .unwrap_or_else(|| metadata.target_directory.clone())
-                .into(),
             target_dir: metadata.target_directory.into(),
             packages: metadata.packages,
             settings: OnceLock::new(),
@@ -97,28 +93,27 @@ impl Workspace {
         self.selected.iter().map(|index| &self.packages[*index])
     }
 
+    pub fn is_selected(&self, package: &Package) -> bool {
+        self.selected().any(|selected| selected.id == package.id)
+    }
+
+    pub fn may_hold_guards(&self) -> bool {
+        self.may_use("misfire") || self.may_use("misfire-points")
+    }
+
     /// False only if nothing in the workspace depends on the package `name`, however indirectly.
     pub fn may_use(&self, name: &str) -> bool {
-        let direct = self
-            .packages
-            .iter()
-            .flat_map(|package| &package.dependencies)
-            .any(|dependency| dependency.name == name);
-        let locked = || {
-            std::fs::read_to_string(self.root.join("Cargo.lock"))
-                .is_ok_and(|lock| lock.contains(&format!("name = {name:?}")))
-        };
-        direct || locked()
+        let mut dependencies = self.packages.iter().flat_map(|it| &it.dependencies);
+        let lock = || std::fs::read_to_string(self.root.join("Cargo.lock")).unwrap_or_default();
+        dependencies.any(|it| it.name == name) || lock().contains(&format!("name = {name:?}"))
     }
 
     /// Known after the first build.
     pub(super) fn sysroot(&self) -> Option<&Path> {
-        self.settings
-            .get()
-            .map(|settings| settings.sysroot.as_path())
+        Some(&self.settings.get()?.sysroot)
     }
 
-    pub(super) fn settings(&self, runner: &Runner, options: &Options) -> Result<&Settings> {
+    pub(super) fn settings(&self, runner: &Runner, options: &CargoOptions) -> Result<&Settings> {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
         }
@@ -128,39 +123,27 @@ impl Workspace {
 }
 
 pub fn folder(package: &Package) -> &Path {
-    package
-        .manifest_path
-        .as_std_path()
-        .parent()
-        .expect("a manifest is a file in a folder")
+    let folder = package.manifest_path.parent();
+    folder.expect("a manifest is a file in a folder").as_ref()
 }
 
-fn select(metadata: &Metadata, options: &Options) -> Result<Vec<usize>> {
+fn select(metadata: &Metadata, options: &CargoOptions) -> Result<Vec<usize>> {
     let members = &metadata.packages;
-    if let Some(spec) = options
-        .packages
-        .iter()
-        .find(|spec| !members.iter().any(|package| matches_spec(spec, package)))
-    {
+    let is_known = |spec: &&String| members.iter().any(|it| matches_spec(spec, it));
+    if let Some(spec) = options.packages.iter().find(|spec| !is_known(spec)) {
         let known = members.iter().map(|package| package.name.as_str());
-        let help = match misfire_fixtures::text::nearest(spec, known.clone()) {
-            Some(nearest) => format!("did you mean {nearest:?}?"),
-            None => format!("its packages are {}", known.collect::<Vec<_>>().join(", ")),
-        };
-        return Err(Error::usage(format!("this workspace has no package {spec:?}")).help(help));
+        let help = format!("its packages are {}", known.clone().join(", "));
+        let error = Error::usage(format!("this workspace has no package {spec:?}"));
+        return Err(error.suggest(spec, known, &help));
     }
     let defaults = &metadata.workspace_default_members;
-    let is_selected = |package: &Package| match &options.packages[..] {
-        _ if options.workspace => !options
-            .exclude
-            .iter()
-            .any(|spec| matches_spec(spec, package)),
+    let matches = |specs: &[String], package| specs.iter().any(|it| matches_spec(it, package));
+    let is_selected = |package| match &options.packages[..] {
+        _ if options.workspace => !matches(&options.exclude, package),
         [] => defaults.is_missing() || defaults.contains(&package.id),
-        specs => specs.iter().any(|spec| matches_spec(spec, package)),
+        specs => matches(specs, package),
     };
-    Ok((0..members.len())
-        .filter(|index| is_selected(&members[*index]))
-        .collect())
+    Ok(members.iter().positions(is_selected).collect())
 }
 
 /// Whether `spec` is the package's id, or its name (or a glob for it) with perhaps `@VERSION`.

@@ -33,11 +33,9 @@ impl ChangeArgs {
         let mut config = Config::find(project)?;
         config.override_split(cwd, &self.test_path, &self.fix_path);
         config.build = self.build.clone().or(config.build);
-        config.junit = self
-            .junit
-            .as_ref()
-            .map(|path| cwd.join(path))
-            .or(config.junit);
+        if let Some(path) = &self.junit {
+            config.junit = Some(cwd.join(path));
+        }
         Ok(config)
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use misfire_fixtures::{Options, Plan, PlanError, install};
+use misfire_fixtures::{Options, Plan, install};
 
 use super::output::print;
 use crate::error::{Error, Exit, Result};
@@ -51,7 +51,7 @@ impl ChildArgs {
     pub fn plan(&self) -> Result<Plan> {
         match &self.plan_file {
             Some(path) => read_plan(path),
-            None => (self.plan.as_deref().unwrap_or_default().parse()).map_err(refusal),
+            None => (self.plan.as_deref().unwrap_or_default().parse()).map_err(Error::usage),
         }
     }
 
@@ -78,11 +78,7 @@ fn read_plan(path: &Path) -> Result<Plan> {
             Error::usage(format!("cannot read {}: {error}", path.display()))
                 .help("give the path of a plan file, or give the plan's text with --plan")
         })?;
-    Plan::from_bytes(&bytes).map_err(|error| refusal(error.within(path.display())))
-}
-
-pub fn refusal(error: PlanError) -> Error {
-    Error::usage(error)
+    Plan::from_bytes(&bytes).map_err(|error| Error::usage(error.within(path.display())))
 }
 
 /// A full disk or lack of memory is exit code 3. Any other error means a wrong name or path.

@@ -101,12 +101,8 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn run(args: &ProveArgs) -> Result<Exit> {
-    if let Some(flag) = args
-        .command
-        .first()
-        .and_then(|word| word.to_str())
-        .filter(|word| word.starts_with('-'))
-    {
+    let program = args.command.first().and_then(|word| word.to_str());
+    if let Some(flag) = program.filter(|word| word.starts_with('-')) {
         return Err(Error::usage(format!(
             "expected a command after `--`, found the flag {flag}"
         ))
@@ -129,6 +125,7 @@ impl ProveArgs {
             self.cargo.all_features,
             self.cargo.no_default_features,
         );
+        let patterns = |flag, all: &[Pattern]| flag_values(flag, all.iter().map(Pattern::as_str));
         Ok(Options {
             config: self.change.config(&project, &cwd)?,
             // Shard reports store a digest of this text, so its format must stay the same.
@@ -157,14 +154,8 @@ impl ProveArgs {
             reports_commit: self.output.json || !self.output.reports.is_empty(),
             mutant_flags: [
                 flag_values("--base", &self.base),
-                flag_values(
-                    "--test-path",
-                    self.change.test_path.iter().map(Pattern::as_str),
-                ),
-                flag_values(
-                    "--fix-path",
-                    self.change.fix_path.iter().map(Pattern::as_str),
-                ),
+                patterns("--test-path", &self.change.test_path),
+                patterns("--fix-path", &self.change.fix_path),
                 flag_values("--file", &self.rust.files),
                 flag_values("--function", &self.rust.functions),
             ]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cargo::{self, flag_values};
+use crate::cargo::{CargoOptions, flag_values};
 use crate::options::TestFilter;
 
 #[derive(Clone, Debug, Default, Args)]
@@ -131,7 +131,7 @@ pub struct CargoArgs {
 }
 
 impl CargoArgs {
-    pub fn to_options(&self) -> cargo::Options {
+    pub fn to_options(&self) -> CargoOptions {
         let flag = |name: &str, is_set: bool| Vec::from_iter(is_set.then(|| name.into()));
         let lock_flags = [
             flag("--locked", self.locked),
@@ -156,7 +156,7 @@ impl CargoArgs {
             flag_values("--profile", &self.profile),
             flag_values("--target", &self.target),
         ];
-        cargo::Options {
+        CargoOptions {
             packages: self.packages.clone(),
             workspace: self.workspace,
             exclude: self.exclude.clone(),

@@ -105,7 +105,7 @@ pub fn add_mutants(
     for file in &fix {
         let exemptions = languages.of(file).exemptions(file);
         let exemptions = exemptions.map_err(|error| plan.files[file.id].bad_exemption(error))?;
-        for part in reverts_where(plan, |it| it.file == file.id && it.piece.role == Role::Fix) {
+        for part in plan.reverts_where(|it| it.file == file.id && it.piece.role == Role::Fix) {
             note_unparsed_file(plan, part);
             plan.add_part(part, &exemptions);
         }
@@ -114,13 +114,6 @@ pub fn add_mutants(
         }
     }
     Ok(())
-}
-
-/// The matching pieces of the change.
-fn reverts_where(plan: &Plan, matches: impl Fn(&Revert) -> bool) -> BTreeSet<RevertId> {
-    let reverts = plan.reverts.iter_enumerated();
-    let reverts = reverts.filter(|(_, revert)| revert.in_change && matches(revert));
-    reverts.map(|(id, _)| id).collect()
 }
 
 /// Adds the mutant `change`. Returns `None` if no code changed.
@@ -139,7 +132,7 @@ fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) ->
 
     let mut has_combined_piece = false;
     for file in fix {
-        let own = reverts_where(plan, |it| it.file == file.id);
+        let own = plan.reverts_where(|it| it.file == file.id);
         if own.is_empty() {
             let file = &plan.files[file.id].name;
             tracing::debug!(%file, "nothing to revert: only comments, formatting or test code changed");
@@ -147,10 +140,9 @@ fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) ->
         }
         plan.edits_to_base.extend(Edit::reverting(file.change));
         if let Some(piece) = languages.of(file).combined_piece(file) {
+            let combined = plan.add_revert(file.id, piece, false);
             mutant.reverts = &mutant.reverts - &own;
-            mutant
-                .reverts
-                .insert(plan.add_revert(file.id, piece, false));
+            mutant.reverts.insert(combined);
             has_combined_piece = true;
         }
     }
@@ -166,10 +158,10 @@ fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) ->
 /// The pieces that change behaviour. If the change only adds or deletes code, all of that code.
 fn reverts_of_whole_fix(plan: &Plan) -> Option<BTreeSet<RevertId>> {
     let in_rust = |revert: &Revert| is_rust(&plan.files[revert.file].path);
-    let fix = reverts_where(plan, |it| it.piece.role == Role::Fix);
+    let fix = plan.reverts_where(|it| it.piece.role == Role::Fix);
     if !fix.is_empty() {
         // Old code may open a deleted data file at run time, and no compile error would show that.
-        let deleted_data = reverts_where(plan, |it| {
+        let deleted_data = plan.reverts_where(|it| {
             it.piece.role == Role::Deleted && it.piece.whole_file.is_some() && !in_rust(it)
         });
         return Some(&fix | &deleted_data);
@@ -179,11 +171,9 @@ fn reverts_of_whole_fix(plan: &Plan) -> Option<BTreeSet<RevertId>> {
         in_rust(it) && !is_old_name
     };
     let is_new_import = |it: &Revert| it.piece.is_import && it.piece.role == Role::Added;
-    let has_code = plan
-        .reverts
-        .iter()
-        .any(|it| is_code(it) && !it.piece.is_import);
-    has_code.then(|| reverts_where(plan, |it| is_code(it) && !is_new_import(it)))
+    let mut reverts = plan.reverts.iter();
+    let has_code = reverts.any(|it| is_code(it) && !it.piece.is_import);
+    has_code.then(|| plan.reverts_where(|it| is_code(it) && !is_new_import(it)))
 }
 
 fn note_unparsed_file(plan: &mut Plan, part: RevertId) {

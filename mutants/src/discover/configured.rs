@@ -12,11 +12,7 @@ use crate::scratch::Edit;
 
 pub fn add_guards(plan: &mut Plan, options: &Options) -> Result<()> {
     for FileGuard { name, rewrites } in options.config.guards()? {
-        let is_unbuilt = |path| {
-            plan.layout
-                .owner(path)
-                .is_some_and(|member| !member.is_built)
-        };
+        let is_unbuilt = |path| plan.layout.owner(path).is_some_and(|it| !it.is_built);
         if rewrites.iter().all(|it| is_unbuilt(&it.path)) && !options.guards.contains(&name) {
             tracing::debug!(guard = %name, "skipped: the selected tests do not depend on its package");
             continue;
@@ -27,10 +23,7 @@ pub fn add_guards(plan: &mut Plan, options: &Options) -> Result<()> {
             let file = plan.layout.name(path.as_ref().unwrap_or(&rewrite.path));
             let (intact, reverted) = (rewrite.intact.as_deref(), rewrite.reverted.as_deref());
             let [from, to] = [intact, reverted].map(|bytes| bytes.map(|bytes| (&*file, bytes)));
-            mutant
-                .diff
-                .get_or_insert_default()
-                .push_str(&unified_diff(from, to));
+            *mutant.diff.get_or_insert_default() += &unified_diff(from, to);
             let lines = changed_lines(reverted.unwrap_or_default(), intact.unwrap_or_default());
             mutant.sites.push(Site { file, lines });
         }
@@ -39,10 +32,9 @@ pub fn add_guards(plan: &mut Plan, options: &Options) -> Result<()> {
         let edits = Vec::from_iter(rewrites.iter().map(|rewrite| rewrite.edit()));
         let by_syntax: Option<Vec<_>> = edits.iter().map(|edit| as_pieces(plan, edit)).collect();
         for (file, pieces) in by_syntax.unwrap_or_default() {
-            let reverts = pieces
-                .into_iter()
-                .map(|piece| plan.add_revert(file, piece, false));
-            mutant.reverts.extend(reverts);
+            for piece in pieces {
+                mutant.reverts.insert(plan.add_revert(file, piece, false));
+            }
         }
         mutant.exact_edits = Some(edits);
         plan.mutants.push(mutant);

@@ -49,28 +49,22 @@ impl Plan {
             merged.lines = span(merged.lines, lines);
         }
         let own = mutant.first_revert.map(|id| self.reverts[id].file);
-        let first_rust = by_file
-            .keys()
-            .copied()
-            .find(|id| self.files[*id].syntax.is_some());
+        let is_rust = |id: &FileId| self.files[*id].syntax.is_some();
+        let first_rust = by_file.keys().copied().find(is_rust);
         let main = own.or(first_rust).and_then(|file| by_file.remove(&file));
         main.into_iter().chain(by_file.into_values()).collect()
     }
 
     fn diff(&self, mutant: &Mutant) -> String {
-        let edited = self
-            .edited_files(&mutant.reverts)
-            .into_iter()
-            .map(|(id, edited)| {
-                let file = &self.files[id];
-                let [intact, reverted] =
-                    [&file.text, &edited.text].map(|it| (&*file.name, it.as_bytes()));
-                unified_diff(Some(intact), Some(reverted))
-            });
+        let mut diff = String::new();
+        for (id, edited) in self.edited_files(&mutant.reverts) {
+            let file = &self.files[id];
+            let side = |text| Some((&*file.name, String::as_bytes(text)));
+            diff += &unified_diff(side(&file.text), side(&edited.text));
+        }
         let replaced = (mutant.reverts.iter()).flat_map(|id| &self.reverts[*id].piece.whole_file);
-        edited
-            .chain(replaced.map(|it| self.reverse_diff(&it.change)))
-            .collect()
+        diff.extend(replaced.map(|it| self.reverse_diff(&it.change)));
+        diff
     }
 
     fn reverse_diff(&self, FileChange { old, new }: &FileChange) -> String {

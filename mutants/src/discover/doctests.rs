@@ -42,10 +42,7 @@ pub fn add(plan: &mut Plan) {
             let Some(code) = example.as_test(&test).filter(|_| is_wanted) else {
                 continue;
             };
-            by_library
-                .entry(membership.target)
-                .or_default()
-                .push_str(&code);
+            *by_library.entry(membership.target).or_default() += &code;
             let item = [&membership.module[..], &example.item].concat().join("::");
             let space = if item.is_empty() { "" } else { " " };
             plan.doctests.push(Doctest {

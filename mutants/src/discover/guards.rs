@@ -6,22 +6,19 @@ use std::path::{Path, PathBuf};
 use super::Mutant;
 use crate::lang::rust::guard_sites;
 use crate::lang::rust::modules::{Module, ModuleWalker};
+use crate::paths::{display_from, normalize};
 use crate::report::{GuardSource, Site};
-use crate::scratch::normalize;
 
 /// One mutant for each guard name in these crates, sorted by name. Files are named from `root`.
 pub fn guard_mutants(root: &Path, crate_roots: &[PathBuf]) -> Vec<Mutant> {
     let (mut walker, mut seen) = (ModuleWalker::default(), BTreeSet::new());
     let mut is_new = |module: &Module| seen.insert(module.file.canonicalize().ok());
     let mut found = Vec::new();
-    for (module, file) in crate_roots
-        .iter()
-        .flat_map(|it| walker.walk(it, &mut is_new))
-    {
-        let path = normalize(&module.file);
-        let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
+    let roots = crate_roots.iter();
+    for (module, file) in roots.flat_map(|root| walker.walk(root, &mut is_new)) {
+        let name = display_from(root, &normalize(&module.file));
         for guard in guard_sites::find(&file) {
-            let (file, lines) = (name.to_string(), guard.lines);
+            let (file, lines) = (name.clone(), guard.lines);
             found.push((Site { file, lines }, guard));
         }
     }

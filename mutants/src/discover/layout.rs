@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::{DependencyKind, Package};
+use cargo_metadata::{Dependency, DependencyKind, Package};
 use index_vec::IndexVec;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::cargo::{self, Workspace};
-use crate::scratch::{Scratch, normalize};
+use crate::paths::normalize;
+use crate::scratch::Scratch;
 
 index_vec::define_index_type! { pub struct MemberId = usize; }
 index_vec::define_index_type! { pub struct TargetId = usize; }
@@ -73,14 +75,10 @@ impl Layout {
         let packages = &workspace.packages;
         // How the other members depend on one member.
         let dependency_kinds = |name: &str| -> Vec<_> {
-            let dependencies = packages
-                .iter()
-                .filter(|user| user.name != name)
-                .flat_map(|user| &user.dependencies);
-            dependencies
-                .filter(|it| it.name == name && it.path.is_some())
-                .map(|it| it.kind)
-                .collect()
+            let others = packages.iter().filter(|user| user.name != name);
+            let dependencies = others.flat_map(|user| &user.dependencies);
+            let on_it = dependencies.filter(|it| it.name == name && it.path.is_some());
+            on_it.map(|it| it.kind).collect()
         };
         let build_tools = packages.iter().filter(|package| {
             package.targets.iter().any(|target| target.is_proc_macro())
@@ -100,15 +98,11 @@ impl Layout {
                 name: package.name.to_string(),
                 id: package.id.repr.clone(),
                 folder: scratch.original(cargo::folder(package)),
-                selected: workspace
-                    .selected()
-                    .any(|selected| selected.id == package.id),
+                selected: workspace.is_selected(package),
                 is_built: built.contains(package.name.as_str()),
                 is_test_helper: (is_private || package.name.contains("test"))
-                    && !dependency_kinds.is_empty()
-                    && dependency_kinds
-                        .iter()
-                        .all(|kind| *kind == DependencyKind::Development),
+                    && dependency_kinds.iter().all_equal_value()
+                        == Ok(&DependencyKind::Development),
                 runs_at_build_time: at_build_time.contains(package.name.as_str()),
             }
         };
@@ -124,16 +118,14 @@ impl Layout {
             root: scratch.original(&workspace.root),
             members: packages.iter().map(member).collect(),
             targets: targets.collect(),
-            may_hold_guards: workspace.may_use("misfire") || workspace.may_use("misfire-points"),
+            may_hold_guards: workspace.may_hold_guards(),
         }
     }
 
     /// The member with the innermost folder that contains `file`.
     pub fn owner(&self, file: &Path) -> Option<&WorkspaceMember> {
-        let containing = self
-            .members
-            .iter()
-            .filter(|member| file.starts_with(&member.folder));
+        let members = self.members.iter();
+        let containing = members.filter(|member| file.starts_with(&member.folder));
         containing.max_by_key(|member| member.folder.as_os_str().len())
     }
 
@@ -170,10 +162,8 @@ fn with_dependencies<'a>(
         if let Some(package) = packages.iter().find(|package| package.name == name)
             && found.insert(name)
         {
-            let needed = package
-                .dependencies
-                .iter()
-                .filter(|it| it.kind != DependencyKind::Development);
+            let is_needed = |it: &&Dependency| it.kind != DependencyKind::Development;
+            let needed = package.dependencies.iter().filter(is_needed);
             next.extend(needed.map(|it| it.name.as_str()));
         }
     }

@@ -7,7 +7,7 @@ use super::Plan;
 use super::layout::{Layout, TargetId};
 use crate::lang::rust::is_rust;
 use crate::lang::rust::modules::{Module, ModuleWalker};
-use crate::scratch::normalize;
+use crate::paths::normalize;
 
 /// One use of a file as a module of one crate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,14 +56,12 @@ fn search(
     for (id, target) in layout.targets.iter_enumerated() {
         let modules = walker.walk(&target.root, may_lead_to_wanted).into_iter();
         for (module, _) in modules.filter(|(module, _)| !module.is_included) {
-            found
-                .entry(normalize(&module.file))
-                .or_default()
-                .push(Membership {
-                    target: id,
-                    module: module.path,
-                    test_only: module.test_only,
-                });
+            let memberships = found.entry(normalize(&module.file)).or_default();
+            memberships.push(Membership {
+                target: id,
+                module: module.path,
+                test_only: module.test_only,
+            });
         }
     }
     found

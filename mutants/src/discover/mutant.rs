@@ -19,7 +19,7 @@ pub struct Revert {
     pub in_change: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Mutant {
     pub name: String,
     pub source: GuardSource,
@@ -44,13 +44,7 @@ impl Mutant {
         Self {
             name: name.into(),
             source,
-            sites: Vec::new(),
-            diff: None,
-            reverts: BTreeSet::new(),
-            first_revert: None,
-            exact_edits: None,
-            omitted_tests: BTreeSet::new(),
-            never_revert: BTreeSet::new(),
+            ..Self::default()
         }
     }
 

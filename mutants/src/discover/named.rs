@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use misfire_fixtures::text::nearest;
-
 use super::{Layout, Options, Plan, PlanFile, sides};
 use crate::config::Side;
 use crate::error::{Context, Error, Result};
@@ -112,13 +110,10 @@ fn parse_error(file: &PlanFile) -> Error {
         .help("fix it so that `cargo test` passes, or name other files with --file")
 }
 
-fn unknown_function(name: &str, known: &BTreeSet<String>) -> Error {
-    let known = known
-        .iter()
-        .flat_map(|it| [it, it.rsplit("::").next().unwrap_or(it)]);
-    let help = match nearest(name, known) {
-        Some(nearest) => format!("did you mean {nearest:?}?"),
-        None => "write it as `function` or `Type::method`; tests and code inside macros have no knockouts".into(),
-    };
-    Error::usage(format!("there is no function named {name:?}")).help(help)
+fn unknown_function<'a>(name: &str, known: &'a BTreeSet<String>) -> Error {
+    let last_word = |path: &'a str| path.rsplit("::").next().unwrap_or(path);
+    let known = known.iter().flat_map(|path| [path, last_word(path)]);
+    let help =
+        "write it as `function` or `Type::method`; tests and code inside macros have no knockouts";
+    Error::usage(format!("there is no function named {name:?}")).suggest(name, known, help)
 }

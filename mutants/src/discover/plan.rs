@@ -92,6 +92,18 @@ impl Plan {
         self.files.position(|file| file.path == path)
     }
 
+    /// The reverts that a mutant has now.
+    pub fn reverts_of(&self, id: MutantId) -> impl Iterator<Item = &Revert> {
+        self.mutants[id].reverts.iter().map(|it| &self.reverts[*it])
+    }
+
+    /// The matching pieces of the change under `--base`.
+    pub fn reverts_where(&self, matches: impl Fn(&Revert) -> bool) -> BTreeSet<RevertId> {
+        let reverts = self.reverts.iter_enumerated();
+        let reverts = reverts.filter(|(_, revert)| revert.in_change && matches(revert));
+        reverts.map(|(id, _)| id).collect()
+    }
+
     /// Whether a file's code runs only during tests, when a switch can be read, and never in a build.
     pub fn can_switch(&self, file: FileId) -> bool {
         let (file, layout) = (&self.files[file], &self.layout);
@@ -106,36 +118,25 @@ impl Plan {
 
     /// The workspace members that hold a changed test, or a mutant that is not a `[[guard]]`.
     pub fn packages_touched(&self) -> BTreeSet<String> {
-        let mutants = self
-            .mutants
-            .iter()
-            .filter(|it| it.source != GuardSource::File);
-        let mutated = mutants
-            .flat_map(|it| &it.reverts)
-            .map(|id| self.reverts[*id].file);
+        let is_included = |id: &MutantId| self.mutants[*id].source != GuardSource::File;
+        let mutants = self.mutants.indices().filter(is_included);
+        let mutated = mutants.flat_map(|id| self.reverts_of(id)).map(|it| it.file);
         let files = BTreeSet::from_iter(mutated.chain(self.changed_tests.iter().map(|it| it.0)));
-        let owners = files
-            .iter()
-            .filter_map(|id| self.layout.owner(&self.files[*id].path));
+        let owner = |id: FileId| self.layout.owner(&self.files[id].path);
+        let owners = files.into_iter().filter_map(owner);
         owners.map(|member| member.name.clone()).collect()
     }
 
     /// Those of a runner's tests whose bodies the change edited.
     pub fn edited_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
         let files = self.changed_test_files.iter();
-        files
-            .flat_map(|file| edited_in(file, tests))
-            .cloned()
-            .collect()
+        files.flat_map(|it| edited_in(it, tests)).cloned().collect()
     }
 
     /// Those of a runner's tests whose names the change added to a test file.
     pub fn newly_named_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
         let files = self.changed_test_files.iter();
-        files
-            .flat_map(|file| added_in(file, tests))
-            .cloned()
-            .collect()
+        files.flat_map(|it| added_in(it, tests)).cloned().collect()
     }
 
     /// The revert that removes the outermost item of test code around the byte `at`, if there is one.
@@ -183,12 +184,8 @@ impl Plan {
         }
         let edited = self.edited_files(mutant.reverts.union(&mutant.omitted_tests));
         let mut edits = self.writes(edited.iter().map(|(file, it)| (*file, it.text.as_str())));
-        let pieces = mutant.reverts.iter().map(|id| &self.reverts[*id].piece);
-        edits.extend(
-            pieces
-                .flat_map(|it| &it.whole_file)
-                .flat_map(|it| it.edits()),
-        );
+        let whole_files = self.reverts_of(id).flat_map(|it| &it.piece.whole_file);
+        edits.extend(whole_files.flat_map(|it| it.edits()));
         edits
     }
 
@@ -209,17 +206,13 @@ impl Plan {
 
     /// The edits that write these texts, and all generated files.
     pub fn writes<'a>(&'a self, texts: impl IntoIterator<Item = (FileId, &'a str)>) -> Vec<Edit> {
-        let generated = self
-            .files
-            .iter_enumerated()
-            .filter(|(_, file)| file.is_generated);
-        let generated = generated.map(|(id, file)| (id, file.text.as_str()));
+        let mut texts = BTreeMap::from_iter(texts);
+        for (id, file) in self.files.iter_enumerated().filter(|it| it.1.is_generated) {
+            texts.entry(id).or_insert(&file.text);
+        }
         let write =
             |(id, text): (FileId, &str)| Edit::Write(self.files[id].path.clone(), text.into());
-        BTreeMap::from_iter(generated.chain(texts))
-            .into_iter()
-            .map(write)
-            .collect()
+        texts.into_iter().map(write).collect()
     }
 
     /// Adds the file at `path`, which holds `bytes`, unless the plan has it already.
@@ -228,14 +221,12 @@ impl Plan {
             return known;
         }
         let may_parse = self.layout.is_cargo() && is_rust(path);
+        let syntax = may_parse.then(|| RustFile::from_bytes(bytes)).flatten();
         self.files.push(PlanFile {
             path: path.into(),
             name: self.layout.name(path),
             text: std::str::from_utf8(bytes).unwrap_or_default().into(),
-            syntax: may_parse
-                .then(|| RustFile::from_bytes(bytes))
-                .flatten()
-                .map(Rc::new),
+            syntax: syntax.map(Rc::new),
             ..PlanFile::default()
         })
     }

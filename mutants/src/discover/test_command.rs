@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::git::{FileChange, Version};
+use crate::lang::bytes_of;
 
 /// Programs whose first plain argument is what they run, named without a version number.
 const RUNNERS: [&str; 24] = [
@@ -53,10 +54,8 @@ impl CommandFiles {
     /// Whether the change to `file` adds a make target or package script that the command runs.
     pub fn uses_new_task(&self, path: &Path, file: &FileChange) -> bool {
         let has = |version: &Option<Version>, task: &str| {
-            let text = version
-                .iter()
-                .flat_map(|version| b"\n".iter().chain(&version.bytes));
-            memchr::memmem::find(&text.copied().collect::<Vec<_>>(), task.as_bytes()).is_some()
+            let text = [b"\n", bytes_of(version)].concat();
+            memchr::memmem::find(&text, task.as_bytes()).is_some()
         };
         let mut tasks = self.tasks.iter().filter(|(task_file, _)| task_file == path);
         tasks.any(|(_, task)| has(&file.new, task) && !has(&file.old, task))
@@ -107,12 +106,8 @@ impl CommandFiles {
             if !is_prefix {
                 let module = format!("{}.py", word.replace('.', "/"));
                 let module = (["-m", "unittest"].contains(&before)).then_some(module);
-                return self.run.extend(
-                    [word]
-                        .into_iter()
-                        .chain(module.as_deref())
-                        .filter_map(locate),
-                );
+                self.run.extend(locate(word));
+                return self.run.extend(module.as_deref().and_then(locate));
             }
         }
     }

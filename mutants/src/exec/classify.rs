@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use misfire_engine::failure::FailureKind as SpecFailure;
 use misfire_engine::trace::SpecRecord;
 use misfire_points::guard;
@@ -21,12 +22,8 @@ pub struct Observation<'a> {
 }
 
 pub fn classify(command: &TestCommand, observation: &Observation<'_>) -> RunResult {
-    let &Observation {
-        termination,
-        stdout,
-        stderr,
-        spec,
-    } = observation;
+    let Observation { stdout, stderr, .. } = *observation;
+    let (termination, spec) = (observation.termination, observation.spec);
     let spec_failure = spec.and_then(|spec| spec.failure);
     let spec_message = spec.map_or("", |spec| &spec.message);
     let (kind, message) = match termination {
@@ -39,11 +36,8 @@ pub fn classify(command: &TestCommand, observation: &Observation<'_>) -> RunResu
         Termination::Exit(code) => {
             let kind = match spec_failure {
                 Some(kind @ (SpecFailure::Inconclusive | SpecFailure::Skipped)) => {
-                    let message = first(spec_message, KEPT_MESSAGE);
-                    return RunResult::Inconclusive(format!(
-                        "the spec was {}: {message}",
-                        kind.name()
-                    ));
+                    let (kind, message) = (kind.name(), first(spec_message, KEPT_MESSAGE));
+                    return RunResult::Inconclusive(format!("the spec was {kind}: {message}"));
                 }
                 Some(SpecFailure::Timeout | SpecFailure::Deadlock) => FailureKind::Hang,
                 Some(SpecFailure::Crash) => FailureKind::Crash,
@@ -54,10 +48,8 @@ pub fn classify(command: &TestCommand, observation: &Observation<'_>) -> RunResu
                 .then(|| spec_message.to_owned())
                 .or_else(|| libtest_note(stdout))
                 .or_else(|| panic_message(stderr));
-            (
-                kind,
-                message.unwrap_or_else(|| format!("exited with status {code}")),
-            )
+            let status = || format!("exited with status {code}");
+            (kind, message.unwrap_or_else(status))
         }
     };
     let timeline = spec.iter().flat_map(|spec| spec.timeline.iter().cloned());
@@ -75,28 +67,15 @@ pub fn classify(command: &TestCommand, observation: &Observation<'_>) -> RunResu
 
 fn still_running(timeout: Duration) -> String {
     let rounded = Duration::from_millis(timeout.as_millis() as u64);
-    format!(
-        "still running at the timeout of {}",
-        humantime::format_duration(rounded)
-    )
+    let timeout = humantime::format_duration(rounded);
+    format!("still running at the timeout of {timeout}")
 }
 
 fn clean_exit(protocol: Protocol, stdout: &str) -> RunResult {
     if protocol == Protocol::ExitStatus {
         return RunResult::Passed;
     }
-    let passed = stdout
-        .rsplit_once("test result: ")
-        .and_then(|(_, summary)| {
-            summary
-                .split_once(" passed")?
-                .0
-                .rsplit(' ')
-                .next()?
-                .parse::<u32>()
-                .ok()
-        });
-    match passed {
+    match passed_count(stdout) {
         Some(0) if guard!("no-test-is-no-pass") => RunResult::Inconclusive("no test ran".into()),
         Some(_) => RunResult::Passed,
         None if protocol == Protocol::CustomHarness => RunResult::Passed,
@@ -104,6 +83,13 @@ fn clean_exit(protocol: Protocol, stdout: &str) -> RunResult {
             "the test binary exited with status 0 before its test had ended".into(),
         ),
     }
+}
+
+/// How many tests passed, according to the last libtest summary.
+fn passed_count(stdout: &str) -> Option<u32> {
+    let (_, summary) = stdout.rsplit_once("test result: ")?;
+    let (before, _) = summary.split_once(" passed")?;
+    before.rsplit(' ').next()?.parse().ok()
 }
 
 /// The reason that libtest gives, for example when a `#[should_panic]` test did not panic.
@@ -115,24 +101,17 @@ fn libtest_note(stdout: &str) -> Option<String> {
 /// Takes the last panic, since threads that the test joined panicked before the test did.
 fn panic_message(stderr: &str) -> Option<String> {
     let Some((_, panic)) = stderr.rsplit_once(" panicked at ") else {
-        return stderr
-            .lines()
-            .rfind(|line| line.starts_with("Error: "))
-            .map(str::to_owned);
+        let error = stderr.lines().rfind(|line| line.starts_with("Error: "));
+        return error.map(str::to_owned);
     };
     let mut lines = panic.lines();
     let place = lines.next()?.trim_end_matches(':');
     let ends = |line: &&str| {
         line.starts_with("note: run with `RUST_BACKTRACE") || *line == "stack backtrace:"
     };
-    let message = lines
-        .take_while(|line| !ends(line))
-        .collect::<Vec<_>>()
-        .join("\n");
-    Some(format!(
-        "{}\nat {place}",
-        first(message.trim_end(), KEPT_MESSAGE - 200)
-    ))
+    let message = lines.take_while(|line| !ends(line)).join("\n");
+    let message = first(message.trim_end(), KEPT_MESSAGE - 200);
+    Some(format!("{message}\nat {place}"))
 }
 
 fn output(protocol: Protocol, stdout: &str, stderr: &str) -> String {
@@ -142,11 +121,7 @@ fn output(protocol: Protocol, stdout: &str, stderr: &str) -> String {
         _ => stdout,
     };
     let streams = [stdout, stderr].map(|stream| last(stream.trim(), KEPT_OUTPUT));
-    streams
-        .into_iter()
-        .filter(|stream| !stream.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    streams.iter().filter(|it| !it.is_empty()).join("\n\n")
 }
 
 fn first(text: &str, bytes: usize) -> String {

@@ -13,6 +13,7 @@ pub use progress::Progress;
 pub use repeat::Repeat;
 pub use test_command::{FIRST_RUN_TIMEOUT, Limits, Protocol, Run, Termination, TestCommand};
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
@@ -42,11 +43,7 @@ impl Runner {
 
     /// Returns an error if the user has interrupted misfire.
     pub fn check_interrupt(&self) -> Result<()> {
-        if Cancel::interrupted_by().is_some() {
-            Err(Error::interrupted())
-        } else {
-            Ok(())
-        }
+        Cancel::interrupted_by().map_or(Ok(()), |_| Err(Error::interrupted()))
     }
 
     /// Does `work` on each item, `jobs` at a time, and returns the results in the same order.
@@ -71,16 +68,11 @@ impl Runner {
             done
         };
         let mut done = thread::scope(|scope| {
-            let others: Vec<_> = (1..self.jobs.min(items.len()))
-                .map(|_| scope.spawn(worker))
-                .collect();
+            let threads = 1..self.jobs.min(items.len());
+            let others = Vec::from_iter(threads.map(|_| scope.spawn(worker)));
             let mut done = worker();
             for other in others {
-                done.extend(
-                    other
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                );
+                done.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
             }
             done
         });

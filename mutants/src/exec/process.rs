@@ -75,13 +75,7 @@ impl Runner {
             // Printing a backtrace takes much longer than a small test does.
             launch.env_remove("RUST_BACKTRACE");
         }
-        change_env(
-            &mut launch,
-            command
-                .env
-                .iter()
-                .map(|(name, value)| (name, value.as_ref())),
-        );
+        change_env(&mut launch, command.env.clone());
         launch.envs(command.cargo_env.iter().map(|(name, value)| (name, value)));
         change_env(&mut launch, NO_SAVED_STATE);
         launch
@@ -101,10 +95,8 @@ impl Runner {
         };
         let outcome =
             misfire_process::run(&launch, &limits).map_err(|error| self.explain(error))?;
-        let trace = self
-            .temp_dirs
-            .release(dir)
-            .could_not(|| "read a run's trace")?;
+        let trace = self.temp_dirs.release(dir);
+        let trace = trace.could_not(|| "read a run's trace")?;
         let trace = Trace::parse(&String::from_utf8_lossy(&trace));
 
         // A command may run many specs, so the result of one says nothing about the command.
@@ -136,15 +128,9 @@ impl Runner {
 
     pub fn capture(&self, tool: &Tool) -> Result<Captured> {
         let mut launch = self.launch(&tool.program, &tool.args, &tool.cwd)?;
-        let scratch = tempfile::Builder::new()
-            .prefix("misfire-")
-            .tempdir()
-            .map_err(temp_dir_error)?;
+        let scratch = tempfile::TempDir::with_prefix("misfire-").map_err(temp_dir_error)?;
         launch.scratch(scratch.path()).env("TMPDIR", scratch.path());
-        change_env(
-            &mut launch,
-            tool.env.iter().map(|(name, value)| (name, value.as_ref())),
-        );
+        change_env(&mut launch, tool.env.clone());
         let captured = match tool.timeout {
             Some(timeout) => capture_with_timeout(launch.tail(16 << 20), timeout),
             None => capture_with_progress(launch.tail(1 << 30), tool.label.map(Progress::waiting)),
@@ -204,13 +190,11 @@ fn termination(outcome: &Outcome) -> Termination {
 }
 
 fn capture_with_timeout(launch: &Launch, timeout: Duration) -> io::Result<Captured> {
-    let outcome = misfire_process::run(
-        launch,
-        &Limits {
-            total: Some(timeout),
-            ..Limits::default()
-        },
-    )?;
+    let limits = Limits {
+        total: Some(timeout),
+        ..Limits::default()
+    };
+    let outcome = misfire_process::run(launch, &limits)?;
     Ok(Captured {
         success: outcome.end == End::Clean,
         stdout: outcome.stdout.text(),
@@ -225,15 +209,8 @@ fn capture_with_progress(launch: &Launch, progress: Option<Progress>) -> io::Res
             break end;
         }
         if let Some(progress) = &progress {
-            progress.set_message(|| {
-                tree.stderr()
-                    .text()
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .trim()
-                    .to_owned()
-            });
+            let last_line = |text: String| text.lines().last().unwrap_or("").trim().to_owned();
+            progress.set_message(|| last_line(tree.stderr().text()));
         }
     };
     tree.end()?;

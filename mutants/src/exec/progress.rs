@@ -11,11 +11,8 @@ pub struct Progress(Option<ProgressBar>);
 
 impl Progress {
     pub fn counting(label: &str, total: u64) -> Self {
-        Self::new(
-            label,
-            total,
-            "{prefix} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}",
-        )
+        let template = "{prefix} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}";
+        Self::new(label, total, template)
     }
 
     pub fn waiting(label: &str) -> Self {

@@ -56,10 +56,8 @@ impl TempDirPool {
         // The portable back end can lose track of a process, which might still write here.
         if Backend::current() == Backend::Linux && is_whole && dir.is_reusable() {
             let mut root = self.0.lock().unwrap();
-            root.as_mut()
-                .expect("`take` made the root folder")
-                .unused
-                .push(dir);
+            let root = root.as_mut().expect("`take` made the root folder");
+            root.unused.push(dir);
         } else {
             // The warden removes whatever is left.
             let _ = (fs::remove_dir_all(&dir.path), fs::remove_file(&dir.trace));
@@ -70,10 +68,7 @@ impl TempDirPool {
 
 impl Root {
     fn new() -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("misfire-")
-            .tempdir()?
-            .keep();
+        let folder = tempfile::TempDir::with_prefix("misfire-")?.keep();
         Ok(Self {
             _cleanup: Tree::spawn(Launch::new("/bin/sh").args(["-c", ":"]).scratch(&folder))?,
             folder,
@@ -97,12 +92,9 @@ impl RunDir {
     }
 
     fn is_reusable(&self) -> bool {
-        let folder = self.path.symlink_metadata();
+        let (folder, trace) = (self.path.symlink_metadata(), self.trace.metadata());
         self.traced < MAX_TRACE_BYTES
-            && self
-                .trace
-                .metadata()
-                .is_ok_and(|trace| trace.len() == self.traced as u64)
+            && trace.is_ok_and(|trace| trace.len() == self.traced as u64)
             && folder.is_ok_and(|folder| folder.permissions() == self.permissions)
             && fs::read_dir(&self.path).is_ok_and(|mut entries| entries.next().is_none())
     }

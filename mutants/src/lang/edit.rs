@@ -109,16 +109,12 @@ pub fn apply_within<'a>(
     for (index, edit) in edits {
         // A deletion includes the whitespace around it. An edit that overlaps only that still
         // applies.
-        let is_inside_last =
-            edited
-                .applied
-                .last()
-                .is_some_and(|AppliedEdit { old: last, .. }| {
-                    let at = edit.range.start.clamp(last.start, read);
-                    let has_code = |range: Range<usize>| !text[range].trim().is_empty();
-                    has_code(at..read) && (has_code(last.start..at) || !edit.range.is_empty())
-                });
-        if is_inside_last {
+        let is_inside = |AppliedEdit { old: last, .. }: &AppliedEdit| {
+            let at = edit.range.start.clamp(last.start, read);
+            let has_code = |range: Range<usize>| !text[range].trim().is_empty();
+            has_code(at..read) && (has_code(last.start..at) || !edit.range.is_empty())
+        };
+        if edited.applied.last().is_some_and(is_inside) {
             continue;
         }
         let start = edit.range.start.clamp(read, within.end);

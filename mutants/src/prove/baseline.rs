@@ -10,7 +10,7 @@ use super::Pipeline;
 use super::results::Results;
 use crate::backend::{Request, Test, TestChange, TestIndex, TestRun, Variant};
 use crate::error::Result;
-use crate::exec::{FIRST_RUN_TIMEOUT, Limits, Termination};
+use crate::exec::{FIRST_RUN_TIMEOUT, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
 use crate::report::RunResult;
@@ -90,12 +90,10 @@ impl Pipeline<'_> {
         let (state, options) = (&self.tests[test], self.options);
         let mut limits = state.test.limits;
         if state.can_pass() {
-            limits.timeout = options
-                .timeout
-                .unwrap_or((state.slowest * 20).max(MIN_TIMEOUT));
-            limits.memory_cap = options
-                .memory
-                .or(Some((state.peak_memory * 10).max(MIN_MEMORY)));
+            let timeout = (state.slowest * 20).max(MIN_TIMEOUT);
+            let memory = (state.peak_memory * 10).max(MIN_MEMORY);
+            limits.timeout = options.timeout.unwrap_or(timeout);
+            limits.memory_cap = options.memory.or(Some(memory));
         }
         Request {
             test,
@@ -107,10 +105,14 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn tests_where(&self, wanted: impl Fn(&TestState) -> bool) -> Vec<TestIndex> {
-        self.tests
-            .indices()
-            .filter(|&test| wanted(&self.tests[test]))
-            .collect()
+        let tests = self.tests.indices();
+        tests.filter(|&test| wanted(&self.tests[test])).collect()
+    }
+
+    /// A request for one intact run of each of `tests`.
+    fn once_each(&self, tests: impl IntoIterator<Item = TestIndex>) -> Vec<Request> {
+        let request = |test| self.request(test, Variant::Intact, 1);
+        tests.into_iter().map(request).collect()
     }
 
     /// Runs each test once, and `--runs` times if that run did not pass. False if there is no work.
@@ -123,25 +125,14 @@ impl Pipeline<'_> {
                 .collect();
             self.run_each_once()?;
             self.complete_intact_runs(self.tests_where(|test| !test.can_pass()))?;
-            for state in self
-                .tests
-                .iter_mut()
-                .filter(|it| it.test.is_optional && !it.can_pass())
-            {
-                state.status = Status::Dropped;
+            for test in self.tests_where(|it| it.test.is_optional && !it.can_pass()) {
+                self.tests[test].status = Status::Dropped;
             }
 
             let failing = self.tests_where(|test| !test.is_left_out() && !test.can_pass());
-            let failing = Vec::from_iter(
-                failing
-                    .into_iter()
-                    .map(|test| self.request(test, Variant::Intact, 1)),
-            );
-            debug!(
-                tests = self.tests.len(),
-                never_pass = failing.len(),
-                "ran every test intact"
-            );
+            let failing = self.once_each(failing);
+            let (tests, never_pass) = (self.tests.len(), failing.len());
+            debug!(tests, never_pass, "ran every test intact");
             if failing.is_empty() || !self.backend.reduce_instrumentation(&failing)? {
                 return Ok(true);
             }
@@ -150,11 +141,7 @@ impl Pipeline<'_> {
     }
 
     fn run_each_once(&mut self) -> Result<()> {
-        let requests = Vec::from_iter(
-            self.tests
-                .indices()
-                .map(|test| self.request(test, Variant::Intact, 1)),
-        );
+        let requests = self.once_each(self.tests.indices());
         let mut deadlocks = Vec::new();
         self.backend
             .run("Running every test", &requests, &mut |at, mut test_run| {
@@ -181,26 +168,18 @@ impl Pipeline<'_> {
     /// Some waits, such as for an `alarm`, look like a deadlock. Such a test passes when detection is
     /// off, and looks deadlocked again when it is on. A real but rare deadlock does not do both.
     fn check_deadlocks(&mut self, deadlocks: Vec<(TestIndex, TestRun)>) -> Result<()> {
-        let without_detection = deadlocks.iter().map(|&(test, _)| {
-            let request = self.request(test, Variant::Intact, 1);
-            let wait = if self.tests[test].test.is_suite {
-                FIRST_RUN_TIMEOUT
-            } else {
-                MIN_TIMEOUT
+        let mut without_detection = self.once_each(deadlocks.iter().map(|&(test, _)| test));
+        for Request { test, limits, .. } in &mut without_detection {
+            let wait = match self.tests[*test].test.is_suite {
+                true => FIRST_RUN_TIMEOUT,
+                false => MIN_TIMEOUT,
             };
-            let limits = Limits {
-                detect_deadlock: false,
-                timeout: self.options.timeout.unwrap_or(wait),
-                ..request.limits
-            };
-            Request { limits, ..request }
-        });
-        let mut passes = self.run_once("Checking deadlocks", without_detection.collect())?;
+            limits.timeout = self.options.timeout.unwrap_or(wait);
+            limits.detect_deadlock = false;
+        }
+        let mut passes = self.run_once(without_detection)?;
         passes.retain(|_, it| it.run.result == RunResult::Passed);
-        let with_detection = passes
-            .keys()
-            .map(|&test| self.request(test, Variant::Intact, 1));
-        let repeats = self.run_once("Checking deadlocks", with_detection.collect())?;
+        let repeats = self.run_once(self.once_each(passes.keys().copied()))?;
         passes.retain(|test, _| matches!(repeats[test].run.termination, Termination::Deadlock(_)));
 
         for (test, deadlock) in deadlocks {
@@ -212,16 +191,11 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn run_once(
-        &mut self,
-        label: &str,
-        requests: Vec<Request>,
-    ) -> Result<BTreeMap<TestIndex, TestRun>> {
+    fn run_once(&mut self, requests: Vec<Request>) -> Result<BTreeMap<TestIndex, TestRun>> {
         let mut runs = BTreeMap::new();
         if !requests.is_empty() {
-            self.backend.run(label, &requests, &mut |at, run| {
-                _ = runs.insert(requests[at].test, run)
-            })?;
+            let record = &mut |at: usize, run| _ = runs.insert(requests[at].test, run);
+            self.backend.run("Checking deadlocks", &requests, record)?;
         }
         Ok(runs)
     }

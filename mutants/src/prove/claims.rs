@@ -10,17 +10,13 @@ use crate::report::{Claim, ClaimVerdict, Report, RunResult};
 impl Pipeline<'_> {
     /// Runs each claim's generated test once, as `cargo test` would.
     pub(super) fn run_claims(&mut self, report: &mut Report) -> Result<Vec<Claim>> {
-        let specs = self
-            .tests
-            .iter_enumerated()
-            .filter(|(_, spec)| !spec.is_left_out());
-        let tests =
-            specs.flat_map(|(spec, state)| state.test.claims.iter().map(move |name| (spec, name)));
-        let tests: Vec<_> = tests.collect();
-        let requests = tests
-            .iter()
-            .map(|&(spec, name)| self.request(spec, Variant::Claim(name.clone()), 1));
-        let requests: Vec<_> = requests.collect();
+        let (mut tests, mut requests) = (Vec::new(), Vec::new());
+        for spec in self.tests_where(|spec| !spec.is_left_out()) {
+            for name in &self.tests[spec].test.claims {
+                tests.push((spec, name));
+                requests.push(self.request(spec, Variant::Claim(name.clone()), 1));
+            }
+        }
         let mut claims = Vec::new();
         if requests.is_empty() {
             return Ok(claims);
@@ -63,21 +59,15 @@ fn unfinished(test: &str, message: String) -> ClaimRecord {
 
 /// A claim runs once, but its spec runs many times. One pass without the guard makes the claim false.
 pub fn record(mut claims: Vec<Claim>, report: &mut Report) {
-    for claim in claims
-        .iter_mut()
-        .filter(|claim| claim.verdict == ClaimVerdict::Holds)
-    {
-        let guards = report
-            .guards
-            .iter()
-            .filter(|guard| guard.name == claim.guard);
+    for claim in &mut claims {
+        let guards = report.guards.iter().filter(|it| it.name == claim.guard);
         let mut runs = guards.flat_map(|guard| &guard.tests);
-        if let Some(runs) = runs.find(|runs| runs.id == claim.spec && runs.tally.passed() > 0) {
+        if claim.verdict == ClaimVerdict::Holds
+            && let Some(runs) = runs.find(|runs| runs.id == claim.spec && runs.tally.passed() > 0)
+        {
             let (passed, runs) = (runs.tally.passed(), runs.tally.runs);
-            claim.verdict = ClaimVerdict::False;
-            claim.reason = Some(format!(
-                "the spec passed {passed} of {runs} runs without it"
-            ));
+            let reason = format!("the spec passed {passed} of {runs} runs without it");
+            (claim.verdict, claim.reason) = (ClaimVerdict::False, Some(reason));
         }
     }
     report.claims.extend(claims);

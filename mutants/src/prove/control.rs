@@ -15,6 +15,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
+use itertools::Itertools;
 use tracing::debug;
 
 use super::Pipeline;
@@ -22,7 +23,7 @@ use super::baseline::{TestState, add_hint};
 use super::results::Results;
 use crate::backend::{Activation, Buildable, MutantIndex, Request, TestIndex, Variant};
 use crate::error::Result;
-use crate::report::{GuardVerdict, RunResult};
+use crate::report::{GuardVerdict, RunResult, Tally};
 
 /// The shortcuts are used only for more mutants, or more controls, than this.
 const SHORTCUT_THRESHOLD: usize = 8;
@@ -73,14 +74,9 @@ impl Pipeline<'_> {
             if !self.mutants[mutant].uncontrolled.is_empty() && !self.has_controlled_catch(mutant) {
                 let state = &mut self.mutants[mutant];
                 for test in std::mem::take(&mut state.uncontrolled) {
-                    state
-                        .results
-                        .insert(test, self.tests[test].intact.empty_like());
-                    repeat.push(Task {
-                        mutant,
-                        test,
-                        runs: 1,
-                    });
+                    let (results, runs) = (self.tests[test].intact.empty_like(), 1);
+                    state.results.insert(test, results);
+                    repeat.push(Task { mutant, test, runs });
                 }
             }
         }
@@ -215,22 +211,20 @@ impl Pipeline<'_> {
         catches
     }
 
+    fn empty_results(&self, tasks: &[Task]) -> Vec<Results> {
+        let empty = |task: &Task| self.tests[task.test].intact.empty_like();
+        tasks.iter().map(empty).collect()
+    }
+
     /// The results of each task, or `None` if the mutant does not build.
     fn run_reverted(&mut self, tasks: &[Task]) -> Result<Option<Vec<Results>>> {
         let request =
             |task: &Task| self.request(task.test, Variant::Reverted(task.mutant), task.runs);
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = Vec::from_iter(
-            tasks
-                .iter()
-                .map(|task| self.tests[task.test].intact.empty_like()),
-        );
-        let label = match tasks.iter().all(|task| task.mutant == tasks[0].mutant) {
-            true => format!(
-                "Reverting {}",
-                self.mutants[tasks[0].mutant].mutant.guard.name
-            ),
-            false => "Reverting".into(),
+        let mut results = self.empty_results(tasks);
+        let label = match tasks.iter().map(|task| task.mutant).all_equal_value() {
+            Ok(only) => format!("Reverting {}", self.mutants[only].mutant.guard.name),
+            Err(_) => "Reverting".into(),
         };
         let buildable = self
             .backend
@@ -274,11 +268,7 @@ impl Pipeline<'_> {
             ..self.request(task.test, Variant::Intact, 1)
         };
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = Vec::from_iter(
-            tasks
-                .iter()
-                .map(|task| self.tests[task.test].intact.empty_like()),
-        );
+        let mut results = self.empty_results(tasks);
         // If the intact code no longer builds, there is no run, and the control fails.
         self.backend.run("Running controls", &requests, &mut |at, mut test_run| {
             let guard = &self.mutants[tasks[at].mutant].mutant.guard.name;
@@ -287,18 +277,15 @@ impl Pipeline<'_> {
             results[at].record(test_run);
         })?;
 
-        let failed = tasks.iter().zip(results).filter_map(
-            |(&Task { test, mutant, .. }, results)| {
-                let state = &self.tests[test];
-                let passed = results
-                    .evidence(&state.intact)
-                    .all(|tally| tally.always_passed());
-                let guard = &self.mutants[mutant].mutant.guard.name;
-                debug!(%guard, test = %state.test.id.name, passed, share_process, "ran a control");
-                (!passed).then_some(FailedControl { test, results })
-            },
-        );
-        Ok(failed.collect())
+        let mut failed = Vec::new();
+        for (&Task { test, mutant, .. }, results) in tasks.iter().zip(results) {
+            let state = &self.tests[test];
+            let passed = results.evidence(&state.intact).all(Tally::always_passed);
+            let guard = &self.mutants[mutant].mutant.guard.name;
+            debug!(%guard, test = %state.test.id.name, passed, share_process, "ran a control");
+            failed.extend((!passed).then_some(FailedControl { test, results }));
+        }
+        Ok(failed)
     }
 
     /// A test that fails even one intact run is no evidence for any guard.
@@ -348,10 +335,8 @@ fn is_quick(test: &TestState) -> bool {
 }
 
 fn by_mutant(tasks: &[Task]) -> Vec<Vec<Task>> {
-    tasks
-        .chunk_by(|a, b| a.mutant == b.mutant)
-        .map(Into::into)
-        .collect()
+    let chunks = tasks.chunk_by(|a, b| a.mutant == b.mutant);
+    chunks.map(Into::into).collect()
 }
 
 /// Round N holds the Nth task of each test.

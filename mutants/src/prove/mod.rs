@@ -34,12 +34,9 @@ pub fn prove(options: &Options) -> Result<Report> {
 
     let known = session.all_guards();
     if let Some(unknown) = options.guards.iter().find(|name| !known.contains(name)) {
-        let help = match misfire_fixtures::text::nearest(unknown, known.iter().map(String::as_str))
-        {
-            Some(nearest) => format!("did you mean {nearest:?}?"),
-            None => "run without --guard to see all guards".into(),
-        };
-        return Err(Error::usage(format!("there is no guard named {unknown:?}")).help(help));
+        let error = Error::usage(format!("there is no guard named {unknown:?}"));
+        let known = known.iter().map(String::as_str);
+        return Err(error.suggest(unknown, known, "run without --guard to see all guards"));
     }
     if known.is_empty() && report.claims.is_empty() {
         return Err(Error::could_not_judge("there is nothing to judge: no guard was found")
@@ -58,10 +55,10 @@ fn run_backends(session: &Session, report: &mut Report) -> Result<()> {
         if !edits_files && let Some(mut backend) = InPlaceBackend::for_command(session)? {
             return run_pipeline(&mut backend, options, report);
         }
-        let mut backend = CommandBackend::open(session, report)?;
-        return backend
-            .iter_mut()
-            .try_for_each(|backend| run_pipeline(backend, options, report));
+        if let Some(mut backend) = CommandBackend::open(session, report)? {
+            run_pipeline(&mut backend, options, report)?;
+        }
+        return Ok(());
     }
     if edits_files {
         let mut backend = ScratchBackend::open(session)?;

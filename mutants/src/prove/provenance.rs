@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::backend::Session;
 use crate::digest::digest;
 use crate::exec::Tool;
-use crate::git::Repo;
+use crate::git::{Repo, top_folder};
+use crate::lang::bytes_of;
 use crate::report::Report;
 
 pub fn record(session: &Session, report: &mut Report) {
@@ -17,20 +18,10 @@ pub fn record(session: &Session, report: &mut Report) {
         report.work = Some(digest(allowed.chain([&options.test_selection])));
         report.uncommitted = uncommitted_edits(&options.project);
     }
-    let in_repository = || {
-        options
-            .project
-            .ancestors()
-            .any(|dir| dir.join(".git").exists())
-    };
-    if options.reports_commit && in_repository() {
+    if options.reports_commit && top_folder(&options.project).is_some() {
         let git =
             Tool::new("git", &options.project).args(["rev-parse", "--verify", "--quiet", "HEAD"]);
-        let output = session
-            .runner
-            .capture(&git)
-            .ok()
-            .filter(|output| output.success);
+        let output = session.runner.capture(&git).ok().filter(|it| it.success);
         report.commit = output.map(|output| output.stdout.trim().to_owned());
     }
 }
@@ -39,10 +30,9 @@ pub fn record(session: &Session, report: &mut Report) {
 fn uncommitted_edits(project: &Path) -> Option<String> {
     let change = Repo::discover(project).ok()?.change("HEAD").ok()?;
     let edited = change.files.iter().filter(|file| file.old.is_some());
-    let parts = edited.flat_map(|file| {
-        let content = file.new.as_ref().map_or(&[][..], |new| &new.bytes);
-        [file.path().as_os_str().as_encoded_bytes(), content]
-    });
-    let parts: Vec<_> = parts.collect();
+    let parts = Vec::from_iter(edited.flat_map(|file| {
+        let path = file.path().as_os_str().as_encoded_bytes();
+        [path, bytes_of(&file.new)]
+    }));
     (!parts.is_empty()).then(|| digest(parts))
 }

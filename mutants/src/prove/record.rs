@@ -1,6 +1,8 @@
 //! Puts the guards, the tests and their runs in the report.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
 
 use super::Pipeline;
 use super::baseline::{Status, TestState};
@@ -8,7 +10,7 @@ use super::results::Results;
 use super::revert::MutantState;
 use crate::backend::TestChange;
 use crate::lang::TestName;
-use crate::report::{self, Guard, GuardSource, GuardVerdict, Report, Tally, TestId};
+use crate::report::{Guard, GuardSource, GuardVerdict, Report, Tally, TestId};
 
 impl Pipeline<'_> {
     pub(super) fn record(&mut self, report: &mut Report) {
@@ -18,27 +20,17 @@ impl Pipeline<'_> {
                 guards.push(self.guard(state, report));
             }
         }
-        let change = guards
-            .iter()
-            .find(|guard| guard.source == GuardSource::Change);
+        let change = guards.iter().find(|it| it.source == GuardSource::Change);
         let ran = Ran {
-            under_any: guards
-                .iter()
-                .flat_map(|guard| &guard.tests)
-                .map(|test| &test.id)
-                .collect(),
-            under_change: change.map(|change| change.tests.iter().map(|test| &test.id).collect()),
+            under_any: guards.iter().flat_map(test_ids).collect(),
+            under_change: change.map(|change| test_ids(change).collect()),
         };
         for state in &self.tests {
             record_test(state, &ran, report);
             record_cases(state, &ran, report);
         }
-        if change.is_some()
-            && self
-                .tests
-                .iter()
-                .all(|it| it.test.change.is_none() || it.status == Status::Dropped)
-        {
+        let is_changed = |it: &TestState| it.test.change.is_some() && it.status != Status::Dropped;
+        if change.is_some() && !self.tests.iter().any(is_changed) {
             report.note(match self.change_lacks_tests {
                 true => "the change has no tests of its own, so it is judged by the existing tests; if a changed file is a test, name it with --test-path",
                 false => "no selected test was added or changed, so the change is judged by the existing tests",
@@ -65,11 +57,7 @@ impl Pipeline<'_> {
             }
         }
         if let Some(omitted) = state.mutant.omitted {
-            for &test in state
-                .primary
-                .iter()
-                .filter(|test| omitted.tests.contains(test))
-            {
+            for &test in state.primary.iter().filter(|it| omitted.tests.contains(it)) {
                 let name = &self.tests[test].test.id.name;
                 report.note(format!(
                     "{name} does not compile without the fix, so nothing shows that it can fail"
@@ -81,6 +69,10 @@ impl Pipeline<'_> {
         }
         guard
     }
+}
+
+fn test_ids(guard: &Guard) -> impl Iterator<Item = &TestId> {
+    guard.tests.iter().map(|test| &test.id)
 }
 
 /// The tests that the report lists under guards.
@@ -121,18 +113,14 @@ fn record_test(state: &TestState, ran: &Ran, report: &mut Report) {
         // Without the whole change, a changed test that ran under nothing would seem unable to fail.
         _ => {
             let change = test.change.filter(|_| ran.under_change.is_some());
-            (
-                change.is_some() || !test.claims.is_empty(),
-                change == Some(TestChange::Added),
-            )
+            let is_listed = change.is_some() || !test.claims.is_empty();
+            (is_listed, change == Some(TestChange::Added))
         }
     };
     if is_listed || ran.under_any.contains(&test.id) {
         report.add_test(test.id.clone(), intact.clone(), is_added);
     } else if !intact.always_passed() {
-        report
-            .other_failures
-            .push(report::Test::new(test.id.clone(), intact.clone(), false));
+        report.add_other_failure(test.id.clone(), intact.clone());
     }
 }
 
@@ -145,9 +133,7 @@ fn record_cases(suite: &TestState, ran: &Ran, report: &mut Report) {
             let is_added = ran.must_fail(&id, intact, change);
             report.add_test(id, intact.clone(), is_added);
         } else if failed {
-            report
-                .other_failures
-                .push(report::Test::new(id, intact.clone(), false));
+            report.add_other_failure(id, intact.clone());
         }
     }
 }
@@ -157,10 +143,10 @@ fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report
     let intact = &suite.intact;
     let cases = results.cases.iter().zip(case_ids(&intact.cases));
     let cases = Vec::from_iter(cases.filter(|((case, _), _)| intact.cases[case].always_passed()));
-    let lists_all = guard.source == GuardSource::File
-        || !cases
-            .iter()
-            .any(|((case, _), _)| suite.changed_cases.contains_key(case));
+    let has_changed_case = cases
+        .iter()
+        .any(|((case, _), _)| suite.changed_cases.contains_key(case));
+    let lists_all = guard.source == GuardSource::File || !has_changed_case;
     for ((case, tally), id) in cases {
         let change = suite.changed_cases.get(case);
         if tally.inconclusive < tally.runs {
@@ -183,10 +169,8 @@ fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report
     }
     let none_failed = whole.failed == 0 && guard.tests.iter().all(|test| test.tally.failed == 0);
     if let Some(reason) = whole.reason.as_ref().filter(|_| none_failed) {
-        guard.mark_not_run(
-            GuardVerdict::Inconclusive,
-            format!("with it reverted, {reason}"),
-        );
+        let reason = format!("with it reverted, {reason}");
+        guard.mark_not_run(GuardVerdict::Inconclusive, reason);
     } else if intact.cases.is_empty() || intact.tally.always_passed() {
         guard.add_runs(suite.test.id.clone(), whole);
     } else {
@@ -198,10 +182,7 @@ fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report
 
 /// The id of each case, in order. A name gets its group as a prefix if another case has it too.
 fn case_ids(cases: &BTreeMap<TestName, Tally>) -> impl Iterator<Item = TestId> {
-    let mut uses = HashMap::<&str, u32>::new();
-    cases
-        .keys()
-        .for_each(|case| *uses.entry(&case.name).or_default() += 1);
+    let uses = cases.keys().counts_by(|case| case.name.as_str());
     cases.keys().map(move |case| TestId {
         name: match uses[case.name.as_str()] {
             1 => case.name.clone(),

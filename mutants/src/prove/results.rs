@@ -19,10 +19,7 @@ pub struct Results {
 impl Results {
     /// No runs yet, for the same cases as `self`.
     pub fn empty_like(&self) -> Self {
-        let cases = self
-            .cases
-            .keys()
-            .map(|case| (case.clone(), Tally::default()));
+        let cases = self.cases.keys().map(|it| (it.clone(), Tally::default()));
         Self {
             cases: cases.collect(),
             ..Self::default()
@@ -42,10 +39,10 @@ impl Results {
     pub fn record(&mut self, TestRun { run, cases }: TestRun) {
         let mut result = run.result;
         if let Some(cases) = cases {
-            let why_missing = cases
-                .as_ref()
-                .map_or_else(Clone::clone, |cases| self.why_missing(cases));
-            let mut cases = cases.unwrap_or_default();
+            let (why_missing, mut cases) = match cases {
+                Ok(cases) => (self.why_missing(&cases), cases),
+                Err(why) => (why, CaseResults::new()),
+            };
             let (mut some_failed, mut not_run) = (false, None);
             for (case, tally) in &mut self.cases {
                 let result = cases.remove(case);
@@ -71,11 +68,8 @@ impl Results {
 
     /// A runner reports a file that it could not load as a failed case with a new name.
     fn why_missing(&self, cases: &CaseResults) -> String {
-        let mut new_cases = cases
-            .iter()
-            .filter(|(case, _)| !self.cases.contains_key(case));
-        let load_error = new_cases.find_map(|(case, result)| match result {
-            RunResult::Failed(_, failure) => {
+        let load_error = cases.iter().find_map(|(case, result)| match result {
+            RunResult::Failed(_, failure) if !self.cases.contains_key(case) => {
                 let line = failure.output.lines().last().unwrap_or(&failure.message);
                 Some(format!("{NOT_RUN}: {}: {line}", case.name))
             }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use tracing::debug;
 
 use super::Pipeline;
@@ -39,6 +40,10 @@ impl MutantState {
         self.results.clear();
     }
 
+    fn is_ruled_out(&self) -> bool {
+        self.mutant.activation == Activation::Impossible
+    }
+
     pub fn source(&self) -> GuardSource {
         self.mutant.guard.source
     }
@@ -49,36 +54,33 @@ impl MutantState {
     }
 
     fn runs(&self, test: TestIndex) -> u32 {
-        self.results
-            .get(&test)
-            .map_or(0, |results| results.tally.runs)
+        self.results.get(&test).map_or(0, |it| it.tally.runs)
     }
 
     fn timed_out(&self, test: TestIndex) -> bool {
-        self.results
-            .get(&test)
-            .is_some_and(|Results { tally, .. }| {
-                tally.how == Some(FailureKind::Hang) && tally.failure.iter().any(|it| !it.deadlock)
-            })
+        self.results.get(&test).is_some_and(|it| {
+            it.tally.how == Some(FailureKind::Hang)
+                && it.tally.failure.iter().any(|it| !it.deadlock)
+        })
+    }
+
+    /// Those of `tests` that have not timed out under it.
+    fn without_timeouts(&self, tests: impl IntoIterator<Item = TestIndex>) -> Vec<TestIndex> {
+        Vec::from_iter(tests.into_iter().filter(|&test| !self.timed_out(test)))
     }
 
     fn choose_tests(&mut self, tests: &index_vec::IndexSlice<TestIndex, [TestState]>) {
         let is_changed = |test: &TestIndex| tests[*test].test.change.is_some();
         let usable = |test: &TestIndex| !tests[*test].is_left_out();
-        let reaching = self.reached_by.iter().copied();
+        let mut reaching = self.reached_by.iter().copied();
         if !reaching.clone().any(|test| usable(&test)) {
-            match reaching
-                .filter_map(|test| tests[test].intact.tally.reason.as_ref())
-                .next()
+            if let Some(why_skipped) =
+                reaching.find_map(|it| tests[it].intact.tally.reason.as_ref())
             {
-                Some(why_skipped) => self.rule_out(GuardVerdict::Inconclusive, why_skipped),
-                None => {
-                    let reason = &mut self.mutant.guard.reason;
-                    reason.get_or_insert_with(|| {
-                        "it is compiled, but no selected test runs it".into()
-                    });
-                }
+                self.rule_out(GuardVerdict::Inconclusive, why_skipped);
             }
+            let reason = "it is compiled, but no selected test runs it";
+            self.mutant.guard.reason.get_or_insert(reason.into());
             return;
         }
         (self.primary, self.others) = reaching.filter(usable).partition(|test| {
@@ -86,10 +88,8 @@ impl MutantState {
         });
         // The whole change decides the verdict of a changed test, even of one that does not reach it.
         if self.source() == GuardSource::Change {
-            self.primary
-                .extend(tests.indices().filter(is_changed).filter(usable));
-            self.primary.sort();
-            self.primary.dedup();
+            let changed = tests.indices().filter(is_changed).filter(usable);
+            self.primary = changed.merge(self.primary.clone()).dedup().collect();
         }
         if self.mutant.omitted.is_some() {
             self.others.clear();
@@ -126,10 +126,8 @@ impl Pipeline<'_> {
         let (built, switched) = (with(Activation::Build), with(Activation::Switch));
         for group in built.chunks(1).chain([&switched[..]]) {
             self.revert_group(group)?;
-            if let Some(&change) = group
-                .iter()
-                .find(|&&it| self.mutants[it].source() == GuardSource::Change)
-            {
+            let is_change = |it: &&MutantIndex| self.mutants[**it].source() == GuardSource::Change;
+            if let Some(&change) = group.iter().find(is_change) {
                 self.check_change(change, report)?;
             }
         }
@@ -151,15 +149,10 @@ impl Pipeline<'_> {
         self.find_reaching_tests();
 
         for state in self.tests.iter_mut().filter(|state| state.test.is_suite) {
-            state.changed_cases = self
-                .backend
-                .changed_cases(&Vec::from_iter(state.intact.cases.keys()))?;
+            let cases = Vec::from_iter(state.intact.cases.keys());
+            state.changed_cases = self.backend.changed_cases(&cases)?;
         }
-        for state in self
-            .mutants
-            .iter_mut()
-            .filter(|it| it.mutant.activation != Activation::Impossible)
-        {
+        for state in self.mutants.iter_mut().filter(|it| !it.is_ruled_out()) {
             state.choose_tests(&self.tests);
             debug!(
                 guard = %state.mutant.guard.name,
@@ -173,22 +166,17 @@ impl Pipeline<'_> {
     }
 
     fn find_reaching_tests(&mut self) {
-        let tests = Vec::from_iter(
-            self.tests
-                .iter_enumerated()
-                .filter(|(_, it)| it.status != Status::Dropped),
-        );
+        let tests = self.tests_where(|it| it.status != Status::Dropped);
         let mut by_name = HashMap::<&str, Vec<TestIndex>>::new();
-        for &(test, state) in &tests {
-            state
-                .reached
-                .iter()
-                .for_each(|name| by_name.entry(name).or_default().push(test));
+        for &test in &tests {
+            for name in &self.tests[test].reached {
+                by_name.entry(name).or_default().push(test);
+            }
         }
         for state in &mut self.mutants {
             state.reached_by = match &state.mutant.traced_as {
                 Some(name) => by_name.get(name.as_str()).cloned().unwrap_or_default(),
-                None => tests.iter().map(|&(test, _)| test).collect(),
+                None => tests.clone(),
             };
         }
     }
@@ -197,12 +185,8 @@ impl Pipeline<'_> {
     fn revert_group(&mut self, group: &[MutantIndex]) -> Result<()> {
         let runs = self.options.runs;
         // A suite is too slow to run when its result cannot count.
-        if self
-            .tests
-            .iter()
-            .all(|it| it.test.is_suite && !it.intact.is_reliable())
-            && !self.tests.is_empty()
-        {
+        let is_unreliable_suite = |it: &TestState| it.test.is_suite && !it.intact.is_reliable();
+        if !self.tests.is_empty() && self.tests.iter().all(is_unreliable_suite) {
             let reason = "the command does not always pass with nothing reverted";
             group
                 .iter()
@@ -215,33 +199,18 @@ impl Pipeline<'_> {
             _ => Vec::new(),
         })?;
         self.run_up_to(runs, Among::All, group, |it| {
-            Vec::from_iter(
-                it.primary
-                    .iter()
-                    .copied()
-                    .filter(|&test| !it.timed_out(test)),
-            )
+            it.without_timeouts(it.primary.clone())
         })?;
         self.repeat_timeouts(group)?;
 
         let (mut tried, mut batch) = (0, FIRST_BATCH);
-        while group
-            .iter()
-            .any(|&it| self.mutants[it].others.len() > tried && !self.is_pinned(it))
-        {
+        while self.any_unpinned(group, |it| it.others.len() > tried) {
             self.run_up_to(1, Among::Unpinned, group, |it| {
                 Vec::from_iter(it.others.iter().copied().skip(tried).take(batch))
             })?;
             self.run_up_to(runs, Among::All, group, |it| {
-                let failed = it
-                    .results
-                    .iter()
-                    .filter(|(_, results)| !results.tally.always_passed());
-                Vec::from_iter(
-                    failed
-                        .map(|(&test, _)| test)
-                        .filter(|&test| !it.timed_out(test)),
-                )
+                let did_not_pass = |test: &TestIndex| !it.results[test].tally.always_passed();
+                it.without_timeouts(it.results.keys().copied().filter(did_not_pass))
             })?;
             self.repeat_timeouts(group)?;
             (tried, batch) = (tried + batch, batch * FIRST_BATCH);
@@ -256,13 +225,15 @@ impl Pipeline<'_> {
             let mut tests = it.results.keys().copied();
             Vec::from_iter(tests.find(|&test| it.runs(test) < runs && it.timed_out(test)))
         };
-        while group
-            .iter()
-            .any(|&it| !self.is_pinned(it) && !next(&self.mutants[it]).is_empty())
-        {
+        while self.any_unpinned(group, |it| !next(it).is_empty()) {
             self.run_up_to(runs, Among::Unpinned, group, next)?;
         }
         Ok(())
+    }
+
+    fn any_unpinned(&self, group: &[MutantIndex], wanted: impl Fn(&MutantState) -> bool) -> bool {
+        let mut group = group.iter();
+        group.any(|&it| wanted(&self.mutants[it]) && !self.is_pinned(it))
     }
 
     fn is_pinned(&self, mutant: MutantIndex) -> bool {
@@ -283,26 +254,18 @@ impl Pipeline<'_> {
         let mut tasks = Vec::new();
         for &mutant in group {
             let state = &self.mutants[mutant];
-            if state.mutant.activation == Activation::Impossible
-                || among == Among::Unpinned && self.is_pinned(mutant)
-            {
+            if state.is_ruled_out() || among == Among::Unpinned && self.is_pinned(mutant) {
                 continue;
             }
             for test in choose(state) {
                 let state = &mut self.mutants[mutant];
-                if state
-                    .mutant
-                    .omitted
-                    .iter()
-                    .any(|omitted| omitted.tests.contains(&test))
-                {
+                let omitted = state.mutant.omitted.as_ref();
+                if omitted.is_some_and(|omitted| omitted.tests.contains(&test)) {
                     continue;
                 }
                 // A test that never passes is listed under the mutant, but not run.
-                state
-                    .results
-                    .entry(test)
-                    .or_insert_with(|| self.tests[test].intact.empty_like());
+                let empty = || self.tests[test].intact.empty_like();
+                state.results.entry(test).or_insert_with(empty);
                 let runs = runs.saturating_sub(state.runs(test));
                 if runs > 0 && self.tests[test].can_pass() {
                     tasks.push(Task { mutant, test, runs });
@@ -318,12 +281,8 @@ impl Pipeline<'_> {
     /// Applies the rules that are only for the whole change.
     fn check_change(&mut self, change: MutantIndex, report: &mut Report) -> Result<()> {
         // A test fails when its new input file is deleted, whatever the fix does.
-        let failures = Vec::from_iter(
-            self.mutants[change]
-                .results
-                .values()
-                .flat_map(Results::failures),
-        );
+        let results = self.mutants[change].results.values();
+        let failures = results.flat_map(Results::failures).collect_vec();
         if let Some(files) = self.backend.keep_missing_data(change, &failures) {
             self.mutants[change].results.clear();
             self.revert_group(&[change])?;
@@ -341,7 +300,7 @@ impl Pipeline<'_> {
         }
 
         let is_untested = self.change_lacks_tests
-            && self.mutants[change].mutant.activation != Activation::Impossible
+            && !self.mutants[change].is_ruled_out()
             && !self.is_noticed(change)
             && self.tests.iter().all(|it| {
                 it.test.change.is_none() && (it.is_left_out() || it.intact.tally.passed() > 0)
@@ -364,15 +323,12 @@ impl Pipeline<'_> {
     }
 
     fn reuse_runs(&mut self, index: MutantIndex) {
-        let Some(original) = self.mutants[index]
-            .mutant
-            .same_as
-            .map(|it| &self.mutants[it])
-        else {
+        let Some(original) = self.mutants[index].mutant.same_as else {
             return;
         };
+        let original = &self.mutants[original];
         let (mut results, guard) = (original.results.clone(), original.mutant.guard.clone());
-        let is_ruled_out = original.mutant.activation == Activation::Impossible;
+        let is_ruled_out = original.is_ruled_out();
         let state = &mut self.mutants[index];
         results.retain(|test, _| state.reached_by.binary_search(test).is_ok());
         state.results = results;

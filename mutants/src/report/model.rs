@@ -50,7 +50,7 @@ pub struct Report {
     pub uncommitted: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub name: String,
     pub source: GuardSource,
@@ -79,11 +79,14 @@ pub struct Site {
     pub lines: [u32; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, Default,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum GuardSource {
     /// A `guard!`.
+    #[default]
     Code,
     /// A `[[guard]]` of `misfire.toml`.
     File,
@@ -93,13 +96,14 @@ pub enum GuardSource {
     Knockout,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, Default)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum GuardVerdict {
     Pinned,
     Flaky,
     Unpinned,
+    #[default]
     Unreached,
     Unbuildable,
     Inconclusive,
@@ -188,6 +192,10 @@ impl Report {
         self.tests.push(Test::new(id, intact, added));
     }
 
+    pub fn add_other_failure(&mut self, id: TestId, intact: Tally) {
+        self.other_failures.push(Test::new(id, intact, false));
+    }
+
     pub fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
         if !self.notes.contains(&note) {
@@ -253,11 +261,7 @@ impl Guard {
             source,
             file: file.into(),
             lines,
-            verdict: GuardVerdict::Unreached,
-            reason: None,
-            other_sites: Vec::new(),
-            diff: None,
-            tests: Vec::new(),
+            ..Self::default()
         }
     }
 

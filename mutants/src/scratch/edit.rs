@@ -12,6 +12,7 @@ use super::files::{self, Content};
 use super::{Scratch, WithPath, relocate};
 use crate::error::{Error, Result};
 use crate::git::{FileChange, Mode, Version};
+use crate::paths::{has_extension, normalize};
 
 /// One file that differs from the user's. Paths are the user's: absolute, or relative to the root.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,13 +30,10 @@ impl Edit {
     pub fn reverting(file: &FileChange) -> Vec<Edit> {
         let moved = file
             .new
-            .as_ref()
+            .iter()
             .filter(|_| file.old.is_none() || file.is_rename());
         let remove = moved.map(|new| Edit::Remove(new.path.clone()));
-        remove
-            .into_iter()
-            .chain(file.old.clone().map(Edit::Put))
-            .collect()
+        remove.chain(file.old.clone().map(Edit::Put)).collect()
     }
 
     /// The file that it changes.
@@ -56,7 +54,7 @@ impl Scratch {
         }
         let mut wanted = BTreeMap::new();
         for edit in edits {
-            let mut original = files::normalize(&self.original(&self.original.join(edit.path())));
+            let mut original = normalize(&self.original(&self.original.join(edit.path())));
             let replaces_a_link = |other: &Edit| matches!(other, Edit::Remove(link) if original.starts_with(self.original.join(link)));
             original = match edit {
                 Edit::Write(..) if original.exists() => original.canonicalize().at(&original)?,
@@ -68,21 +66,15 @@ impl Scratch {
             }
             let copy = self.mirror.path(&original);
             self.save_original(&copy)?;
-            wanted.insert(
-                copy.clone(),
-                self.content(edit, &original, &self.intact[&copy]),
-            );
+            let content = self.content(edit, &original, &self.intact[&copy]);
+            wanted.insert(copy, content);
         }
         let state = |copy| (copy, wanted.get(copy).unwrap_or(&self.intact[copy]));
         // Removals go first, deepest first: a file may have become a folder, or the reverse.
-        for (copy, _) in self
-            .intact
-            .keys()
-            .rev()
-            .map(state)
-            .filter(|(_, content)| content.is_none())
-        {
-            self.clear(copy).at(copy)?;
+        for (copy, content) in self.intact.keys().rev().map(state) {
+            if content.is_none() {
+                self.clear(copy).at(copy)?;
+            }
         }
         for (copy, content) in self.intact.keys().map(state) {
             if let Some(content) = content {
@@ -109,9 +101,7 @@ impl Scratch {
             let log = self.slot.edited();
             let entry = [copy.as_os_str().as_bytes(), b"\0"].concat();
             let opened = OpenOptions::new().append(true).create(true).open(&log);
-            opened
-                .and_then(|mut file| file.write_all(&entry))
-                .at(&log)?;
+            opened.at(&log)?.write_all(&entry).at(&log)?;
             let content = if has_no_symlink_above(copy) {
                 files::read(copy).at(copy)?
             } else {
@@ -152,10 +142,7 @@ impl Scratch {
         remove_bytecode(copy)?;
         fs::remove_file(copy)?;
         // Git has no empty folders, and Python would import one as a package.
-        let mut folders = copy
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| *folder != self.root);
+        let mut folders = copy.ancestors().skip(1).take_while(|it| *it != self.root);
         let _ = folders.try_for_each(fs::remove_dir);
         Ok(())
     }
@@ -191,21 +178,17 @@ fn has_no_symlink_above(path: &Path) -> bool {
 /// Bytecode may also be beside a symlink to the source, or under a prefix that the command sets.
 /// We cannot delete it there, so each version of the source gets a different whole second.
 fn invalidate_bytecode(source: &Path, before: SystemTime) -> io::Result<()> {
-    if source.is_symlink() || source.extension().is_none_or(|e| e != "py") {
+    if source.is_symlink() || !has_extension(source, &["py"]) {
         return Ok(());
     }
-    files::set_modified(
-        source,
-        SystemTime::now().max(before + Duration::from_secs(1)),
-    )
+    let next_second = before + Duration::from_secs(1);
+    files::set_modified(source, SystemTime::now().max(next_second))
 }
 
 /// Python reuses bytecode if the source has the same length and the same time in whole seconds.
 fn remove_bytecode(source: &Path) -> io::Result<()> {
-    match source.extension() {
-        Some(extension) if extension == "py" => {
-            files::remove(&source.with_file_name("__pycache__"))
-        }
-        _ => Ok(()),
+    match has_extension(source, &["py"]) {
+        true => files::remove(&source.with_file_name("__pycache__")),
+        false => Ok(()),
     }
 }

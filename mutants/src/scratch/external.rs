@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use toml::{Table, Value};
 
-use super::files::normalize;
+use crate::paths::normalize;
 
 /// Settings that tools look for in every folder above a project.
 const INHERITED: [&str; 7] = [
@@ -47,15 +47,7 @@ pub(super) fn referenced_by(file: &Path) -> Vec<PathBuf> {
         "Cargo.toml" => {
             let manifest = parse(&text());
             visit_strings(&manifest, "", &mut |key, value| {
-                if [
-                    "path",
-                    "members",
-                    "workspace",
-                    "build",
-                    "readme",
-                    "license-file",
-                ]
-                .contains(&key)
+                if let "path" | "members" | "workspace" | "build" | "readme" | "license-file" = key
                 {
                     paths.push(PathBuf::from(value));
                 }
@@ -82,11 +74,8 @@ pub(super) fn referenced_by(file: &Path) -> Vec<PathBuf> {
         "package.json" | "go.mod" | "go.work" | "pyproject.toml" => {
             let text = text();
             let words = text.split(|c: char| c.is_whitespace() || "\"':".contains(c));
-            paths.extend(
-                words
-                    .filter(|word| word.starts_with("../"))
-                    .map(PathBuf::from),
-            );
+            let outside = words.filter(|word| word.starts_with("../"));
+            paths.extend(outside.map(PathBuf::from));
         }
         _ => {}
     }
@@ -122,11 +111,8 @@ fn workspace_above(package: &Path, manifest: &Value) -> Option<PathBuf> {
 
 /// Cargo reports a broken manifest better than we could.
 fn parse(text: &str) -> Value {
-    Value::Table(
-        text.trim_start_matches('\u{feff}')
-            .parse::<Table>()
-            .unwrap_or_default(),
-    )
+    let text = text.trim_start_matches('\u{feff}');
+    Value::Table(text.parse::<Table>().unwrap_or_default())
 }
 
 /// Visits every string, with the key of that string or of its list.

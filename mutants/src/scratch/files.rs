@@ -1,9 +1,11 @@
 //! File operations that never follow a symlink, and whose changes build tools always detect.
 
+use crate::paths::normalize;
+
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,11 +64,10 @@ pub(super) fn touch(path: &Path, tree: &Path) -> io::Result<()> {
         // The kernel's timestamp comes from a coarser clock, and may equal that of the last build.
         return set_modified(path, SystemTime::now());
     }
-    let target = path
-        .canonicalize()
-        .ok()
-        .filter(|target| target.starts_with(tree));
-    target.map_or(Ok(()), |target| touch_below(&target, |_| true))
+    match path.canonicalize() {
+        Ok(target) if target.starts_with(tree) => touch_below(&target, |_| true),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn touch_below(top: &Path, matches: impl Fn(&Path) -> bool) -> io::Result<()> {
@@ -97,30 +98,11 @@ pub fn wait_for_next_second() {
     std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
 }
 
-/// Removes `.` and `..` without asking the file system. A leading `..` stays.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir if normal.is_absolute() || normal.file_name().is_some() => {
-                normal.pop();
-            }
-            Component::CurDir => {}
-            other => normal.push(other),
-        }
-    }
-    normal
-}
-
 /// Resolves the symlinks in the existing folders above `path`, but not `path` itself.
 pub(super) fn resolve_folders(path: &Path) -> PathBuf {
     let resolved = path.ancestors().skip(1).find_map(|folder| {
-        Some(
-            folder
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(folder).ok()?),
-        )
+        let below = path.strip_prefix(folder).ok()?;
+        Some(folder.canonicalize().ok()?.join(below))
     });
     normalize(resolved.as_deref().unwrap_or(path))
 }

@@ -47,10 +47,8 @@ pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
     for file in files {
         let mut folders = file.ancestors().skip(1).take_while(|f| f.starts_with(tree));
         if let Some(top) = folders.find(|folder| folder.join(".git/HEAD").is_file()) {
-            by_repository
-                .entry(top)
-                .or_default()
-                .extend(file.strip_prefix(top));
+            let files = by_repository.entry(top).or_default();
+            files.extend(file.strip_prefix(top));
         }
     }
     let flag = if hidden {
@@ -59,7 +57,7 @@ pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
         "--no-skip-worktree"
     };
     for (top, files) in by_repository {
-        let Some(repo) = Repo::discover(top).ok().filter(|repo| repo.root() == top) else {
+        let Some(repo) = repository_at(top) else {
             continue;
         };
         let tracked: HashSet<PathBuf> = repo.indexed().into_iter().flatten().collect();
@@ -71,24 +69,24 @@ pub(super) fn hide(files: &[PathBuf], hidden: bool, tree: &Path) {
         }
         let mut patterns = Vec::new();
         for file in untracked.iter().filter(|_| hidden) {
-            let escaped = file.as_os_str().as_bytes().iter().flat_map(|&byte| {
-                br"*?[\ "
-                    .contains(&byte)
-                    .then_some(b'\\')
-                    .into_iter()
-                    .chain([byte])
-            });
-            patterns.extend(b"/".iter().copied().chain(escaped).chain(*b"\n"));
+            patterns.push(b'/');
+            for byte in file.as_os_str().as_bytes() {
+                patterns.extend(br"*?[\ ".contains(byte).then_some(b'\\'));
+                patterns.push(*byte);
+            }
+            patterns.push(b'\n');
         }
         let _ = fs::write(top.join(".git").join(EXCLUDE_FILE), patterns);
     }
 }
 
+fn repository_at(top: &Path) -> Option<Repo> {
+    Repo::discover(top).ok().filter(|repo| repo.root() == top)
+}
+
 /// Each file of the copy's `.git` folder, with its content. `None` means that it must not exist.
 fn git_files(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
-    let repo = Repo::discover(original)
-        .ok()
-        .filter(|repo| repo.root() == original)?;
+    let repo = repository_at(original)?;
     let facts = "rev-parse --show-object-format --git-path objects --git-path index --git-path shallow HEAD --shared-index-path";
     let facts = repo.git(facts.split(' ')).ok()?;
     let facts: Vec<&[u8]> = facts.split(|&byte| byte == b'\n').collect();
@@ -107,15 +105,13 @@ fn git_files(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
         "refs/heads",
         "refs/tags",
     ];
+    let alternates = line(path(objects).as_os_str().as_bytes());
     let mut files = vec![
         ("HEAD".into(), line(head)),
         (EXCLUDE_FILE.into(), None),
         ("config".into(), Some(config.into())),
         ("packed-refs".into(), repo.git(refs).ok()),
-        (
-            "objects/info/alternates".into(),
-            line(path(objects).as_os_str().as_bytes()),
-        ),
+        ("objects/info/alternates".into(), alternates),
         ("index".into(), fs::read(path(index)).ok()),
         ("shallow".into(), fs::read(path(shallow)).ok()),
     ];

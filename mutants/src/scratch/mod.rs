@@ -23,7 +23,7 @@ use std::{env, io};
 use crate::error::{Context, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repo};
 pub use edit::Edit;
-pub use files::{normalize, wait_for_next_second};
+pub use files::wait_for_next_second;
 use relocate::Mirror;
 use slot::Slot;
 
@@ -80,12 +80,8 @@ impl Scratch {
         self.restore()?;
         self.intact.clear();
         self.hidden.clear();
-        (self.mirror, self.version) = refresh(
-            &self.original,
-            self.repo.as_ref(),
-            &self.options,
-            &self.slot,
-        )?;
+        let repo = self.repo.as_ref();
+        (self.mirror, self.version) = refresh(&self.original, repo, &self.options, &self.slot)?;
         Ok(())
     }
 
@@ -112,6 +108,11 @@ impl Scratch {
     /// Cargo's target folder, which only this copy builds into.
     pub fn target_dir(&self) -> PathBuf {
         self.slot.target()
+    }
+
+    /// Makes `link` lead to the target folder, if it does not exist yet.
+    pub fn link_target_dir(&self, link: &Path) {
+        let _ = std::os::unix::fs::symlink(self.target_dir(), link);
     }
 
     /// The copy of one of the user's paths, which is absolute or relative to the root.
@@ -170,12 +171,8 @@ impl Scratch {
                 changes.insert(name, Some(relocated));
             }
         }
-        for name in REPOSITORY_VARIABLES
-            .into_iter()
-            .chain(["PYTHONPYCACHEPREFIX"])
-        {
-            changes.insert(name.into(), None);
-        }
+        changes.extend(REPOSITORY_VARIABLES.map(|name| (name.into(), None)));
+        changes.insert("PYTHONPYCACHEPREFIX".into(), None);
         // Git must not find, and change, a repository in a folder above the copy.
         changes.insert(
             "GIT_CEILING_DIRECTORIES".into(),

@@ -5,6 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::files;
+use crate::paths::{file_name, has_extension, normalize};
 
 const MAX_PATH_LENGTH: usize = 4096;
 
@@ -40,7 +41,7 @@ impl Mirror {
         let next = files::resolve_folders(&written);
         let last = written.canonicalize().unwrap_or_else(|_| next.clone());
         if self.covers(&next) {
-            let is_direct = target.is_relative() && files::normalize(&written) == next;
+            let is_direct = target.is_relative() && normalize(&written) == next;
             return if is_direct {
                 target.into()
             } else {
@@ -135,12 +136,11 @@ fn starts_a_path(before: &[u8]) -> bool {
 /// Whether tools follow the absolute paths in such a file. Other files are copied as they are,
 /// since with a project at `/app` the text `"/app/login"` is more likely a route than a path.
 pub(super) fn contains_paths(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let extension = file.extension().unwrap_or_default().to_string_lossy();
+    let name = file_name(file);
     let folder = file.parent().unwrap_or(file);
     let is_manifest =
         ["Cargo.toml", "go.mod", "go.work"].contains(&&*name) || folder.ends_with(".cargo");
-    let is_editable_install = ["pth", "egg-link"].contains(&&*extension)
+    let is_editable_install = has_extension(file, &["pth", "egg-link"])
         || folder.ends_with("site-packages") && name.contains("editable");
     let is_launcher = folder.ends_with("node_modules/.bin")
         || folder.ends_with("bin") && folder.with_file_name("pyvenv.cfg").exists();
@@ -150,17 +150,16 @@ pub(super) fn contains_paths(file: &Path) -> bool {
 /// Whether `configure`, CMake or Meson writes such a file. With its paths unchanged, it would build
 /// in the user's tree.
 pub(super) fn is_generated_build_file(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let extension = file.extension().unwrap_or_default().to_string_lossy();
-    [
+    let names = [
         "Makefile",
         "CMakeCache.txt",
         "config.status",
         "libtool",
         "DartConfiguration.tcl",
-    ]
-    .contains(&&*name)
-        || ["cmake", "make", "mk", "ninja", "d", "Po", "Plo", "la"].contains(&&*extension)
+    ];
+    let extensions = ["cmake", "make", "mk", "ninja", "d", "Po", "Plo", "la"];
+    names.contains(&&*file_name(file))
+        || has_extension(file, &extensions)
         || file.iter().any(|part| part == "CMakeFiles")
 }
 

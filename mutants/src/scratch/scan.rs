@@ -9,6 +9,7 @@ use super::slot::Slot;
 use super::{ScratchOptions, WithPath, external, files};
 use crate::error::Result;
 use crate::git::Repo;
+use crate::paths::normalize;
 
 #[derive(Default)]
 pub(super) struct Scan {
@@ -34,20 +35,16 @@ pub(super) fn scan(
 ) -> Result<Scan> {
     let absolute =
         |paths: Option<Vec<PathBuf>>| paths.iter().flatten().map(|path| root.join(path)).collect();
+    let skipped = options.skip.iter().map(|path| files::resolve_folders(path));
     let mut walk = Walk {
         scan: Scan::default(),
         tracked: absolute(repo.and_then(|repo| repo.tracked().ok())),
         ignored: absolute(repo.and_then(|repo| repo.ignored().ok())),
-        skipped: options
-            .skip
-            .iter()
-            .map(|path| files::resolve_folders(path))
-            .collect(),
+        skipped: skipped.chain([slot.home().into()]).collect(),
         pending: external::inherited(root, slot.home()),
     };
-    walk.skipped.insert(slot.home().into());
     walk.pending
-        .extend(options.include.iter().map(|path| files::normalize(path)));
+        .extend(options.include.iter().map(|path| normalize(path)));
     walk.pending.push(root.into());
     while let Some(path) = walk.pending.pop() {
         if walk.scan.roots.iter().any(|root| path.starts_with(root)) {
@@ -65,6 +62,11 @@ pub(super) fn scan(
         walk.visit(path, false)?;
     }
     Ok(walk.scan)
+}
+
+fn is_installed_package(path: &Path) -> bool {
+    let mut names = path.iter();
+    names.any(|name| name == "node_modules" || name == "site-packages")
 }
 
 struct Walk {
@@ -90,11 +92,7 @@ impl Walk {
             let children: Vec<PathBuf> = match fs::read_dir(path) {
                 // Such as a database's folder, which a container made as another user.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
-                other => other
-                    .at(path)?
-                    .flatten()
-                    .map(|entry| entry.path())
-                    .collect(),
+                other => other.at(path)?.flatten().map(|it| it.path()).collect(),
             };
             if self.is_cache(path, &children) {
                 return Ok(());
@@ -108,18 +106,16 @@ impl Walk {
             }
         } else if metadata.is_symlink() {
             let is_relative = fs::read_link(path).is_ok_and(|target| target.is_relative());
-            let target = path
-                .canonicalize()
-                .ok()
-                .filter(|target| !path.starts_with(target));
-            self.pending
-                .extend(target.filter(|_| is_relative && !ignored));
+            if let Ok(target) = path.canonicalize()
+                && is_relative
+                && !ignored
+                && !path.starts_with(&target)
+            {
+                self.pending.push(target);
+            }
         } else if !metadata.is_file() {
             return Ok(());
-        } else if !path
-            .iter()
-            .any(|part| part == "node_modules" || part == "site-packages")
-        {
+        } else if !is_installed_package(path) {
             self.pending.extend(external::referenced_by(path));
         }
         self.scan
@@ -130,11 +126,8 @@ impl Walk {
 
     /// Caches are not copied: they are large, tools rebuild them, and they may be out of date.
     fn is_cache(&self, folder: &Path, children: &[PathBuf]) -> bool {
-        let has = |name: &str| {
-            children
-                .iter()
-                .any(|child| child.ends_with(name) && !self.tracked.contains(child))
-        };
+        let untracked = children.iter().filter(|it| !self.tracked.contains(*it));
+        let has = |name: &str| untracked.clone().any(|child| child.ends_with(name));
         // Some tools tag a virtual environment as a cache, but nothing would rebuild it.
         let is_tagged = (has("CACHEDIR.TAG") || has(".rustc_info.json")) && !has("pyvenv.cfg");
         let is_root = self.scan.roots.iter().any(|root| root == folder);

@@ -2,15 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
 use super::{WithPath, files};
+use crate::digest::hash;
 use crate::error::Result;
+use crate::paths::entries;
 
 /// A copy that no run has used for this long is removed.
 const MAX_UNUSED_AGE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
@@ -37,12 +38,10 @@ impl Slot {
         } else if home.starts_with(project) {
             keep_out_of_git(&home).at(&home)?;
         }
-        let mut hasher = DefaultHasher::new();
-        project.hash(&mut hasher);
         let mut number = 0;
         let slot = loop {
             number += 1;
-            let dir = home.join(format!("{:012x}-{number}", hasher.finish() >> 16));
+            let dir = home.join(format!("{:012x}-{number}", hash(&project) >> 16));
             if let Some(slot) = Slot::lock(&dir).at(&dir)? {
                 break slot;
             }
@@ -100,9 +99,8 @@ impl Drop for Slot {
 }
 
 fn default_home() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|dir| dir.is_absolute());
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.filter(|dir| dir.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     let usable = |home: PathBuf| {
         let home = private_folder(&home).ok()?;
@@ -114,14 +112,11 @@ fn default_home() -> Result<PathBuf> {
     tracing::debug!("the cache folder is not writable, so using the temporary folder");
     // Containers often run as a user with no home. The name is predictable, so check its owner.
     let temporary = env::temp_dir();
-    let owner = |metadata: fs::Metadata| std::os::unix::fs::MetadataExt::uid(&metadata);
-    let own_uid = tempfile::tempfile()
-        .and_then(|file| file.metadata())
-        .map(owner)
-        .at(&temporary)?;
+    let own_file = tempfile::tempfile().at(&temporary)?;
+    let own_uid = own_file.metadata().at(&temporary)?.uid();
     let home = temporary.join(format!("misfire-scratch-{own_uid}"));
     let resolved = private_folder(&home).at(&home)?;
-    if fs::symlink_metadata(&home).map(owner).at(&home)? != own_uid {
+    if fs::symlink_metadata(&home).at(&home)?.uid() != own_uid {
         return Err(io::Error::other("it belongs to another user")).at(&home);
     }
     Ok(resolved)
@@ -143,17 +138,15 @@ fn private_folder(dir: &Path) -> io::Result<PathBuf> {
 
 /// Removes copies whose project is gone, or that have not been used for a long time.
 fn remove_abandoned(home: &Path) {
-    for entry in fs::read_dir(home).into_iter().flatten().flatten() {
-        let origin = entry.path().join(ORIGIN);
+    for dir in entries(home) {
+        let origin = dir.join(ORIGIN);
         let Ok(project) = fs::read(&origin) else {
             continue;
         };
-        let unused_for = fs::metadata(&origin)
-            .and_then(|m| m.modified())
-            .map(|t| t.elapsed());
+        let last_used = fs::metadata(&origin).and_then(|file| file.modified());
         let abandoned = !Path::new(OsStr::from_bytes(&project)).exists()
-            || matches!(unused_for, Ok(Ok(age)) if age > MAX_UNUSED_AGE);
-        if abandoned && let Ok(Some(slot)) = Slot::lock(&entry.path()) {
+            || last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED_AGE));
+        if abandoned && let Ok(Some(slot)) = Slot::lock(&dir) {
             tracing::debug!(dir = ?slot.dir, "removing a copy that is old, or whose project is gone");
             // The stamps go first, so that a partly removed copy never looks complete.
             let _ = files::remove(&slot.stamps()).and_then(|()| files::remove(&slot.dir));

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +18,7 @@ use super::relocate::{self, Mirror};
 use super::scan::{Entry, Scan};
 use super::slot::Slot;
 use super::{WithPath, git_dir};
+use crate::digest::hash;
 use crate::error::Result;
 
 /// If the stamps file starts with anything else, the copy is deleted and made again.
@@ -38,10 +39,8 @@ pub(super) fn sync(scan: &Scan, mirror: &Mirror, slot: &Slot) -> Result<()> {
         fs::create_dir_all(&folder).at(&folder)?;
     }
     let edited = fs::read(slot.edited()).unwrap_or_default();
-    let edited: HashSet<&Path> = edited
-        .split(|&b| b == 0)
-        .map(|p| OsStr::from_bytes(p).as_ref())
-        .collect();
+    let edited = edited.split(|&byte| byte == 0).map(OsStr::from_bytes);
+    let edited: HashSet<&Path> = edited.map(Path::new).collect();
     remove_extra_files(Path::new("/"), scan, mirror)?;
     for folder in scan.roots.iter().filter_map(|root| root.parent()) {
         fs::create_dir_all(mirror.path(folder)).at(folder)?;
@@ -66,13 +65,8 @@ pub(super) fn sync(scan: &Scan, mirror: &Mirror, slot: &Slot) -> Result<()> {
         }
         // A rebuilt output gets its old time back, so that `make` still sees if it is out of date.
         let is_build_output = entry.ignored && known.is_some() && !edited.contains(copy.as_path());
-        outdated.push((
-            original,
-            entry,
-            copy,
-            key,
-            before.is_none() || is_build_output,
-        ));
+        let keeps_time = before.is_none() || is_build_output;
+        outdated.push((original, entry, copy, key, keeps_time));
     }
 
     if before.is_some() && !outdated.is_empty() && files::has_coarse_times(&slot.stamps()) {
@@ -97,14 +91,8 @@ pub(super) fn sync(scan: &Scan, mirror: &Mirror, slot: &Slot) -> Result<()> {
             Err(error) => return Err(error).at(original),
         }
         let found = hash(&(roots, stamp(&fs::symlink_metadata(&copy).at(&copy)?)));
-        after.insert(
-            key,
-            if is_too_recent_to_trust(&entry.metadata, now) {
-                0
-            } else {
-                found
-            },
-        );
+        let is_trusted = !is_too_recent_to_trust(&entry.metadata, now);
+        after.insert(key, if is_trusted { found } else { 0 });
     }
     tracing::debug!(files = after.len(), written, "the copy is up to date");
     for repository in &scan.repositories {
@@ -127,13 +115,10 @@ fn remove_extra_files(folder: &Path, scan: &Scan, mirror: &Mirror) -> Result<()>
         {
             continue;
         }
+        let leads_to_root = || scan.roots.iter().any(|root| root.starts_with(&original));
         let wants_folder = match scan.entries.get(&original) {
             Some(entry) => Some(entry.metadata.is_dir()),
-            None => scan
-                .roots
-                .iter()
-                .any(|root| root.starts_with(&original))
-                .then_some(true),
+            None => leads_to_root().then_some(true),
         };
         let is_inaccessible = is_folder && found.metadata().at(&copy)?.mode() & 0o700 != 0o700;
         if wants_folder != Some(is_folder) || is_inaccessible {
@@ -153,12 +138,10 @@ fn update(original: &Path, entry: &Entry, copy: &Path, mirror: &Mirror) -> io::R
     } else if relocate::contains_paths(original)
         || entry.ignored && relocate::is_generated_build_file(original)
     {
-        let bytes = fs::read(original)?;
-        let bytes = if bytes.contains(&0) {
-            bytes
-        } else {
-            mirror.text(&bytes)
-        };
+        let mut bytes = fs::read(original)?;
+        if !bytes.contains(&0) {
+            bytes = mirror.text(&bytes);
+        }
         Content::File { bytes, mode }
     } else {
         let same_metadata = |m: Metadata| {
@@ -178,10 +161,8 @@ fn update(original: &Path, entry: &Entry, copy: &Path, mirror: &Mirror) -> io::R
 }
 
 fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
-    let (mut a, mut b) = (
-        BufReader::new(File::open(a)?),
-        BufReader::new(File::open(b)?),
-    );
+    let mut a = BufReader::new(File::open(a)?);
+    let mut b = BufReader::new(File::open(b)?);
     loop {
         let (left, right) = (a.fill_buf()?, b.fill_buf()?);
         let length = left.len().min(right.len());
@@ -201,21 +182,8 @@ fn is_too_recent_to_trust(metadata: &Metadata, now: SystemTime) -> bool {
 
 /// Includes the time of the last change of status, which no tool can set back.
 fn stamp(m: &Metadata) -> impl Hash + use<> {
-    (
-        m.len(),
-        m.mode(),
-        m.ino(),
-        m.mtime(),
-        m.mtime_nsec(),
-        m.ctime(),
-        m.ctime_nsec(),
-    )
-}
-
-fn hash(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    let times = [(m.mtime(), m.mtime_nsec()), (m.ctime(), m.ctime_nsec())];
+    (m.len(), m.mode(), m.ino(), times)
 }
 
 fn load(path: &Path) -> Option<Stamps> {
@@ -227,12 +195,9 @@ fn load(path: &Path) -> Option<Stamps> {
 
 fn save(path: &Path, stamps: &Stamps) -> io::Result<()> {
     let mut bytes = FORMAT.as_bytes().to_vec();
-    bytes.extend(
-        stamps
-            .iter()
-            .flat_map(|(a, b)| [a, b])
-            .flat_map(|word| word.to_le_bytes()),
-    );
+    for (original, copy) in stamps {
+        bytes.extend([original.to_le_bytes(), copy.to_le_bytes()].concat());
+    }
     let partial = path.with_extension("partial");
     fs::write(&partial, bytes)?;
     fs::rename(partial, path)

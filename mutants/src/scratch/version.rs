@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::scan::Scan;
+use crate::paths::clock_tick;
 
 /// Call it before the files are read. It waits until the file system's clock has moved past the
 /// newest file, so that any later write gives a different version.
@@ -19,8 +20,8 @@ pub(super) fn of(scan: &Scan) -> u64 {
             newest = newest.max(changed);
         }
     }
-    let tick = Duration::from_millis(if newest.1 == 0 { 2000 } else { 20 });
-    let written = UNIX_EPOCH + Duration::new(newest.0.max(0) as u64, newest.1 as u32);
+    let newest = Duration::new(newest.0.max(0) as u64, newest.1 as u32);
+    let (written, tick) = (UNIX_EPOCH + newest, clock_tick(newest));
     if let Ok(remaining) = (written + tick).duration_since(SystemTime::now()) {
         std::thread::sleep(remaining.min(tick));
     }

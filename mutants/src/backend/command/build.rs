@@ -9,6 +9,7 @@ use crate::backend::common::FIRST_SUITE_TIMEOUT;
 use crate::backend::{Buildable, TestRun};
 use crate::error::{Error, Result};
 use crate::exec::Run;
+use crate::paths::has_extension;
 use crate::report::{FailureKind, RunResult};
 use crate::scratch::{Edit, wait_for_next_second};
 
@@ -64,10 +65,7 @@ impl CommandBackend<'_> {
         self.state = CopyState::Unbuildable;
         let edited: Vec<PathBuf> = edits.iter().map(|edit| edit.path().into()).collect();
         let changing: BTreeSet<&PathBuf> = self.edited.iter().chain(&edited).collect();
-        if !changing
-            .iter()
-            .all(|path| has_extension(path, &NEVER_STALE))
-        {
+        if !changing.iter().all(|it| has_extension(it, &NEVER_STALE)) {
             wait_for_next_second();
         }
         self.scratch.apply(edits)?;
@@ -132,19 +130,10 @@ impl CommandBackend<'_> {
             return None;
         };
         let printed = self.scratch.with_original_paths(&failure.output);
-        let named_error = || {
-            printed
-                .lines()
-                .find(|line| line.contains("error") || line.contains("Error"))
-        };
+        let names_error = |line: &&str| line.contains("error") || line.contains("Error");
         let line = output::compiler_error(&printed)
-            .or_else(named_error)
+            .or_else(|| printed.lines().find(names_error))
             .or(printed.lines().last());
         Some(line.unwrap_or(&failure.message).trim().into())
     }
-}
-
-pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|extension| extensions.iter().any(|known| extension == *known))
 }

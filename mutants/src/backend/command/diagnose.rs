@@ -7,6 +7,7 @@ use super::{CommandBackend, output};
 use crate::backend::TestRun;
 use crate::error::{Error, Result};
 use crate::lang::text;
+use crate::paths::display_from;
 use crate::report::{FailureKind, Guard, Report, RunResult};
 use crate::scratch::{Edit, Scratch};
 
@@ -26,9 +27,7 @@ pub struct IntactOutput {
 
 impl IntactOutput {
     pub fn learn(&mut self, TestRun { run, cases }: &TestRun) {
-        self.junit_error = cases
-            .as_ref()
-            .and_then(|cases| cases.as_ref().err().cloned());
+        self.junit_error = cases.iter().find_map(|it| it.as_ref().err().cloned());
         match &run.result {
             RunResult::Passed => {
                 let printed = format!("{}\n{}", run.stdout, run.stderr);
@@ -43,16 +42,12 @@ impl IntactOutput {
     }
 
     pub fn no_cases_error(&self, junit: &Path) -> Error {
-        let why = self
-            .junit_error
-            .as_deref()
-            .unwrap_or("its JUnit XML lists no test that ran");
+        let why = self.junit_error.as_deref();
+        let why = why.unwrap_or("its JUnit XML lists no test that ran");
+        let junit = junit.display();
         Error::could_not_judge(format!("with nothing reverted, {why}"))
             .evidence(&self.failed_output)
-            .help(format!(
-                "make the command run its tests and write {}",
-                junit.display()
-            ))
+            .help(format!("make the command run its tests and write {junit}"))
     }
 
     /// Makes a reverted run inconclusive if no test ran. Returns the line in which a run that exited
@@ -100,12 +95,8 @@ impl CommandBackend<'_> {
             .extend(report.guards.iter().filter_map(missing_name_note));
 
         let mut is_noticed = BTreeMap::<PathBuf, bool>::new();
-        for (mutant, guard) in self
-            .mutants
-            .iter()
-            .zip(&report.guards)
-            .filter(|(it, _)| it.has_run)
-        {
+        let mutants = self.mutants.iter().zip(&report.guards);
+        for (mutant, guard) in mutants.filter(|(mutant, _)| mutant.has_run) {
             let all_passed =
                 !guard.tests.is_empty() && guard.tests.iter().all(|it| it.tally.always_passed());
             for edit in &mutant.edits {
@@ -141,19 +132,13 @@ impl CommandBackend<'_> {
     }
 
     pub(super) fn display_path(&self, file: &Path) -> String {
-        file.strip_prefix(self.scratch.original_root())
-            .unwrap_or(file)
-            .display()
-            .to_string()
+        display_from(self.scratch.original_root(), file)
     }
 }
 
 /// Half of a rename fails every test, and so does a test of a function that the fix adds.
 fn missing_name_note(guard: &Guard) -> Option<String> {
-    let failures = guard
-        .tests
-        .iter()
-        .filter_map(|test| test.tally.failure.as_ref());
+    let failures = guard.tests.iter().flat_map(|test| &test.tally.failure);
     let errors =
         failures.map(|it| output::missing_name(&it.message).or(output::missing_name(&it.output)));
     let error = *errors.collect::<Option<Vec<_>>>()?.first()?;

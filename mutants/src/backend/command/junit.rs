@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use itertools::Itertools;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::backend::CaseResults;
 use crate::lang::TestName;
+use crate::paths::{entries, has_extension};
 use crate::report::{Failure, FailureKind, RunResult};
 
 /// Removes the last run's files, so that they are never read as this run's.
@@ -34,17 +36,14 @@ pub fn read(path: &Path, rewrite: impl Fn(&str) -> String) -> Result<CaseResults
 }
 
 fn files(path: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = fs::read_dir(path) else {
+    if !path.is_dir() {
         return Vec::from_iter(path.is_file().then(|| path.into()));
-    };
-    let paths = entries.flatten().map(|entry| entry.path());
+    }
     let is_junit = |path: &PathBuf| {
         let text = || String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-        path.extension().is_some_and(|e| e == "xml") && text().contains("<testcase")
+        has_extension(path, &["xml"]) && text().contains("<testcase")
     };
-    let mut files: Vec<_> = paths.filter(is_junit).collect();
-    files.sort();
-    files
+    entries(path).filter(is_junit).sorted().collect()
 }
 
 fn parse(text: &str, results: &mut CaseResults) -> Result<(), roxmltree::Error> {
@@ -58,13 +57,9 @@ fn parse(text: &str, results: &mut CaseResults) -> Result<(), roxmltree::Error> 
         ..ParsingOptions::default()
     };
     let document = Document::parse_with_options(text.trim_start(), options)?;
-    for node in document
-        .descendants()
-        .filter(|node| node.has_tag_name("testcase"))
-    {
-        let suites = node
-            .ancestors()
-            .filter(|node| node.has_tag_name("testsuite"));
+    let is_case = |node: &Node| node.has_tag_name("testcase");
+    for node in document.descendants().filter(is_case) {
+        let suites = node.ancestors().filter(|it| it.has_tag_name("testsuite"));
         let mut suites: Vec<_> = suites.filter_map(|suite| suite.attribute("name")).collect();
         suites.reverse();
         // Node's runner calls every class "test".
@@ -82,10 +77,7 @@ fn parse(text: &str, results: &mut CaseResults) -> Result<(), roxmltree::Error> 
             RunResult::Failed(..) => 2,
         };
         let result = result_of(node);
-        if results
-            .get(&case)
-            .is_none_or(|earlier| weight(earlier) < weight(&result))
-        {
+        if results.get(&case).map(weight) < Some(weight(&result)) {
             results.insert(case, result);
         }
     }
@@ -107,9 +99,7 @@ fn result_of(case: Node) -> RunResult {
         return RunResult::Passed;
     };
     let body = failure.text().unwrap_or_default().trim();
-    let message = failure
-        .attribute("message")
-        .filter(|message| !message.is_empty());
+    let message = failure.attribute("message").filter(|it| !it.is_empty());
     let message = message.or(body.lines().next()).unwrap_or("it failed");
     let failure = Failure {
         message: message.chars().take(500).collect(),

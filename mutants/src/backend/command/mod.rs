@@ -199,14 +199,8 @@ impl Backend for CommandBackend<'_> {
     }
 
     fn changed_cases(&mut self, cases: &[&TestName]) -> Result<BTreeMap<TestName, TestChange>> {
-        if let Some(path) = self
-            .session
-            .options
-            .config
-            .junit
-            .as_ref()
-            .filter(|_| cases.is_empty())
-        {
+        let junit = self.session.options.config.junit.as_ref();
+        if let Some(path) = junit.filter(|_| cases.is_empty()) {
             return Err(self.intact.no_cases_error(path));
         } else if cases.is_empty() || self.session.options.base.is_none() {
             return Ok(BTreeMap::new());
@@ -216,45 +210,33 @@ impl Backend for CommandBackend<'_> {
         let added = match at_base.is_empty() {
             // The base has no tests, or this command cannot run them. So only their names can tell.
             true => self.plan.newly_named_tests(cases),
-            false => cases
-                .iter()
-                .copied()
-                .filter(|case| !at_base.contains_key(case))
-                .cloned()
-                .collect(),
+            false => {
+                let is_new = |case: &&TestName| !at_base.contains_key(case);
+                cases.iter().copied().filter(is_new).cloned().collect()
+            }
         };
         // With no test code in the change, a new case comes from the fix itself, such as a doctest.
-        let new = if self.plan.lacks_tests {
-            TestChange::Edited
-        } else {
-            TestChange::Added
+        let new = match self.plan.lacks_tests {
+            true => TestChange::Edited,
+            false => TestChange::Added,
         };
-        let edited = self
-            .plan
-            .edited_tests(cases)
-            .into_iter()
-            .map(|case| (case, TestChange::Edited));
-        Ok(edited
-            .chain(added.into_iter().map(|case| (case, new)))
-            .collect())
+        let edited = self.plan.edited_tests(cases).into_iter();
+        let mut changes = BTreeMap::from_iter(edited.map(|case| (case, TestChange::Edited)));
+        changes.extend(added.into_iter().map(|case| (case, new)));
+        Ok(changes)
     }
 
     fn keep_missing_data(&mut self, mutant: MutantIndex, failures: &[&Failure]) -> Option<String> {
         let is_missing_data = |edit: &Edit| {
             let file = self.scratch.original_root().join(edit.path());
-            let mut texts = failures
-                .iter()
-                .flat_map(|failure| [&failure.message, &failure.output]);
+            let mut texts = failures.iter().flat_map(|it| [&it.message, &it.output]);
             matches!(edit, Edit::Remove(_))
                 && self.session.options.config.side(&file).is_none()
                 && texts.any(|text| output::reports_missing_file(text, &file))
                 && !text::is_source(&file, &std::fs::read(&file).unwrap_or_default())
         };
-        let (kept, edits): (Vec<_>, Vec<_>) = self.mutants[mutant]
-            .edits
-            .iter()
-            .cloned()
-            .partition(is_missing_data);
+        let edits = self.mutants[mutant].edits.iter().cloned();
+        let (kept, edits): (Vec<_>, Vec<_>) = edits.partition(is_missing_data);
         if kept.is_empty() || edits.is_empty() {
             return None;
         }
@@ -264,10 +246,9 @@ impl Backend for CommandBackend<'_> {
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {
         self.diagnose(report)?;
-        self.notes
-            .iter()
-            .chain(&self.plan.notes)
-            .for_each(|note| report.note(note));
+        for note in self.notes.iter().chain(&self.plan.notes) {
+            report.note(note);
+        }
         Ok(())
     }
 }

@@ -3,6 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+fn contains_any(line: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| line.contains(pattern))
+}
+
 /// The line of `output` in which a compiler or linker rejects the code.
 pub fn compiler_error(output: &str) -> Option<&str> {
     const SOURCES: [&str; 10] = [
@@ -31,9 +35,8 @@ pub fn compiler_error(output: &str) -> Option<&str> {
             file != place && SOURCES.iter().any(|extension| file.ends_with(extension))
         })
     };
-    output
-        .lines()
-        .find(|line| is_diagnostic(line) || PATTERNS.iter().any(|pattern| line.contains(pattern)))
+    let is_error = |line: &&str| is_diagnostic(line) || contains_any(line, &PATTERNS);
+    output.lines().find(is_error)
 }
 
 /// The line in which a test runner that exited 0 says that it ran no test.
@@ -81,7 +84,7 @@ pub fn failure_to_load(output: &str) -> Option<&str> {
         "Test suite failed to run",
         " Missing script: ",
     ];
-    let matches = |line: &&str| PATTERNS.iter().any(|pattern| line.contains(pattern));
+    let matches = |line: &&str| contains_any(line, &PATTERNS);
     // Unittest and Jest still run the files that they can load.
     let is_real_failure = |line: &str| {
         (line.starts_with("FAIL: ") || line.starts_with("ERROR: ") && line.ends_with(')'))
@@ -127,11 +130,7 @@ pub fn reports_missing_file(output: &str, file: &Path) -> bool {
     ];
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let mut naming = output.lines().filter(|line| line.contains(&*name));
-    naming.any(|line| {
-        PATTERNS
-            .iter()
-            .any(|pattern| line.to_lowercase().contains(pattern))
-    })
+    naming.any(|line| contains_any(&line.to_lowercase(), &PATTERNS))
 }
 
 /// An interpreter's error about a missing name. A compiler would have rejected such code.
@@ -147,29 +146,23 @@ pub fn missing_name(output: &str) -> Option<&str> {
         "ReferenceError: ",
     ];
     output.lines().find_map(|line| {
-        PATTERNS
-            .iter()
-            .find_map(|pattern| Some(line[line.find(pattern)?..].trim_end()))
+        let start = PATTERNS.iter().find_map(|pattern| line.find(pattern))?;
+        Some(line[start..].trim_end())
     })
 }
 
 /// Whether `text` is well formed, if `file` is in a format that is known here.
 pub fn data_check(file: &Path, text: &[u8]) -> Option<Result<(), String>> {
     let text = String::from_utf8_lossy(text);
-    let error = match file.extension()?.to_str()? {
-        "json" => serde_json::from_str::<serde_json::Value>(&text)
-            .err()
-            .map(|e| e.to_string()),
-        "toml" => text
-            .parse::<toml::Table>()
-            .err()
-            .map(|e| e.message().into()),
-        "xml" => roxmltree::Document::parse(&text)
-            .err()
-            .map(|e| e.to_string()),
-        _ => return None,
-    };
-    Some(error.map_or(Ok(()), Err))
+    fn check<T, E>(parsed: Result<T, E>, describe: fn(&E) -> String) -> Option<Result<(), String>> {
+        Some(parsed.map(drop).map_err(|error| describe(&error)))
+    }
+    match file.extension()?.to_str()? {
+        "json" => check(text.parse::<serde_json::Value>(), ToString::to_string),
+        "toml" => check(text.parse::<toml::Table>(), |error| error.message().into()),
+        "xml" => check(roxmltree::Document::parse(&text), ToString::to_string),
+        _ => None,
+    }
 }
 
 /// A command that exits 0 if `file`, in a language that has no build, is well formed.
@@ -180,15 +173,13 @@ pub fn syntax_check(
 ) -> Option<(OsString, Vec<OsString>)> {
     const COMPILE: &str = "import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], 'rb').read(), sys.argv[1], 'exec')";
     let first_line = text.split(|&byte| byte == b'\n').next()?;
-    let interpreter = || {
-        str::from_utf8(first_line.strip_prefix(b"#!")?)
-            .ok()?
-            .rsplit(['/', ' '])
-            .next()
+    let language = match file.extension() {
+        Some(extension) => extension.to_str()?,
+        None => {
+            let shebang = str::from_utf8(first_line.strip_prefix(b"#!")?).ok()?;
+            shebang.rsplit(['/', ' ']).next()?
+        }
     };
-    let language = file
-        .extension()
-        .map_or_else(interpreter, |extension| extension.to_str())?;
     let (program, flags): (OsString, &[&str]) = match language {
         "py" | "python" | "python3" => (python.clone(), &["-I", "-S", "-c", COMPILE]),
         "js" | "mjs" | "cjs" | "node" => ("node".into(), &["--check"]),
@@ -197,14 +188,8 @@ pub fn syntax_check(
         "php" => ("php".into(), &["-l"]),
         _ => return None,
     };
-    Some((
-        program,
-        flags
-            .iter()
-            .map(OsString::from)
-            .chain([file.into()])
-            .collect(),
-    ))
+    let args = flags.iter().map(OsString::from).chain([file.into()]);
+    Some((program, args.collect()))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::paths::file_name;
 use crate::scratch::Scratch;
 
 /// Prints each folder that imports are found in. Setuptools keeps some in an import hook.
@@ -17,10 +18,7 @@ print('\\n'.join(os.path.realpath(p) for p in sys.path + mapped if p))";
 /// The interpreter that `program` is, or most likely runs on.
 pub fn interpreter(program: &OsStr, dir: &Path) -> OsString {
     let program = Path::new(program);
-    if program
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().starts_with("python"))
-    {
+    if file_name(program).starts_with("python") {
         return program.into();
     }
     let folder = program
@@ -34,15 +32,13 @@ pub fn interpreter(program: &OsStr, dir: &Path) -> OsString {
 
 /// A `PYTHONPATH` that puts the copy of each of the user's folders in `import_path` first.
 pub fn redirect(import_path: &str, scratch: &Scratch) -> Option<OsString> {
-    let users = import_path
-        .lines()
-        .map(Path::new)
-        .filter(|folder| folder.starts_with(scratch.original_root()));
+    let folders = import_path.lines().map(Path::new);
+    let users = folders.filter(|folder| folder.starts_with(scratch.original_root()));
     let copies: Vec<PathBuf> = users.map(|folder| scratch.path(folder)).collect();
     let earlier = env::var_os("PYTHONPATH").map(|path| scratch.relocate(&path));
     let all = earlier
         .iter()
         .flat_map(env::split_paths)
-        .chain(copies.iter().cloned());
+        .chain(copies.clone());
     env::join_paths(all).ok().filter(|_| !copies.is_empty())
 }

@@ -7,14 +7,14 @@ use std::{env, fs};
 
 use index_vec::IndexVec;
 
-use super::build::has_extension;
 use super::{CommandBackend, CopyState, Selected, python};
 use crate::backend::Session;
 use crate::backend::common::{FIRST_SUITE_TIMEOUT, command_as_test};
-use crate::discover::{self, Layout};
+use crate::discover::{self, Layout, MutantId};
 use crate::error::{Error, Result};
 use crate::exec::{Limits, TestCommand};
 use crate::git::Repo;
+use crate::paths::has_extension;
 use crate::report::Report;
 use crate::scratch::{self, Scratch};
 
@@ -27,10 +27,10 @@ impl<'a> CommandBackend<'a> {
                 let repo = Repo::discover(&options.cwd)?;
                 (Some(repo.change(revision)?), repo.root().to_owned())
             }
-            None => (
-                None,
-                scratch::project_root(options.config.folder().unwrap_or(&options.cwd)),
-            ),
+            None => {
+                let dir = options.config.folder().unwrap_or(&options.cwd);
+                (None, scratch::project_root(dir))
+            }
         };
         report.base = change.as_ref().map(|change| change.base.clone());
         let change = change.as_ref().map(|change| (change, &*root));
@@ -41,10 +41,8 @@ impl<'a> CommandBackend<'a> {
             )
             .help("judge a change with --base REV, or list a [[guard]] in misfire.toml"));
         }
-        let selected = plan
-            .mutants
-            .indices()
-            .filter(|&id| session.select(&plan.mutants[id].name));
+        let is_selected = |id: &MutantId| session.select(&plan.mutants[*id].name);
+        let selected = plan.mutants.indices().filter(is_selected);
         let mutants = IndexVec::from_iter(selected.map(|id| Selected {
             guard: plan.describe(id),
             edits: plan.edits(id),
@@ -78,12 +76,10 @@ impl<'a> CommandBackend<'a> {
         }
         backend.link_target_folder();
         backend.force_rebuild(&files)?;
-        let script = options
-            .config
-            .build
-            .as_ref()
-            .map(|script| backend.scratch.relocate(script.as_ref()));
-        backend.build = script.map(|script| backend.tool("sh".into(), vec!["-c".into(), script]));
+        if let Some(script) = &options.config.build {
+            let script = backend.scratch.relocate(script.as_ref());
+            backend.build = Some(backend.tool("sh".into(), vec!["-c".into(), script]));
+        }
         Ok(Some(backend))
     }
 
@@ -102,16 +98,10 @@ impl<'a> CommandBackend<'a> {
     }
 
     fn redirect_python(&mut self) -> Result<()> {
-        let list = self.tool(
-            self.python.clone(),
-            vec!["-c".into(), python::LIST_IMPORT_PATH.into()],
-        );
-        let import_path = self
-            .session
-            .runner
-            .run(&list)
-            .map(|run| run.stdout)
-            .unwrap_or_default();
+        let args = vec!["-c".into(), python::LIST_IMPORT_PATH.into()];
+        let list = self.tool(self.python.clone(), args);
+        let run = self.session.runner.run(&list);
+        let import_path = run.map(|run| run.stdout).unwrap_or_default();
         if let Some(path) = python::redirect(&import_path, &self.scratch) {
             self.command.env.push(("PYTHONPATH".into(), Some(path)));
         }
@@ -121,28 +111,17 @@ impl<'a> CommandBackend<'a> {
     /// For a command such as `cargo build && target/debug/app`.
     pub(super) fn link_target_folder(&self) {
         if self.command.cwd.join("Cargo.toml").exists() {
-            let _ = std::os::unix::fs::symlink(
-                self.scratch.target_dir(),
-                self.command.cwd.join("target"),
-            );
+            self.scratch
+                .link_target_dir(&self.command.cwd.join("target"));
         }
     }
 
     pub(super) fn check_program(&self) -> Result<()> {
         let program = Path::new(&self.command.program);
-        let path = self
-            .command
-            .env
-            .iter()
-            .find(|(name, _)| name == "PATH")
-            .and_then(|(_, path)| path.clone());
+        let path = self.command.env.iter().find(|(name, _)| name == "PATH");
+        let path = path.and_then(|it| it.1.clone()).or(env::var_os("PATH"));
         let folders = match program.components().count() {
-            1 => env::split_paths(
-                &path
-                    .or_else(|| env::var_os("PATH"))
-                    .unwrap_or("/usr/bin:/bin".into()),
-            )
-            .collect(),
+            1 => env::split_paths(&path.unwrap_or("/usr/bin:/bin".into())).collect(),
             _ => vec![PathBuf::new()],
         };
         let runs = |folder: &PathBuf| {
@@ -177,11 +156,8 @@ fn command_in_copy(session: &Session, scratch: &Scratch) -> Result<TestCommand> 
 /// Where the command writes its XML when it runs in the copy.
 fn junit_path(scratch: &Scratch, path: &Path) -> Result<PathBuf> {
     let copy = PathBuf::from(scratch.relocate(path.as_os_str()));
-    if copy.is_dir()
-        && !copy
-            .canonicalize()
-            .is_ok_and(|real| real.starts_with(scratch.root()))
-    {
+    let is_inside = |real: PathBuf| real.starts_with(scratch.root());
+    if copy.is_dir() && !copy.canonicalize().is_ok_and(is_inside) {
         return Err(Error::usage(format!("{} is a folder outside the project", path.display()))
             .help("misfire removes the JUnit XML between runs: name one file, or a folder inside the project"));
     }

@@ -13,7 +13,7 @@ use misfire_process::{Cancel, Stdin};
 
 pub(super) use self::report::JsonEvent;
 use self::report::RunReport;
-use super::fixture::{ChildArgs, install_error, refusal};
+use super::fixture::{ChildArgs, install_error};
 use super::output::{print, print_styled};
 use super::prove::duration;
 use crate::error::{Context, Error, Exit, Result};
@@ -55,7 +55,7 @@ Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
     let (plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
-    let injected = Plan::from_env().map_err(refusal)?;
+    let injected = Plan::from_env().map_err(Error::usage)?;
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let mut run = Run::new().could_not(|| "prepare the run")?;
     let fixture = run

@@ -59,11 +59,8 @@ pub(super) fn whole_file(change: FileChange) -> Piece {
     let path = change.old.as_ref().map_or(change.path(), |old| &old.path);
     let module = path.parent().filter(|_| path.ends_with("mod.rs"));
     let module = module.unwrap_or(path).file_stem();
-    let piece = Piece::new(
-        role,
-        Vec::new(),
-        module.map(|name| name.to_string_lossy().into()),
-    );
+    let defines = module.map(|name| name.to_string_lossy().into());
+    let piece = Piece::new(role, Vec::new(), defines);
     let lines = changed_lines(bytes_of(&change.old), bytes_of(&change.new));
     let whole_file = Some(WholeFile {
         keeps_new_name: change.is_rename(),

@@ -9,11 +9,8 @@ use crate::lang::ChangedTest;
 
 /// The item of test code that holds the byte `at`, if there is one.
 pub fn test_item_at(source: &RustFile, is_test_file: bool, at: usize) -> Option<&Node> {
-    let items = test_items(source, is_test_file);
-    items
-        .iter()
-        .map(|it| it.1)
-        .find(|node| node.range.contains(&at))
+    let mut nodes = test_items(source, is_test_file).into_iter().map(|it| it.1);
+    nodes.find(|node| node.range.contains(&at))
 }
 
 /// The tests of `new` that are new, differ from `old`, or use a helper of this file that differs.

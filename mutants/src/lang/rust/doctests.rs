@@ -121,11 +121,7 @@ impl Example {
             None => code,
         };
         let cfgs = String::from_iter(self.cfgs.iter().map(|cfg| format!("#[cfg({cfg})]\n")));
-        let should_panic = if self.should_panic {
-            "#[should_panic]\n"
-        } else {
-            ""
-        };
+        let should_panic = String::from_iter(self.should_panic.then_some("#[should_panic]\n"));
         Some(format!(
             "#[test]\n{cfgs}{should_panic}fn {name}() {{\n{body}\n}}\n"
         ))

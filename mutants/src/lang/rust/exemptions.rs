@@ -11,14 +11,10 @@ pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
     let mut found = Vec::new();
     for (at, _) in source.text.match_indices("misfire:") {
         let (before, after) = (&source.text[..at], &source.text[at + "misfire:".len()..]);
-        let start = before
-            .trim_end_matches([' ', '\t'])
-            .strip_suffix("//")
-            .map(str::len);
-        let reason = after
-            .lines()
-            .next()
-            .and_then(|it| it.trim().strip_prefix("skip"));
+        let start = before.trim_end_matches([' ', '\t']).strip_suffix("//");
+        let start = start.map(str::len);
+        let rest_of_line = after.lines().next().unwrap_or_default();
+        let reason = rest_of_line.trim().strip_prefix("skip");
         let reason = reason.filter(|rest| !rest.starts_with(char::is_alphanumeric));
         let Some((start, reason)) = start.filter(|it| starts_comment(source, *it)).zip(reason)
         else {

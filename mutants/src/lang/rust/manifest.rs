@@ -12,10 +12,7 @@ use crate::lang::{Piece, Role};
 /// deleted one is restored when needed. Dev-dependencies and package metadata give no piece.
 pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
     let (before, after): (DocumentMut, DocumentMut) = (old.parse()?, new.parse()?);
-    let keys: BTreeSet<_> = settings(&before)
-        .into_iter()
-        .chain(settings(&after))
-        .collect();
+    let keys = BTreeSet::from_iter([settings(&before), settings(&after)].concat());
     let mut pieces = Vec::new();
     for key in keys {
         let (old_item, new_item) = (get(&before, &key), get(&after, &key));
@@ -30,12 +27,9 @@ pub fn pieces(old: &str, new: &str) -> Result<Vec<Piece>, TomlError> {
         };
         let mut reverted = after.clone();
         set(&mut reverted, &key, old_item);
-        let name = &key[key.len() - 1];
-        pieces.push(Piece::new(
-            role,
-            line_edits(new, &reverted.to_string()),
-            [name.replace('-', "_")],
-        ));
+        let name = key[key.len() - 1].replace('-', "_");
+        let edits = line_edits(new, &reverted.to_string());
+        pieces.push(Piece::new(role, edits, [name]));
     }
     pieces.retain(|piece| !piece.edits.is_empty());
     Ok(pieces)
@@ -77,10 +71,8 @@ fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
         };
         item = parent.entry(step).or_insert(Item::Table(table));
     }
-    match (
-        item.as_table_like_mut(),
-        value.cloned().map(Item::into_value),
-    ) {
+    let value = value.cloned().map(Item::into_value);
+    match (item.as_table_like_mut(), value) {
         (Some(table), Some(Ok(value))) => drop(table.insert(name, Item::Value(value))),
         (Some(table), None) => drop(table.remove(name)),
         _ => {}
@@ -91,10 +83,8 @@ fn set(manifest: &mut DocumentMut, key: &[String], value: Option<&Item>) {
 fn value(item: &Item) -> Option<toml::Value> {
     let mut value = item.clone().into_value().ok()?;
     value.decor_mut().clear();
-    let mut value = format!("value = {value}")
-        .parse::<toml::Table>()
-        .ok()?
-        .remove("value")?;
+    let mut document: toml::Table = format!("value = {value}").parse().ok()?;
+    let mut value = document.remove("value")?;
     if let Some(table) = value.as_table_mut() {
         if table.contains_key("path") {
             table.remove("version");

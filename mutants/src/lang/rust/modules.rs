@@ -79,13 +79,11 @@ fn read(path: &Path) -> Rc<LexedFile> {
     let text = std::fs::read_to_string(path).unwrap_or_default();
     let text = text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned();
     // Lexing is slow, and without one of these a file has nothing that a caller looks for.
-    let matters = ["guard", "mod", "include", "#!"]
-        .iter()
-        .any(|word| text.contains(word));
-    let tokens = matters
-        .then(|| lex(&text).ok())
-        .flatten()
-        .unwrap_or_default();
+    let words = ["guard", "mod", "include", "#!"];
+    let tokens = match words.iter().any(|word| text.contains(word)) {
+        true => lex(&text).unwrap_or_default(),
+        false => TokenStream::new(),
+    };
     Rc::new(LexedFile { text, tokens })
 }
 
@@ -139,12 +137,8 @@ impl Scope<'_> {
                     length = 3;
                 }
                 [Ident(word), Ident(name), body, ..] if word == "mod" => {
-                    item.add_module(
-                        name.to_string(),
-                        body,
-                        std::mem::take(&mut attributes),
-                        found,
-                    );
+                    let attributes = std::mem::take(&mut attributes);
+                    item.add_module(name.to_string(), body, attributes, found);
                     length = 3;
                 }
                 [Ident(word), bang, Group(file), ..]
@@ -188,10 +182,7 @@ impl Scope<'_> {
             ..self.module.clone()
         };
         module.path.push(name.clone());
-        let mut paths = attributes
-            .paths
-            .iter()
-            .map(|path| self.path_base.join(path));
+        let mut paths = attributes.paths.iter().map(|it| self.path_base.join(it));
         if let TokenTree::Group(body) = body {
             module.folder = paths.next().unwrap_or(module.folder);
             let inline = Scope {

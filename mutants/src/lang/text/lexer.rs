@@ -6,7 +6,7 @@ use std::path::Path;
 
 use memchr::memmem::find;
 
-use crate::lang::is_one_of;
+use crate::paths::{file_name, has_extension};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
@@ -21,8 +21,8 @@ enum Family {
 }
 
 fn family(path: &Path, text: &[u8]) -> Family {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let name = file_name(path);
+    let first_line = first_line(text);
     let has_shebang = |program: &str| {
         first_line.starts_with(b"#!") && find(first_line, program.as_bytes()).is_some()
     };
@@ -49,8 +49,7 @@ fn family(path: &Path, text: &[u8]) -> Family {
 
 /// Whether `path` is source code, so that a syntax error in it would make a program fail.
 pub fn is_source(path: &Path, text: &[u8]) -> bool {
-    let extension = path.extension().unwrap_or_default().to_string_lossy();
-    is_one_of(&extension, "sh rb pl lua php")
+    has_extension(path, &["sh", "rb", "pl", "lua", "php"])
         || !matches!(family(path, text), Family::Lines(_) | Family::Unknown)
 }
 
@@ -96,14 +95,8 @@ fn without_comment_lines(text: &[u8], prefix: Option<&str>) -> Vec<u8> {
             continue;
         } else if let Some(at) = find(trimmed, b"<<") {
             let rest = &trimmed[at + 2..];
-            let start = rest
-                .iter()
-                .take_while(|byte| b"-~'\" ".contains(byte))
-                .count();
-            let length = rest[start..]
-                .iter()
-                .take_while(|byte| byte.is_ascii_uppercase() || **byte == b'_')
-                .count();
+            let start = run_length(rest, |byte| b"-~'\" ".contains(byte));
+            let length = run_length(&rest[start..], |it| it.is_ascii_uppercase() || *it == b'_');
             here_document = (length > 0).then(|| &rest[start..start + length]);
         }
         code.extend([line, b"\n"].concat());
@@ -174,11 +167,10 @@ fn tokens(text: &[u8], family: Family) -> Code {
 
 /// The length of the comment that `text` starts with.
 fn comment(text: &[u8], family: Family) -> Option<usize> {
-    let line = || find(text, b"\n").unwrap_or(text.len());
     match (family, text) {
-        (Family::Python, [b'#', ..]) => Some(line()),
+        (Family::Python, [b'#', ..]) => Some(first_line(text).len()),
         (Family::Python, _) => None,
-        (_, [b'/', b'/', ..]) => Some(line()),
+        (_, [b'/', b'/', ..]) => Some(first_line(text).len()),
         (_, [b'/', b'*', inside @ ..]) => find(inside, b"*/").map(|end| end + 4),
         _ => None,
     }
@@ -201,8 +193,17 @@ fn token(text: &[u8], family: Family, last: &[u8]) -> usize {
         [b'/', ..] if family == Family::JavaScript && !follows_a_value => quoted(text, 1, false),
         _ => None,
     };
-    let run = |belongs: &dyn Fn(&u8) -> bool| text.iter().take_while(|byte| belongs(byte)).count();
-    quoted.unwrap_or_else(|| run(&is_word).max(run(&is_operator)).max(1))
+    let plain = || run_length(text, is_word).max(run_length(text, is_operator));
+    quoted.unwrap_or_else(|| plain().max(1))
+}
+
+/// How many bytes at the start of `text` are accepted by `belongs`.
+fn run_length(text: &[u8], belongs: impl Fn(&u8) -> bool) -> usize {
+    text.iter().take_while(|byte| belongs(byte)).count()
+}
+
+fn first_line(text: &[u8]) -> &[u8] {
+    &text[..find(text, b"\n").unwrap_or(text.len())]
 }
 
 /// The length of text that opens and closes with the same `width` bytes.
@@ -219,10 +220,7 @@ fn quoted(text: &[u8], width: usize, spans_lines: bool) -> Option<usize> {
 }
 
 fn is_triple_quoted_statement(text: &[u8], length: usize) -> bool {
-    let after = text[length..]
-        .split(|&byte| byte == b'\n')
-        .next()
-        .unwrap_or_default();
+    let after = first_line(&text[length..]);
     (text.starts_with(b"\"\"\"") || text.starts_with(b"'''")) && after.trim_ascii().is_empty()
 }
 

@@ -60,9 +60,8 @@ fn parts(change: &FileChange) -> Vec<WholeFile> {
     };
     let mut parts = Vec::new();
     let mut add = |label, lines, path: &Path, mode, bytes| {
-        let path = path.into();
         let change = FileChange {
-            old: Some(Version { path, mode, bytes }),
+            old: Some(Version::new(path, mode, bytes)),
             new: Some(new.clone()),
         };
         parts.push(WholeFile {
@@ -74,13 +73,8 @@ fn parts(change: &FileChange) -> Vec<WholeFile> {
         add(Some("mode"), [1, 1], &new.path, old.mode, new.bytes.clone());
     }
     if change.is_rename() {
-        add(
-            Some("rename"),
-            [1, 1],
-            &old.path,
-            new.mode,
-            new.bytes.clone(),
-        );
+        let bytes = new.bytes.clone();
+        add(Some("rename"), [1, 1], &old.path, new.mode, bytes);
     }
     let diff = CodeDiff::new(old, new);
     for hunks in diff.parts() {

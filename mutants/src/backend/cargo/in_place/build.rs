@@ -7,14 +7,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::sites::{self, CompiledSite};
-use crate::backend::Session;
 use crate::cargo::{
     self, Artifacts, BuildCache, Fingerprint, Listed, Programs, TestBinary, TestCase, Workspace,
 };
 use crate::error::{Context, Result};
 use crate::exec::Runner;
 use crate::options::Options;
-use crate::scratch::normalize;
+use crate::paths::{display_from, normalize};
 
 #[derive(Serialize, Deserialize)]
 pub struct InPlaceBuild {
@@ -38,11 +37,7 @@ struct Member {
 
 impl InPlaceBuild {
     /// Builds the tests, unless the cache has them. `None` if no package can hold a `guard!`.
-    pub fn prepare(
-        Session {
-            options, runner, ..
-        }: &Session,
-    ) -> Result<Option<Self>> {
+    pub fn prepare(options: &Options, runner: &Runner) -> Result<Option<Self>> {
         let fingerprint = Fingerprint::take(&options.cwd, &options.cargo);
         let cache = |target_dir: &Path| {
             BuildCache::new(target_dir, &fingerprint.request, &fingerprint.version)
@@ -54,7 +49,7 @@ impl InPlaceBuild {
             return Ok(Some(build));
         }
         let workspace = Workspace::load(runner, &options.cwd, &options.cargo)?;
-        if !workspace.may_use("misfire") && !workspace.may_use("misfire-points") {
+        if !workspace.may_hold_guards() {
             return Ok(None);
         }
         let artifacts = cargo::build_in_place(runner, &workspace, &options.cargo)?;
@@ -66,37 +61,26 @@ impl InPlaceBuild {
     fn inspect(runner: &Runner, workspace: &Workspace, artifacts: &Artifacts) -> Result<Self> {
         let programs = Programs::of(artifacts);
         let binaries = runner.map("Listing tests", &artifacts.tests, |binary| {
-            Ok((
-                binary.clone(),
-                binary.harness.then(|| binary.list(runner)).transpose()?,
-            ))
+            let list = binary.harness.then(|| binary.list(runner)).transpose()?;
+            Ok((binary.clone(), list))
         })?;
         let sites = runner.map("Finding guards", &programs.paths(), |path| {
             std::fs::File::open(path)
                 .and_then(sites::scan)
                 .could_not(|| format!("read {}", path.display()))
         })?;
-        let downloaded = artifacts
-            .units
-            .iter()
-            .filter(|unit| !cargo::is_local(unit))
-            .filter_map(|unit| unit.manifest_path.parent());
+        let downloaded = artifacts.units.iter().filter(|unit| !cargo::is_local(unit));
+        let downloaded = downloaded.filter_map(|unit| unit.manifest_path.parent());
         let downloaded: BTreeSet<&Path> = downloaded.map(AsRef::as_ref).collect();
         let sites = sites.into_iter().flatten().filter_map(|site| {
             let file = normalize(&workspace.root.join(&site.file));
             let is_local = !file.ancestors().any(|folder| downloaded.contains(folder));
-            let file = file
-                .strip_prefix(&workspace.root)
-                .unwrap_or(&file)
-                .to_string_lossy()
-                .into_owned();
+            let file = display_from(&workspace.root, &file);
             is_local.then_some(CompiledSite { file, ..site })
         });
         let member = |package: &cargo_metadata::Package| Member {
             folder: cargo::folder(package).into(),
-            selected: workspace
-                .selected()
-                .any(|selected| selected.id == package.id),
+            selected: workspace.is_selected(package),
             crate_roots: crate_roots(package),
         };
         Ok(Self {
@@ -111,23 +95,17 @@ impl InPlaceBuild {
 
     /// The root files of the selected packages' crates.
     pub fn crate_roots(&self) -> Vec<PathBuf> {
-        self.members
-            .iter()
-            .filter(|member| member.selected)
-            .flat_map(|member| member.crate_roots.clone())
-            .collect()
+        let selected = self.members.iter().filter(|member| member.selected);
+        selected.flat_map(|it| it.crate_roots.clone()).collect()
     }
 
     /// Whether `file`, absolute or from the root, belongs to a selected package.
     pub fn is_selected(&self, file: &Path) -> bool {
         let file = self.root.join(file);
-        let holders = self
-            .members
-            .iter()
-            .filter(|member| file.starts_with(&member.folder));
-        holders
-            .max_by_key(|member| member.folder.as_os_str().len())
-            .is_some_and(|member| member.selected)
+        let mut holders = Vec::from_iter(&self.members);
+        holders.retain(|member| file.starts_with(&member.folder));
+        let innermost = holders.iter().max_by_key(|it| it.folder.as_os_str().len());
+        innermost.is_some_and(|member| member.selected)
     }
 
     pub fn tests(&self, runner: &Runner) -> Result<Vec<TestCase>> {
@@ -144,49 +122,35 @@ impl InPlaceBuild {
 
 /// Only cargo knows the target folder for sure, but a wrong guess only misses the cache.
 fn likely_target_dirs(Options { cwd, cargo, .. }: &Options) -> Vec<PathBuf> {
-    let configured = || {
-        cargo_config2::Config::load_with_cwd(cwd)
-            .ok()?
-            .build
-            .target_dir
-    };
+    let config = || cargo_config2::Config::load_with_cwd(cwd).ok();
+    let configured = || config()?.build.target_dir;
     if let Some(dir) = cargo.target_dir.clone().or_else(configured) {
         return vec![cwd.join(dir)];
     }
     let manifest = cargo::find_manifest(cwd, cargo).unwrap_or_default();
-    manifest
-        .ancestors()
-        .skip(1)
-        .map(|dir| dir.join("target"))
-        .collect()
+    let folders = manifest.ancestors().skip(1);
+    folders.map(|folder| folder.join("target")).collect()
 }
 
 pub fn crate_roots(package: &cargo_metadata::Package) -> Vec<PathBuf> {
-    let targets = package
-        .targets
-        .iter()
-        .filter(|target| !target.is_custom_build());
-    targets
-        .map(|target| target.src_path.clone().into())
-        .collect()
+    let targets = package.targets.iter().filter(|it| !it.is_custom_build());
+    targets.map(|it| it.src_path.clone().into()).collect()
 }
 
 fn why_unarmed(artifacts: &Artifacts) -> Option<&'static str> {
-    let points: Vec<_> = artifacts
-        .units
-        .iter()
-        .filter(|unit| unit.target.name == "misfire_points")
-        .collect();
+    let units = artifacts.units.iter();
+    let points = units
+        .clone()
+        .filter(|it| it.target.name == "misfire_points");
     let has = |feature: &str| {
         points
-            .iter()
-            .any(|unit| unit.features.iter().any(|name| name == feature))
+            .clone()
+            .any(|it| it.features.contains(&feature.into()))
     };
-    let debugging = artifacts
-        .units
-        .iter()
-        .any(|unit| unit.profile.test && unit.profile.debug_assertions);
-    if points.is_empty() {
+    let debugging = units
+        .clone()
+        .any(|it| it.profile.test && it.profile.debug_assertions);
+    if points.clone().next().is_none() {
         None
     } else if !has("armed") {
         Some("misfire-points is not armed; add misfire to [dev-dependencies]")

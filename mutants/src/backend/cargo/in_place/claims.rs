@@ -14,10 +14,7 @@ pub fn retain_selected(
     selected: &[PreparedMutant],
 ) {
     let all: HashSet<_> = all.iter().map(|name| as_identifier(name)).collect();
-    let selected: HashSet<_> = selected
-        .iter()
-        .map(|it| as_identifier(&it.guard.name))
-        .collect();
+    let selected = HashSet::<_>::from_iter(selected.iter().map(|it| as_identifier(&it.guard.name)));
     let takes_unknown =
         options.guards.is_empty() && options.shard.is_none_or(|shard| shard.index == 1);
     for spec in specs {
@@ -35,14 +32,11 @@ fn as_identifier(guard: &str) -> String {
 /// A spec's second claim about one guard ends in `_2`.
 fn guard_of<'a>(claim: &'a str, known: &HashSet<String>) -> Option<&'a str> {
     let whole = claimed_guard(claim);
-    let repeated = whole
-        .rsplit_once('_')
-        .filter(|(_, count)| count.parse::<u32>().is_ok())
-        .map(|(guard, _)| guard);
-    [Some(whole), repeated]
-        .into_iter()
-        .flatten()
-        .find(|guard| known.contains(*guard))
+    if known.contains(whole) {
+        return Some(whole);
+    }
+    let (guard, count) = whole.rsplit_once('_')?;
+    (count.parse::<u32>().is_ok() && known.contains(guard)).then_some(guard)
 }
 
 #[cfg(test)]

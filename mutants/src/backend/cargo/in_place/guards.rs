@@ -30,18 +30,13 @@ pub fn find_all(
     }
     for site in &build.sites {
         let unwritten = || (Mutant::new(&site.name, GuardSource::Code), Vec::new());
-        guards
-            .entry(site.name.clone())
-            .or_insert_with(unwritten)
-            .1
-            .push(site);
+        let (_, compiled) = guards.entry(site.name.clone()).or_insert_with(unwritten);
+        compiled.push(site);
     }
     let mut not_run = "it is compiled, but no selected test runs it".to_owned();
     if ignored_tests > 0 {
-        not_run += &format!(
-            "; --include-ignored would add {}",
-            count(ignored_tests, "test")
-        );
+        let tests = count(ignored_tests, "test");
+        not_run += &format!("; --include-ignored would add {tests}");
     }
 
     let is_selected = |site: &Site| build.is_selected(Path::new(&site.file));
@@ -55,11 +50,11 @@ pub fn find_all(
             lines: [site.line; 2],
         }));
         // If a guard is written once for each platform, the site that is compiled here comes first.
-        let is_compiled = |site: &Site| {
-            let lines = site.lines[0]..=site.lines[1];
+        let is_compiled = |Site { file, lines }: &Site| {
+            let is_inside = |line| (lines[0]..=lines[1]).contains(line);
             compiled
                 .iter()
-                .any(|it| it.file == site.file && lines.contains(&it.line))
+                .any(|it| it.file == *file && is_inside(&it.line))
         };
         mutant
             .sites

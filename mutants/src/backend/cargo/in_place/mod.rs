@@ -40,7 +40,7 @@ enum Tests {
 impl<'a> InPlaceBackend<'a> {
     /// Uses cargo's tests. `None` if no package can hold a `guard!`.
     pub fn for_tests(session: &'a Session) -> Result<Option<Self>> {
-        let Some(build) = InPlaceBuild::prepare(session)? else {
+        let Some(build) = InPlaceBuild::prepare(session.options, &session.runner)? else {
             return Ok(None);
         };
         let filter = &session.options.filter;

@@ -22,11 +22,9 @@ pub fn scan(mut executable: impl Read) -> io::Result<BTreeSet<CompiledSite>> {
     let finder = memchr::memmem::Finder::new(MARKER);
     let (mut sites, mut window) = (BTreeSet::new(), Vec::new());
     while executable.by_ref().take(CHUNK).read_to_end(&mut window)? > 0 {
-        sites.extend(
-            finder
-                .find_iter(&window)
-                .filter_map(|at| parse(&window[at + MARKER.len()..])),
-        );
+        for at in finder.find_iter(&window) {
+            sites.extend(parse(&window[at + MARKER.len()..]));
+        }
         window.drain(..window.len().saturating_sub(OVERLAP));
     }
     Ok(sites)

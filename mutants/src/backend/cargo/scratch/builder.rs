@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Session;
 use crate::cargo::{
-    self, Artifacts, Build, BuildCache, BuildFailure, Built, Fingerprint, Listed, Programs,
+    self, Artifacts, Build, BuildCache, BuildFailure, CargoOptions, Fingerprint, Listed, Programs,
     TestBinary, TestCase, Workspace,
 };
 use crate::digest::digest;
@@ -19,8 +19,8 @@ use crate::discover::Layout;
 use crate::error::{Context, Error, Result};
 use crate::lang::rust::switch::SWITCHED;
 use crate::options::Options;
-use crate::scratch::{Edit, Scratch, normalize};
-use crate::text::shell_quote;
+use crate::paths::normalize;
+use crate::scratch::{Edit, Scratch};
 
 pub struct Builder<'a> {
     session: &'a Session<'a>,
@@ -30,7 +30,7 @@ pub struct Builder<'a> {
     /// Where cargo runs, in the copy.
     dir: PathBuf,
     /// The user's options, with paths into the copy.
-    cargo: cargo::Options,
+    cargo: CargoOptions,
     env: Vec<(OsString, Option<OsString>)>,
     layout: Rc<Layout>,
     /// Loaded only when there is something to build.
@@ -63,9 +63,8 @@ impl<'a> Builder<'a> {
         let options = session.options;
         let is_workspace = |folder: &&Path| {
             let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
-            manifest
-                .lines()
-                .any(|line| line.trim_start().starts_with("[workspace"))
+            let mut lines = manifest.lines();
+            lines.any(|line| line.trim_start().starts_with("[workspace"))
         };
         let top = project
             .ancestors()
@@ -83,12 +82,8 @@ impl<'a> Builder<'a> {
 
         let fingerprint = Fingerprint::take(&options.cwd, &options.cargo);
         // A build script may ask git for the commit.
-        let version = format!(
-            "{:x} {} {:?}",
-            scratch.version(),
-            fingerprint.version,
-            scratch.head()
-        );
+        let (files, head) = (scratch.version(), scratch.head());
+        let version = format!("{files:x} {} {head:?}", fingerprint.version);
         let mut cache = BuildCache::new(&scratch.target_dir(), "edits", &version);
         let (layout, workspace) = match cache.load() {
             Some(layout) => (layout, None),
@@ -99,10 +94,7 @@ impl<'a> Builder<'a> {
             }
         };
         // For a test that looks for a program in `target/debug`.
-        let _ = std::os::unix::fs::symlink(
-            scratch.target_dir(),
-            scratch.path(&layout.root.join("target")),
-        );
+        scratch.link_target_dir(&scratch.path(&layout.root.join("target")));
 
         let mut env = scratch.env();
         let wrapper = write_wrapper(&scratch, &dir).could_not(|| "write the compiler's wrapper")?;
@@ -129,14 +121,10 @@ impl<'a> Builder<'a> {
     pub fn also_select(&mut self, names: BTreeSet<String>) {
         let members = &self.layout.members;
         let is_default = self.cargo.packages.is_empty() && !self.cargo.workspace;
-        if is_default
-            && members
-                .iter()
-                .any(|member| !member.selected && names.contains(&member.name))
-        {
-            let wanted = members
-                .iter()
-                .filter(|member| member.selected || names.contains(&member.name));
+        let wanted = members
+            .iter()
+            .filter(|it| it.selected || names.contains(&it.name));
+        if is_default && wanted.clone().any(|member| !member.selected) {
             self.cargo.packages = wanted.map(|member| member.id.clone()).collect();
         }
     }
@@ -185,11 +173,12 @@ impl<'a> Builder<'a> {
         };
         let workspace = self.workspace.insert(workspace);
         let build = Build {
+            workspace,
+            options: &self.cargo,
             env: self.env.clone(),
-            ..Build::new(workspace, &self.cargo)
         };
         match build.run(&self.session.runner)? {
-            Built::Tests(artifacts) => {
+            Ok(artifacts) => {
                 let result = Ok(Rc::new(TestBuild::of(workspace, &artifacts, key)));
                 self.cache
                     .put(key, &Programs::of(&artifacts).paths(), &result);
@@ -200,7 +189,7 @@ impl<'a> Builder<'a> {
                 });
                 Ok(result)
             }
-            Built::Failed(failure) => {
+            Err(failure) => {
                 // An error with no location in the code may be temporary, such as a full disk.
                 let is_in_code = failure.errors.iter().any(|error| !error.spans.is_empty());
                 let result = Err(Rc::new(failure));
@@ -267,7 +256,7 @@ fn load(
     session: &Session,
     scratch: &Scratch,
     dir: &Path,
-    args: &cargo::Options,
+    args: &CargoOptions,
 ) -> Result<Workspace> {
     let mut workspace = Workspace::load(&session.runner, dir, args)
         .map_err(|error| with_original_paths(scratch, error))?;
@@ -277,10 +266,8 @@ fn load(
 
 impl TestBuild {
     fn of(workspace: &Workspace, artifacts: &Artifacts, key: &str) -> Self {
-        let local = artifacts.units.iter().filter(|unit| cargo::is_local(unit));
-        let variables: Option<Vec<_>> = local
-            .map(|unit| cargo::variables_read(workspace, unit))
-            .collect();
+        let read = |unit| cargo::variables_read(workspace, unit);
+        let variables: Option<Vec<_>> = artifacts.local_units().map(read).collect();
         Self {
             binaries: artifacts.tests.clone(),
             variables: variables.map(|each| each.into_iter().flatten().collect()),
@@ -296,11 +283,8 @@ fn key(edits: &[Edit], packages: &[String]) -> String {
             Edit::Put(version) => (version.mode.octal(), &version.bytes[..]),
             Edit::Remove(_) => ("remove", &[][..]),
         };
-        [
-            edit.path().as_os_str().as_encoded_bytes(),
-            kind.as_bytes(),
-            bytes,
-        ]
+        let path = edit.path().as_os_str().as_encoded_bytes();
+        [path, kind.as_bytes(), bytes]
     });
     digest(edits.chain(packages.iter().map(String::as_bytes)))
 }
@@ -310,9 +294,7 @@ fn key(edits: &[Edit], packages: &[String]) -> String {
 fn write_wrapper(scratch: &Scratch, dir: &Path) -> std::io::Result<PathBuf> {
     let config = cargo_config2::Config::load_with_cwd(dir).ok();
     let inner = config.and_then(|config| config.build.rustc_wrapper);
-    let inner = inner
-        .map(|path| format!("{} ", shell_quote(&path.to_string_lossy())))
-        .unwrap_or_default();
+    let inner = cargo::wrapper_prefix(inner.as_deref());
     let script = format!(
         "#!/bin/sh\n\
          case \"$*\" in *--cap-lints*) exec {inner}\"$@\" ;; esac\n\

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::cargo::CompileError;
 use crate::discover::{FileId, Plan, Revert, RevertId};
 use crate::lang::Role;
-use crate::lang::edit::OriginalSpan;
+use crate::lang::edit::{OriginalSpan, TextEdit, overlaps};
 use crate::lang::rust::syntax::words_in;
 
 /// Errors about a missing name. A switch never causes one, so a separate build would have it too.
@@ -46,24 +48,20 @@ struct Candidates<'a> {
 impl Candidates<'_> {
     /// The reverts with the highest score above zero, if there are any.
     fn best(&self, score: impl Fn(&Revert) -> usize) -> Option<Vec<RevertId>> {
-        let open = self
-            .plan
-            .reverts
-            .iter_enumerated()
-            .filter(|(index, revert)| revert.in_change && !self.reverted.contains(index));
-        let scored: Vec<_> = open.map(|(index, revert)| (score(revert), index)).collect();
-        let best = scored
-            .iter()
-            .map(|(score, _)| *score)
-            .max()
-            .filter(|best| *best > 0)?;
-        Some(
-            scored
-                .into_iter()
-                .filter(|(score, _)| *score == best)
-                .map(|(_, index)| index)
-                .collect(),
-        )
+        let open = &self.plan.reverts_where(|_| true) - self.reverted;
+        let scored = open
+            .into_iter()
+            .map(|id| (score(&self.plan.reverts[id]), id));
+        let best = scored.filter(|it| it.0 > 0).max_set_by_key(|it| it.0);
+        (!best.is_empty()).then(|| best.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// The reverts with one of `roles` that define the most of `names`.
+    fn defining(&self, roles: &[Role], names: &BTreeSet<&str>) -> Option<Vec<RevertId>> {
+        self.best(|revert| match roles.contains(&revert.piece.role) {
+            true => defines(revert, names),
+            false => 0,
+        })
     }
 
     fn all(&self, wanted: impl Fn(&Revert) -> bool) -> Option<Vec<RevertId>> {
@@ -83,75 +81,51 @@ impl LocatedError<'_> {
             true => self.error.message.split(['/', '.', '`', ' ']).collect(),
             false => quoted(&self.error.message),
         };
-        let explained = quoted(&self.error.rendered);
-        let is_missing = is_missing_name(self.error);
-        let is_surplus = self
-            .error
-            .code
-            .as_deref()
-            .is_some_and(|code| SURPLUS_NAME.contains(&code));
-        let defining = |roles: &[Role], names: &BTreeSet<&str>| {
-            candidates.best(|revert| {
-                if roles.contains(&revert.piece.role) {
-                    defines(revert, names)
-                } else {
-                    0
-                }
-            })
-        };
         let in_new_code = |revert: &Revert| {
-            self.at
-                .iter()
-                .any(|(file, place)| !place.is_reverted && touches(revert, *file, place))
+            let mut places = self.at.iter();
+            places.any(|(file, place)| !place.is_reverted && touches(revert, *file, place))
         };
         let restores_name = |revert: &Revert, must_bind: bool| {
-            let mut edits = revert
+            let edits = revert
                 .piece
                 .edits
                 .iter()
-                .filter(|edit| edit.binds || !must_bind);
-            self.is_in_same_function(revert)
-                && edits.any(|edit| words_in(&edit.text).any(|word| named.contains(word)))
+                .filter(|it| it.binds || !must_bind);
+            let mut words = edits.flat_map(|edit| words_in(&edit.text));
+            self.is_in_same_function(revert) && words.any(|word| named.contains(word))
         };
-
         // New code that needs the reverted code is reverted too. Prefer a piece to its whole function.
         let dependent = candidates.best(|revert| {
             usize::from(in_new_code(revert)) * (1 + usize::from(revert.piece.role == Role::Fix))
         });
-        dependent
-            .filter(|_| !is_surplus)
-            .or_else(|| {
-                is_missing.then(|| defining(&[Role::Deleted, Role::DeletedMember], &named))?
-            })
-            .or_else(|| is_surplus.then(|| defining(&[Role::Added], &named))?)
-            // For example a method whose trait is no longer imported.
-            .or_else(|| is_missing.then(|| defining(&[Role::Deleted], &explained))?)
-            .or_else(|| is_missing.then(|| candidates.all(|revert| restores_name(revert, true)))?)
-            .or_else(|| defining(&[Role::Fix], &named))
-            .or_else(|| {
-                candidates.all(|revert| {
-                    !is_missing
-                        && revert.piece.role == Role::Fix
-                        && self
-                            .also
-                            .iter()
-                            .any(|(file, place)| touches(revert, *file, place))
-                })
-            })
-            .or_else(|| {
-                is_surplus.then(|| {
-                    candidates.all(|revert| restores_name(revert, false) || in_new_code(revert))
-                })?
-            })
-            .or_else(|| {
-                is_missing.then(|| {
-                    candidates.all(|revert| {
-                        revert.piece.role == Role::Deleted
-                            && revert.piece.is_import
-                            && self.is_in(revert)
-                    })
-                })?
-            })
+        let redefined = || candidates.defining(&[Role::Fix], &named);
+        let in_notes = |revert: &Revert| {
+            let mut places = self.also.iter();
+            revert.piece.role == Role::Fix && places.any(|(file, at)| touches(revert, *file, at))
+        };
+        let is_deleted_import = |revert: &Revert| {
+            revert.piece.role == Role::Deleted && revert.piece.is_import && self.is_in(revert)
+        };
+
+        if is_missing_name(self.error) {
+            dependent
+                .or_else(|| candidates.defining(&[Role::Deleted, Role::DeletedMember], &named))
+                // For example a method whose trait is no longer imported.
+                .or_else(|| candidates.defining(&[Role::Deleted], &quoted(&self.error.rendered)))
+                .or_else(|| candidates.all(|revert| restores_name(revert, true)))
+                .or_else(redefined)
+                .or_else(|| candidates.all(is_deleted_import))
+        } else if SURPLUS_NAME.contains(&self.error.code.as_deref().unwrap_or_default()) {
+            candidates
+                .defining(&[Role::Added], &named)
+                .or_else(redefined)
+                .or_else(|| candidates.all(in_notes))
+                .or_else(|| candidates.all(|it| restores_name(it, false) || in_new_code(it)))
+        } else {
+            dependent
+                .or_else(redefined)
+                .or_else(|| candidates.all(in_notes))
+        }
     }
 
     /// For an error that names no revert. Tries a changed item that its text mentions, then the
@@ -159,25 +133,12 @@ impl LocatedError<'_> {
     pub fn guess(&self, plan: &Plan, reverted: &BTreeSet<RevertId>) -> Option<Vec<RevertId>> {
         let candidates = Candidates { plan, reverted };
         let mentioned: BTreeSet<_> = words_in(&self.error.rendered).collect();
-        let defining = |roles: &[Role]| {
-            candidates.best(|revert| {
-                if roles.contains(&revert.piece.role) {
-                    defines(revert, &mentioned)
-                } else {
-                    0
-                }
-            })
-        };
+        let defining = |roles: &[Role]| candidates.defining(roles, &mentioned);
         let nearness = |revert: &Revert| {
-            let distances = revert.piece.edits.iter().flat_map(|edit| {
-                self.at
-                    .iter()
-                    .map(|(_, place)| edit.range.start.abs_diff(place.start))
-            });
-            distances
-                .min()
-                .filter(|_| self.is_in_same_function(revert))
-                .map_or(0, |distance| usize::MAX - distance)
+            let pairs = revert.piece.edits.iter().cartesian_product(&self.at);
+            let distances = pairs.map(|(edit, (_, at))| edit.range.start.abs_diff(at.start));
+            let nearest = distances.min().filter(|_| self.is_in_same_function(revert));
+            nearest.map_or(0, |distance| usize::MAX - distance)
         };
         defining(&[Role::Fix])
             .or_else(|| candidates.best(nearness))
@@ -190,35 +151,21 @@ impl LocatedError<'_> {
 
     /// Whether `revert` is in the same function as the error.
     fn is_in_same_function(&self, revert: &Revert) -> bool {
-        let holds = |(file, place): &(FileId, OriginalSpan)| {
-            *file == revert.file
-                && revert
-                    .piece
-                    .function
-                    .as_ref()
-                    .is_some_and(|it| it.contains(&place.start))
-        };
-        self.at.iter().any(holds)
+        let function = revert.piece.function.clone().unwrap_or_default();
+        let mut places = self.at.iter();
+        places.any(|(file, place)| *file == revert.file && function.contains(&place.start))
     }
 }
 
 fn touches(revert: &Revert, file: FileId, place: &OriginalSpan) -> bool {
-    revert.file == file
-        && revert
-            .piece
-            .edits
-            .iter()
-            .any(|edit| edit.range.start < place.end && place.start < edit.range.end)
+    let is_hit = |edit: &TextEdit| overlaps(&edit.range, &(place.start..place.end));
+    revert.file == file && revert.piece.edits.iter().any(is_hit)
 }
 
 /// How many of `names` the revert defines. A field counts only if its type is named too.
 fn defines(revert: &Revert, names: &BTreeSet<&str>) -> usize {
-    let own = revert
-        .piece
-        .defines
-        .iter()
-        .filter(|name| names.contains(name.as_str()))
-        .count();
+    let defined = revert.piece.defines.iter();
+    let own = defined.filter(|name| names.contains(name.as_str())).count();
     match &revert.piece.owner {
         Some(owner) if own > 0 && names.contains(owner.as_str()) => own + 1,
         Some(_) => 0,
@@ -228,9 +175,6 @@ fn defines(revert: &Revert, names: &BTreeSet<&str>) -> usize {
 
 /// The words between backticks.
 fn quoted(text: &str) -> BTreeSet<&str> {
-    text.split('`')
-        .skip(1)
-        .step_by(2)
-        .flat_map(words_in)
-        .collect()
+    let spans = text.split('`').skip(1).step_by(2);
+    spans.flat_map(words_in).collect()
 }

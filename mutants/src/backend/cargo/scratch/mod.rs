@@ -105,11 +105,9 @@ impl<'a> ScratchBackend<'a> {
             (None, Some(_)) => Activation::Build,
             (None, None) => Activation::Switch,
         };
+        let is_traced = self.intact.is_traced(&self.plan, id);
         let mut mutant = PreparedMutant {
-            traced_as: self
-                .intact
-                .is_traced(&self.plan, id)
-                .then(|| switch::name(id)),
+            traced_as: is_traced.then(|| switch::name(id)),
             omitted,
             ..PreparedMutant::new(self.plan.describe(id), activation)
         };
@@ -166,30 +164,19 @@ impl<'a> ScratchBackend<'a> {
 
     fn rerun_command(&self, id: MutantId) -> String {
         let options = self.session.options;
-        let guard = flag_values("--guard", [&self.plan.mutants[id].name]);
-        let flags = [
-            options.mutant_flags.clone(),
-            guard,
-            options.cargo.all_flags(),
-        ];
-        shell_command(
-            ["cargo", "misfire", "prove"].map(Into::into).into(),
-            &flags.concat(),
-        )
+        let mut flags = options.mutant_flags.clone();
+        flags.extend(flag_values("--guard", [&self.plan.mutants[id].name]));
+        flags.extend(options.cargo.all_flags());
+        shell_command(&["cargo", "misfire", "prove"], &flags)
     }
 }
 
 impl Backend for ScratchBackend<'_> {
     fn prepare(&mut self) -> Result<Option<Prepared>> {
         let (options, plan) = (self.session.options, &mut self.plan);
-        if !plan
-            .mutants
-            .iter()
-            .any(|mutant| options.allows_guard(&mutant.name))
-        {
-            plan.mutants
-                .iter()
-                .for_each(|mutant| _ = self.session.select(&mutant.name));
+        let names = plan.mutants.iter().map(|mutant| &mutant.name);
+        if !names.clone().any(|name| options.allows_guard(name)) {
+            names.for_each(|name| _ = self.session.select(name));
             return Ok(None);
         }
         self.intact = match self.max_level {
@@ -224,15 +211,10 @@ impl Backend for ScratchBackend<'_> {
         }
         let plain = SwitchedBuild::plain(&mut self.builder, &mut self.plan)?;
         let mut passed = Vec::new();
-        self.run_in(
-            &plain.build,
-            "Running intact",
-            failing,
-            &mut |at, test_run| {
-                passed
-                    .extend((test_run.run.result == RunResult::Passed).then_some(failing[at].test));
-            },
-        )?;
+        let record: Record = &mut |at, test_run| {
+            passed.extend((test_run.run.result == RunResult::Passed).then_some(failing[at].test));
+        };
+        self.run_in(&plain.build, "Running intact", failing, record)?;
         let Some(&test) = passed.iter().min() else {
             return Ok(false);
         };

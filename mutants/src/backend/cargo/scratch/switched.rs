@@ -15,8 +15,8 @@ use crate::cargo::{BuildFailure, CompileError};
 use crate::discover::{DOCTEST_TARGET, FileId, MutantId, Plan, Revert, RevertId};
 use crate::error::Result;
 use crate::lang::Role;
-use crate::lang::edit::TextEdit;
 use crate::lang::rust::switch::{self, Blame, Instrumented, Level, SwitchRequest};
+use crate::lang::rust::syntax::RustFile;
 use crate::report::GuardSource;
 use crate::scratch;
 
@@ -42,16 +42,10 @@ impl SwitchedBuild {
         let mut limits: Levels = index_vec![max_level; plan.mutants.len()];
         let mut tried_plain = false;
         for round in 0.. {
-            let levels: Levels = limits
-                .iter_enumerated()
-                .map(|(id, limit)| best_level(plan, id).max(*limit))
-                .collect();
+            let level = |id| best_level(plan, id).max(limits[id]);
+            let levels: Levels = limits.indices().map(level).collect();
             let files = instrument(plan, &levels);
-            let edits = plan.writes(
-                files
-                    .iter()
-                    .map(|(file, (switched, _))| (*file, switched.text.as_str())),
-            );
+            let edits = plan.writes(files.iter().map(|(file, (it, _))| (*file, &*it.text)));
             let failure = match builder.build(&edits)? {
                 Ok(build) => {
                     let reverts = plan.mutants.iter().map(|mutant| mutant.reverts.clone());
@@ -67,14 +61,12 @@ impl SwitchedBuild {
                 continue;
             }
             // An error outside all reverted code may be the user's own. A plain build then reports it.
-            let is_in_intact_code = |error| {
-                matches!(
-                    blame(builder, plan, &files, error),
-                    None | Some((_, Blame::Near(_)))
-                )
-            };
-            let is_suspect =
-                failure.errors.is_empty() || failure.errors.iter().any(is_in_intact_code);
+            let mut blames = failure
+                .errors
+                .iter()
+                .map(|it| blame(builder, plan, &files, it));
+            let is_suspect = failure.errors.is_empty()
+                || blames.any(|it| matches!(it, None | Some((_, Blame::Near(_)))));
             if is_suspect && !std::mem::replace(&mut tried_plain, true) {
                 let examples = plan.writes([]);
                 if Self::plain(builder, plan)?.edits != examples {
@@ -84,15 +76,12 @@ impl SwitchedBuild {
             if round >= MAX_ROUNDS
                 || !fix_errors(builder, plan, &files, &levels, &failure, &mut limits)
             {
-                match levels.iter().min() {
-                    Some(Level::Switch) => limits.raw.fill(Level::Probe),
-                    Some(Level::Probe) => limits.raw.fill(Level::Marker),
+                let limit = match levels.iter().min() {
+                    Some(Level::Switch) => Level::Probe,
+                    Some(Level::Probe) => Level::Marker,
                     _ => return Self::plain(builder, plan),
-                }
-                limits
-                    .iter_mut()
-                    .zip(levels)
-                    .for_each(|(limit, level)| *limit = level.max(*limit));
+                };
+                limits = levels.iter().map(|level| limit.max(*level)).collect();
             }
         }
         unreachable!("each round past the last lowers every level")
@@ -129,9 +118,7 @@ impl SwitchedBuild {
     }
 
     pub fn is_switched(&self, id: MutantId) -> bool {
-        self.levels
-            .get(id)
-            .is_some_and(|(level, _)| *level == Level::Switch)
+        matches!(self.levels.get(id), Some((Level::Switch, _)))
     }
 
     /// Whether the trace of an intact run shows if it reaches the mutant, with its current reverts.
@@ -150,9 +137,7 @@ impl SwitchedBuild {
             return true;
         };
         reverts.is_empty()
-            || !reverts
-                .iter()
-                .all(|revert| is_rust(plan, &plan.reverts[*revert]))
+            || !reverts.iter().all(|it| is_rust(plan, &plan.reverts[*it]))
             || variables.contains(&switch::marker(id))
     }
 }
@@ -167,18 +152,13 @@ fn is_restored(plan: &Plan, revert: &Revert) -> bool {
 }
 
 fn best_level(plan: &Plan, id: MutantId) -> Level {
-    let reverts = plan.mutants[id]
-        .reverts
-        .iter()
-        .map(|revert| &plan.reverts[*revert]);
-    let levels = reverts
-        .filter(|revert| !is_restored(plan, revert))
-        .map(|revert| match &plan.files[revert.file].syntax {
-            Some(source) if revert.piece.is_in_body() && plan.can_switch(revert.file) => {
-                switch::best_level(source, &revert.piece.edits)
-            }
-            _ => Level::Marker,
-        });
+    let reverts = plan.reverts_of(id).filter(|it| !is_restored(plan, it));
+    let levels = reverts.map(|revert| match &plan.files[revert.file].syntax {
+        Some(source) if revert.piece.is_in_body() && plan.can_switch(revert.file) => {
+            switch::best_level(source, &revert.piece.edits)
+        }
+        _ => Level::Marker,
+    });
     levels.max().unwrap_or(Level::Marker)
 }
 
@@ -204,17 +184,14 @@ fn instrument(plan: &Plan, levels: &Levels) -> InstrumentedFiles {
             }
         }
     }
-    let instrument_file =
-        |(file, (wanted, restored)): (FileId, (Vec<SwitchRequest>, BTreeSet<RevertId>))| {
-            let items: Vec<&TextEdit> = restored
-                .iter()
-                .map(|revert| &plan.reverts[*revert].piece.edits[0])
-                .collect();
-            let switched =
-                switch::instrument(plan.files[file].syntax.as_ref()?, file, &wanted, &items);
-            Some((file, (switched, Vec::from_iter(restored))))
-        };
-    by_file.into_iter().filter_map(instrument_file).collect()
+    let mut files = InstrumentedFiles::new();
+    for (file, (wanted, restored)) in by_file {
+        let items = Vec::from_iter(restored.iter().map(|it| &plan.reverts[*it].piece.edits[0]));
+        let source = plan.files[file].syntax.as_ref().expect("it is Rust");
+        let switched = switch::instrument(source, file, &wanted, &items);
+        files.insert(file, (switched, Vec::from_iter(restored)));
+    }
+    files
 }
 
 /// Joins each mutant that caused `failure`, or lowers its level. False if no mutant caused it.
@@ -239,10 +216,8 @@ fn fix_errors(
                 let users = levels.indices().filter(|id| {
                     levels[*id] == Level::Switch && plan.mutants[*id].reverts.contains(&revert)
                 });
-                (
-                    users.collect(),
-                    Some(plan.reverts[revert].piece.edits[0].original_span()),
-                )
+                let place = plan.reverts[revert].piece.edits[0].original_span();
+                (users.collect(), Some(place))
             }
             Blame::Switch(id) => (vec![id], None),
             Blame::Near(ids) => (ids, None),
@@ -265,10 +240,9 @@ fn fix_errors(
     let made_progress = !joins.is_empty() || !rejected.is_empty();
     // The other errors of a mutant with a missing name may be caused by that name.
     for id in rejected.into_iter().filter(|id| !joins.contains_key(id)) {
-        limits[id] = if levels[id] == Level::Switch {
-            Level::Probe
-        } else {
-            Level::Marker
+        limits[id] = match levels[id] {
+            Level::Switch => Level::Probe,
+            _ => Level::Marker,
         };
     }
     for (id, reverts) in joins {
@@ -299,28 +273,17 @@ fn blame(
 
 /// Removes the doc examples that do not compile as ordinary tests. False if there are none.
 fn drop_doctests(builder: &Builder, plan: &mut Plan, failure: &BuildFailure) -> bool {
-    let spans = failure
-        .errors
-        .iter()
-        .flat_map(|error| &error.spans)
-        .filter(|span| span.primary);
-    let places = spans.filter_map(|span| {
-        Some((
-            plan.find_file(&builder.original(&span.file))?,
-            span.bytes.start,
-        ))
-    });
-    let places: Vec<_> = places
-        .filter(|(file, _)| plan.files[*file].is_generated)
-        .collect();
-    let reverts: Vec<_> = places
-        .into_iter()
-        .filter_map(|(file, at)| plan.remove_test_item(file, at))
-        .collect();
-    for (file, edited) in plan.edited_files(&BTreeSet::from_iter(reverts.iter().copied())) {
-        plan.files[file].syntax = crate::lang::rust::syntax::RustFile::parse(&edited.text)
-            .ok()
-            .map(Rc::new);
+    let spans = failure.errors.iter().flat_map(|error| &error.spans);
+    let mut reverts = BTreeSet::new();
+    for span in spans.filter(|span| span.primary) {
+        if let Some(file) = plan.find_file(&builder.original(&span.file))
+            && plan.files[file].is_generated
+        {
+            reverts.extend(plan.remove_test_item(file, span.bytes.start));
+        }
+    }
+    for (file, edited) in plan.edited_files(&reverts) {
+        plan.files[file].syntax = RustFile::parse(&edited.text).ok().map(Rc::new);
         plan.files[file].text = edited.text;
     }
     !reverts.is_empty()

@@ -1,6 +1,6 @@
 //! Selects among the tests that the binaries list, and finds those that the change added or edited.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::builder::Builder;
 use crate::backend::cargo::as_test;
@@ -19,16 +19,9 @@ pub fn select(
 ) -> Vec<(TestCase, Test)> {
     let roots = Vec::from_iter(all.iter().map(|case| builder.original(&case.binary.source)));
     let mut notes = Vec::new();
-    for (file, test) in plan
-        .changed_tests
-        .iter()
-        .filter(|(_, test)| test.added && !test.is_guess)
-    {
-        if !all
-            .iter()
-            .zip(&roots)
-            .any(|(case, root)| is_same_test(plan, *file, test, case, root))
-        {
+    for (file, test) in &plan.changed_tests {
+        let is_same = |(case, root): (_, &PathBuf)| is_same_test(plan, *file, test, case, root);
+        if test.added && !test.is_guess && !all.iter().zip(&roots).any(is_same) {
             let (name, file) = (test.path.join("::"), &plan.files[*file].name);
             notes.push(format!(
                 "{name} in {file} is not judged: it is for another platform, feature or target"
@@ -50,15 +43,9 @@ pub fn select(
             ));
         }
     }
-    for doctest in plan
-        .doctests
-        .iter()
-        .filter(|it| it.is_changed && filter.allows(&it.name))
-    {
-        if !selected
-            .iter()
-            .any(|(_, test)| test.id.name == doctest.name)
-        {
+    for doctest in &plan.doctests {
+        let is_listed = selected.iter().any(|(_, it)| it.id.name == doctest.name);
+        if doctest.is_changed && filter.allows(&doctest.name) && !is_listed {
             notes.push(format!(
                 "{} is not judged: it does not build as an ordinary test here",
                 doctest.name
@@ -81,24 +68,19 @@ fn describe(plan: &Plan, case: &TestCase, root: &Path) -> Test {
             test.change = doctest.is_changed.then_some(TestChange::Edited);
         }
     } else if case.whole_binary {
-        let is_changed = plan
-            .files
-            .iter()
-            .any(|file| file.is_test && file.path == root);
+        let is_changed = plan.files.iter().any(|it| it.is_test && it.path == root);
         test.change = is_changed.then_some(TestChange::Edited);
     } else {
         let changed = plan.changed_tests.iter();
         let matching =
             changed.filter(|(file, changed)| is_same_test(plan, *file, changed, case, root));
         test.change = matching
-            .map(|(_, it)| {
-                if it.added {
-                    TestChange::Added
-                } else {
-                    TestChange::Edited
-                }
-            })
-            .max();
+            .map(|(_, it)| it.added)
+            .max()
+            .map(|added| match added {
+                true => TestChange::Added,
+                false => TestChange::Edited,
+            });
     }
     test
 }
@@ -112,34 +94,23 @@ fn is_same_test(
     root: &Path,
 ) -> bool {
     let file = &plan.files[file];
-    let name: Vec<_> = case.id.name.split("::").map(without_raw_prefix).collect();
+    let name = without_raw_prefixes(case.id.name.split("::"));
     // A macro or a symlink hides which module the file is.
     if file.memberships.is_empty() {
-        let path: Vec<_> = test
-            .path
-            .iter()
-            .map(|word| without_raw_prefix(word))
-            .collect();
+        let path = without_raw_prefixes(test.path.iter().map(String::as_str));
         let owner = plan.layout.owner(&file.path);
         return !test.is_guess
             && name.ends_with(&path)
             && owner.is_none_or(|it| it.name == case.id.package);
     }
-    let mut in_crate = file
-        .memberships
-        .iter()
-        .filter(|it| plan.layout.targets[it.target].root == root);
-    in_crate.any(|membership| {
-        let module: Vec<_> = membership
-            .module
-            .iter()
-            .map(|word| without_raw_prefix(word))
-            .collect();
-        name.strip_prefix(&module[..])
-            .is_some_and(|rest| test.is_named(rest))
+    file.memberships.iter().any(|membership| {
+        let module = without_raw_prefixes(membership.module.iter().map(String::as_str));
+        let rest = name.strip_prefix(&module[..]);
+        plan.layout.targets[membership.target].root == root
+            && rest.is_some_and(|rest| test.is_named(rest))
     })
 }
 
-fn without_raw_prefix(word: &str) -> &str {
-    word.trim_start_matches("r#")
+fn without_raw_prefixes<'a>(path: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    path.map(|word| word.trim_start_matches("r#")).collect()
 }

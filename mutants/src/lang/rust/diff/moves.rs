@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Differ, Piece};
-use crate::lang::edit::contains;
+use crate::lang::edit::{TextEdit, contains};
 use crate::lang::rust::syntax::{Function, RustFile};
 
 /// The pieces inside moved functions, each with the index of its new file. `files` are pairs of old
@@ -18,19 +18,15 @@ pub fn pieces_of_moved_functions(
         let edits = outside_bodies.flat_map(|piece| &piece.edits).collect_vec();
         for function in outer_functions(old) {
             let text = old.slice(&function.node.range);
-            if new.text.is_empty()
-                || edits
-                    .iter()
-                    .any(|it| it.range.is_empty() && it.text.contains(text))
-            {
+            let restores = |it: &&TextEdit| it.range.is_empty() && it.text.contains(text);
+            if new.text.is_empty() || edits.iter().any(restores) {
                 removed.push((key(&function), (index, function)));
             }
         }
         for function in outer_functions(new) {
-            if edits
-                .iter()
-                .any(|it| it.text.is_empty() && contains(&it.range, &function.node.range))
-            {
+            let deletes =
+                |it: &&TextEdit| it.text.is_empty() && contains(&it.range, &function.node.range);
+            if edits.iter().any(deletes) {
                 added.push((key(&function), (index, function)));
             }
         }
@@ -38,12 +34,10 @@ pub fn pieces_of_moved_functions(
 
     let [removed, added] = [removed, added].map(|it| it.into_iter().into_group_map());
     let mut found = Vec::new();
-    for key in removed
-        .keys()
-        .filter(|key| added.contains_key(*key))
-        .sorted()
-    {
-        if let ([(from, old)], [(to, new)]) = (&removed[key][..], &added[key][..]) {
+    for key in removed.keys().sorted() {
+        if let ([(from, old)], Some([(to, new)])) =
+            (&removed[key][..], added.get(key).map(|it| &it[..]))
+        {
             let mut differ = Differ::new(files[*from].0, files[*to].1);
             differ.path = new.ancestors.clone();
             differ.node(old.node, new.node);

@@ -53,21 +53,16 @@ fn inherit_from_members(files: &mut [Vec<Piece>], role: Role) {
 /// A new `let` that gives a new field its value.
 fn inherit_from_field_values(pieces: &mut [Piece], source: &RustFile) {
     let mut used = HashSet::new();
-    for piece in pieces
-        .iter()
-        .filter(|it| it.role == Role::Added && !it.added_entries.is_empty())
-    {
+    let adds_entries = |it: &&Piece| it.role == Role::Added && !it.added_entries.is_empty();
+    for piece in pieces.iter().filter(adds_entries) {
         let words = source.words(&piece.edits[0].range);
         used.extend(words.map(|word| (piece.function.clone(), word)));
     }
     for piece in pieces.iter_mut().filter(|piece| piece.is_in_body()) {
         let is_used = |name| name != "mut" && used.contains(&(piece.function.clone(), name));
         let gives_value = |edit: &TextEdit| {
-            let tokens = source.code_tokens(&edit.range);
-            let mut pattern = tokens
-                .iter()
-                .copied()
-                .take_while(|it| !matches!(*it, "=" | ":"));
+            let tokens = source.code_tokens(&edit.range).into_iter();
+            let mut pattern = tokens.take_while(|it| !matches!(*it, "=" | ":"));
             edit.text.is_empty() && pattern.next() == Some("let") && pattern.any(is_used)
         };
         if piece.edits.iter().all(gives_value) {
@@ -94,10 +89,7 @@ pub(super) fn alternatives<'a>(tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
 /// Whether `entries` would still compile with one removed, so that none of them is required.
 pub(super) fn has_catch_all(source: &RustFile, entries: &List) -> bool {
     let is_binding = |token: &str| token.starts_with(|c: char| c == '_' || c.is_lowercase());
-    let last = entries
-        .nodes
-        .last()
-        .map(|node| source.code_tokens(&node.range));
+    let last = entries.nodes.last().map(|it| source.code_tokens(&it.range));
     source.text[entries.range.end..].starts_with("..")
         || last.is_some_and(|tokens| matches!(tokens[..], [name, "=", ">", ..] if is_binding(name)))
 }

@@ -6,15 +6,13 @@ use syn::{BinOp, Expr};
 use super::statements::ends_with_exit;
 use super::{KnockoutFinder, KnockoutKind};
 use crate::lang::edit::TextEdit;
+use crate::lang::rust::syntax::macro_name;
 
 impl KnockoutFinder<'_> {
     /// With `is_statement`, the value of the `if` is unused. If it has no `else`, another knockout
     /// already removes all of it.
     pub(super) fn branch(&mut self, if_expr: &syn::ExprIf, is_statement: bool) {
-        let else_expr = if_expr
-            .else_branch
-            .as_ref()
-            .map(|(_, else_expr)| &**else_expr);
+        let else_expr = if_expr.else_branch.as_ref().map(|(_, it)| &**it);
         // Always returning early would break any test, which says nothing about the safeguard.
         if !ends_with_exit(&if_expr.then_branch) {
             self.force(&if_expr.cond, true);
@@ -36,11 +34,8 @@ impl KnockoutFinder<'_> {
     /// Replaces `condition` with a constant.
     pub(super) fn force(&mut self, condition: &Expr, value: bool) {
         if !must_stay(condition) {
-            self.replace(
-                KnockoutKind::Condition,
-                self.range(condition),
-                value.to_string(),
-            );
+            let range = self.range(condition);
+            self.replace(KnockoutKind::Condition, range, value.to_string());
         }
     }
 
@@ -66,11 +61,8 @@ impl KnockoutFinder<'_> {
                     0 => ranges[0].start..ranges[1].start,
                     _ => ranges[at - 1].end..ranges[at].end,
                 };
-                self.push(
-                    KnockoutKind::Condition,
-                    ranges[at].clone(),
-                    vec![TextEdit::new(with_operator, "")],
-                );
+                let edits = vec![TextEdit::new(with_operator, "")];
+                self.push(KnockoutKind::Condition, ranges[at].clone(), edits);
             }
             self.visit_expr(operand);
         }
@@ -82,10 +74,7 @@ impl KnockoutFinder<'_> {
 fn must_stay(condition: &Expr) -> bool {
     match condition {
         Expr::Let(_) | Expr::Lit(_) => true,
-        Expr::Macro(call) => matches!(
-            &*crate::lang::rust::syntax::macro_name(&call.mac),
-            "cfg" | "guard" | "fault"
-        ),
+        Expr::Macro(call) => matches!(&*macro_name(&call.mac), "cfg" | "guard" | "fault"),
         Expr::Binary(chain) if matches!(chain.op, BinOp::And(_)) => [&chain.left, &chain.right]
             .into_iter()
             .any(|side| matches!(**side, Expr::Let(_) | Expr::Binary(_)) && must_stay(side)),

@@ -22,11 +22,8 @@ impl KnockoutFinder<'_> {
         }
         let name = guard.ident.to_string();
         let acquire = self.range(local);
-        let rest = Vec::from_iter(
-            rest.iter()
-                .filter(|it| !only_logs(it))
-                .map(|it| self.range(it)),
-        );
+        let rest = rest.iter().filter(|it| !only_logs(it));
+        let rest = Vec::from_iter(rest.map(|it| self.range(it)));
         let uses = |at: &usize| self.source.words(&rest[*at]).any(|word| word == name);
         let drop = ["drop", "(", &name, ")", ";"];
         let dropped_at = rest

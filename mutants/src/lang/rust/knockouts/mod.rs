@@ -108,14 +108,12 @@ fn in_function(source: &RustFile, function: &Function) -> Vec<Knockout> {
     let Ok(block) = syntax::lex(source.slice(&body)).and_then(syntax::parse::<syn::Block>) else {
         return Vec::new();
     };
+    let signature = source.code_tokens(&(function.range.start..body.start));
     let mut finder = KnockoutFinder {
         source,
         start: body.start,
         found: Vec::new(),
-        value_is_unit: !source
-            .code_tokens(&(function.range.start..body.start))
-            .windows(2)
-            .any(|pair| pair == ["-", ">"]),
+        value_is_unit: !signature.windows(2).any(|pair| pair == ["-", ">"]),
     };
     finder.visit_block(&block);
 

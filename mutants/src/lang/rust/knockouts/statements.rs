@@ -8,6 +8,7 @@ use crate::lang::edit::TextEdit;
 use crate::lang::is_one_of;
 use crate::lang::rust::syntax::macro_name;
 
+const EXITS: &str = "bail panic unreachable todo unimplemented";
 const LOGGING: &str = "dbg debug eprint eprintln error event info log print println trace warn";
 
 impl KnockoutFinder<'_> {
@@ -181,12 +182,7 @@ fn value_only_logs(value: &Expr) -> bool {
 }
 
 fn is_exit(statement: &Stmt) -> bool {
-    let exits = |call| {
-        is_one_of(
-            &macro_name(call),
-            "bail panic unreachable todo unimplemented",
-        )
-    };
+    let exits = |call| is_one_of(&macro_name(call), EXITS);
     match statement {
         Stmt::Expr(Expr::Return(_) | Expr::Break(_) | Expr::Continue(_), _) => true,
         Stmt::Expr(Expr::Macro(call), _) => exits(&call.mac),

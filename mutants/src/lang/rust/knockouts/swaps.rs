@@ -19,17 +19,12 @@ pub(super) fn between(old: &RustFile, from: &Node, new: &RustFile, to: &Node) ->
             continue;
         };
         // Each statement that occurs once in both blocks, with its old position.
-        let kept = block
-            .nodes
-            .iter()
-            .zip(&statements)
-            .filter_map(|(node, tokens)| {
-                let position =
-                    |block: &[_]| block.iter().positions(|it| it == tokens).exactly_one().ok();
-                let old_position = position(&statements).and(position(old_block))?;
-                (node.item.is_none() && !is_logging(new, node))
-                    .then_some((&node.range, old_position))
-            });
+        let kept = block.nodes.iter().zip(&statements);
+        let kept = kept.filter_map(|(node, tokens)| {
+            let position = |all: &[_]| all.iter().positions(|it| it == tokens).exactly_one().ok();
+            let old_position = position(&statements).and(position(old_block))?;
+            (node.item.is_none() && !is_logging(new, node)).then_some((&node.range, old_position))
+        });
         for ((first, _), (second, _)) in kept.tuple_windows().filter(|(a, b)| a.1 > b.1) {
             let (kind, range) = (KnockoutKind::Swap, first.start..second.end);
             let edits = Vec::from([(first, second), (second, first)].map(|(at, other)| {

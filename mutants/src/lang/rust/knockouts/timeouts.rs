@@ -18,15 +18,13 @@ impl KnockoutFinder<'_> {
         if !is_instant && !words.contains(&"timeout") || words.contains(&"ms") {
             return;
         }
+        let is_duration = |argument: &&&Expr| self.text(**argument).contains("Duration");
         let bound = match arguments {
             // `Condvar::wait_timeout(guard, bound)`.
             [_, bound, ..] if name.starts_with("wait_timeout") => bound,
             [bound, _] if matches!(name, "timeout" | "timeout_at") => bound,
             [bound] => bound,
-            _ => match arguments
-                .iter()
-                .find(|argument| self.text(**argument).contains("Duration"))
-            {
+            _ => match arguments.iter().find(is_duration) {
                 Some(bound) => bound,
                 None => return,
             },

@@ -125,39 +125,27 @@ pub fn instrument(
             insertions.push(((start, 1, 0), opening + closing + " ", opens));
         } else {
             insertions.push(((start, 2, usize::MAX - end), opening, opens));
-            insertions.push((
-                (end, 0, usize::MAX - start),
-                closing.into(),
-                Insertion::Closing(index),
-            ));
+            let closes = Insertion::Closing(index);
+            insertions.push(((end, 0, usize::MAX - start), closing.into(), closes));
         }
     }
     for (index, item) in restored.iter().enumerate() {
         let text = to_one_line(&item.text).unwrap_or_else(|| item.text.clone());
-        insertions.push((
-            (item.range.start, 1, 0),
-            format!(" {text} "),
-            Insertion::Restored(index),
-        ));
+        let order = (item.range.start, 1, 0);
+        insertions.push((order, format!(" {text} "), Insertion::Restored(index)));
     }
     insertions.sort_by_key(|(order, ..)| *order);
 
-    let edits: Vec<_> = insertions
-        .iter()
-        .map(|((at, ..), text, _)| TextEdit::new(*at..*at, text))
-        .collect();
+    let (edits, insertions): (Vec<_>, _) = insertions
+        .into_iter()
+        .map(|((at, ..), text, insertion)| (TextEdit::insert(at, text), insertion))
+        .unzip();
     let edited = edit::apply(&source.text, &edits);
+    let runtime = runtime(&module, requests, !sites.is_empty());
     Instrumented {
-        text: format!(
-            "{}\n{}",
-            edited.text,
-            runtime(&module, requests, !sites.is_empty())
-        ),
+        text: format!("{}\n{runtime}", edited.text),
         edited,
-        insertions: insertions
-            .into_iter()
-            .map(|(.., insertion)| insertion)
-            .collect(),
+        insertions,
         sites,
     }
 }
@@ -165,12 +153,12 @@ pub fn instrument(
 /// The regions of all mutants, merged so that any two are nested or separate.
 fn sites(source: &RustFile, requests: &[SwitchRequest]) -> Vec<SwitchSite> {
     let mut sites = Vec::new();
-    for (index, mutant) in requests
-        .iter()
-        .enumerate()
-        .filter(|(_, mutant)| mutant.level != Level::Marker)
-    {
-        sites.extend(mutant.edits.iter().filter_map(|edit| {
+    for (index, mutant) in requests.iter().enumerate() {
+        let edits = mutant
+            .edits
+            .iter()
+            .filter(|_| mutant.level != Level::Marker);
+        sites.extend(edits.filter_map(|edit| {
             Some(SwitchSite {
                 request: index,
                 id: mutant.id,
@@ -264,32 +252,27 @@ impl Instrumented {
         let origin = self.edited.origin(bytes.start);
         match origin
             .edit
-            .map(|(index, within)| (&self.insertions[index], within))
+            .map(|(at, within)| (&self.insertions[at], within))
         {
             Some((Insertion::Restored(index), _)) => Blame::Restored(*index),
             // The braces count: a block of the wrong type is reported at them.
             Some((Insertion::Opening(site, start, reverted), within)) if within + 2 >= *start => {
                 let start = within.saturating_sub(*start);
-                Blame::Reverted(
-                    self.sites[*site].id,
-                    reverted.original_span(&(start..start + bytes.len())),
-                )
+                let span = reverted.original_span(&(start..start + bytes.len()));
+                Blame::Reverted(self.sites[*site].id, span)
             }
             Some((Insertion::Opening(site, ..) | Insertion::Closing(site), _)) => {
                 Blame::Switch(self.sites[*site].id)
             }
             None => {
-                let mutants_in = |range: fn(&SwitchSite) -> &Range<usize>| {
-                    let near = self
-                        .sites
-                        .iter()
-                        .filter(|site| range(site).contains(&origin.offset));
-                    near.map(|site| site.id).collect::<Vec<_>>()
-                };
-                Blame::Near(match mutants_in(|site| &site.region.range).last() {
-                    Some(innermost) => vec![*innermost],
-                    None => mutants_in(|site| &site.region.function),
-                })
+                let holds = |range: &Range<usize>| range.contains(&origin.offset);
+                let in_function = self.sites.iter().filter(|it| holds(&it.region.function));
+                Blame::Near(
+                    match self.sites.iter().rfind(|it| holds(&it.region.range)) {
+                        Some(innermost) => vec![innermost.id],
+                        None => in_function.map(|site| site.id).collect(),
+                    },
+                )
             }
         }
     }

@@ -21,11 +21,7 @@ fn binds_nothing(name: &str) -> bool {
 
 impl OutlineBuilder<'_> {
     pub fn block(&mut self, block: &syn::Block) -> List {
-        let mut nodes: Vec<_> = block
-            .stmts
-            .iter()
-            .map(|statement| self.statement(statement))
-            .collect();
+        let mut nodes = Vec::from_iter(block.stmts.iter().map(|it| self.statement(it)));
         if let (Some(node), Some(last)) = (nodes.last_mut(), block.stmts.last()) {
             node.is_tail = match last {
                 syn::Stmt::Expr(syn::Expr::If(if_expr), None) => if_expr.else_branch.is_some(),
@@ -107,6 +103,13 @@ struct ListFinder<'a, 'text> {
     lists: Vec<List>,
 }
 
+impl ListFinder<'_, '_> {
+    fn push_capturing(&mut self, mut body: List) {
+        body.captures = true;
+        self.lists.push(body);
+    }
+}
+
 impl<'ast> Visit<'ast> for ListFinder<'_, '_> {
     fn visit_block(&mut self, block: &'ast syn::Block) {
         self.lists.push(self.builder.block(block));
@@ -114,29 +117,23 @@ impl<'ast> Visit<'ast> for ListFinder<'_, '_> {
 
     fn visit_expr_async(&mut self, future: &'ast syn::ExprAsync) {
         let body = self.builder.block(&future.block);
-        self.lists.push(List {
-            captures: true,
-            ..body
-        });
+        self.push_capturing(body);
     }
 
     fn visit_expr_closure(&mut self, closure: &'ast syn::ExprClosure) {
         let body = self.builder.body(&closure.body);
-        self.lists.push(List {
-            captures: true,
-            ..body
-        });
+        self.push_capturing(body);
     }
 
     fn visit_expr_match(&mut self, match_expr: &'ast syn::ExprMatch) {
         visit::visit_expr(self, &match_expr.expr);
-        let arms = match_expr
-            .arms
-            .iter()
-            .map(|arm| self.builder.arm(arm))
-            .collect();
-        self.lists
-            .push(list(ListKind::Entries, &match_expr.brace_token.span, arms));
+        let arms = match_expr.arms.iter().map(|arm| self.builder.arm(arm));
+        let arms = list(
+            ListKind::Entries,
+            &match_expr.brace_token.span,
+            arms.collect(),
+        );
+        self.lists.push(arms);
     }
 
     fn visit_expr_struct(&mut self, value: &'ast syn::ExprStruct) {

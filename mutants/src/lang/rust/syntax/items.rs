@@ -50,14 +50,8 @@ impl Node {
         self
     }
 
-    fn add_list(
-        &mut self,
-        kind: ListKind,
-        braces: &DelimSpan,
-        nodes: impl IntoIterator<Item = Node>,
-    ) {
-        self.lists
-            .push(list(kind, braces, nodes.into_iter().collect()));
+    fn add_list(&mut self, kind: ListKind, braces: &DelimSpan, nodes: Vec<Node>) {
+        self.lists.push(list(kind, braces, nodes));
     }
 }
 
@@ -88,6 +82,7 @@ impl OutlineBuilder<'_> {
             Impl(block) => self.implementation(node, block),
             Trait(definition) => {
                 let members = definition.items.iter().map(|it| self.trait_member(it));
+                let members = members.collect();
                 node.add_list(ListKind::Items, &definition.brace_token.span, members);
                 node.named(ItemKind::Trait, "type", &definition.ident)
             }
@@ -101,13 +96,13 @@ impl OutlineBuilder<'_> {
             }
             Struct(data) => {
                 if let syn::Fields::Named(fields) = &data.fields {
-                    let members = fields.named.iter().map(self::node);
+                    let members = fields.named.iter().map(self::node).collect();
                     node.add_list(ListKind::Members, &fields.brace_token.span, members);
                 }
                 node.named(ItemKind::Data, "type", &data.ident)
             }
             Enum(data) => {
-                let members = data.variants.iter().map(self::node);
+                let members = data.variants.iter().map(self::node).collect();
                 node.add_list(ListKind::Members, &data.brace_token.span, members);
                 node.named(ItemKind::Data, "type", &data.ident)
             }
@@ -146,17 +141,14 @@ impl OutlineBuilder<'_> {
     }
 
     fn implementation(&mut self, mut node: Node, block: &syn::ItemImpl) -> Node {
-        let members = block.items.iter().map(|it| self.impl_member(it));
+        let members = block.items.iter().map(|it| self.impl_member(it)).collect();
         node.add_list(ListKind::Items, &block.brace_token.span, members);
         let of = block.trait_.as_ref().and_then(|it| it.1.segments.last());
         let (of_tokens, self_type) = (of.to_token_stream(), block.self_ty.to_token_stream());
         let namespace = format!("impl {of_tokens} for {self_type}");
         let of_trait = of.map(|segment| segment.ident.to_string());
-        node.named(
-            ItemKind::Impl { of_trait },
-            &namespace,
-            type_name(&block.self_ty),
-        )
+        let name = type_name(&block.self_ty);
+        node.named(ItemKind::Impl { of_trait }, &namespace, name)
     }
 
     fn impl_member(&mut self, member: &syn::ImplItem) -> Node {
@@ -191,11 +183,8 @@ impl OutlineBuilder<'_> {
         if name == "cfg_if" {
             node.lists = self.cfg_if(call.tokens.clone());
         } else if let Ok(file) = syn::parse2::<syn::File>(call.tokens.clone()) {
-            node.add_list(
-                ListKind::Items,
-                call.delimiter.span(),
-                self.items(&file.items),
-            );
+            let items = self.items(&file.items);
+            node.add_list(ListKind::Items, call.delimiter.span(), items);
         }
         let has_tests = call.tokens.to_string().contains("# [test]");
         node.attributes.test_only |= has_tests && node.lists.is_empty();
