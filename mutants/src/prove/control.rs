@@ -4,27 +4,41 @@
 //! reverted, before it runs under another revert. That extra intact run is the *control*. A file that
 //! an earlier run left behind, or a service that went down, makes the control fail too.
 //!
-//! Mutants are tried one at a time, so that none can disturb the runs of another. Two shortcuts keep
-//! large projects fast, and `--jobs 1` turns both off: several mutants can share a round, and the
-//! controls of quick tests can share a process. If any control then fails, the round is discarded and
-//! repeated without shortcuts.
+//! Mutants are tried one at a time, so that none can disturb the runs of another. [`Shortcuts`] keep
+//! large projects fast, and `--jobs 1` turns them off. If any control fails under a shortcut, the round
+//! is discarded and repeated without shortcuts.
+//!
+//! In a shared round, a test can fail on a file that another test leaves at the same moment and then
+//! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that,
+//! and the report says so.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
+use itertools::Itertools;
 use tracing::debug;
 
 use super::Pipeline;
-use super::baseline::add_hint;
+use super::baseline::{TestState, add_hint};
 use super::results::Results;
 use crate::backend::{Activation, Buildable, MutantIndex, Request, TestIndex, Variant};
 use crate::error::Result;
-use crate::report::{GuardVerdict, RunResult};
+use crate::report::{GuardVerdict, RunResult, Tally};
 
 /// The shortcuts are used only for more mutants, or more controls, than this.
 const SHORTCUT_THRESHOLD: usize = 8;
 /// A slower test gains little from sharing a process.
 const QUICK_TEST: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Default)]
+struct Shortcuts {
+    /// Several mutants run at the same time, in different tests.
+    share_rounds: bool,
+    /// The controls of quick tests run in one process.
+    share_process: bool,
+    /// Other tests skip their control if a test that had one pins the same mutant.
+    skip_controls: bool,
+}
 
 /// Some runs of one test under one mutant.
 #[derive(Clone, Copy)]
@@ -34,6 +48,9 @@ pub struct Task {
     pub runs: u32,
 }
 
+/// The task of each test in a round, with its results.
+type Done = BTreeMap<TestIndex, (Task, Results)>;
+
 struct FailedControl {
     test: TestIndex,
     results: Results,
@@ -42,58 +59,135 @@ struct FailedControl {
 impl Pipeline<'_> {
     /// The tasks of each mutant must be next to each other.
     pub(super) fn run_tasks(&mut self, tasks: &[Task]) -> Result<()> {
-        let shortcuts = self.options.jobs != Some(1);
-        let rounds = match by_mutant(tasks) {
-            mutants if shortcuts && mutants.len() > SHORTCUT_THRESHOLD => shared_rounds(tasks),
-            mutants => mutants,
+        let (is_parallel, is_one_run) = (self.options.jobs != Some(1), self.options.runs == 1);
+        let share_rounds = is_parallel && by_mutant(tasks).len() > SHORTCUT_THRESHOLD;
+        let shortcuts = Shortcuts {
+            share_rounds,
+            share_process: is_parallel && is_one_run,
+            skip_controls: share_rounds && is_one_run,
         };
-        rounds
-            .into_iter()
-            .try_for_each(|round| self.run_round(round, shortcuts))
+        self.run_rounds(tasks, shortcuts)?;
+
+        // If the test that had the control has turned out to be flaky, the others need theirs after all.
+        let mut repeat = Vec::new();
+        for mutant in self.mutants.indices() {
+            if !self.mutants[mutant].uncontrolled.is_empty() && !self.has_controlled_catch(mutant) {
+                let state = &mut self.mutants[mutant];
+                for test in std::mem::take(&mut state.uncontrolled) {
+                    let (results, runs) = (self.tests[test].intact.empty_like(), 1);
+                    state.results.insert(test, results);
+                    repeat.push(Task { mutant, test, runs });
+                }
+            }
+        }
+        self.run_rounds(&repeat, Shortcuts::default())
     }
 
-    /// Each test is in `round` at most once.
-    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: bool) -> Result<()> {
+    fn has_controlled_catch(&self, mutant: MutantIndex) -> bool {
+        let state = &self.mutants[mutant];
+        let mut results = state.results.iter();
+        results.any(|(test, results)| {
+            !state.uncontrolled.contains(test) && results.catches(&self.tests[*test].intact)
+        })
+    }
+
+    fn run_rounds(&mut self, tasks: &[Task], shortcuts: Shortcuts) -> Result<()> {
+        let split = if shortcuts.share_rounds {
+            shared_rounds
+        } else {
+            by_mutant
+        };
+        for round in split(tasks) {
+            let mut done = self.run_round(round, shortcuts)?;
+            if shortcuts.share_rounds && self.options.runs > 1 {
+                self.confirm_alone(&mut done)?;
+            } else if shortcuts.share_rounds {
+                self.has_unconfirmed_catch |= done.values().any(|(_, it)| it.tally.failed > 0);
+            }
+            for (task, results) in done.into_values() {
+                let total = self.mutants[task.mutant].results.get_mut(&task.test);
+                total.expect("`run_up_to` added it").add(results, |_| true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Repeats one run of each task that would pin its mutant, with no other mutant running. If that
+    /// run does not fail, all runs of the task are repeated in the same way, and replace the old ones.
+    fn confirm_alone(&mut self, done: &mut Done) -> Result<()> {
+        let pins = done.values().filter(|(task, results)| {
+            let earlier = self.mutants[task.mutant].results[&task.test].tally.failed;
+            let mut evidence = results.evidence(&self.tests[task.test].intact);
+            evidence.any(|tally| earlier + tally.failed == self.options.runs)
+        });
+        let once = Vec::from_iter(pins.map(|&(task, _)| Task { runs: 1, ..task }));
+        for (test, (_, results)) in self.run_each_alone(once)? {
+            if !results.tally.always_failed() {
+                debug!(test = %self.tests[test].test.id.name, "a catch did not repeat alone");
+                let task = done[&test].0;
+                done.extend(self.run_each_alone(vec![task])?);
+            }
+        }
+        Ok(())
+    }
+
+    fn run_each_alone(&mut self, mut tasks: Vec<Task>) -> Result<Done> {
+        tasks.sort_by_key(|task| task.mutant);
+        let mut done = Done::new();
+        for round in by_mutant(&tasks) {
+            done.extend(self.run_round(round, Shortcuts::default())?);
+        }
+        Ok(done)
+    }
+
+    /// Each test is in `round` at most once. Returns nothing for a mutant that does not build.
+    fn run_round(&mut self, mut round: Vec<Task>, shortcuts: Shortcuts) -> Result<Done> {
         // Controls run in the opposite order. So if one test leaves a file that fails a later test,
         // the control of the later test runs before that of the first can remove the file.
         round.sort_by_key(|task| std::cmp::Reverse(task.test));
         let Some(mut results) = self.run_reverted(&round)? else {
-            return Ok(());
+            return Ok(Done::new());
         };
         let tasks = round.iter().zip(&results).rev();
         let checked = tasks.filter(|(task, results)| self.needs_control(task, results));
-        let checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
-        let share_process =
-            shortcuts && self.options.runs == 1 && checked.len() > SHORTCUT_THRESHOLD;
+        let mut checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
+        let skipped = match shortcuts.skip_controls {
+            true => self.controls_to_skip(checked.clone()),
+            false => Vec::new(),
+        };
+        checked.retain(|task| skipped.iter().all(|it| it.test != task.test));
+        let share_process = shortcuts.share_process && checked.len() > SHORTCUT_THRESHOLD;
         let failed = self.run_controls(&checked, share_process)?;
 
         if failed.is_empty() {
-            // The usual case.
-        } else if share_process || round.iter().any(|task| task.mutant != round[0].mutant) {
+            for task in skipped {
+                debug!(test = %self.tests[task.test].test.id.name, "skipped a control: another test pins the guard");
+                self.mutants[task.mutant].uncontrolled.push(task.test);
+            }
+        } else if share_process
+            || !skipped.is_empty()
+            || round.iter().any(|task| task.mutant != round[0].mutant)
+        {
             debug!("a control failed, so repeating the round one guard at a time");
             // A shared process does not tell which of its tests failed.
             if !share_process {
                 self.count_as_intact(failed);
             }
-            round.sort_by_key(|task| task.mutant);
-            return by_mutant(&round)
-                .into_iter()
-                .try_for_each(|round| self.run_round(round, false));
+            return self.run_each_alone(round);
         } else if self.backend.reset()? {
             debug!("a control failed, so repeating the runs in clean copies");
             match self.repeat_in_clean_copies(&round, &checked, results)? {
                 Some(repeated) => results = repeated,
-                None => return Ok(()),
+                None => return Ok(Done::new()),
             }
         } else {
             self.count_as_intact(failed);
         }
 
-        for (task, results) in round.iter().zip(results) {
-            let total = self.mutants[task.mutant].results.get_mut(&task.test);
-            total.expect("`run_up_to` added it").add(results, |_| true);
-        }
-        Ok(())
+        let done = round.into_iter().zip(results);
+        Ok(done
+            .map(|(task, results)| (task.test, (task, results)))
+            .collect())
     }
 
     /// Repeated passes get a control too if that needs no build, since they can also leave something
@@ -103,22 +197,34 @@ impl Pipeline<'_> {
         results.catches(&self.tests[task.test].intact) || is_switch && task.runs > 1
     }
 
+    /// A test that the change added or edited never skips it, since its own verdict can be a finding.
+    fn controls_to_skip(&self, mut catches: Vec<Task>) -> Vec<Task> {
+        catches.sort_by_key(|task| self.tests[task.test].slowest);
+        let mut has_control = HashSet::new();
+        catches.retain(|task| {
+            let state = &self.tests[task.test];
+            let is_covered = !has_control.insert(task.mutant);
+            !is_quick(state)
+                && state.test.change.is_none()
+                && (is_covered || self.has_controlled_catch(task.mutant))
+        });
+        catches
+    }
+
+    fn empty_results(&self, tasks: &[Task]) -> Vec<Results> {
+        let empty = |task: &Task| self.tests[task.test].intact.empty_like();
+        tasks.iter().map(empty).collect()
+    }
+
     /// The results of each task, or `None` if the mutant does not build.
     fn run_reverted(&mut self, tasks: &[Task]) -> Result<Option<Vec<Results>>> {
         let request =
             |task: &Task| self.request(task.test, Variant::Reverted(task.mutant), task.runs);
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = Vec::from_iter(
-            tasks
-                .iter()
-                .map(|task| self.tests[task.test].intact.empty_like()),
-        );
-        let label = match tasks.iter().all(|task| task.mutant == tasks[0].mutant) {
-            true => format!(
-                "Reverting {}",
-                self.mutants[tasks[0].mutant].mutant.guard.name
-            ),
-            false => "Reverting".into(),
+        let mut results = self.empty_results(tasks);
+        let label = match tasks.iter().map(|task| task.mutant).all_equal_value() {
+            Ok(only) => format!("Reverting {}", self.mutants[only].mutant.guard.name),
+            Err(_) => "Reverting".into(),
         };
         let buildable = self
             .backend
@@ -157,19 +263,12 @@ impl Pipeline<'_> {
         if tasks.is_empty() {
             return Ok(Vec::new());
         }
-        let request = |task: &Task| {
-            let state = &self.tests[task.test];
-            Request {
-                may_share_process: share_process && !state.is_spec && state.slowest < QUICK_TEST,
-                ..self.request(task.test, Variant::Intact, 1)
-            }
+        let request = |task: &Task| Request {
+            may_share_process: share_process && is_quick(&self.tests[task.test]),
+            ..self.request(task.test, Variant::Intact, 1)
         };
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = Vec::from_iter(
-            tasks
-                .iter()
-                .map(|task| self.tests[task.test].intact.empty_like()),
-        );
+        let mut results = self.empty_results(tasks);
         // If the intact code no longer builds, there is no run, and the control fails.
         self.backend.run("Running controls", &requests, &mut |at, mut test_run| {
             let guard = &self.mutants[tasks[at].mutant].mutant.guard.name;
@@ -178,18 +277,15 @@ impl Pipeline<'_> {
             results[at].record(test_run);
         })?;
 
-        let failed = tasks.iter().zip(results).filter_map(
-            |(&Task { test, mutant, .. }, results)| {
-                let state = &self.tests[test];
-                let passed = results
-                    .evidence(&state.intact)
-                    .all(|tally| tally.always_passed());
-                let guard = &self.mutants[mutant].mutant.guard.name;
-                debug!(%guard, test = %state.test.id.name, passed, share_process, "ran a control");
-                (!passed).then_some(FailedControl { test, results })
-            },
-        );
-        Ok(failed.collect())
+        let mut failed = Vec::new();
+        for (&Task { test, mutant, .. }, results) in tasks.iter().zip(results) {
+            let state = &self.tests[test];
+            let passed = results.evidence(&state.intact).all(Tally::always_passed);
+            let guard = &self.mutants[mutant].mutant.guard.name;
+            debug!(%guard, test = %state.test.id.name, passed, share_process, "ran a control");
+            failed.extend((!passed).then_some(FailedControl { test, results }));
+        }
+        Ok(failed)
     }
 
     /// A test that fails even one intact run is no evidence for any guard.
@@ -233,11 +329,14 @@ impl Pipeline<'_> {
     }
 }
 
+/// A spec always starts processes of its own.
+fn is_quick(test: &TestState) -> bool {
+    !test.is_spec && test.slowest < QUICK_TEST
+}
+
 fn by_mutant(tasks: &[Task]) -> Vec<Vec<Task>> {
-    tasks
-        .chunk_by(|a, b| a.mutant == b.mutant)
-        .map(Into::into)
-        .collect()
+    let chunks = tasks.chunk_by(|a, b| a.mutant == b.mutant);
+    chunks.map(Into::into).collect()
 }
 
 /// Round N holds the Nth task of each test.

@@ -23,13 +23,13 @@ use std::{env, io};
 use crate::error::{Context, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repo};
 pub use edit::Edit;
-pub use files::{normalize, wait_for_next_second};
+pub use files::wait_for_next_second;
 use relocate::Mirror;
 use slot::Slot;
 
 /// What to copy, and where to.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct ScratchOptions {
     /// Where copies are kept. The default is `MISFIRE_SCRATCH`, or else the user's cache folder.
     pub home: Option<PathBuf>,
     /// Absolute paths outside the project that it needs.
@@ -44,7 +44,7 @@ pub struct Scratch {
     slot: Slot,
     mirror: Mirror,
     repo: Option<Repo>,
-    options: Options,
+    options: ScratchOptions,
     original: PathBuf,
     root: PathBuf,
     version: u64,
@@ -56,7 +56,7 @@ pub struct Scratch {
 
 impl Scratch {
     /// Copies the repository that contains `dir`, or only `dir` if it is not part of one.
-    pub fn open(dir: &Path, options: &Options) -> Result<Scratch> {
+    pub fn open(dir: &Path, options: &ScratchOptions) -> Result<Scratch> {
         let dir = dir.canonicalize().at(dir)?;
         let repo = repository_of(&dir);
         let original = repo.as_ref().map_or(dir, |repo| repo.root().into());
@@ -80,12 +80,8 @@ impl Scratch {
         self.restore()?;
         self.intact.clear();
         self.hidden.clear();
-        (self.mirror, self.version) = refresh(
-            &self.original,
-            self.repo.as_ref(),
-            &self.options,
-            &self.slot,
-        )?;
+        let repo = self.repo.as_ref();
+        (self.mirror, self.version) = refresh(&self.original, repo, &self.options, &self.slot)?;
         Ok(())
     }
 
@@ -112,6 +108,11 @@ impl Scratch {
     /// Cargo's target folder, which only this copy builds into.
     pub fn target_dir(&self) -> PathBuf {
         self.slot.target()
+    }
+
+    /// Makes `link` lead to the target folder, if it does not exist yet.
+    pub fn link_target_dir(&self, link: &Path) {
+        let _ = std::os::unix::fs::symlink(self.target_dir(), link);
     }
 
     /// The copy of one of the user's paths, which is absolute or relative to the root.
@@ -170,12 +171,8 @@ impl Scratch {
                 changes.insert(name, Some(relocated));
             }
         }
-        for name in REPOSITORY_VARIABLES
-            .into_iter()
-            .chain(["PYTHONPYCACHEPREFIX"])
-        {
-            changes.insert(name.into(), None);
-        }
+        changes.extend(REPOSITORY_VARIABLES.map(|name| (name.into(), None)));
+        changes.insert("PYTHONPYCACHEPREFIX".into(), None);
         // Git must not find, and change, a repository in a folder above the copy.
         changes.insert(
             "GIT_CEILING_DIRECTORIES".into(),
@@ -191,7 +188,7 @@ impl Scratch {
 fn refresh(
     original: &Path,
     repo: Option<&Repo>,
-    options: &Options,
+    options: &ScratchOptions,
     slot: &Slot,
 ) -> Result<(Mirror, u64)> {
     let scan = scan::scan(original, repo, options, slot)?;
