@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use misfire_fixtures::text::nearest;
-
 use super::{Layout, Options, Plan, PlanFile, sides};
 use crate::config::Side;
 use crate::error::{Context, Error, Result};
@@ -16,7 +14,7 @@ pub fn add_knockouts(plan: &mut Plan, options: &Options) -> Result<()> {
     let named = options
         .files
         .iter()
-        .map(|path| resolve(path, options.cwd, &plan.layout));
+        .map(|path| resolve(path, &options.cwd, &plan.layout));
     let named: Vec<_> = named.collect::<Result<_>>()?;
     for path in rust_files(&named, &plan.layout) {
         let bytes = fs::read(&path).could_not(|| format!("read {}", path.display()))?;
@@ -24,11 +22,11 @@ pub fn add_knockouts(plan: &mut Plan, options: &Options) -> Result<()> {
     }
     plan.find_memberships();
 
-    let (mut functions, mut unmatched) = (BTreeSet::new(), Vec::from_iter(options.functions));
+    let (mut functions, mut unmatched) = (BTreeSet::new(), Vec::from_iter(&options.functions));
     for id in plan.files.indices() {
         let file = &plan.files[id];
         let is_production_code = !file.memberships.is_empty()
-            && sides::of_file(file, &plan.layout, options.config) == Some(Side::Fix);
+            && sides::of_file(file, &plan.layout, &options.config) == Some(Side::Fix);
         if !is_production_code && !named.contains(&file.path) {
             continue;
         }
@@ -112,13 +110,10 @@ fn parse_error(file: &PlanFile) -> Error {
         .help("fix it so that `cargo test` passes, or name other files with --file")
 }
 
-fn unknown_function(name: &str, known: &BTreeSet<String>) -> Error {
-    let known = known
-        .iter()
-        .flat_map(|it| [it, it.rsplit("::").next().unwrap_or(it)]);
-    let help = match nearest(name, known) {
-        Some(nearest) => format!("did you mean {nearest:?}?"),
-        None => "write it as `function` or `Type::method`; tests and code inside macros have no knockouts".into(),
-    };
-    Error::usage(format!("there is no function named {name:?}")).help(help)
+fn unknown_function<'a>(name: &str, known: &'a BTreeSet<String>) -> Error {
+    let last_word = |path: &'a str| path.rsplit("::").next().unwrap_or(path);
+    let known = known.iter().flat_map(|path| [path, last_word(path)]);
+    let help =
+        "write it as `function` or `Type::method`; tests and code inside macros have no knockouts";
+    Error::usage(format!("there is no function named {name:?}")).suggest(name, known, help)
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use misfire_engine::env;
 use misfire_engine::failure::FailureKind;
-use misfire_engine::trace::Trace;
 use misfire_process::{End, Event, Hang, Launch, Limits, Outcome, Tree};
 
 use super::classify::{Observation, classify};
 use super::{Progress, Protocol, Run, Runner, Termination, TestCommand};
 use crate::error::{Context, Error, Result};
+use crate::report::RunResult;
 
 /// Variables of the user's shell that would change what an intact run does.
 const NOT_INHERITED: [&str; 4] = [env::REVERT, env::REPLAY, env::CASE, env::TRACE];
@@ -31,15 +31,17 @@ const NO_SAVED_STATE: [(&str, Option<&str>); 8] = [
 ];
 
 /// A program whose complete output is needed.
-#[derive(Clone, Debug)]
+#[derive(Default)]
 pub struct Tool {
     program: OsString,
     args: Vec<OsString>,
     cwd: PathBuf,
     /// `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
-    label: Option<&'static str>,
-    timeout: Option<Duration>,
+    /// With a label, the last line of its stderr is shown while it runs.
+    pub label: Option<&'static str>,
+    /// For the user's own code, which may hang or print forever.
+    pub timeout: Option<Duration>,
 }
 
 pub struct Captured {
@@ -52,33 +54,13 @@ impl Tool {
     pub fn new(program: impl Into<OsString>, cwd: &Path) -> Self {
         Self {
             program: program.into(),
-            args: Vec::new(),
             cwd: cwd.into(),
-            env: Vec::new(),
-            label: None,
-            timeout: None,
+            ..Self::default()
         }
     }
 
     pub fn args<A: Into<OsString>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
-        self
-    }
-
-    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.push((name.into(), Some(value.into())));
-        self
-    }
-
-    /// Shows the last line of its stderr while it runs.
-    pub fn with_progress(mut self, label: &'static str) -> Self {
-        self.label = Some(label);
-        self
-    }
-
-    /// For the user's own code, which may hang or print forever.
-    pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
         self
     }
 }
@@ -93,13 +75,7 @@ impl Runner {
             // Printing a backtrace takes much longer than a small test does.
             launch.env_remove("RUST_BACKTRACE");
         }
-        change_env(
-            &mut launch,
-            command
-                .env
-                .iter()
-                .map(|(name, value)| (name, value.as_ref())),
-        );
+        change_env(&mut launch, command.env.clone());
         launch.envs(command.cargo_env.iter().map(|(name, value)| (name, value)));
         change_env(&mut launch, NO_SAVED_STATE);
         launch
@@ -119,11 +95,8 @@ impl Runner {
         };
         let outcome =
             misfire_process::run(&launch, &limits).map_err(|error| self.explain(error))?;
-        let trace = self
-            .temp_dirs
-            .release(dir)
-            .could_not(|| "read a run's trace")?;
-        let trace = Trace::parse(&String::from_utf8_lossy(&trace));
+        let trace = self.temp_dirs.release(dir);
+        let trace = trace.could_not(|| "read a run's trace")?;
 
         // A command may run many specs, so the result of one says nothing about the command.
         let spec = trace.spec.filter(|_| is_one_test);
@@ -135,8 +108,13 @@ impl Runner {
             stderr: &stderr,
             spec: spec.as_ref(),
         };
+        let result = match (classify(command, &observation), trace.verdict_lost) {
+            // The lost verdict may have been "inconclusive".
+            (RunResult::Failed(..), Some(why)) => RunResult::Inconclusive(why),
+            (result, _) => result,
+        };
         Ok(Run {
-            result: classify(command, &observation),
+            result,
             termination,
             stdout,
             stderr,
@@ -144,6 +122,7 @@ impl Runner {
             skipped: outcome.end != End::Clean
                 && spec.is_some_and(|spec| spec.failure == Some(FailureKind::Skipped)),
             reached: trace.reached,
+            reached_lost: trace.reached_lost,
             claim: trace.claim,
             leaked: !outcome.leaks.is_empty(),
             elapsed: outcome.elapsed,
@@ -154,15 +133,9 @@ impl Runner {
 
     pub fn capture(&self, tool: &Tool) -> Result<Captured> {
         let mut launch = self.launch(&tool.program, &tool.args, &tool.cwd)?;
-        let scratch = tempfile::Builder::new()
-            .prefix("misfire-")
-            .tempdir()
-            .map_err(temp_dir_error)?;
+        let scratch = tempfile::TempDir::with_prefix("misfire-").map_err(temp_dir_error)?;
         launch.scratch(scratch.path()).env("TMPDIR", scratch.path());
-        change_env(
-            &mut launch,
-            tool.env.iter().map(|(name, value)| (name, value.as_ref())),
-        );
+        change_env(&mut launch, tool.env.clone());
         let captured = match tool.timeout {
             Some(timeout) => capture_with_timeout(launch.tail(16 << 20), timeout),
             None => capture_with_progress(launch.tail(1 << 30), tool.label.map(Progress::waiting)),
@@ -222,13 +195,11 @@ fn termination(outcome: &Outcome) -> Termination {
 }
 
 fn capture_with_timeout(launch: &Launch, timeout: Duration) -> io::Result<Captured> {
-    let outcome = misfire_process::run(
-        launch,
-        &Limits {
-            total: Some(timeout),
-            ..Limits::default()
-        },
-    )?;
+    let limits = Limits {
+        total: Some(timeout),
+        ..Limits::default()
+    };
+    let outcome = misfire_process::run(launch, &limits)?;
     Ok(Captured {
         success: outcome.end == End::Clean,
         stdout: outcome.stdout.text(),
@@ -243,15 +214,8 @@ fn capture_with_progress(launch: &Launch, progress: Option<Progress>) -> io::Res
             break end;
         }
         if let Some(progress) = &progress {
-            progress.set_message(|| {
-                tree.stderr()
-                    .text()
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .trim()
-                    .to_owned()
-            });
+            let last_line = |text: String| text.lines().last().unwrap_or("").trim().to_owned();
+            progress.set_message(|| last_line(tree.stderr().text()));
         }
     };
     tree.end()?;

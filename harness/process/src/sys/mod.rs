@@ -5,6 +5,7 @@
 
 mod call;
 mod fd;
+mod limit;
 mod poll;
 mod search;
 mod signal;
@@ -21,9 +22,9 @@ use nix::errno::Errno;
 
 pub(crate) use call::{Call, Timeout, decode};
 #[cfg(target_os = "linux")]
-pub(crate) use inspect::*;
+pub use inspect::*;
 pub(crate) use socket::UnixSocketInfo;
-pub use {fd::*, os::*, poll::*, search::find, signal::*};
+pub use {fd::*, limit::*, os::*, poll::*, search::find, signal::*};
 
 /// Repeats a call that a signal interrupted.
 fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
@@ -46,6 +47,14 @@ pub(crate) fn clock_time(clock: i32) -> Option<std::time::Duration> {
         time.tv_sec.try_into().ok()?,
         time.tv_nsec as u32,
     ))
+}
+
+/// How many descriptors this process may open.
+pub(crate) fn descriptor_limit() -> usize {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::sysconf(libc::_SC_OPEN_MAX) }
+        .try_into()
+        .unwrap_or(0)
 }
 
 /// Waits for a child, and returns its pid, status and resource usage. The pid is 0 if `WNOHANG`

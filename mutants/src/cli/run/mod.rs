@@ -15,7 +15,7 @@ use misfire_process::{Cancel, Stdin};
 pub(super) use self::report::JsonEvent;
 use self::report::RunReport;
 use self::schedule::ScheduleArgs;
-use super::fixture::{ChildArgs, install_error, refusal};
+use super::fixture::{ChildArgs, install_error};
 use super::output::{print, print_styled};
 use super::prove::duration;
 use crate::error::{Context, Error, Exit, Result};
@@ -63,7 +63,7 @@ Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
     let (mut plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
-    let mut injected = Plan::from_env().map_err(refusal)?;
+    let mut injected = Plan::from_env().map_err(Error::usage)?;
     let has_injected_calls = !injected.call_rules().is_empty();
     let call_rules = injected.take_call_rules().then(plan.take_call_rules());
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;

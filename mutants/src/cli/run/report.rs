@@ -1,16 +1,15 @@
 //! The result of a run: as an exit code, as JSON and as text.
 
 use anstyle::{AnsiColor, Style};
-use misfire_engine::outcome::{Outcome, Timing};
+use misfire_engine::outcome::{FixtureUse, Outcome, Timing};
 use misfire_engine::timeline::{Event, format_lines, shorten};
 use misfire_fixtures::Plan;
-use misfire_fixtures::journal::event;
 use misfire_process::{End, Tail, signal_name};
 use serde::Serialize;
 
 use super::RunArgs;
 use crate::error::Exit;
-use crate::report::FORMAT;
+use crate::report::{FORMAT, to_json};
 use crate::text::{indent, printable, printable_lines, shell_quote, truncate};
 
 /// The text shows this many events from each end of a timeline.
@@ -148,7 +147,7 @@ impl<'a> RunReport<'a> {
         let Outcome { end, hang, .. } = self.outcome;
         let timeline = self.outcome.timeline.events().iter().map(JsonEvent::from);
         let name = |signal| signal_name(signal).map_or_else(|| signal.to_string(), str::to_owned);
-        let document = Document {
+        to_json(&Document {
             format: FORMAT,
             outcome: end.name(),
             code: end.code(),
@@ -167,8 +166,7 @@ impl<'a> RunReport<'a> {
             inconclusive: self.outcome.inconclusive(),
             notes: &self.notes,
             calls: self.calls(),
-        };
-        serde_json::to_string_pretty(&document).expect("it holds only text and numbers") + "\n"
+        })
     }
 
     /// The verdict, then the evidence.
@@ -218,20 +216,16 @@ impl<'a> RunReport<'a> {
         };
         let program = self.args.command[0].to_string_lossy();
         let program = program.replace("{}", &self.args.name);
-        match self.leaks().len() {
-            0 => (end.name(), format!("{program} {what}")),
-            leaks => (
-                if end == End::Clean {
-                    "leak"
-                } else {
-                    end.name()
-                },
-                match leaks {
-                    1 => format!("{program} {what}, and left a process behind"),
-                    _ => format!("{program} {what}, and left {leaks} processes behind"),
-                },
-            ),
-        }
+        let left = match self.leaks().len() {
+            0 => return (end.name(), format!("{program} {what}")),
+            1 => "a process".into(),
+            leaks => format!("{leaks} processes"),
+        };
+        let word = match end {
+            End::Clean => "leak",
+            _ => end.name(),
+        };
+        (word, format!("{program} {what}, and left {left} behind"))
     }
 
     fn timeline(&self) -> Vec<String> {
@@ -243,19 +237,22 @@ impl<'a> RunReport<'a> {
 
 /// A run in which nothing went wrong on purpose has tested nothing.
 fn why_no_rule_fired(args: &RunArgs, plan: &Plan, outcome: &Outcome) -> Option<String> {
-    let events = outcome.timeline.events();
-    let has_started = events
-        .iter()
-        .any(|one| [event::START, event::PROBE].contains(&one.event()));
+    let (name, used) = (&args.name, outcome.fixtures.get(&args.name));
     let why = if !outcome.fired.is_empty() {
         return None;
     } else if plan.at_points().is_some() {
         "no rule fired: check the names of the points, and that the program is armed".to_owned()
-    } else if !has_started && (*plan != Plan::default() || args.child.wrap.is_some()) {
-        let name = &args.name;
+    } else if *plan == Plan::default() && args.child.wrap.is_none() {
+        // The run has no use for its fixture.
+        return None;
+    } else if used == Some(&FixtureUse::Unknown) {
+        format!("the command never started {name}, or killed it at once")
+    } else if used < Some(&FixtureUse::Started) {
         format!("the command never started {name}: give it the path with {{}} or MISFIRE_FIXTURE")
     } else if plan.rules().is_empty() {
         return None;
+    } else if used == Some(&FixtureUse::Killed) {
+        format!("{name} was killed before a rule fired")
     } else {
         "no rule fired: none of the plan's triggers happened".to_owned()
     };

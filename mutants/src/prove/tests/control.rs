@@ -83,6 +83,33 @@ fn a_file_that_another_tests_revert_leaves_pins_nothing() {
 }
 
 #[test]
+fn a_failure_only_while_another_guard_is_reverted_pins_nothing() {
+    for (runs, padding, jobs) in [(1, 0, None), (1, 10, Some(1)), (2, 10, None)] {
+        let fake = Fake::with_guards(Switch, &["cleanup", "nothing"])
+            .test("a", |env| env.guard("cleanup"))
+            .test("b", |env| {
+                env.reach("nothing") && !env.overlapping.contains(&"cleanup")
+            });
+        let mut fake = pad(fake, Switch, padding);
+        fake.jobs = jobs;
+        assert_eq!(
+            guards(&fake.prove(runs))[..2],
+            ["cleanup pinned", "nothing unpinned"]
+        );
+    }
+}
+
+#[test]
+fn the_report_says_when_catches_were_not_confirmed_alone() {
+    for (runs, guards, notes) in [(1, 10, 1), (1, 8, 0), (2, 10, 0)] {
+        assert_eq!(
+            pad(Fake::default(), Switch, guards).prove(runs).notes.len(),
+            notes
+        );
+    }
+}
+
+#[test]
 fn a_file_that_a_later_revert_removes_pins_nothing() {
     let body = |env: &mut Env| {
         if !env.guard("keep") {
@@ -170,6 +197,37 @@ fn many_quick_controls_share_a_process_unless_there_is_one_job() {
     }
 }
 
+#[test]
+fn a_slow_test_skips_its_control_only_if_another_test_pins_the_guard() {
+    for (quick_catches, expected) in [(true, "g pinned"), (false, "g unpinned")] {
+        let slow = |env: &mut Env| {
+            env.run.run.elapsed = std::time::Duration::from_secs(1);
+            env.reach("g") && env.files.insert("made")
+        };
+        let fake = Fake::with_guards(Switch, &["g"])
+            .test("quick", move |env| env.guard("g") || !quick_catches)
+            .test("slow", slow);
+        let mut fake = pad(fake, Switch, 10);
+        assert_eq!(guards(&fake.prove(1))[0], expected);
+        let intact_runs = fake.log.iter().filter(|run| *run == "slow").count();
+        assert_eq!(intact_runs == 1, quick_catches);
+    }
+}
+
+#[test]
+fn a_skipped_control_is_made_up_if_the_other_test_turns_out_to_be_flaky() {
+    let slow = |env: &mut Env| {
+        env.run.run.elapsed = std::time::Duration::from_secs(1);
+        env.reach("g") && env.files.insert("made")
+    };
+    // Its control after `g` passes, and its control after `h` does not.
+    let flaky = |env: &mut Env| env.guard("g") & env.guard("h") && env.turn < 3;
+    let fake = Fake::with_guards(Switch, &["g", "h"])
+        .test("flaky", flaky)
+        .test("slow", slow);
+    assert_eq!(guards(&pad(fake, Switch, 10).prove(1))[0], "g inconclusive");
+}
+
 fn command(names: &[&str], body: impl Fn(&mut Env) -> bool + 'static) -> Fake {
     let mut fake = Fake::with_guards(Build, names).test("command", body);
     fake.is_command = true;
@@ -221,6 +279,15 @@ fn a_service_that_goes_down_during_the_clean_copies_pins_nothing() {
     // Run 0 is intact, 1 is reverted, 2 and 3 are controls, and 4 is reverted in a clean copy.
     let body = |env: &mut Env| env.reach("g") && env.files.insert("made") && env.turn < 4;
     assert_eq!(guards(&command(&["g"], body).prove(1)), ["g inconclusive"]);
+}
+
+#[test]
+fn a_command_that_fails_intact_is_no_evidence() {
+    for (first_pass, expected) in [(u32::MAX, "command broken"), (1, "command flaky")] {
+        let report = command(&["g"], move |env| env.guard("g") && env.turn >= first_pass).prove(2);
+        assert_eq!(guards(&report), ["g inconclusive"]);
+        assert_eq!(tests(&report), [expected]);
+    }
 }
 
 #[test]

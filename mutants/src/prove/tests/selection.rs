@@ -29,6 +29,14 @@ fn a_guard_runs_every_test_that_reaches_it_and_no_other() {
 }
 
 #[test]
+fn a_guard_with_no_test_at_all_is_unreached() {
+    assert_eq!(
+        guards(&Fake::with_guards(Switch, &["g"]).prove(1)),
+        ["g unreached"]
+    );
+}
+
+#[test]
 fn existing_tests_run_only_for_a_part_that_the_added_tests_miss() {
     let mut fake = Fake::default()
         .mutant("a", Part, Switch)
@@ -149,4 +157,18 @@ fn a_skipped_spec_makes_its_guard_inconclusive() {
     let report = fake.prove(3);
     assert_eq!(guards(&report), ["g inconclusive"]);
     assert_eq!((fake.log.len(), report.broken_tests().count()), (1, 0));
+}
+
+#[test]
+fn a_lost_trace_never_makes_a_guard_unreached_or_unpinned() {
+    let loses_its_trace = |env: &mut Env| {
+        env.run.run.reached_lost = Some("no space".into());
+        env.guard("g") & env.run.run.reached.remove("g")
+    };
+    let mut fake = Fake::with_guards(Switch, &["g", "other"])
+        .test("catches", loses_its_trace)
+        .test("misses", |env| env.reach("g"));
+    let report = fake.prove(3);
+    assert_eq!(guards(&report), ["g inconclusive", "other inconclusive"]);
+    assert_eq!(report.guards[1].reason.as_deref(), Some("no space"));
 }
