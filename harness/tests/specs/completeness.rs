@@ -33,7 +33,7 @@ async fn leaves_state() {
         "variable" => unsafe { std::env::set_var("IS_READY", "1") },
         "working directory" => std::env::set_current_dir("/").unwrap(),
         "file" => std::fs::write(path, "").unwrap(),
-        _ => std::fs::create_dir(path).unwrap(),
+        _ => std::fs::create_dir_all(path).unwrap(),
     }
     assert!(!(is_first && order == "c b a"), "found with a {state}");
 }
