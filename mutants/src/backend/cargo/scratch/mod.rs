@@ -17,7 +17,7 @@ use index_vec::IndexVec;
 use self::builder::{Builder, TestBuild};
 use self::separate::SeparateBuild;
 use self::switched::SwitchedBuild;
-use super::{LIST_TESTS_HELP, NOT_COMPILED, run_cases};
+use super::{LIST_TESTS_HELP, NOT_COMPILED, run_requests};
 use crate::backend::common::restore_paths;
 use crate::backend::{
     Activation, Backend, Buildable, MutantIndex, OmittedTests, Prepared, PreparedMutant, Record,
@@ -26,7 +26,6 @@ use crate::backend::{
 use crate::cargo::{TestCase, flag_values, shell_command};
 use crate::discover::{self, DOCTEST_TARGET, MutantId, Plan};
 use crate::error::{Error, Result};
-use crate::exec::TestCommand;
 use crate::git::Repo;
 use crate::lang::rust::switch::{self, Level};
 use crate::report::{GuardSource, GuardVerdict, Report, RunResult};
@@ -63,7 +62,7 @@ impl<'a> ScratchBackend<'a> {
         };
         let change = change.as_ref().map(|(change, repo)| (change, repo.root()));
         let mut builder = Builder::open(session, &project)?;
-        let plan = discover::plan(builder.layout(), &session.discover_options(change))?;
+        let plan = discover::plan(builder.layout(), session.options, change)?;
         builder.also_select(plan.packages_touched());
         Ok(Self {
             session,
@@ -106,11 +105,9 @@ impl<'a> ScratchBackend<'a> {
             (None, Some(_)) => Activation::Build,
             (None, None) => Activation::Switch,
         };
+        let is_traced = self.intact.is_traced(&self.plan, id);
         let mut mutant = PreparedMutant {
-            traced_as: self
-                .intact
-                .is_traced(&self.plan, id)
-                .then(|| switch::name(id)),
+            traced_as: is_traced.then(|| switch::name(id)),
             omitted,
             ..PreparedMutant::new(self.plan.describe(id), activation)
         };
@@ -140,17 +137,13 @@ impl<'a> ScratchBackend<'a> {
         requests: &[Request],
         record: Record<'_>,
     ) -> Result<()> {
-        let find = |request: &Request| {
-            let case = &self.cases[request.test];
+        let command_for = |request: &Request| {
+            let mut case = self.cases[request.test].clone();
             let mut binaries = build.binaries.iter();
             let binary =
-                binaries.find(|it| it.package == case.id.package && it.target == case.id.target)?;
-            Some(TestCase {
-                binary: binary.clone(),
-                ..case.clone()
-            })
-        };
-        let configure = |request: &Request, command: &mut TestCommand| {
+                binaries.find(|it| it.package == case.id.package && it.target == case.id.target);
+            case.binary = binary?.clone();
+            let mut command = case.command(&case.id.name);
             command.env = self.builder.test_env();
             if let Variant::Reverted(mutant) = request.variant {
                 let Selected { id, edits } = &self.mutants[mutant];
@@ -159,47 +152,31 @@ impl<'a> ScratchBackend<'a> {
             } else if command.test.target == DOCTEST_TARGET {
                 command.rerun = None;
             }
+            Some(command)
         };
         let scratch = &self.builder.scratch;
-        run_cases(
-            &self.session.runner,
-            label,
-            requests,
-            find,
-            configure,
-            &mut |at, mut test_run| {
-                restore_paths(scratch, &mut test_run.run);
-                record(at, test_run);
-            },
-        )
+        let record = |at, mut run| {
+            restore_paths(scratch, &mut run);
+            record(at, run.into());
+        };
+        run_requests(&self.session.runner, label, requests, command_for, record)
     }
 
     fn rerun_command(&self, id: MutantId) -> String {
         let options = self.session.options;
-        let guard = flag_values("--guard", [&self.plan.mutants[id].name]);
-        let flags = [
-            options.mutant_flags.clone(),
-            guard,
-            options.cargo.all_flags(),
-        ];
-        shell_command(
-            ["cargo", "misfire", "prove"].map(Into::into).into(),
-            &flags.concat(),
-        )
+        let mut flags = options.mutant_flags.clone();
+        flags.extend(flag_values("--guard", [&self.plan.mutants[id].name]));
+        flags.extend(options.cargo.all_flags());
+        shell_command(&["cargo", "misfire", "prove"], &flags)
     }
 }
 
 impl Backend for ScratchBackend<'_> {
     fn prepare(&mut self) -> Result<Option<Prepared>> {
         let (options, plan) = (self.session.options, &mut self.plan);
-        if !plan
-            .mutants
-            .iter()
-            .any(|mutant| options.allows_guard(&mutant.name))
-        {
-            plan.mutants
-                .iter()
-                .for_each(|mutant| _ = self.session.select(&mutant.name));
+        let names = plan.mutants.iter().map(|mutant| &mutant.name);
+        if !names.clone().any(|name| options.allows_guard(name)) {
+            names.for_each(|name| _ = self.session.select(name));
             return Ok(None);
         }
         self.intact = match self.max_level {
@@ -234,15 +211,10 @@ impl Backend for ScratchBackend<'_> {
         }
         let plain = SwitchedBuild::plain(&mut self.builder, &mut self.plan)?;
         let mut passed = Vec::new();
-        self.run_in(
-            &plain.build,
-            "Running intact",
-            failing,
-            &mut |at, test_run| {
-                passed
-                    .extend((test_run.run.result == RunResult::Passed).then_some(failing[at].test));
-            },
-        )?;
+        let record: Record = &mut |at, test_run| {
+            passed.extend((test_run.run.result == RunResult::Passed).then_some(failing[at].test));
+        };
+        self.run_in(&plain.build, "Running intact", failing, record)?;
         let Some(&test) = passed.iter().min() else {
             return Ok(false);
         };
