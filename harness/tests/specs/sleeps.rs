@@ -133,13 +133,13 @@ fn a_failure_says_that_points_stayed_held() {
     fails("sleeps::gives_up_after_some_polls", &words);
 }
 
-/// Waiting `max_sleep` at each of its rests would take longer than the backstop.
-#[misfire::test(explore, max_sleep = "100ms")]
+/// Waiting `max_sleep` at each of its rests would take longer than its backstop of 30 s.
+#[misfire::test(explore, max_sleep = "600ms")]
 #[ignore = "run by the test below"]
 fn beside_a_ticker() {
-    start_ticker(NAP / 5);
+    start_ticker(NAP);
     let started = std::time::Instant::now();
-    (0..300).for_each(|_| point!("step"));
+    (0..50).for_each(|_| point!("step"));
     assert!(started.elapsed() < Duration::from_secs(30));
 }
 
