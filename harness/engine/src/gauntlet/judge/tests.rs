@@ -194,7 +194,7 @@ fn a_buffer_is_told_from_garbage_and_a_limit_from_a_clock() {
     }
     let mut capped = observe(&["flood"]).ends(End::Killed(libc::SIGKILL), "");
     capped.hit_memory_cap = true;
-    check("endless-line", "", capped, Fail, "at the cap");
+    check("endless-line", "", capped, Fail, "at the memory cap");
 }
 
 #[test]
