@@ -300,6 +300,9 @@ impl Watch {
                     {
                         self.has_run(&thread)?;
                     }
+                } else if !thread.children.is_empty() {
+                    // Another thread, or the kernel, can reap them while this one sleeps.
+                    thread.children = self.read(id, ThreadFiles::children)?;
                 }
                 thread.adopts = !has_adopter;
                 has_adopter = has_adopter || !(thread.ignored || thread.status.is_zombie());

@@ -176,6 +176,25 @@ fn a_thread_that_slept_through_earlier_looks_is_seen_when_it_runs() {
 
 #[needs_rest]
 #[test]
+fn a_sleeping_thread_can_lose_its_child() {
+    assert_completes(&program(|| {
+        let (sender, child) = mpsc::channel();
+        thread::spawn(move || {
+            let child = Command::new("sleep").arg("1000").spawn();
+            sender.send(child).unwrap();
+            block()
+        });
+        let mut child = child.recv().unwrap().unwrap();
+        let mut watch = Watch::from(std::process::id()).unwrap();
+        assert_eq!(await_rest(&mut watch, thread::sleep).processes().len(), 2);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(matches!(watch.look().unwrap(), Look::Rest(rest) if rest.processes().len() == 1));
+    }));
+}
+
+#[needs_rest]
+#[test]
 fn many_watches_share_one_limit_on_open_files() {
     assert_completes(&program(|| {
         sys::limit_descriptors(256);
