@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::sys;
 
-/// Half of the process's limit, which is often 1,024. The rest is for the tests.
-static MAX_OPEN: LazyLock<usize> = LazyLock::new(|| (sys::descriptor_limit() / 2).min(8192));
+/// Each open `/proc` file holds a page of kernel memory.
+const MAX_OPEN: usize = 8192;
 
 fn open_fds() -> MutexGuard<'static, BTreeSet<RawFd>> {
     static OPEN: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
@@ -22,7 +22,7 @@ impl CachedFile {
     /// Closes the file if the limit is reached.
     pub fn new(file: File) -> Option<Self> {
         let mut open = open_fds();
-        let has_room = open.len() < *MAX_OPEN && sys::reserve_descriptors(&file);
+        let has_room = open.len() < MAX_OPEN && sys::reserve_descriptors(&file);
         (has_room && open.insert(file.as_raw_fd())).then(|| Self(file))
     }
 

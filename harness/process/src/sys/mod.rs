@@ -49,14 +49,6 @@ pub(crate) fn clock_time(clock: i32) -> Option<std::time::Duration> {
     ))
 }
 
-/// How many descriptors this process may open.
-pub(crate) fn descriptor_limit() -> usize {
-    // SAFETY: it takes no pointers.
-    unsafe { libc::sysconf(libc::_SC_OPEN_MAX) }
-        .try_into()
-        .unwrap_or(0)
-}
-
 /// Waits for a child, and returns its pid, status and resource usage. The pid is 0 if `WNOHANG`
 /// found none.
 pub(crate) fn wait4(pid: i32, flags: i32) -> nix::Result<(i32, i32, libc::rusage)> {
