@@ -35,6 +35,8 @@ pub enum Action {
     Short(u64),
     /// The caller gets this signal first. If it survives, the call goes on and does not arrive again.
     Signal(i32),
+    /// The caller dies of this signal first, even if it handles, ignores or blocks it.
+    Crash(i32),
 }
 
 /// A process's name: `main`, `child#2` or `fork#1`.

@@ -9,6 +9,8 @@ use super::point::SystemPoint;
 pub struct Config {
     /// The points that are wanted from the start. [`SystemPoint::all`] gives every operation.
     pub points: Vec<SystemPoint>,
+    /// Stops at every operation, so that [`Tracer::seen`](super::Tracer::seen) lists them all.
+    pub records_all: bool,
     /// Makes `getrandom` and `/dev/urandom` give the same bytes on every run.
     pub seed: Option<u64>,
     /// A program in this folder is a fixture. It matches only a point that names it with `in`.

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{Action, CallId, Event, SystemPoint};
+use super::{Action, CallId, Config, Event, SystemPoint, Traced};
 
 pub fn check() -> Result<(), String> {
     Err("interception needs Linux on x86-64 or aarch64".into())
@@ -29,6 +29,32 @@ impl Tracer {
     pub fn ignore_thread(&self, _: u32) {}
 
     pub fn notes(&self) -> Vec<String> {
+        match self.0 {}
+    }
+
+    pub fn seen(&self) -> Vec<(String, u64)> {
+        match self.0 {}
+    }
+
+    pub(crate) fn first_filter(_: &Config) -> io::Result<Vec<[u8; 8]>> {
+        let refusal = check().map_err(|why| io::Error::new(io::ErrorKind::Unsupported, why));
+        refusal.map(|()| Vec::new())
+    }
+
+    pub(crate) fn attach(_: &Config, _: u32) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn stop_reporting(&self) {}
+
+    pub(crate) fn quit(&self) -> io::Result<()> {
+        match self.0 {}
+    }
+
+    pub(crate) fn explain(
+        &self,
+        _: impl Iterator<Item = (u32, u8)>,
+    ) -> Result<Vec<Option<Traced>>, (u32, &'static str)> {
         match self.0 {}
     }
 }

@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 use super::fd_copy::Lenders;
 use super::net::Connection;
 use super::thread_files::{BlockedAt, ThreadId};
+use crate::intercept::{Traced, Tracer};
 use crate::procfs::ThreadStatus;
 
 /// What is watched.
@@ -18,6 +19,7 @@ pub(super) struct Scope {
     /// See [`Watch::skip_wait_of`](super::Watch::skip_wait_of).
     pub skipped_waits: Vec<u32>,
     pub lenders: Lenders,
+    pub tracer: Option<Tracer>,
     /// See [`Watch::drained`](super::Watch::drained).
     pub drained: Vec<WatchedFd>,
     /// See [`Watch::inside`](super::Watch::inside).
@@ -36,6 +38,7 @@ pub(super) struct Thread {
     pub id: ThreadId,
     pub status: ThreadStatus,
     pub blocked_at: BlockedAt,
+    pub traced: Option<Traced>,
     /// An ignored thread is read only for its children.
     pub ignored: bool,
     pub children: Vec<u32>,

@@ -16,6 +16,7 @@ use super::snapshot::{Scope, Snapshot, Thread, WatchedFd, live_thread};
 use super::thread_files::{BlockedAt, ThreadFiles, ThreadId, is_gone};
 use super::{Busy, Look, Rest};
 use crate::backend::Backend;
+use crate::intercept::{Traced, Tracer};
 use crate::process::{Process, State};
 use crate::{probe, procfs, sys};
 
@@ -52,10 +53,12 @@ impl Thread {
         busy(self.id.pid, self.id.tid, &self.status.name, why)
     }
 
-    fn check_asleep(&self) -> Result<(), LookAborted> {
+    /// In a traced tree, [`Watch::ask_tracer`] decides on `t` and `D` later.
+    fn check_asleep(&self, scope: &Scope) -> Result<(), LookAborted> {
         match self.status.state {
             _ if self.ignored => Ok(()),
             b'S' | b'T' | b't' | b'Z' => Ok(()),
+            b'D' if scope.tracer.is_some() => Ok(()),
             b'D' => Err(self.busy("is in an uninterruptible wait, such as for a disk")),
             _ => Err(self.busy("is running")),
         }
@@ -148,6 +151,10 @@ impl Watch {
         self
     }
 
+    pub(crate) fn set_tracer(&mut self, tracer: Option<Tracer>) {
+        self.scope.tracer = tracer;
+    }
+
     /// Looks once, without waiting. It fails only if `/proc` cannot be read.
     ///
     /// A tree that is gone is at rest, with no processes.
@@ -178,10 +185,11 @@ impl Watch {
                     return Err(thread.busy("started or ended a thread"));
                 }
                 thread.status = status;
-                thread.check_asleep()?;
+                thread.check_asleep(&self.scope)?;
             }
         }
 
+        self.ask_tracer(&mut threads)?;
         let connections = self.idle_connections(&threads)?;
         self.between_passes(&threads)?;
         for &index in order.iter().rev() {
@@ -234,10 +242,11 @@ impl Watch {
                     id,
                     status,
                     blocked_at: BlockedAt::Running,
+                    traced: None,
                     ignored,
                     children: Vec::new(),
                 };
-                thread.check_asleep()?;
+                thread.check_asleep(&self.scope)?;
                 if thread.status.threads != tids.len() {
                     return Err(thread.busy("started or ended a thread"));
                 }
@@ -254,6 +263,28 @@ impl Watch {
             self.wake_counts.retain(|id, _| ids.contains(id));
         }
         Ok(threads)
+    }
+
+    fn ask_tracer(&self, threads: &mut [Thread]) -> Result<(), LookAborted> {
+        let Some(tracer) = &self.scope.tracer else {
+            return Ok(());
+        };
+        // Only the end of an ignored thread matters: its parent learns of that through the tracer.
+        let is_asked = |thread: &Thread| !thread.ignored || thread.status.is_zombie();
+        let asked = threads.iter().filter(|thread| is_asked(thread));
+        let answers = tracer.explain(asked.map(|thread| (thread.id.tid, thread.status.state)));
+        let answers = answers.map_err(|(tid, why)| {
+            let thread = threads.iter().find(|thread| thread.id.tid == tid);
+            thread.map_or_else(|| busy(0, 0, "", why), |thread| thread.busy(why))
+        })?;
+        for (thread, traced) in threads
+            .iter_mut()
+            .filter(|thread| is_asked(thread))
+            .zip(answers)
+        {
+            thread.traced = traced;
+        }
+        Ok(())
     }
 
     fn idle_connections(&mut self, threads: &[Thread]) -> Result<Vec<Connection>, LookAborted> {
@@ -317,6 +348,7 @@ impl Watch {
         // The reader empties a pipe first, and only then wakes its writer.
         let owner = thread.id;
         if let BlockedAt::Call { number, args } = thread.blocked_at
+            && thread.traced.is_none()
             && let sys::Call::Write(fd) = sys::decode(number, args)
             && let Some(FdTarget::Pipe(inode)) = (Descriptor { owner, fd }).target()
             && self.scope.is_drained(inode)
@@ -338,7 +370,10 @@ impl Watch {
                 command: self
                     .files
                     .command(live_thread(threads).unwrap_or(*id), &status.name),
-                state: State::of_threads(threads.iter().map(|thread| thread.status.state)),
+                state: State::of_threads(threads.iter().map(|thread| match thread.traced {
+                    Some(Traced::Held) => b'S',
+                    _ => thread.status.state,
+                })),
             }
         };
         Rest {

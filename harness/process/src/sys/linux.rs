@@ -46,6 +46,26 @@ pub(crate) fn die_with_parent() {
     let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
 }
 
+/// Adds a filter to the calling thread and all that it starts. It does not allocate.
+pub(crate) fn install_filter(program: &[[u8; 8]]) -> nix::Result<()> {
+    nix::sys::prctl::set_no_new_privs()?;
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut().cast(),
+    };
+    let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // SAFETY: the kernel only reads `program` and its instructions, which have 8 bytes each.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        )
+    };
+    Errno::result(result).map(drop)
+}
+
 /// Takes ownership of the result of a call that creates a descriptor.
 ///
 /// # Safety

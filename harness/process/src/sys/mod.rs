@@ -17,6 +17,21 @@ mod os;
 #[cfg(target_os = "linux")]
 mod inspect;
 
+#[cfg(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+mod trace;
+#[cfg(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub(crate) use trace::*;
+
 use nix::errno::Errno;
 
 pub(crate) use call::{Call, Timeout, decode};

@@ -43,6 +43,10 @@ pub fn allow_inspection_by(_: u32) {}
 
 pub(crate) fn die_with_parent() {}
 
+pub(crate) fn install_filter(_: &[[u8; 8]]) -> nix::Result<()> {
+    Err(Errno::ENOSYS)
+}
+
 pub(crate) fn pidfd(_: Pid) -> Option<OwnedFd> {
     None
 }

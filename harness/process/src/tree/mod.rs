@@ -126,7 +126,7 @@ impl Tree {
     /// The tracer, if the tree was launched with [`Launch::intercept`].
     #[doc(hidden)]
     pub fn tracer(&self) -> Option<&Tracer> {
-        None
+        self.warden.tracer.as_ref()
     }
 
     /// Also passes all later output to `sink`, as it arrives.
@@ -174,6 +174,7 @@ impl Tree {
     /// if the root has ended, its end.
     pub fn watch(&self) -> io::Result<Watch> {
         let mut watch = Watch::below(self.warden())?;
+        watch.set_tracer(self.tracer().cloned());
         for pipe in self.outputs.iter().flat_map(|output| &output.pipe) {
             watch.drained(pipe);
         }

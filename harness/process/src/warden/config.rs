@@ -8,6 +8,7 @@ use std::{path, ptr};
 use nix::unistd::{Pid, getpgrp};
 
 use crate::backend::Backend;
+use crate::intercept::Tracer;
 use crate::launch::{Launch, Stdin};
 use crate::procfs;
 
@@ -30,6 +31,8 @@ pub(super) struct Config {
     pub has_children_file: bool,
     /// Whether to clean up and exit as soon as the tree is empty, without being told to.
     pub exit_when_empty: bool,
+    /// The seccomp filter of a root that is traced.
+    pub filter: Option<Vec<[u8; 8]>>,
 }
 
 impl Config {
@@ -57,6 +60,11 @@ impl Config {
             is_subreaper,
             has_children_file: is_subreaper && procfs::has_children_file(),
             exit_when_empty,
+            filter: launch
+                .intercept
+                .as_ref()
+                .map(Tracer::first_filter)
+                .transpose()?,
         })
     }
 }

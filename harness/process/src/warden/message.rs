@@ -1,6 +1,13 @@
 //! What a warden tells its parent: one [`Startup`], then one [`RootExit`].
+//!
+//! A root that is to be traced first sends [`Startup::AwaitsTracer`], and waits for one byte.
+
+use std::os::fd::RawFd;
 
 use nix::errno::Errno;
+
+/// The warden's descriptor for the socket to its parent.
+pub(super) const SOCKET: RawFd = 3;
 
 /// Three numbers. Both ends are the same program, so the format needs no version.
 pub(super) type Message = [[u8; 8]; 3];
@@ -10,6 +17,8 @@ pub(super) type Message = [[u8; 8]; 3];
 pub(super) enum Startup {
     /// It runs, with this pid.
     Running(i32),
+    /// It has this pid, and has not run its program yet.
+    AwaitsTracer(i32),
     /// Its working directory could not be entered.
     BadCwd(i32),
     /// Something else failed. Like `BadCwd`, it holds an `errno`.
@@ -28,6 +37,7 @@ impl Startup {
             Self::Running(pid) => (1, pid),
             Self::BadCwd(code) => (2, code),
             Self::Failed(code) => (3, code),
+            Self::AwaitsTracer(pid) => (4, pid),
         };
         [tag, i64::from(value), 0].map(i64::to_ne_bytes)
     }
@@ -38,6 +48,7 @@ impl Startup {
             1 => Some(Self::Running(value as i32)),
             2 => Some(Self::BadCwd(value as i32)),
             3 => Some(Self::Failed(value as i32)),
+            4 => Some(Self::AwaitsTracer(value as i32)),
             _ => None,
         }
     }

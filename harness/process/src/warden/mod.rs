@@ -22,6 +22,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::{ForkResult, fork};
 
+use crate::intercept::Tracer;
 use crate::launch::Launch;
 use crate::sys;
 use config::Config;
@@ -38,6 +39,7 @@ pub(crate) struct Warden {
     /// The CPU time of the warden and of all that it reaped. Zero until it has exited.
     pub cpu: Duration,
     pub has_exited: bool,
+    pub tracer: Option<Tracer>,
     scratch: Option<CString>,
 }
 
@@ -67,9 +69,17 @@ impl Warden {
             socket,
             cpu: Duration::ZERO,
             has_exited: false,
+            tracer: None,
             scratch: config.scratch,
         };
-        let error = match warden.receive().and_then(Startup::decode) {
+        let mut startup = warden.receive().and_then(Startup::decode);
+        if let (Some(Startup::AwaitsTracer(root)), Some(config)) = (startup, &launch.intercept) {
+            let attached = Tracer::attach(config, root.cast_unsigned());
+            warden.tracer = Some(attached.inspect_err(|_| _ = warden.stop())?);
+            sys::write(warden.socket.as_raw_fd(), &[0]);
+            startup = warden.receive().and_then(Startup::decode);
+        }
+        let error = match startup {
             Some(Startup::Running(root)) => {
                 warden.root = root.cast_unsigned();
                 return Ok(warden);
@@ -80,7 +90,9 @@ impl Warden {
                 io::Error::new(error.kind(), format!("cannot enter {folder:?}: {error}"))
             }
             Some(Startup::Failed(code)) => exec_error(launch, code),
-            None => io::Error::other("its warden process was killed"),
+            None | Some(Startup::AwaitsTracer(_)) => {
+                io::Error::other("its warden process was killed")
+            }
         };
         warden.stop()?;
         Err(error)
@@ -109,6 +121,13 @@ impl Warden {
 
     /// Tells the warden to end the tree, and reaps it.
     pub fn stop(&mut self) -> io::Result<()> {
+        self.tracer.iter().for_each(Tracer::stop_reporting);
+        // The tracer quits last, since the warden can reap a process only after it has.
+        let stopped = self.end_tree();
+        stopped.and(self.tracer.as_ref().map_or(Ok(()), Tracer::quit))
+    }
+
+    fn end_tree(&mut self) -> io::Result<()> {
         // Unlike a close, a shutdown works even if another process has a copy of this descriptor.
         let _ = self.socket.shutdown(Shutdown::Write);
         self.has_exited = true;

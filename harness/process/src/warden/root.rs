@@ -1,7 +1,7 @@
 //! Starting the program at the root of a tree.
 
 use std::ffi::CStr;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -9,7 +9,7 @@ use nix::sys::signal::SigSet;
 use nix::unistd::{AccessFlags, Pid, access, chdir, setpgid};
 
 use super::config::{Config, SELF};
-use super::message::{Message, Startup};
+use super::message::{Message, SOCKET, Startup};
 use crate::sys;
 
 /// Returns once the program runs, or has failed to start.
@@ -39,6 +39,9 @@ fn exec(config: &Config) -> Startup {
     if let Some(Err(errno)) = config.cwd.as_deref().map(chdir) {
         return Startup::BadCwd(errno as i32);
     }
+    if let Some(Err(errno)) = config.filter.as_deref().map(become_traced) {
+        return errno.into();
+    }
     let _ = SigSet::empty().thread_set_mask();
     let exists = |path: &CStr| access(path, AccessFlags::F_OK).is_ok();
     let mut failure = Errno::ENOENT;
@@ -52,6 +55,21 @@ fn exec(config: &Config) -> Startup {
         }
     }
     failure.into()
+}
+
+/// The tracer comes first: without one, the calls that the filter stops would fail.
+fn become_traced(filter: &[[u8; 8]]) -> nix::Result<()> {
+    sys::write(
+        SOCKET,
+        Startup::AwaitsTracer(Pid::this().as_raw())
+            .encode()
+            .as_flattened(),
+    );
+    // SAFETY: the socket stays open until the exec.
+    match sys::read(unsafe { BorrowedFd::borrow_raw(SOCKET) }, &mut [0]) {
+        [] => Err(Errno::ECANCELED),
+        _ => sys::install_filter(filter),
+    }
 }
 
 /// A program that was just written fails with ETXTBSY while a fork of its writer still has the file

@@ -8,7 +8,7 @@ use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::unistd::{Pid, close, getppid, setpgid};
 
 use super::config::{Config, SELF};
-use super::message::{Message, RootExit, Startup};
+use super::message::{Message, RootExit, SOCKET, Startup};
 use super::{remove, root};
 use crate::sys::{self, PollFd};
 
@@ -18,8 +18,6 @@ pub(super) const EXIT_KILL_FAILED: i32 = 3;
 pub(super) const NAME: &CStr = c"misfire-warden";
 /// The most children reaped in one call, so that a fork bomb cannot stop the warden's other work.
 pub(super) const REAP_BATCH: usize = 256;
-/// The warden's descriptor for the socket to its parent.
-const SOCKET: RawFd = 3;
 
 pub(super) struct Supervisor<'a> {
     pub config: &'a Config,

@@ -8,6 +8,8 @@ mod ending;
 #[cfg(target_os = "linux")]
 mod fallbacks;
 #[cfg(target_os = "linux")]
+mod intercept;
+#[cfg(target_os = "linux")]
 mod rest;
 mod running;
 mod support;

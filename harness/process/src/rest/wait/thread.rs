@@ -2,6 +2,7 @@
 
 use super::descriptor::WaitMode;
 use super::{Classifier, Description, Kind, sets};
+use crate::intercept::Traced;
 use crate::procfs;
 use crate::rest::descriptors::{Descriptor, FdTarget};
 use crate::rest::snapshot::Thread;
@@ -10,6 +11,13 @@ use crate::sys::{self, Call, Timeout};
 
 impl Classifier<'_> {
     pub(super) fn thread(&self, thread: &Thread) -> Description {
+        match thread.traced {
+            Some(Traced::Held) => return (Kind::Stuck, "held at a system point".into()),
+            Some(Traced::GroupStop) => return (Kind::Stuck, "stopped".into()),
+            Some(Traced::Vfork) => return (Kind::Stuck, "waiting for a child to exec".into()),
+            Some(Traced::Call(number, args)) => return self.call(thread, number, args),
+            None => {}
+        }
         match (thread.status.state, &thread.blocked_at) {
             (b'T', _) => (Kind::Stuck, "stopped".into()),
             (b't', _) => (Kind::Unknown, "stopped by a debugger".into()),

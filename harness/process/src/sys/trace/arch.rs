@@ -1,0 +1,131 @@
+//! Registers and call numbers: all that the tracer knows about x86-64 and aarch64.
+//!
+//! Calls that both have are named by libc's `SYS_` constants.
+
+pub(crate) use this::*;
+
+/// The call number that makes the kernel skip a call.
+pub(crate) const NO_CALL: i64 = -1;
+
+/// A stopped thread's general registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Registers(pub(super) libc::user_regs_struct);
+
+#[cfg(target_arch = "x86_64")]
+mod this {
+    use libc::*;
+
+    use super::Registers;
+    use crate::sys::Tracee;
+
+    pub(crate) const AUDIT_ARCH: u32 = 0xC000_003E;
+    /// x32 shares `AUDIT_ARCH`, and numbers its calls from here.
+    pub(crate) const FIRST_FOREIGN_CALL: u32 = 0x4000_0000;
+    pub(crate) const SYS_SENDFILE: i64 = SYS_sendfile;
+    pub(crate) const SYS_RENAMEAT: i64 = SYS_renameat;
+    pub(crate) const SYS_SYNC_FILE_RANGE: i64 = SYS_sync_file_range;
+    pub(crate) const SYS_POLL: Option<i64> = Some(SYS_poll);
+
+    /// The call that both architectures have in place of an older one. A timeout keeps its form.
+    #[expect(non_upper_case_globals)]
+    pub(crate) fn modern(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
+        let ([a, b, ..], cwd) = (args, AT_FDCWD as u64);
+        let at = |number| (number, [cwd, a, 0, 0, 0, 0]);
+        match number {
+            SYS_open | SYS_creat => at(SYS_openat),
+            SYS_stat | SYS_lstat | SYS_access => at(SYS_newfstatat),
+            SYS_unlink | SYS_rmdir => at(SYS_unlinkat),
+            SYS_mkdir => at(SYS_mkdirat),
+            SYS_rename => (SYS_renameat, [cwd, a, cwd, b, 0, 0]),
+            SYS_fork => (SYS_clone, [0; 6]),
+            SYS_vfork => (SYS_clone, [CLONE_VFORK as u64, 0, 0, 0, 0, 0]),
+            SYS_pipe => (SYS_pipe2, args),
+            SYS_epoll_wait => (SYS_epoll_pwait, args),
+            SYS_poll => (SYS_ppoll, args),
+            SYS_select => (SYS_pselect6, args),
+            _ => (number, args),
+        }
+    }
+
+    impl Registers {
+        pub fn set_args(&mut self, args: [u64; 6]) {
+            let r = &mut self.0;
+            [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = args;
+        }
+
+        pub fn set_result(&mut self, result: i64) {
+            self.0.rax = result as u64;
+        }
+
+        /// The number, arguments and result of the call that a signal stop comes at the end of.
+        pub fn ending_call(&self) -> Option<(i64, [u64; 6], i64)> {
+            let r = &self.0;
+            let args = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
+            (r.orig_rax as i64 >= 0).then_some((r.orig_rax as i64, args, r.rax as i64))
+        }
+
+        /// Goes back to the instruction that made the last call, to make this one.
+        pub fn rewind(&mut self, number: i64, args: [u64; 6]) {
+            self.set_args(args);
+            self.0.rax = number as u64;
+            self.0.rip -= 2;
+        }
+    }
+
+    impl Tracee {
+        /// Sets the registers, and the call that the kernel runs or restarts.
+        pub fn set_call(self, mut registers: Registers, number: i64) -> nix::Result<()> {
+            registers.0.orig_rax = number as u64;
+            self.set_registers(registers)
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod this {
+    use super::Registers;
+    use crate::sys::Tracee;
+
+    pub(crate) const AUDIT_ARCH: u32 = 0xC000_00B7;
+    /// No other ABI shares `AUDIT_ARCH`.
+    pub(crate) const FIRST_FOREIGN_CALL: u32 = 1 << 31;
+    // Not every release of libc has these three. They are from `asm-generic/unistd.h`.
+    pub(crate) const SYS_SENDFILE: i64 = 71;
+    pub(crate) const SYS_RENAMEAT: i64 = 38;
+    pub(crate) const SYS_SYNC_FILE_RANGE: i64 = 84;
+    pub(crate) const SYS_POLL: Option<i64> = None;
+    const NT_ARM_SYSTEM_CALL: usize = 0x404;
+
+    pub(crate) fn modern(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
+        (number, args)
+    }
+
+    impl Registers {
+        pub fn set_args(&mut self, args: [u64; 6]) {
+            self.0.regs[..6].copy_from_slice(&args);
+        }
+
+        /// The result replaces the first argument.
+        pub fn set_result(&mut self, result: i64) {
+            self.0.regs[0] = result as u64;
+        }
+
+        /// By the time of a signal stop, the kernel has discarded the call and its first argument.
+        pub fn ending_call(&self) -> Option<(i64, [u64; 6], i64)> {
+            None
+        }
+
+        pub fn rewind(&mut self, number: i64, args: [u64; 6]) {
+            self.set_args(args);
+            self.0.regs[8] = number as u64;
+            self.0.pc -= 4;
+        }
+    }
+
+    impl Tracee {
+        pub fn set_call(self, registers: Registers, number: i64) -> nix::Result<()> {
+            self.set_registers(registers)?;
+            self.set_register_set(NT_ARM_SYSTEM_CALL, &(number as i32))
+        }
+    }
+}
