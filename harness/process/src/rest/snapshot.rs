@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::fd_copy::Lenders;
 use super::net::Connection;
 use super::thread_files::{BlockedAt, ThreadId};
+use crate::intercept::{Traced, Tracer};
 use crate::procfs::ThreadStatus;
 
 /// What is watched.
@@ -21,6 +22,7 @@ pub(super) struct Scope {
     /// A process whose handler for SIGALRM is no sign of an alarm.
     pub reports_alarms: Option<u32>,
     pub lenders: Lenders,
+    pub tracer: Option<Tracer>,
     /// See [`Watch::drained`](super::Watch::drained).
     pub drained: Vec<WatchedFd>,
     /// See [`Watch::inside`](super::Watch::inside).
@@ -44,6 +46,7 @@ pub(super) struct Thread {
     /// Whether it is its process's first live thread, to which the kernel gives orphans.
     pub adopts: bool,
     pub blocked_at: BlockedAt,
+    pub traced: Option<Traced>,
     /// An ignored thread is read only for its children.
     pub ignored: bool,
     pub children: Vec<u32>,

@@ -8,6 +8,7 @@ use std::{path, ptr};
 use nix::unistd::{Pid, getpgrp};
 
 use crate::backend::Backend;
+use crate::intercept::Tracer;
 use crate::launch::{Launch, Stdin};
 use crate::{procfs, sys};
 
@@ -32,6 +33,8 @@ pub(super) struct Config {
     pub exit_when_empty: bool,
     pub descriptor_limit: libc::rlimit,
     pub is_under_valgrind: bool,
+    /// The seccomp filter of a root that is traced.
+    pub filter: Option<Vec<[u8; 8]>>,
 }
 
 impl Config {
@@ -62,6 +65,11 @@ impl Config {
             descriptor_limit: sys::users_descriptor_limit(),
             is_under_valgrind: std::env::var("LD_PRELOAD")
                 .is_ok_and(|libraries| libraries.contains("vgpreload_core")),
+            filter: launch
+                .intercept
+                .as_ref()
+                .map(Tracer::first_filter)
+                .transpose()?,
         })
     }
 }
