@@ -93,14 +93,14 @@ fn reader(members: &[Member], data: u64) -> Option<Member> {
     readers.next().copied().filter(|_| readers.next().is_none())
 }
 
-/// The slot and the descriptor of each result that reports input.
-pub(super) fn readable(thread: &Thread) -> Result<Vec<(usize, i32)>> {
+/// The slot, the descriptor and the events of each result that reports input.
+pub(super) fn readable(thread: &Thread) -> Result<Vec<(usize, i32, u32)>> {
     let members = members(thread.tid(), thread.call.entry.args[0] as i32);
     let fd = |(slot, (events, data)): (usize, (u32, u64))| {
         let member = reader(&members, data).filter(|_| events & READABLE != 0)?;
         // An entry stays after its descriptor is closed, if a copy is open elsewhere.
         (OpenFile::of(thread.tid(), member.fd)?.inode()? == member.inode)
-            .then_some((slot, member.fd))
+            .then_some((slot, member.fd, events))
     };
     Ok(results(thread)?
         .into_iter()

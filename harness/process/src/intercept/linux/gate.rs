@@ -13,6 +13,9 @@ use super::thread::{Hold, Phase, Result, Subjects, Thread, error};
 use crate::intercept::{Action, Call, CallId, Key, Operation};
 use crate::procfs;
 
+/// A program that reads more often spins, and would keep the tree from rest.
+const MAX_REFUSALS: u32 = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum GateKey {
     Stream(End),
@@ -33,6 +36,8 @@ pub(super) struct Gate {
     pub fd: Option<i32>,
     /// What to restore in epoll sets when it opens.
     pub muted: Vec<Edit>,
+    /// How many reads it has answered with EAGAIN.
+    refusals: u32,
 }
 
 impl GateKey {
@@ -57,6 +62,7 @@ impl State {
                     position,
                     fd,
                     muted,
+                    refusals: 0,
                 },
             );
         }
@@ -126,11 +132,22 @@ impl State {
         }
         if self.position(thread.pid, key) == Some(Position::Closed)
             && thread.is_nonblocking_read(&file)
+            && self.may_refuse(thread.pid, key)?
         {
             thread.answer(error(libc::EAGAIN))?;
             return Ok(Progress::Diverted);
         }
         self.pass_gate(thread, key, flags & libc::MSG_PEEK == 0)
+    }
+
+    /// Whether a read may get EAGAIN. If not, it is held, since the program would only try again.
+    fn may_refuse(&mut self, pid: u32, key: GateKey) -> Result<bool> {
+        let process = self.process(pid)?;
+        let refusals = process.gates.get_mut(&key).map(|gate| {
+            gate.refusals += 1;
+            gate.refusals
+        });
+        Ok(refusals <= Some(MAX_REFUSALS) && !process.hung_up.contains(&key))
     }
 
     pub fn pass_wait(

@@ -16,6 +16,7 @@ pub(super) const INPUT: u32 = (libc::EPOLLIN | libc::EPOLLRDNORM | libc::EPOLLRD
 pub(super) const READABLE: u32 = INPUT | libc::EPOLLHUP as u32;
 pub(super) const OUTPUT: u32 = (libc::EPOLLOUT | libc::EPOLLWRNORM) as u32;
 
+const HUNG_UP: u32 = (libc::EPOLLHUP | libc::EPOLLRDHUP) as u32;
 const POLLFD_SIZE: usize = 8;
 /// The kernel's usual limit on descriptors.
 const MAX_DESCRIPTORS: u64 = 1 << 20;
@@ -26,6 +27,7 @@ pub(super) struct Ready {
     /// Its index in the result. For `select`, that is the descriptor.
     pub slot: usize,
     pub key: GateKey,
+    is_hung_up: bool,
 }
 
 /// What is left of a descriptor's events when its input is hidden.
@@ -80,8 +82,8 @@ impl Thread {
         Ok(())
     }
 
-    /// The slot and the descriptor of each that a finished wait reports as readable.
-    fn readable(&self, set: WaitSet) -> Result<Vec<(usize, i32)>> {
+    /// The slot, the descriptor and the events of each that a finished wait reports as readable.
+    fn readable(&self, set: WaitSet) -> Result<Vec<(usize, i32, u32)>> {
         Ok(match set {
             WaitSet::Epoll => epoll::readable(self)?,
             WaitSet::Poll => (self
@@ -90,10 +92,10 @@ impl Thread {
                 .map(poll_entry)
                 .enumerate())
             .filter(|(_, (_, wanted, returned))| wanted & INPUT != 0 && returned & READABLE != 0)
-            .map(|(slot, (fd, ..))| (slot, fd))
+            .map(|(slot, (fd, _, returned))| (slot, fd, returned))
             .collect(),
             WaitSet::Select => select_members(&self.select_set(1)?, self.call.entry.args[0])
-                .map(|fd| (fd, fd as i32))
+                .map(|fd| (fd, fd as i32, INPUT & !HUNG_UP))
                 .collect(),
         })
     }
@@ -171,7 +173,7 @@ impl State {
         else {
             return Ok(());
         };
-        for (slot, fd) in thread.readable(set)? {
+        for (slot, fd, events) in thread.readable(set)? {
             let Some((file, key)) = OpenFile::of(thread.tid(), fd)
                 .and_then(|file| GateKey::of(&file).map(|key| (file, key)))
             else {
@@ -184,7 +186,12 @@ impl State {
                     None => continue,
                 }
             }
-            thread.call.ready.push(Ready { slot, key });
+            let is_hung_up = events & HUNG_UP != 0;
+            thread.call.ready.push(Ready {
+                slot,
+                key,
+                is_hung_up,
+            });
         }
         self.finish_wait(thread)
     }
@@ -202,15 +209,13 @@ impl State {
             thread.phase = Phase::Held(Hold::Results);
             return Ok(());
         }
-        let hidden = Vec::from_iter(
-            thread
-                .call
-                .ready
-                .iter()
-                .copied()
-                .filter(|ready| is_at(ready, Position::Closed)),
-        );
-        thread.call.ready.clear();
+        let (hidden, shown): (Vec<_>, Vec<_>) = thread
+            .call
+            .ready
+            .drain(..)
+            .partition(|ready| is_at(ready, Position::Closed));
+        let hung_up = shown.iter().filter(|ready| ready.is_hung_up);
+        (self.process(thread.pid)?.hung_up).extend(hung_up.map(|ready| ready.key));
         thread.phase = Phase::Free;
         let removed = match thread.call.decoded.set {
             _ if hidden.is_empty() => return Ok(()),

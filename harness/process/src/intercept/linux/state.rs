@@ -44,6 +44,8 @@ pub(super) struct Process {
     /// The thread that sleeps in `vfork` until this process execs or ends.
     pub vfork_parent: Option<u32>,
     pub gates: BTreeMap<GateKey, Gate>,
+    /// The streams whose hang-up it has been told of. A read of one can never give EAGAIN.
+    pub hung_up: BTreeSet<GateKey>,
     pub epoll_edits: VecDeque<Edit>,
     /// The thread that is making one of those edits. They must not overtake each other.
     pub epoll_editor: Option<u32>,
@@ -57,6 +59,7 @@ impl Process {
             stops,
             vfork_parent: None,
             gates: BTreeMap::new(),
+            hung_up: BTreeSet::new(),
             epoll_edits: VecDeque::new(),
             epoll_editor: None,
         }
@@ -185,7 +188,11 @@ impl State {
                     || self.missing_stops(thread).is_some()
             }
         };
-        thread.tracee.resume(to_call, signal)
+        // The signal that cut the write short is an ignored one. Being blocked, it would be queued again.
+        let is_dropped = matches!(thread.phase, Phase::Finishing { .. }) && signal != libc::SIGSTOP;
+        thread
+            .tracee
+            .resume(to_call, if is_dropped { 0 } else { signal })
     }
 
     /// Kills a process that cannot be controlled, and tells the director.
