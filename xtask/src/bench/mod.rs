@@ -5,6 +5,7 @@ mod build;
 mod cases;
 mod context;
 mod fixture;
+mod intercept;
 mod measure;
 mod process;
 mod proof;
@@ -51,6 +52,8 @@ enum Benchmark {
     },
     /// The start of a fixture, compared with /bin/true; and memory in a 1 GiB flood
     Fixture,
+    /// The CPU time of intercepted programs, compared with native runs and with strace
+    Intercept,
 }
 
 pub fn run(options: Options) -> Result {
@@ -64,5 +67,6 @@ pub fn run(options: Options) -> Result {
         Benchmark::Process => process::run(&context),
         Benchmark::Proof { parts } => proof::run(&context, &parts),
         Benchmark::Fixture => fixture::run(&context),
+        Benchmark::Intercept => intercept::run(&context),
     })
 }

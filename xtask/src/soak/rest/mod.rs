@@ -4,6 +4,7 @@
 //! If the token has not arrived by then, that rest was false.
 
 mod routes;
+mod traced;
 
 use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,6 +29,9 @@ pub struct Options {
     /// Do not start busy threads
     #[arg(long)]
     no_load: bool,
+    /// Intercept each route, and hold its calls at system points
+    #[arg(long)]
+    traced: bool,
     /// Run one route in this process. The soak starts itself with this option.
     #[arg(long, hide = true)]
     route: Option<String>,
@@ -35,13 +39,23 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result {
     let Some(name) = &options.route else {
-        return soak(options.tries, if options.no_load { 0 } else { cores() });
+        let launch = if options.traced {
+            traced::launch_route
+        } else {
+            launch_route
+        };
+        return soak(
+            launch,
+            options.tries,
+            if options.no_load { 0 } else { cores() },
+        );
     };
     let route = ROUTES.iter().find(|route| route.name == name);
-    try_route(
-        route.ok_or(format!("there is no route {name:?}"))?,
-        options.tries,
-    )
+    let route = route.ok_or(format!("there is no route {name:?}"))?;
+    match options.traced {
+        true => traced::relay(route),
+        false => try_route(route, options.tries),
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -52,7 +66,11 @@ struct Counts {
 }
 
 /// Runs all routes at once, each in a tree of its own, while this many threads use the CPU.
-fn soak(tries: u64, busy_threads: usize) -> Result {
+fn soak(
+    launch_route: fn(&Route, u64) -> Result<Counts>,
+    tries: u64,
+    busy_threads: usize,
+) -> Result {
     Backend::current().require_rest()?;
     let started = Instant::now();
     let run_routes = || {
@@ -124,14 +142,18 @@ fn launch_route(route: &Route, tries: u64) -> Result<Counts> {
     }
 }
 
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_io()
+        .build()
+}
+
 /// Watches from a thread inside the tree, as a spec's scheduler does. Prints looks and false rests.
 fn try_route(route: &Route, tries: u64) -> Result {
     static ARRIVED: AtomicU64 = AtomicU64::new(0);
 
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_io()
-        .build()?;
+    let runtime = runtime()?;
     let (sender, tokens) = tokio::sync::mpsc::unbounded_channel();
     let relay = runtime.spawn((route.relay)(routes::Tokens::new(tokens, &ARRIVED)));
     let mut watch = Watch::below(parent_id())?;

@@ -5,6 +5,9 @@ use std::pin::Pin;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::process::{Child, Command};
@@ -35,6 +38,7 @@ pub const ROUTES: &[Route] = routes![
     orphans 15,
     signals 140,
     kills 25,
+    stops 40,
     tcp 120,
     tcp_connects 25,
     tcp_held_back 10,
@@ -42,15 +46,21 @@ pub const ROUTES: &[Route] = routes![
     terminal 80,
 ];
 
-pub struct Tokens {
-    incoming: UnboundedReceiver<u64>,
-    current: u64,
-    arrived: &'static AtomicU64,
+/// In a traced route, the end of a held `stat` of this path is the next token.
+pub const TOKEN_PATH: &str = "/misfire-soak-token";
+
+pub enum Tokens {
+    Sent {
+        incoming: UnboundedReceiver<u64>,
+        current: u64,
+        arrived: &'static AtomicU64,
+    },
+    Released,
 }
 
 impl Tokens {
     pub fn new(incoming: UnboundedReceiver<u64>, arrived: &'static AtomicU64) -> Self {
-        Self {
+        Self::Sent {
             incoming,
             current: 0,
             arrived,
@@ -59,11 +69,19 @@ impl Tokens {
 
     /// Notes that the last token has arrived, and waits for the next.
     async fn next(&mut self) -> bool {
-        self.arrived.store(self.current, Ordering::SeqCst);
-        self.incoming
+        let Self::Sent {
+            incoming,
+            current,
+            arrived,
+        } = self
+        else {
+            return std::fs::metadata(TOKEN_PATH).is_err();
+        };
+        arrived.store(*current, Ordering::SeqCst);
+        incoming
             .recv()
             .await
-            .map(|token| self.current = token)
+            .map(|token| *current = token)
             .is_some()
     }
 }
@@ -234,6 +252,20 @@ async fn terminal(mut tokens: Tokens) -> io::Result<()> {
             io::Read::read_exact(&mut &*master, &mut [0; 4])
         })
         .await??;
+    }
+    Ok(())
+}
+
+/// A child stops itself, and the token passes it only after SIGCONT.
+async fn stops(mut tokens: Tokens) -> io::Result<()> {
+    let mut child = sh("while read line; do kill -STOP $$; echo; done")?;
+    let pid = Pid::from_raw(child.id().unwrap_or_default().cast_signed());
+    let mut pipes = pipes(&mut child);
+    while tokens.next().await {
+        pipes.write_u8(b'\n').await?;
+        waitpid(pid, Some(WaitPidFlag::WUNTRACED))?;
+        kill(pid, Signal::SIGCONT)?;
+        pipes.read_u8().await?;
     }
     Ok(())
 }
