@@ -110,6 +110,7 @@ pub(crate) fn socket_has_timeout(_: RawFd, _: bool) -> Option<bool> {
     None
 }
 
+/// Always false: only the Linux back end asks.
 pub fn own_alarm_is_set() -> bool {
     false
 }

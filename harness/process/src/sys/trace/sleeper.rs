@@ -17,8 +17,9 @@ pub(crate) struct Sleeper {
 }
 
 impl Sleeper {
-    /// The one signal that it does not block. It is ignored by default.
-    pub const SIGNAL: i32 = libc::SIGURG;
+    /// The one signal that it does not block. It must not be ignored by default: resetting such a
+    /// signal's action would discard one that was sent before the sleeper first ran.
+    pub const SIGNAL: i32 = libc::SIGPWR;
 
     /// The calling thread blocks all signals.
     pub fn start() -> nix::Result<Self> {
@@ -76,5 +77,32 @@ impl Drop for Sleeper {
             let wait = || crate::sys::wait4(self.tracee.0.cast_signed(), OWN);
             while wait().is_ok_and(|(_, status, _)| libc::WIFSTOPPED(status)) {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys;
+
+    #[test]
+    fn a_signal_that_comes_before_the_sleeper_has_run_is_not_lost() {
+        let try_once = || {
+            sys::block_all_signals();
+            let sleeper = Sleeper::start().unwrap();
+            sleeper.tracee.seize().unwrap();
+            sleeper.tracee.signal_process(Sleeper::SIGNAL);
+            let state = || {
+                crate::procfs::status(sleeper.tracee.0, sleeper.tracee.0)
+                    .unwrap()
+                    .state
+            };
+            // The signal has woken it already, so it sleeps only if the signal was lost.
+            while !sleeper.tracee.has_uncollected_change() {
+                assert_ne!(state(), b'S');
+                std::thread::yield_now();
+            }
+        };
+        (0..20).for_each(|_| std::thread::spawn(try_once).join().unwrap());
     }
 }
