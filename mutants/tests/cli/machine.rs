@@ -35,6 +35,7 @@ fn doctor_reports_working_features_and_missing_kernel_support() {
         "rest",
         "leaks",
         "deadlocks",
+        "intercept",
         "cargo",
         "git",
     ] {
@@ -44,6 +45,8 @@ fn doctor_reports_working_features_and_missing_kernel_support() {
     assert_check(&ran, "rest", "ok", "");
     assert_check(&ran, "deadlocks", "limited", "waits for the timeout");
     assert_check(&ran, "kernel", "limited", "sock_diag");
+    let ran = doctor("MISFIRE_WITHOUT", "ptrace").exits(0);
+    assert_check(&ran, "intercept", "limited", "system points cannot be used");
 }
 
 #[needs_rest]
@@ -54,7 +57,7 @@ fn the_manual_shows_what_doctor_says() {
     for line in output.lines() {
         let name = line.split_whitespace().nth(1).unwrap();
         let shown = match name {
-            "rest" | "leaks" | "deadlocks" => line.to_owned(),
+            "rest" | "leaks" | "deadlocks" | "intercept" => line.to_owned(),
             _ => format!("\nok       {name} "),
         };
         assert!(page.contains(&shown), "{line}");

@@ -74,7 +74,7 @@ fn intercept(cancel: &Cancel) -> io::Result<ProbeResult> {
     if let Err(why) = misfire_process::intercept::check() {
         return limited(format!("system points cannot be used: {why}"));
     }
-    let (run, path) = fixture("on start: exit 7; on @exit in doctor: crash KILL")?;
+    let (run, path) = fixture("on start: exit 7; on @exit in main: crash KILL")?;
     match run.execute(Launch::new(path).cancel(cancel), TIMEOUT)?.end {
         End::Killed(_) => ok("a child was stopped at a system point"),
         end => Err(io::Error::other(format!(
