@@ -152,8 +152,12 @@ impl Cancellation {
             let allowed = cut.and_then(|cut| cut.operations);
             let (output, operations) = wake_flag.poll_once(future.as_mut(), allowed).await;
             awaits += operations + usize::from(output.is_none());
-            if self.drop_point.is_none() && awaits > MAX_CANCELLATIONS {
-                self.stage.refuse_cancellations();
+            if self.drop_point.is_none() {
+                if awaits > MAX_CANCELLATIONS {
+                    self.stage.refuse_cancellations();
+                }
+                // On a busy machine, the timeout must not come before that refusal.
+                self.stage.apply(Command::Heartbeat);
             }
             if output.is_some() || cut.is_some() {
                 let is_expected = cut.is_some() || self.drop_point.is_none();
