@@ -1,13 +1,17 @@
 //! Which real timers the director waits for, before an order yields or `explore` chooses.
 //!
 //! A thread that sleeps may be on its way to a point, so each timer of up to `max_sleep` is waited
-//! for. Two things limit that:
+//! for. These things limit that:
 //!
 //! - A *ticker* sleeps again and again. Once `max_sleep` has been spent, a thread that starts
 //!   another sleep is one, and it is not waited for again.
 //! - To the kernel, an async sleep looks just like a timeout that guards a held point. If no point
 //!   is reached after such a timer, waiting may have changed the result. The run is then repeated,
 //!   and from that step on it does not wait while such a timer is pending.
+//! - A thread may give up on a held one: its timeout on a lock expires, or it *polls*, sleeping
+//!   several times without reaching a point. If the run then fails, it is repeated without that.
+//! - Waiting for a sleep that leads to no point hides what can happen during it. So a search
+//!   repeats the order, and does not wait for that sleep again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -22,6 +26,8 @@ const ROUNDING: Duration = Duration::from_millis(1);
 const MAX_TICKER_ROUNDS: u32 = 3;
 /// How many runs of one spec may each spend `max_sleep` on a ticker, if waiting also finds points.
 const MAX_RUNS_WITH_TICKERS: u32 = 10;
+/// How many orders a search repeats for a sleep. One of random length is new in every run.
+const MAX_REPEATS_FOR_SLEEPS: u32 = 3;
 
 /// A thread's name, and its period if that is fixed. Unlike an id, it is the same in every run.
 type Ticker = (String, Option<Duration>);
@@ -34,6 +40,11 @@ pub struct SleepPolicy {
     timeouts_until: Option<u64>,
     tickers: BTreeSet<Ticker>,
     runs_with_tickers: u32,
+    skips_polls: bool,
+    skips_lock_timeouts: bool,
+    /// The sleeps after which a point was reached.
+    useful_sleeps: BTreeSet<Ticker>,
+    repeats_for_sleeps: u32,
 }
 
 impl Default for SleepPolicy {
@@ -43,6 +54,10 @@ impl Default for SleepPolicy {
             timeouts_until: None,
             tickers: BTreeSet::new(),
             runs_with_tickers: 0,
+            skips_polls: false,
+            skips_lock_timeouts: false,
+            useful_sleeps: BTreeSet::new(),
+            repeats_for_sleeps: 0,
         }
     }
 }
@@ -77,6 +92,16 @@ pub(crate) struct Sleeps {
     timeout_since: Option<u64>,
     /// The first such step after which no point was reached.
     needless_timeout: Option<u64>,
+    /// The plain sleeps that were waited for since the last move, by thread and switches.
+    sleepers: BTreeMap<u32, BTreeMap<u64, Ticker>>,
+    /// How many arrivals were held since the first of those.
+    arrivals: usize,
+    /// The sleeps after which no point was reached.
+    needless_sleeps: BTreeSet<Ticker>,
+    /// Whether a thread that was waited for reached no point.
+    pub has_unordered_sleep: bool,
+    has_outlasted_poll: bool,
+    has_awaited_lock_timeout: bool,
 }
 
 impl Sleeps {
@@ -119,6 +144,13 @@ impl Sleeps {
             }
             self.timeout_since.get_or_insert(self.steps);
         }
+        for (wait, _) in short.iter().filter(|(wait, _)| !wait.has_woken) {
+            self.has_awaited_lock_timeout |= is_lock_timeout(wait);
+            if is_sleep(wait) {
+                let sleeps = self.sleepers.entry(wait.tid).or_default();
+                sleeps.insert(wait.switches, ticker_of(wait));
+            }
+        }
         self.span = Some((now, end.max(now + SHORTEST_SPAN)));
         short.into_iter().map(|(wait, _)| wait).collect()
     }
@@ -137,11 +169,14 @@ impl Sleeps {
         {
             return end;
         }
-        let period = wait.timer.filter(|timer| timer.is_sleep && timer.is_total);
-        let ticker = (wait.thread.clone(), period.map(|timer| timer.length));
+        let ticker = ticker_of(wait);
+        let is_skipped = (self.policy.skips_lock_timeouts && is_lock_timeout(wait))
+            || (self.policy.skips_polls
+                && wait.timer.is_some_and(|timer| timer.is_sleep)
+                && self.timers.contains_key(&wait.tid));
         let mut known = self.policy.tickers.iter().chain(self.tickers.values());
         let is_long = length.saturating_sub(ROUNDING) > self.policy.max_sleep;
-        let end = if is_long || known.any(|known| *known == ticker) {
+        let end = if is_long || is_skipped || known.any(|known| *known == ticker) {
             None
         } else if self.spent >= self.policy.max_sleep {
             self.tickers.insert(wait.tid, ticker);
@@ -167,6 +202,7 @@ impl Sleeps {
     pub fn on_held_arrival(&mut self) {
         self.has_found_point |= self.end_span();
         self.timeout_since = None;
+        self.arrivals += usize::from(!self.sleepers.is_empty());
         self.steps += 1;
     }
 
@@ -176,10 +212,27 @@ impl Sleeps {
         self.needless_timeout = self.needless_timeout.or(self.timeout_since.take());
     }
 
+    /// Records what came of the plain sleeps since the last move.
+    fn review_sleepers(&mut self) {
+        let mut sleepers = std::mem::take(&mut self.sleepers);
+        sleepers.retain(|tid, _| !self.tickers.contains_key(tid));
+        let arrivals = std::mem::take(&mut self.arrivals);
+        self.has_unordered_sleep |= sleepers.len() > arrivals;
+        for sleeps in sleepers.into_values() {
+            if arrivals == 0 {
+                self.has_outlasted_poll |= sleeps.len() > 1;
+                self.needless_sleeps.extend(sleeps.into_values());
+            } else {
+                self.policy.useful_sleeps.extend(sleeps.into_values());
+            }
+        }
+    }
+
     /// An order has few steps, so each gets the whole limit. A search could choose the point of a
     /// ticker for ever, so its choices share one.
     pub fn on_move(&mut self, is_order_step: bool) {
         self.stop_waiting();
+        self.review_sleepers();
         self.steps += 1;
         self.ticker_rounds += u32::from(self.has_new_ticker);
         if std::mem::take(&mut self.has_new_ticker) || is_order_step {
@@ -188,14 +241,37 @@ impl Sleeps {
     }
 
     /// The policy for the spec's next run, and whether this run must be repeated with it.
-    pub fn finish(&mut self) -> (SleepPolicy, bool) {
+    pub fn finish(&mut self, has_failed: bool, is_search: bool) -> (SleepPolicy, bool) {
         self.stop_waiting();
+        self.review_sleepers();
         let mut policy = self.policy.clone();
         policy.timeouts_until = self.needless_timeout.or(policy.timeouts_until);
         policy.runs_with_tickers += u32::from(!self.tickers.is_empty());
         if !self.has_found_point || policy.runs_with_tickers >= MAX_RUNS_WITH_TICKERS {
             policy.tickers.extend(self.tickers.values().cloned());
         }
-        (policy, self.needless_timeout.is_some())
+        let mut must_repeat = self.needless_timeout.is_some();
+        if has_failed {
+            must_repeat |= self.has_outlasted_poll && !policy.skips_polls;
+            must_repeat |= self.has_awaited_lock_timeout && !policy.skips_lock_timeouts;
+            policy.skips_polls |= self.has_outlasted_poll;
+            policy.skips_lock_timeouts |= self.has_awaited_lock_timeout;
+        } else if is_search && policy.repeats_for_sleeps < MAX_REPEATS_FOR_SLEEPS {
+            let needless = self.needless_sleeps.difference(&self.policy.useful_sleeps);
+            let needless = Vec::from_iter(needless.cloned());
+            must_repeat |= !needless.is_empty();
+            policy.repeats_for_sleeps += u32::from(!needless.is_empty());
+            policy.tickers.extend(needless);
+        }
+        (policy, must_repeat)
     }
+}
+
+fn ticker_of(wait: &Wait) -> Ticker {
+    let period = wait.timer.filter(|timer| timer.is_sleep && timer.is_total);
+    (wait.thread.clone(), period.map(|timer| timer.length))
+}
+
+fn is_lock_timeout(wait: &Wait) -> bool {
+    wait.timer.is_some_and(|timer| timer.is_on_lock)
 }

@@ -18,8 +18,8 @@ use misfire_process::{Backoff, Look, Process, Watch};
 
 use super::BodyFuture;
 use super::runtime::{catch_failure, has_panicked};
-use super::seed;
 use super::statics::Statics;
+use super::{files, seed};
 use crate::client::{Client, lock};
 use crate::sys::{self, Environment};
 
@@ -105,6 +105,7 @@ impl InPlaceSearch {
             runtime.block_on(seed::seeded(seed, tracking_wakes(body())))
         });
         seed::report_use(self.client, false);
+        files::report_left(self.client);
         // Any use of I/O or a timer panics here, and the body may not see a task's panic.
         let has_passed = failure.is_none() && !has_panicked();
         let played = self.client.with_local_director(Director::clean_record);

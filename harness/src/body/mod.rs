@@ -1,5 +1,6 @@
 //! The process that runs a spec's function.
 
+mod files;
 mod frames;
 mod hang;
 mod in_place;
@@ -86,6 +87,9 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<()> {
         return Err(io::ErrorKind::InvalidData.into());
     };
     record_panics();
+    if settings.search.is_some() {
+        files::watch();
+    }
     let stage = Stage::new(client, job.plan);
     if let (Some(progress), Body::Async(body)) = (job.search, body) {
         seed::install(job.seed, is_async);
@@ -143,6 +147,7 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<()> {
         drop(executor);
         Ok(())
     }));
+    files::report_left(client);
     RETURNS_TO_LIBTEST.store(job.has_runner, Ordering::SeqCst);
     client.send(Command::Finish);
     let mut threads = [agent].into_iter().chain(lender);

@@ -35,7 +35,7 @@ impl Host<'_> {
 
     /// Calls `run` until its result does not depend on a timeout that misfire made expire.
     ///
-    /// Each repeat stops waiting for timeouts at an earlier step, so there are few.
+    /// Each repeat waits for less than the run before it, so there are few.
     pub(super) fn run_timed(&self, is_only_run: bool, run: impl Fn() -> Outcome) -> Outcome {
         loop {
             let mut outcome = run();
@@ -46,8 +46,8 @@ impl Host<'_> {
             if timing.must_repeat {
                 if is_only_run {
                     println!(
-                        "note: misfire held a point for a real timer, which may have been a \
-                         timeout, so the body runs again without that wait"
+                        "note: misfire held a point for a real timer, which may have made a \
+                         thread give up, so the body runs again without that wait"
                     );
                 }
                 continue;

@@ -1,5 +1,6 @@
 //! Calls to the operating system.
 
+mod file_calls;
 mod local_cell;
 mod memory;
 mod process_state;
@@ -9,6 +10,7 @@ pub mod stacks;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+pub use self::file_calls::{FileUse, hook_file_calls};
 pub use self::local_cell::{LocalCell, Snapshot};
 pub use self::memory::Image;
 pub use self::process_state::{Environment, exit_before_creating_files};

@@ -1,5 +1,6 @@
 //! When `explore` may say "all of them", and what it says otherwise.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
@@ -47,6 +48,52 @@ fn state_outside_the_program_hides_no_failure() {
             ("STATE_DIR", dir.path().to_str().unwrap()),
         ];
         run("completeness::leaves_state", &variables).failed_saying(&["found with a"]);
+    }
+}
+
+#[misfire::test(explore)]
+#[ignore = "run by the test beside it"]
+async fn uses_a_fixed_name() {
+    let path = PathBuf::from(std::env::var_os("STATE_DIR").unwrap()).join("ready");
+    let state = std::env::var("STATE").unwrap();
+    race().await;
+    let append = || drop(File::options().append(true).create(true).open(&path));
+    match state.as_str() {
+        "file" => std::fs::write(&path, "").unwrap(),
+        "directory" => std::fs::create_dir_all(&path).unwrap(),
+        "renamed" => {
+            std::fs::write(path.with_extension("new"), "").unwrap();
+            std::fs::rename(path.with_extension("new"), &path).unwrap();
+        }
+        "log that is read" => {
+            append();
+            std::fs::read(&path).unwrap();
+        }
+        "log" => append(),
+        _ => {
+            std::fs::write(&path, "").unwrap();
+            std::fs::remove_file(&path).unwrap();
+        }
+    }
+}
+
+#[cfg(target_env = "gnu")]
+#[misfire::test(needs_rest)]
+fn a_file_that_outlives_its_order_withdraws_the_claim() {
+    let says = |state, words| {
+        let dir = tempfile::tempdir().unwrap();
+        let variables = [
+            ("STATE", state),
+            ("STATE_DIR", dir.path().to_str().unwrap()),
+            ("RUST_TEST_NOCAPTURE", "1"),
+        ];
+        run("completeness::uses_a_fixed_name", &variables).passed_saying(&[words]);
+    };
+    for state in ["file", "directory", "renamed", "log that is read"] {
+        says(state, "/ready\" behind");
+    }
+    for state in ["log", "removed"] {
+        says(state, "6 orders, all of them");
     }
 }
 

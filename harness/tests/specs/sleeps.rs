@@ -114,9 +114,41 @@ fn waiting_does_not_fail_a_timeout_on_a_held_thread() {
     receiver.recv_timeout(Duration::from_millis(900)).unwrap();
 }
 
+#[misfire::test(explore)]
+fn waiting_does_not_fail_a_timeout_that_a_point_follows() {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        point!("send");
+        sender.send(())
+    });
+    let received = receiver.recv_timeout(Duration::from_millis(900));
+    point!("clean-up");
+    received.unwrap();
+}
+
+#[misfire::test(max_sleep = "10s")]
+fn waiting_does_not_use_up_the_retries_of_a_poll(stage: Stage) {
+    stage.order(["never", "work"]);
+    let worker = thread::spawn(|| point!("work"));
+    let is_done = |retry| {
+        thread::sleep(NAP * retry);
+        worker.is_finished()
+    };
+    assert!((1..7).any(is_done), "it gave up");
+    point!("never");
+}
+
+#[misfire::test(explore)]
+#[should_panic = "it ran during the sleep"]
+fn explore_also_chooses_during_a_sleep_that_no_point_follows() {
+    let sleeper = thread::spawn(|| thread::sleep(NAP * 16));
+    point!("use");
+    assert!(sleeper.is_finished(), "it ran during the sleep");
+}
+
 #[misfire::test]
 #[ignore = "run by the test below"]
-fn gives_up_after_some_polls(stage: Stage) {
+fn gives_up_after_one_sleep(stage: Stage) {
     stage.order(["never", "work"]);
     let worker = thread::spawn(|| point!("work"));
     stage.event("spec", "held").wait();
@@ -130,7 +162,7 @@ fn a_failure_says_that_points_stayed_held() {
         "points stayed held until a real timer had fired (spec: sleeping)",
         "`max_sleep`",
     ];
-    fails("sleeps::gives_up_after_some_polls", &words);
+    fails("sleeps::gives_up_after_one_sleep", &words);
 }
 
 /// Waiting `max_sleep` at each of its rests would take longer than its backstop of 30 s.

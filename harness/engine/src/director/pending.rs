@@ -167,7 +167,7 @@ impl Director {
         is_new.then(|| self.describe_wait(rest, wait))
     }
 
-    pub(super) fn timing(&mut self) -> Timing {
+    pub(super) fn timing(&mut self, has_failed: bool) -> Timing {
         let TimingNotes {
             mut notes,
             warnings,
@@ -179,7 +179,12 @@ impl Director {
                  that every thread is at rest"
             ));
         }
-        let (policy, must_repeat) = self.sleeps.finish();
+        let (policy, must_repeat) = self
+            .sleeps
+            .finish(has_failed, self.schedule.player.is_some());
+        if self.sleeps.has_unordered_sleep {
+            self.schedule.note_incomplete(Incomplete::SleepWentFirst);
+        }
         Timing {
             notes: notes.into_iter().collect(),
             warnings: warnings.into_iter().collect(),

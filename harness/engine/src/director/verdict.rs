@@ -64,7 +64,7 @@ impl Director {
             .missing_strict_step()
             .filter(|_| unused.is_empty());
         let failure = failure.or(missing.as_deref().map(strict_order_failure));
-        let timing = self.timing();
+        let timing = self.timing(failure.is_some());
         let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
         let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
         let entries = self.log.read();

@@ -132,7 +132,7 @@ enums! {
     FailureKind { Assertion, Timeout, Deadlock, Crash, Leak, Inconclusive, Skipped }
     Incomplete {
         UsesSeed, SeedNotFixed, SeedOnWorkers, RealRandomness, Shared(mark), PassedOver(name),
-        Pending(wait), TimerWentFirst(wait), Diverged
+        Pending(wait), TimerWentFirst(wait), SleepWentFirst, LeftFile(path), Diverged
     }
     Kind { Point, Fault }
     Notice { Wake(ticket), AdvanceTo(time), AskAlarm, Inspect { threads, wants_stacks }, Exit }

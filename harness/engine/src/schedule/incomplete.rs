@@ -24,6 +24,10 @@ pub enum Incomplete {
     Pending(String),
     /// This wait's real timeout was left to expire before a choice, and never after it.
     TimerWentFirst(String),
+    /// A sleep that led to no point was left to end before a choice, and never after it.
+    SleepWentFirst,
+    /// An order wrote this file or directory, and did not remove it.
+    LeftFile(String),
 }
 
 /// Sorted, with no duplicates.
@@ -32,6 +36,11 @@ pub struct Reasons(pub(crate) Vec<Incomplete>);
 
 impl Reasons {
     pub fn add(&mut self, reason: Incomplete) {
+        // Each order may leave a file with a new name.
+        let is_file = |reason: &Incomplete| matches!(reason, Incomplete::LeftFile(_));
+        if is_file(&reason) && self.0.iter().any(is_file) {
+            return;
+        }
         if let Err(at) = self.0.binary_search(&reason) {
             self.0.insert(at, reason);
             self.0.truncate(MAX_REASONS);
@@ -68,6 +77,14 @@ impl fmt::Display for Incomplete {
             Self::TimerWentFirst(wait) => write!(
                 f,
                 "a real timer always fired before the held points ({wait}), and only the virtual clock can reorder timers"
+            ),
+            Self::SleepWentFirst => f.write_str(
+                "the code after a sleep always ran before the held points: put a point after that sleep",
+            ),
+            Self::LeftFile(path) => write!(
+                f,
+                "an order left {path:?} behind, so later orders may start from another state: \
+                 remove it before the spec ends, or use a temporary directory"
             ),
             Self::UsesSeed => f.write_str(
                 "hash order or `select!` may matter, and their seeds can only be sampled",

@@ -19,12 +19,16 @@ pub struct Timer {
     /// Whether the thread waits for nothing but the time. An async runtime's sleep is not known
     /// to be one: to the kernel it is a wait for events, with a timeout.
     pub is_sleep: bool,
+    /// Whether it limits a wait on a lock, a condition variable or a channel.
+    pub is_on_lock: bool,
 }
 
 impl Timer {
     /// The timer in the arguments of the call in which a thread is blocked.
     pub(super) fn of_call(thread: &Thread) -> Option<Self> {
-        let (timeout, is_sleep) = match blocking_call(thread)? {
+        let call = blocking_call(thread)?;
+        let is_on_lock = matches!(call, Call::Futex { .. });
+        let (timeout, is_sleep) = match call {
             Call::Sleep(timeout) => (timeout, true),
             Call::Poll { timeout, count, .. } | Call::Select { timeout, count, .. } => {
                 (timeout, count == 0)
@@ -38,6 +42,7 @@ impl Timer {
             length: length(thread.id, timeout)?,
             is_total: !matches!(timeout, Timeout::Deadline { .. }),
             is_sleep,
+            is_on_lock,
         })
     }
 
@@ -48,6 +53,7 @@ impl Timer {
             length: Duration::new(seconds.parse().ok()?, nanos.parse().ok()?),
             is_total: false,
             is_sleep: false,
+            is_on_lock: false,
         })
     }
 }
