@@ -72,7 +72,7 @@ impl fmt::Display for Incomplete {
         match self {
             Self::Pending(wait) => write!(
                 f,
-                "it chose beside a wait that a real timer or an outside peer could end ({wait})"
+                "it made a choice while a real timer or an outside peer could still wake a thread ({wait})"
             ),
             Self::TimerWentFirst(wait) => write!(
                 f,
