@@ -1,8 +1,10 @@
 //! Small helpers for paths, folders and file times.
 
 use std::borrow::Cow;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Removes `.` and `..` without asking the file system. A leading `..` stays.
 pub fn normalize(path: &Path) -> PathBuf {
@@ -47,6 +49,16 @@ pub type SizeAndTime = (u64, SystemTime);
 pub fn size_and_time(path: &Path) -> Option<SizeAndTime> {
     let file = path.metadata().ok()?;
     Some((file.len(), file.modified().ok()?))
+}
+
+/// Since 1970. Unlike the modification time, it cannot be set back.
+pub fn change_time(file: &Metadata) -> Duration {
+    Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
+}
+
+/// File times are coarse: a write just after `time` can get a time just before it.
+pub fn is_surely_before(file_time: Duration, time: SystemTime) -> bool {
+    UNIX_EPOCH + file_time + clock_tick(file_time) < time
 }
 
 /// The longest step of the file system clock that gave this time since 1970.

@@ -14,6 +14,7 @@ mod common;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use index_vec::IndexVec;
 pub use session::Session;
@@ -53,6 +54,11 @@ pub trait Backend {
     /// Removes everything that runs have left in the project. False if it cannot.
     fn reset(&mut self) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Whether a file that tests could share has changed since that time. True if it cannot tell.
+    fn shared_files_changed(&self, _since: SystemTime) -> bool {
+        true
     }
 
     /// Checks whether the backend's own instrumentation makes these tests fail. If so, it returns

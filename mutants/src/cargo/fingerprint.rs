@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use cargo_metadata::BuildScript;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use super::inputs::Inputs;
 use super::workspace::cargo_program;
 use super::{Artifacts, CargoOptions, Workspace, folder};
 use crate::digest::digest;
-use crate::paths::{clock_tick, entries};
+use crate::paths::{change_time, entries, is_surely_before};
 
 /// Variables that a shell changes from one command to the next.
 const SHELL_VARIABLES: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
@@ -68,13 +68,8 @@ impl FileState {
         Some(Self {
             inode: file.ino(),
             size: file.len(),
-            changed: Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32),
+            changed: change_time(&file),
         })
-    }
-
-    /// File times are coarse: a write just after `time` can get a time just before it.
-    fn is_surely_before(&self, time: SystemTime) -> bool {
-        UNIX_EPOCH + self.changed + clock_tick(self.changed) < time
     }
 }
 
@@ -138,7 +133,9 @@ impl<'a> Fingerprint<'a> {
         let files = paths.into_iter().map(|path| {
             let state = FileState::of(&path);
             // If a file changed during the build, the binaries may hold either version.
-            let is_settled = state.iter().all(|it| it.is_surely_before(self.taken_at));
+            let is_settled = state
+                .iter()
+                .all(|it| is_surely_before(it.changed, self.taken_at));
             is_settled.then_some((path, state))
         });
         let files = files.collect::<Option<_>>()?;

@@ -198,6 +198,7 @@ mod tests {
             (how, failure.message.as_str()),
             (FailureKind::Assertion, "lost\nit\nat src/lib.rs:4:5")
         );
+        assert_eq!(failure.place(), Some("src/lib.rs:4:5"));
     }
 
     #[test]

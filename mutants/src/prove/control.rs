@@ -9,11 +9,11 @@
 //! is discarded and repeated without shortcuts.
 //!
 //! In a shared round, a test can fail on a file that another test leaves at the same moment and then
-//! removes in its own control. So each catch is confirmed once alone. `--runs 1` has no run for that,
-//! and the report says so.
+//! removes in its own control. So each catch is confirmed once alone. That would slow down
+//! `--runs 1`, which therefore confirms only after a sign that tests disturbed each other.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use tracing::debug;
@@ -98,11 +98,18 @@ impl Pipeline<'_> {
             by_mutant
         };
         for round in split(tasks) {
+            let (is_shared, start) = (has_several_mutants(&round), SystemTime::now());
             let mut done = self.run_round(round, shortcuts)?;
-            if shortcuts.share_rounds && self.options.runs > 1 {
-                self.confirm_alone(&mut done)?;
-            } else if shortcuts.share_rounds {
-                self.has_unconfirmed_catch |= done.values().any(|(_, it)| it.tally.failed > 0);
+            if is_shared && done.values().any(|(_, it)| it.tally.failed > 0) {
+                // The note must not depend on what other programs do in the temporary folder.
+                self.may_have_unconfirmed_catch |= self.options.runs == 1;
+                if self.options.runs > 1
+                    || mutants_fail_at_same_place(&done)
+                    || self.backend.shared_files_changed(start)
+                {
+                    debug!("confirming the catches of a shared round alone");
+                    self.confirm_alone(&mut done)?;
+                }
             }
             for (task, results) in done.into_values() {
                 let total = self.mutants[task.mutant].results.get_mut(&task.test);
@@ -113,7 +120,7 @@ impl Pipeline<'_> {
     }
 
     /// Repeats one run of each task that would pin its mutant, with no other mutant running. If that
-    /// run does not fail, all runs of the task are repeated in the same way, and replace the old ones.
+    /// run does not fail, the results of the task are replaced by as many runs made in the same way.
     fn confirm_alone(&mut self, done: &mut Done) -> Result<()> {
         let pins = done.values().filter(|(task, results)| {
             let earlier = self.mutants[task.mutant].results[&task.test].tally.failed;
@@ -125,7 +132,10 @@ impl Pipeline<'_> {
             if !results.tally.always_failed() {
                 debug!(test = %self.tests[test].test.id.name, "a catch did not repeat alone");
                 let task = done[&test].0;
-                done.extend(self.run_each_alone(vec![task])?);
+                match task.runs {
+                    1 => _ = done.insert(test, (task, results)),
+                    _ => done.extend(self.run_each_alone(vec![task])?),
+                }
             }
         }
         Ok(())
@@ -164,10 +174,7 @@ impl Pipeline<'_> {
                 debug!(test = %self.tests[task.test].test.id.name, "skipped a control: another test pins the guard");
                 self.mutants[task.mutant].uncontrolled.push(task.test);
             }
-        } else if share_process
-            || !skipped.is_empty()
-            || round.iter().any(|task| task.mutant != round[0].mutant)
-        {
+        } else if share_process || !skipped.is_empty() || has_several_mutants(&round) {
             debug!("a control failed, so repeating the round one guard at a time");
             // A shared process does not tell which of its tests failed.
             if !share_process {
@@ -332,6 +339,18 @@ impl Pipeline<'_> {
 /// A spec always starts processes of its own.
 fn is_quick(test: &TestState) -> bool {
     !test.is_spec && test.slowest < QUICK_TEST
+}
+
+fn has_several_mutants(round: &[Task]) -> bool {
+    !round.iter().map(|task| task.mutant).all_equal()
+}
+
+/// Such failures may have one cause, for example a helper that binds a fixed port.
+fn mutants_fail_at_same_place(done: &Done) -> bool {
+    let places = done
+        .values()
+        .filter_map(|(task, it)| Some((it.tally.failure.as_ref()?.place()?, task.mutant)));
+    !places.unique().map(|(place, _)| place).all_unique()
 }
 
 fn by_mutant(tasks: &[Task]) -> Vec<Vec<Task>> {

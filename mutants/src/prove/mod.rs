@@ -79,8 +79,8 @@ struct Pipeline<'a> {
     tests: IndexVec<TestIndex, TestState>,
     mutants: IndexVec<MutantIndex, MutantState>,
     change_lacks_tests: bool,
-    /// Some catch overlapped with the runs of another mutant, and was not confirmed alone.
-    has_unconfirmed_catch: bool,
+    /// Some catch overlapped with the runs of another mutant, at `--runs 1`.
+    may_have_unconfirmed_catch: bool,
 }
 
 fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Report) -> Result<()> {
@@ -90,7 +90,7 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         tests: IndexVec::new(),
         mutants: IndexVec::new(),
         change_lacks_tests: false,
-        has_unconfirmed_catch: false,
+        may_have_unconfirmed_catch: false,
     };
     if pipeline.measure_baseline()? {
         pipeline.revert_all(report)?;

@@ -36,10 +36,12 @@ impl Pipeline<'_> {
                 false => "no selected test was added or changed, so the change is judged by the existing tests",
             });
         }
-        if self.has_unconfirmed_catch {
+        if self.may_have_unconfirmed_catch {
             report.note(
-                "with --runs 1, tests ran under different guards at the same time, and no failure was \
-                 confirmed alone: if tests share a file or a port, check with --runs 2 or --jobs 1",
+                "with --runs 1, tests ran under different guards at the same time, and failures were \
+                 confirmed alone only if two were at the same place, or if files changed in the workspace \
+                 or at the top of a temporary folder: if tests share a port, a service or a file \
+                 elsewhere, check with --runs 2 or --jobs 1",
             );
         }
         report.guards.extend(guards);

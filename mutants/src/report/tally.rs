@@ -46,6 +46,13 @@ pub struct Failure {
     pub rerun: Option<String>,
 }
 
+impl Failure {
+    /// Where the test panicked, as `FILE:LINE:COLUMN`. It is the last line of the message.
+    pub fn place(&self) -> Option<&str> {
+        self.message.lines().last()?.strip_prefix("at ")
+    }
+}
+
 /// One line of a timeline.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {

@@ -115,6 +115,47 @@ fn a_file_that_another_tests_revert_leaves_pins_nothing_in_a_single_run() {
 }
 
 #[test]
+fn a_shared_file_that_is_gone_before_the_controls_pins_nothing() {
+    // In its first reverted run, `reads` waits for the file of `writes`, so the two always conflict.
+    let others =
+        (0..9).map(|n| format!("#[test] fn other_{n}() {{ assert!(guard!(\"other-{n}\")) }}\n"));
+    let project = with_counters("");
+    project.write("data/deep/keep", "").write(
+        "tests/shared.rs",
+        format!(
+            r#"use {{misfire_points::guard, sample::*, std::fs}};
+        {}
+        fn shared() -> String {{
+            std::env::var("SHARED").unwrap().replace("TARGET_TMPDIR", env!("CARGO_TARGET_TMPDIR"))
+        }}
+        fn is_first(name: &str) -> bool {{ turn(&format!("{{name}}-{{}}", shared().replace('/', "-"))) == 0 }}
+        #[test] fn reads() {{
+            if !guard!("nothing") && is_first("reads") {{
+                while fs::metadata(shared()).is_err() {{ std::thread::yield_now() }}
+            }}
+            assert!(fs::remove_file(shared()).is_err());
+        }}
+        #[test] fn writes() {{ if !guard!("cleanup") {{ fs::write(shared(), "").unwrap() }} }}"#,
+            others.collect::<String>()
+        ),
+    );
+    let temporary = project.outside("tmp").display().to_string();
+    for (folder, logged) in [
+        ("data/deep", "data/deep"),
+        ("TARGET_TMPDIR", "target/tmp"),
+        (&temporary, &temporary),
+    ] {
+        let args = ["prove", "--runs=1", "--jobs=2", "--json", "--verbose"];
+        let mut prove = project.misfire_command(&args);
+        let ran = Ran::of(prove.env("SHARED", format!("{folder}/shared"))).exits(1);
+        assert_eq!(ran.guard("nothing")["verdict"], "unpinned", "{ran}");
+        assert_eq!(ran.guard("other-0")["verdict"], "pinned", "{ran}");
+        // Other programs also change /tmp, which would hide a folder that is not watched.
+        ran.says(&format!("{logged}\")"));
+    }
+}
+
+#[test]
 fn a_file_that_a_later_revert_removes_pins_nothing() {
     let project = with_counters(
         r#"#[test] fn t() {

@@ -2,6 +2,7 @@
 
 mod in_place;
 mod scratch;
+mod shared_files;
 
 pub use in_place::InPlaceBackend;
 pub use scratch::ScratchBackend;

@@ -100,6 +100,41 @@ fn a_failure_only_while_another_guard_is_reverted_pins_nothing() {
 }
 
 #[test]
+fn a_file_that_is_gone_before_the_controls_pins_nothing() {
+    // Tests start in reverse order, so `b` writes, `a` fails, and a control of `a` would pass.
+    let consumes_file = |env: &mut Env| env.reach("nothing") && !env.files.remove("shared");
+    let make = |it: Fake| it.test("a", consumes_file).test("b", leaves_file);
+    for activation in [Switch, Build] {
+        let fake = make(Fake::with_guards(activation, &["nothing", "cleanup"]));
+        let report = pad(fake, activation, 10).prove(1);
+        assert_eq!(verdict(&report, "nothing"), GuardVerdict::Unpinned);
+    }
+}
+
+#[test]
+fn failures_at_one_place_under_different_guards_are_confirmed_alone() {
+    let fake = Fake::with_guards(Switch, &["cleanup", "nothing"])
+        .test("a", |env| {
+            env.guard("cleanup") || env.panic_at("helper.rs:1:1")
+        })
+        .test("b", |env| {
+            env.reach("nothing") && !env.overlapping.contains(&"cleanup")
+                || env.panic_at("helper.rs:1:1")
+        });
+    let report = pad(fake, Switch, 10).prove(1);
+    assert_eq!(guards(&report)[..2], ["cleanup pinned", "nothing unpinned"]);
+}
+
+#[test]
+fn one_test_never_shares_a_round() {
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+    let mut fake = Fake::with_guards(Switch, &names)
+        .test("t", move |env| names.map(|it| env.guard(it)) == [true; 9]);
+    assert!(fake.prove(1).notes.is_empty());
+    assert_eq!(fake.log.len(), 1 + 2 * names.len());
+}
+
+#[test]
 fn the_report_says_when_catches_were_not_confirmed_alone() {
     for (runs, guards, notes) in [(1, 10, 1), (1, 8, 0), (2, 10, 0)] {
         assert_eq!(

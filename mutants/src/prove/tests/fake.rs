@@ -1,6 +1,7 @@
 //! A backend whose tests are closures. It runs them one after another, in the order requested.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::SystemTime;
 
 use index_vec::IndexVec;
 
@@ -25,6 +26,7 @@ pub struct Env<'a> {
     /// The guards that are reverted in the same batch, and so could be running now.
     pub overlapping: &'a [&'a str],
     reverted: Option<&'a str>,
+    message: String,
 }
 
 impl Env<'_> {
@@ -47,6 +49,12 @@ impl Env<'_> {
     /// Fails the run.
     pub fn end_with(&mut self, termination: Termination) -> bool {
         self.run.run.termination = termination;
+        false
+    }
+
+    /// Fails the run, like a panic.
+    pub fn panic_at(&mut self, place: &str) -> bool {
+        self.message = format!("failed\nat {place}");
         false
     }
 
@@ -83,6 +91,7 @@ pub struct Fake {
     tests: Vec<FakeTest>,
     mutants: IndexVec<MutantIndex, PreparedMutant>,
     files: BTreeSet<&'static str>,
+    files_changed: Option<SystemTime>,
     turns: HashMap<String, u32>,
     /// Like the command backend: its test is a suite, and it can reset its files.
     pub is_command: bool,
@@ -172,6 +181,7 @@ impl Backend for Fake {
             }
             for _ in 0..request.runs {
                 let turn = self.turns.entry(test.name.clone()).or_default();
+                let files_before = self.files.clone();
                 let mut env = Env {
                     files: &mut self.files,
                     turn: std::mem::replace(turn, *turn + 1),
@@ -179,6 +189,7 @@ impl Backend for Fake {
                     run: Run::from(RunResult::Passed).into(),
                     overlapping: &overlapping,
                     reverted,
+                    message: String::new(),
                 };
                 let passed = (test.body)(&mut env);
                 let kind = match env.run.run.termination {
@@ -190,7 +201,13 @@ impl Backend for Fake {
                     true => RunResult::Inconclusive("skipped".into()),
                     false => result(passed, kind),
                 };
+                if let RunResult::Failed(_, failure) = &mut env.run.run.result {
+                    failure.message = env.message;
+                }
                 record(at, env.run);
+                if self.files != files_before {
+                    self.files_changed = Some(SystemTime::now());
+                }
                 let shared = if request.may_share_process { "+" } else { "" };
                 let guard = reverted
                     .map(|guard| format!("-{guard}"))
@@ -206,6 +223,10 @@ impl Backend for Fake {
             self.files.clear();
         }
         Ok(self.is_command)
+    }
+
+    fn shared_files_changed(&self, since: SystemTime) -> bool {
+        self.files_changed >= Some(since)
     }
 
     fn finish(&mut self, _: &mut Report) -> Result<()> {

@@ -6,12 +6,13 @@ mod guards;
 mod sites;
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use index_vec::{IndexVec, index_vec};
 use misfire_engine::env;
 
 use self::build::InPlaceBuild;
-use super::{LIST_TESTS_HELP, as_test, run_requests};
+use super::{LIST_TESTS_HELP, as_test, run_requests, shared_files};
 use crate::backend::common::command_as_test;
 use crate::backend::{
     Backend, Buildable, MutantIndex, Prepared, PreparedMutant, Record, Request, Session, Test,
@@ -151,6 +152,13 @@ impl Backend for InPlaceBackend<'_> {
             build.programs.check_unchanged()?;
         }
         Ok(Buildable::Yes)
+    }
+
+    fn shared_files_changed(&self, since: SystemTime) -> bool {
+        match &self.tests {
+            Tests::Cargo(_, cases) => shared_files::changed_since(since, &self.root, &cases.raw),
+            Tests::Command => true,
+        }
     }
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {

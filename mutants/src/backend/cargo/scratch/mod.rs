@@ -11,13 +11,14 @@ mod switched;
 mod tests_of_change;
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
 use index_vec::IndexVec;
 
 use self::builder::{Builder, TestBuild};
 use self::separate::SeparateBuild;
 use self::switched::SwitchedBuild;
-use super::{LIST_TESTS_HELP, NOT_COMPILED, run_requests};
+use super::{LIST_TESTS_HELP, NOT_COMPILED, run_requests, shared_files};
 use crate::backend::common::restore_paths;
 use crate::backend::{
     Activation, Backend, Buildable, MutantIndex, OmittedTests, Prepared, PreparedMutant, Record,
@@ -277,6 +278,11 @@ impl Backend for ScratchBackend<'_> {
             .build_again(edits.unwrap_or(&self.intact.edits))?;
         self.run_in(&build, label, requests, record)?;
         Ok(Buildable::Yes)
+    }
+
+    fn shared_files_changed(&self, since: SystemTime) -> bool {
+        let workspace = self.builder.scratch.path(&self.plan.layout.root);
+        shared_files::changed_since(since, &workspace, &self.cases.raw)
     }
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {
