@@ -9,4 +9,5 @@ mod last_words;
 mod reports;
 mod session;
 mod shutdown;
+mod unmarked;
 mod watchdog;
