@@ -110,7 +110,7 @@ impl Client {
     }
 }
 
-fn source(name: &str) -> PathBuf {
+pub fn source(name: &str) -> PathBuf {
     task::root().join("xtask/clients").join(name)
 }
 

@@ -2,6 +2,7 @@
 
 mod cases;
 mod explore;
+mod last_words;
 mod pairs;
 mod rest;
 
@@ -26,6 +27,12 @@ pub enum Test {
         #[arg(long, value_name = "N", default_value = "0")]
         seed: u64,
     },
+    /// Force one race in six parents, written in Go, JavaScript, Python and Rust
+    LastWords {
+        /// How many times to run each parent with its bug, and with its fix
+        #[arg(long, value_name = "N", default_value = "200")]
+        runs: NonZeroUsize,
+    },
     /// Check that published libraries fail before their fixes, and pass after them
     Pairs {
         /// How many times to run each library with each plan
@@ -39,6 +46,7 @@ pub fn run(test: Test) -> Result {
         Test::Cases(options) => cases::run(&options),
         Test::Rest(options) => rest::run(&options),
         Test::Explore { programs, seed } => explore::run(seed, programs),
+        Test::LastWords { runs } => last_words::run(runs.get()),
         Test::Pairs { runs } => pairs::run(runs.get()),
     }
 }
