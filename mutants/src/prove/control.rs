@@ -10,7 +10,8 @@
 //!
 //! In a shared round, a test can fail on a file that another test leaves at the same moment and then
 //! removes in its own control. So each catch is confirmed once alone. That would slow down
-//! `--runs 1`, which therefore confirms only after a sign that tests disturbed each other.
+//! `--runs 1`, which therefore confirms only after a sign that tests disturbed each other. It does so
+//! in any round, since a test that removes an earlier round's file as it fails passes its control.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
@@ -100,14 +101,19 @@ impl Pipeline<'_> {
         for round in split(tasks) {
             let (is_shared, start) = (has_several_mutants(&round), SystemTime::now());
             let mut done = self.run_round(round, shortcuts)?;
-            if is_shared && done.values().any(|(_, it)| it.tally.failed > 0) {
+            if done.values().any(|(_, it)| it.tally.failed > 0) {
+                let is_one_run = self.options.runs == 1;
                 // The note must not depend on what other programs do in the temporary folder.
-                self.may_have_unconfirmed_catch |= self.options.runs == 1;
-                if self.options.runs > 1
-                    || mutants_fail_at_same_place(&done)
-                    || self.backend.shared_files_changed(start)
-                {
-                    debug!("confirming the catches of a shared round alone");
+                self.may_have_unconfirmed_catch |= is_shared && is_one_run;
+                let needs_confirmation = match is_one_run {
+                    true => {
+                        mutants_fail_at_same_place(&done)
+                            || self.backend.shared_files_changed(start)
+                    }
+                    false => is_shared,
+                };
+                if needs_confirmation {
+                    debug!("confirming each catch alone");
                     self.confirm_alone(&mut done)?;
                 }
             }

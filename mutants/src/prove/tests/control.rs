@@ -112,6 +112,17 @@ fn a_file_that_is_gone_before_the_controls_pins_nothing() {
 }
 
 #[test]
+fn a_file_from_an_earlier_round_that_a_test_removes_pins_nothing() {
+    let leaves_file = |env: &mut Env| env.guard("cleanup") || env.files.insert("shared");
+    let consumes_file = |env: &mut Env| env.reach("nothing") && !env.files.remove("shared");
+    for activation in [Switch, Build] {
+        let fake = Fake::with_guards(activation, &["cleanup", "nothing"]);
+        let mut fake = fake.test("a", leaves_file).test("b", consumes_file);
+        assert_eq!(verdict(&fake.prove(1), "nothing"), GuardVerdict::Unpinned);
+    }
+}
+
+#[test]
 fn failures_at_one_place_under_different_guards_are_confirmed_alone() {
     let fake = Fake::with_guards(Switch, &["cleanup", "nothing"])
         .test("a", |env| {
