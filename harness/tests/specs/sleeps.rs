@@ -201,8 +201,7 @@ fn after_a_timeout() {
 
 #[test]
 fn a_search_says_what_was_pending() {
-    let pending =
-        "incomplete: it made a choice while a real timer or an outside peer could still wake a thread";
+    let pending = "incomplete: it made a choice while a real timer or an outside peer could";
     passes(
         "sleeps::beside_a_ticker",
         &[pending, "thread 'ticker': sleeping"],

@@ -80,6 +80,8 @@ fn follow(project: &Project, page: &str) {
                 let so_far = std::fs::read_to_string(project.root().join(file)).unwrap_or_default();
                 project.write(file, so_far + &text);
             }
+            // `run::system_points` checks the other blocks of this page.
+            _ if page == "docs/system-points.md" => {}
             "console" => run_session(project, &text),
             _ => assert!(
                 text.contains(GIT_URL),

@@ -98,7 +98,10 @@ fn doctor() {
     // The portable back end gives the same answers on every machine.
     let mut document = doctor("MISFIRE_BACKEND", "portable");
     assert_eq!(document["version"].take(), env!("CARGO_PKG_VERSION"));
-    for check in document["checks"].as_array_mut().unwrap() {
+    let checks = document["checks"].as_array_mut().unwrap();
+    // Later releases may add checks after the first eight.
+    checks.truncate(8);
+    for check in checks {
         assert!(check["detail"].take().is_string());
     }
     insta::assert_snapshot!(snapshot::json(document));

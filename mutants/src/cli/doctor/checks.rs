@@ -27,9 +27,9 @@ const PROBES: [(&str, Probe); 9] = [
     ("leaks", leaks),
     ("deadlocks", deadlocks),
     ("kernel", kernel),
-    ("intercept", intercept),
     ("cargo", cargo),
     ("git", git),
+    ("intercept", intercept),
 ];
 
 pub fn all() -> Result<Vec<Check>> {

@@ -65,6 +65,11 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let (mut plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
     let mut injected = Plan::from_env().map_err(Error::usage)?;
     let has_injected_calls = !injected.call_rules().is_empty();
+    let has_plan = args.child.plan.is_some() || args.child.plan_file.is_some();
+    if !has_plan && !has_injected_calls && args.schedule.asks_for_nothing() {
+        let help = "give --plan <TEXT>, --plan-file, --calls, --last, --order or --seed";
+        return Err(Error::usage("nothing says what to test").help(help));
+    }
     let call_rules = injected.take_call_rules().then(plan.take_call_rules());
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let mut run = Run::new().could_not(|| "prepare the run")?;

@@ -54,6 +54,10 @@ fn order(text: &str) -> Result<Order, String> {
 }
 
 impl ScheduleArgs {
+    pub fn asks_for_nothing(&self) -> bool {
+        !self.calls && self.last.is_empty() && self.order.is_empty() && self.seed.is_none()
+    }
+
     /// Gives the options, and the rules for system points in `plan`, to the director.
     pub fn apply(&self, run: &mut Run, plan: &Plan) -> Result<()> {
         let steps = self.order.iter().flat_map(|order| &order.0);

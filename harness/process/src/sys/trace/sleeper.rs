@@ -92,14 +92,15 @@ mod tests {
             let sleeper = Sleeper::start().unwrap();
             sleeper.tracee.seize().unwrap();
             sleeper.tracee.signal_process(Sleeper::SIGNAL);
-            let state = || {
-                crate::procfs::status(sleeper.tracee.0, sleeper.tracee.0)
+            let path = format!("/proc/{}/status", sleeper.tracee.0);
+            let is_asleep = || {
+                std::fs::read_to_string(&path)
                     .unwrap()
-                    .state
+                    .contains("State:\tS")
             };
             // The signal has woken it already, so it sleeps only if the signal was lost.
             while !sleeper.tracee.has_uncollected_change() {
-                assert_ne!(state(), b'S');
+                assert!(!is_asleep());
                 std::thread::yield_now();
             }
         };
