@@ -11,7 +11,7 @@
 //! In a shared round, a test can fail on a file that another test leaves at the same moment and then
 //! removes in its own control. So each catch is confirmed once alone. That would slow down
 //! `--runs 1`, which therefore confirms only after a sign that tests disturbed each other. It does so
-//! in any round, since a test that removes an earlier round's file as it fails passes its control.
+//! in later rounds too, since a test that removes an earlier round's file as it fails passes its control.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
@@ -92,6 +92,11 @@ impl Pipeline<'_> {
         })
     }
 
+    fn has_reverted_before(&self) -> bool {
+        let mut results = self.mutants.iter().flat_map(|it| it.results.values());
+        results.any(|it| it.tally.runs > 0)
+    }
+
     fn run_rounds(&mut self, tasks: &[Task], shortcuts: Shortcuts) -> Result<()> {
         let split = if shortcuts.share_rounds {
             shared_rounds
@@ -106,6 +111,7 @@ impl Pipeline<'_> {
                 // The note must not depend on what other programs do in the temporary folder.
                 self.may_have_unconfirmed_catch |= is_shared && is_one_run;
                 let needs_confirmation = match is_one_run {
+                    true if !is_shared && !self.has_reverted_before() => false,
                     true => {
                         mutants_fail_at_same_place(&done)
                             || self.backend.shared_files_changed(start)
