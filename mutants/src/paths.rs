@@ -61,6 +61,21 @@ pub fn is_surely_before(file_time: Duration, time: SystemTime) -> bool {
     UNIX_EPOCH + file_time + clock_tick(file_time) < time
 }
 
+/// The time now, as the kernel would give it to a file. On Linux that lags the precise clock.
+pub fn file_clock() -> SystemTime {
+    #[cfg(target_os = "linux")]
+    const CLOCK: libc::clockid_t = libc::CLOCK_REALTIME_COARSE;
+    #[cfg(not(target_os = "linux"))]
+    const CLOCK: libc::clockid_t = libc::CLOCK_REALTIME;
+    // SAFETY: all zeros is a valid time, and the call writes only to it.
+    let now = unsafe {
+        let mut now: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(CLOCK, &mut now);
+        now
+    };
+    UNIX_EPOCH + Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
 /// The longest step of the file system clock that gave this time since 1970.
 pub fn clock_tick(time: Duration) -> Duration {
     Duration::from_millis(if time.subsec_nanos() == 0 { 2000 } else { 20 })

@@ -104,6 +104,7 @@ impl InPlaceSearch {
             let runtime = runtime.map_err(|error| error.to_string())?;
             runtime.block_on(seed::seeded(seed, tracking_wakes(body())))
         });
+        self.client.forget_last_points();
         seed::report_use(self.client, false);
         files::report_left(self.client);
         // Any use of I/O or a timer panics here, and the body may not see a task's panic.

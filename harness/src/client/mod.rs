@@ -29,7 +29,6 @@ use self::socket::Socket;
 
 pub(crate) struct Client {
     pub dir: RunDir,
-    pid: u32,
     body_thread: ThreadId,
     /// Whether the body's thread drives a current-thread runtime.
     runs_all_tasks: bool,
@@ -80,7 +79,6 @@ impl Client {
             unnamed: BTreeMap::new(),
         };
         let client: &'static Self = Box::leak(Box::new(Self {
-            pid: std::process::id(),
             body_thread: std::thread::current().id(),
             runs_all_tasks,
             wants_all_marks: explores,
@@ -140,7 +138,7 @@ impl Client {
     }
 
     pub fn is_in_fork(&self) -> bool {
-        std::process::id() != self.pid
+        misfire_points::armed::is_fork()
     }
 
     /// Sends a command that cannot fail, and has no result.

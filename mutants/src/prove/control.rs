@@ -14,7 +14,7 @@
 //! in later rounds too, since a test that removes an earlier round's file as it fails passes its control.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use itertools::Itertools;
 use tracing::debug;
@@ -104,7 +104,7 @@ impl Pipeline<'_> {
             by_mutant
         };
         for round in split(tasks) {
-            let (is_shared, start) = (has_several_mutants(&round), SystemTime::now());
+            let (is_shared, start) = (has_several_mutants(&round), crate::paths::file_clock());
             let mut done = self.run_round(round, shortcuts)?;
             if done.values().any(|(_, it)| it.tally.failed > 0) {
                 let is_one_run = self.options.runs == 1;

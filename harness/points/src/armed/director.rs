@@ -45,19 +45,19 @@ pub trait Director: Sync {
     }
 }
 
-/// The client of a spec's body, and the process that it belongs to.
-static LOCAL: OnceLock<(&'static dyn Director, u32)> = OnceLock::new();
+/// The client of a spec's body.
+static LOCAL: OnceLock<&'static dyn Director> = OnceLock::new();
 
 /// Gives this process's marks to the client of a spec's body.
 pub fn direct(director: &'static dyn Director) {
-    LOCAL.get_or_init(|| (director, std::process::id()));
+    super::sys::watch_forks();
+    LOCAL.get_or_init(|| director);
     super::recheck_sites();
 }
 
 /// A fork of the body has none of the client's threads, so it calls as any other process does.
 pub(super) fn local() -> Option<&'static dyn Director> {
-    let &(director, pid) = LOCAL.get()?;
-    (pid == std::process::id()).then_some(director)
+    LOCAL.get().copied().filter(|_| !super::sys::is_fork())
 }
 
 pub(super) fn director() -> Option<&'static dyn Director> {

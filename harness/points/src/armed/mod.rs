@@ -20,6 +20,7 @@ pub use idle::HOOKS;
 pub use key::{DisplayKey, Key, PathKey};
 pub use point_future::PointFuture;
 pub use site::{Site, recheck_sites};
+pub use sys::is_fork;
 
 /// Whether marks act in crates built without debug assertions.
 pub const IN_RELEASE: bool = cfg!(feature = "arm-release");

@@ -3,7 +3,23 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+static IS_FORK: AtomicBool = AtomicBool::new(false);
+
+/// Makes [`is_fork`] work from now on.
+pub fn watch_forks() {
+    extern "C" fn in_child() {
+        IS_FORK.store(true, Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic, which is allowed after a fork.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// Whether this process is a fork of a spec's body. Comparing pids would cost a system call at each point.
+pub fn is_fork() -> bool {
+    IS_FORK.load(Relaxed)
+}
 
 /// Maps the first `len` bytes of a file that another process writes. Only load from the result.
 pub fn map_flags(file: &File, len: usize) -> io::Result<&'static [AtomicU8]> {

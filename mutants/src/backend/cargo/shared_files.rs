@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use itertools::Itertools;
 use tracing::debug;
 
 use crate::cargo::TestCase;
-use crate::paths::{change_time, entries, file_name, is_surely_before};
+use crate::paths::{change_time, entries, file_name};
 
 /// With more files than this, misfire stops looking and assumes a change.
 const MAX_FILES: usize = 20_000;
@@ -48,9 +48,14 @@ fn find_change(time: SystemTime, mut trees: Vec<PathBuf>, tops: &[PathBuf]) -> O
     // A folder's time changes when an entry is added or removed.
     let is_changed = |path: &Path| {
         path.metadata()
-            .is_ok_and(|file| !is_surely_before(change_time(&file), time))
+            .is_ok_and(|file| latest_moment(change_time(&file)) >= time)
     };
     paths.find_map(|(count, path)| (count >= MAX_FILES || is_changed(&path)).then_some(path))
+}
+
+/// Some file systems round a time down to one or two seconds.
+fn latest_moment(time: Duration) -> SystemTime {
+    UNIX_EPOCH + time + Duration::from_secs(if time.subsec_nanos() == 0 { 2 } else { 0 })
 }
 
 #[cfg(test)]
@@ -78,7 +83,7 @@ mod tests {
             let tops = [top];
             let is_changed = |time| find_change(time, vec![tree.clone()], &tops).is_some();
             // The setup counts as a change until the file system's clock has moved on.
-            let mut times = std::iter::repeat_with(SystemTime::now);
+            let mut times = std::iter::repeat_with(crate::paths::file_clock);
             let start = times.find(|&time| !is_changed(time)).unwrap();
 
             fs::write(&file, "").unwrap();
