@@ -61,6 +61,11 @@ pub trait Backend {
         true
     }
 
+    /// The time now, on the clock that dates those files.
+    fn file_time(&self) -> SystemTime {
+        crate::paths::file_clock()
+    }
+
     /// Checks whether the backend's own instrumentation makes these tests fail. If so, it returns
     /// true, and the next `prepare` adds less of it.
     fn reduce_instrumentation(&mut self, _failing: &[Request]) -> Result<bool> {

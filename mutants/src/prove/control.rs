@@ -104,7 +104,7 @@ impl Pipeline<'_> {
             by_mutant
         };
         for round in split(tasks) {
-            let (is_shared, start) = (has_several_mutants(&round), crate::paths::file_clock());
+            let (is_shared, start) = (has_several_mutants(&round), self.backend.file_time());
             let mut done = self.run_round(round, shortcuts)?;
             if done.values().any(|(_, it)| it.tally.failed > 0) {
                 let is_one_run = self.options.runs == 1;

@@ -85,15 +85,17 @@ enum FileName {
     Wchan,
     Cmdline,
     Schedstat,
+    Stat,
 }
 
-const NAMES: [&str; 6] = [
+const NAMES: [&str; 7] = [
     "status",
     "children",
     "syscall",
     "wchan",
     "cmdline",
     "schedstat",
+    "stat",
 ];
 
 /// A thread that a look found blocked. All this stays true until it runs, except for its children
@@ -104,6 +106,7 @@ pub(super) struct Sleeper {
     schedstat: Vec<u8>,
     pub status: Arc<ThreadStatus>,
     pub children: Vec<u32>,
+    pub blocked_at: BlockedAt,
     command: Option<Vec<String>>,
 }
 
@@ -187,6 +190,15 @@ impl ThreadFiles {
         slot.as_ref()
     }
 
+    /// The letter of the thread's state. It is `R` from the moment that the thread is woken.
+    pub fn state(&mut self, id: ThreadId) -> io::Result<Option<u8>> {
+        let line = self.read(id, FileName::Stat)?;
+        // The name before it may hold a bracket, but is short.
+        let start = &line[..line.len().min(96)];
+        let name_end = start.iter().rposition(|&byte| byte == b')');
+        Ok(name_end.and_then(|end| line.get(end + 2).copied()))
+    }
+
     /// `None` if the kernel does not count a thread's turns.
     pub fn schedstat(&mut self, id: ThreadId) -> Option<Vec<u8>> {
         let line = self.read(id, FileName::Schedstat).ok()?;
@@ -200,17 +212,20 @@ impl ThreadFiles {
         schedstat: Vec<u8>,
         status: Arc<ThreadStatus>,
         children: Vec<u32>,
+        blocked_at: BlockedAt,
     ) {
         let index = self.index(id);
         let entry = &mut self.entries[index];
         if self.ids.len() > FEW_THREADS && (status.threads == 1 || id.tid != id.pid) {
             entry.files[FileName::Status as usize] = None;
             entry.files[FileName::Children as usize] = None;
+            entry.files[FileName::Syscall as usize] = None;
         }
         entry.sleeper = Some(Sleeper {
             schedstat,
             status,
             children,
+            blocked_at,
             command: None,
         });
     }

@@ -206,7 +206,7 @@ impl Backend for Fake {
                 }
                 record(at, env.run);
                 if self.files != files_before {
-                    self.files_changed = Some(SystemTime::now());
+                    self.files_changed = Some(self.file_time());
                 }
                 let shared = if request.may_share_process { "+" } else { "" };
                 let guard = reverted
@@ -227,6 +227,10 @@ impl Backend for Fake {
 
     fn shared_files_changed(&self, since: SystemTime) -> bool {
         self.files_changed >= Some(since)
+    }
+
+    fn file_time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(self.log.len() as u64)
     }
 
     fn finish(&mut self, _: &mut Report) -> Result<()> {

@@ -225,6 +225,7 @@ impl Watch {
         Some(Thread {
             is_sleeper: true,
             children: sleeper.children.clone(),
+            blocked_at: sleeper.blocked_at.clone(),
             ..Thread::new(id, Arc::clone(&sleeper.status))
         })
     }
@@ -312,7 +313,13 @@ impl Watch {
         }
         // A zombie is not blocked anywhere, and can wake nothing after it has notified its parent.
         let is_zombie = thread.status.is_zombie();
-        if !(self.is_blocked(thread) || is_zombie) || self.has_run(thread)? {
+        // `syscall` still answers for a woken thread until another CPU has put it on its run queue.
+        // `has_run` sees that in the status, but reads no status of a sleeper.
+        let is_blocked = match thread.is_sleeper {
+            true => self.read(thread.id, ThreadFiles::state)? == Some(thread.status.state),
+            false => self.is_blocked(thread) || is_zombie,
+        };
+        if !is_blocked || self.has_run(thread)? {
             *self.wake_counts.entry(thread.id).or_default() += 1;
             return Err(thread.busy(RUNNING));
         }
@@ -351,8 +358,8 @@ impl Watch {
         }
         let is_proven = !status.is_zombie() && thread.blocked_at != BlockedAt::Forbidden;
         if let Some(schedstat) = schedstat.filter(|_| is_proven) {
-            self.files
-                .remember(thread.id, schedstat, status.into(), thread.children.clone());
+            let (children, blocked_at) = (thread.children.clone(), thread.blocked_at.clone());
+            (self.files).remember(thread.id, schedstat, status.into(), children, blocked_at);
         }
         Ok(false)
     }
