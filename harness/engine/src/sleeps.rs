@@ -214,9 +214,12 @@ impl Sleeps {
 
     /// Records what came of the plain sleeps since the last move.
     fn review_sleepers(&mut self) {
+        let arrivals = std::mem::take(&mut self.arrivals);
+        if self.sleepers.is_empty() {
+            return;
+        }
         let mut sleepers = std::mem::take(&mut self.sleepers);
         sleepers.retain(|tid, _| !self.tickers.contains_key(tid));
-        let arrivals = std::mem::take(&mut self.arrivals);
         self.has_unordered_sleep |= sleepers.len() > arrivals;
         for sleeps in sleepers.into_values() {
             if arrivals == 0 {

@@ -24,7 +24,7 @@ use crate::client::{Client, lock};
 use crate::sys::{self, Environment};
 
 /// How often the condition is checked, and the host is told that orders are still finishing.
-const HEARTBEAT: Duration = Duration::from_millis(20);
+const HEARTBEAT: Duration = Duration::from_millis(100);
 
 /// Set from a wake-up of the body's future until its next poll. Some versions of tokio call the
 /// park hook in between.
@@ -38,6 +38,7 @@ pub(super) fn search(client: &'static Client, start: Progress, body: &dyn Fn() -
         check: SingleThreadCheck::begin(),
         progress: start.into(),
     });
+    client.notes_last_points.store(false, Ordering::Relaxed);
     // This creates the trace, which the first guard would otherwise do.
     trace::append("");
     if !sys::exit_before_creating_files() {
@@ -104,7 +105,6 @@ impl InPlaceSearch {
             let runtime = runtime.map_err(|error| error.to_string())?;
             runtime.block_on(seed::seeded(seed, tracking_wakes(body())))
         });
-        self.client.forget_last_points();
         seed::report_use(self.client, false);
         files::report_left(self.client);
         // Any use of I/O or a timer panics here, and the body may not see a task's panic.

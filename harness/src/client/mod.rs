@@ -42,6 +42,8 @@ pub(crate) struct Client {
     /// Once the director has its verdict, it answers no more requests.
     has_verdict: AtomicBool,
     pub has_fixtures: AtomicBool,
+    /// Off while orders share this process, since those never report a hang themselves.
+    pub notes_last_points: AtomicBool,
     /// The last point that each spawned task was seen at.
     pub last_points: Mutex<HashMap<tokio::task::Id, String, BuildHasherDefault<DefaultHasher>>>,
     pub clock: OnceLock<RuntimeClock>,
@@ -87,6 +89,7 @@ impl Client {
             notices: (Mutex::new(Some(Socket::connect(&dir)?)), Condvar::new()),
             has_verdict: AtomicBool::new(false),
             has_fixtures: AtomicBool::new(false),
+            notes_last_points: AtomicBool::new(true),
             last_points: Mutex::default(),
             clock: OnceLock::new(),
             dir,
@@ -106,9 +109,10 @@ impl Client {
             return Err(Failure::inconclusive(why));
         }
         let mut connection = lock(&self.connection);
-        let unnamed = std::mem::take(&mut connection.unnamed).into_iter();
-        let unnamed = unnamed.map(|((kind, name), count)| UnnamedArrivals { kind, name, count });
-        let unnamed = unnamed.collect();
+        let mut unnamed = Vec::new();
+        while let Some(((kind, name), count)) = connection.unnamed.pop_first() {
+            unnamed.push(UnnamedArrivals { kind, name, count });
+        }
         let request = Request { unnamed, command };
         let reply = match &mut connection.local {
             Some(director) => director.answer(request),

@@ -34,13 +34,10 @@ impl Client {
         waiting.expect("the director gives a ticket for every wait")
     }
 
-    /// Call it once their tasks have ended.
-    pub fn forget_last_points(&self) {
-        lock(&self.last_points).clear();
-    }
-
     fn note_point(&self, name: &str) {
-        if let Some(task) = tokio::task::try_id() {
+        if self.notes_last_points.load(Ordering::Relaxed)
+            && let Some(task) = tokio::task::try_id()
+        {
             name.clone_into(lock(&self.last_points).entry(task).or_default());
         }
     }

@@ -89,6 +89,9 @@ impl Director {
 
     /// Wakes each waiter whose condition is true and does not depend on rest.
     pub(super) fn wake_ready(&mut self) {
+        if self.all_wait_at_points() {
+            return;
+        }
         let is_ready = |(_, waiter): &(&Ticket, &Waiter)| match &waiter.condition {
             WaitCondition::Arrival(hold) => self.schedule.has_arrived(*hold),
             WaitCondition::Event { actor, words } => (self.log.read_actors(actor).iter())
@@ -106,11 +109,19 @@ impl Director {
         }
     }
 
-    /// The first such waiter by name, since the kernel decides the order in which they call.
+    /// True at most steps of a search, which then need not look through the waiters.
+    fn all_wait_at_points(&self) -> bool {
+        self.waiters.len() == self.schedule.parked_count()
+    }
+
+    /// The first such waiter that is not at a point. It goes by name, since the kernel decides the order in which they call.
     pub(super) fn first_waiter(
         &self,
         is_wanted: impl Fn(&WaitCondition) -> bool,
     ) -> Option<Ticket> {
+        if self.all_wait_at_points() {
+            return None;
+        }
         let waiters = self.waiters.iter();
         let wanted = waiters.filter(|(_, waiter)| is_wanted(&waiter.condition));
         let (ticket, _) = wanted.min_by_key(|(_, waiter)| waiter.caller.actor())?;

@@ -259,6 +259,10 @@ impl Schedule {
         self.player.is_some() || self.orders.iter().any(Order::has_timer)
     }
 
+    pub fn parked_count(&self) -> usize {
+        self.parked.len()
+    }
+
     pub fn holds_any(&self) -> bool {
         !self.parked.is_empty()
     }

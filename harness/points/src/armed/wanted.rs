@@ -15,9 +15,12 @@ pub const ARRIVAL: &str = "arrival";
 
 /// FNV-1a: the same in every process and every release.
 pub fn hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
+    let (mut hash, mut rest) = (0xcbf2_9ce4_8422_2325_u64, text.as_bytes());
+    // An iterator would be slow in a build that is not optimised.
+    while let [byte, tail @ ..] = rest {
+        (hash, rest) = ((hash ^ *byte as u64).wrapping_mul(0x0100_0000_01b3), tail);
+    }
+    hash
 }
 
 fn flag_of(name: &str) -> usize {
