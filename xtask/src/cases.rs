@@ -46,26 +46,20 @@ impl Guard {
 
 /// Proves the guards by name, so that a guard that is missing from the source is an error.
 pub fn prove(args: &[String]) -> Result {
-    let mut cargo = task::cargo();
-    cargo.args([
-        "run",
-        "--quiet",
-        "--package=cargo-misfire",
-        "--bin=misfire",
-        "--",
-    ]);
-    cargo.args(["prove", "--package", PACKAGE, "--test", TARGET]);
+    let mut misfire = Command::new(Checkout::this().build_misfire("dev")?);
+    misfire.current_dir(task::root());
+    misfire.args(["prove", "--workspace", "--test", TARGET]);
     // A search runs its body dozens of times, and other specs pin its guards. The report and
     // cookbook tests reach no guard.
-    cargo.args(["--skip=::search_", "--skip=reports::", "--skip=cookbook::"]);
+    misfire.args(["--skip=::search_", "--skip=reports::", "--skip=cookbook::"]);
     if !args.iter().any(|arg| arg.starts_with("--guard")) {
-        cargo.args(
+        misfire.args(
             Guard::all()
                 .iter()
                 .map(|guard| format!("--guard={}", guard.name)),
         );
     }
-    task::execute(cargo.args(args))
+    task::execute(misfire.args(args))
 }
 
 /// The test binary, which is run without cargo.

@@ -82,7 +82,11 @@ impl Checkout {
 
     /// Builds the `misfire` binary with the profile `dev` or `release`, and returns its path.
     pub fn build_misfire(&self, profile: &str) -> Result<PathBuf> {
-        let package = ["--package=cargo-misfire", "--bin=misfire"];
+        let package = match profile {
+            // This selects the features of `cargo test --workspace`, and so reuses its build.
+            "dev" => &["--workspace", "--bin=misfire", "--test=cli"][..],
+            _ => &["--package=cargo-misfire", "--bin=misfire"],
+        };
         execute(
             self.cargo()
                 .args(["build", "--quiet", "--profile", profile])

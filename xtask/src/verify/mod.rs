@@ -12,7 +12,11 @@ use crate::task::{self, Result};
 #[derive(Subcommand)]
 pub enum Check {
     /// Build the published crates with the oldest supported Rust
-    Msrv,
+    Msrv {
+        /// Check only the crates that users' tests compile, and not the command
+        #[arg(long)]
+        libraries: bool,
+    },
     /// Type-check the workspace for aarch64-apple-darwin
     Macos,
     /// Type-check misfire-points for Windows
@@ -31,7 +35,7 @@ pub enum Check {
 
 pub fn run(check: Check) -> Result {
     match check {
-        Check::Msrv => toolchains::msrv(),
+        Check::Msrv { libraries } => toolchains::msrv(libraries),
         Check::Macos => toolchains::macos(),
         Check::Windows => toolchains::windows(),
         Check::Portable { args } => {

@@ -11,7 +11,7 @@ const CROSS: &str = "1.94";
 const MACOS: &str = "aarch64-apple-darwin";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
 
-pub fn msrv() -> Result {
+pub fn msrv(only_libraries: bool) -> Result {
     let mut cargo = Command::new("rustup");
     cargo.args(["run", MSRV, "cargo"]);
     if task::output(
@@ -23,17 +23,9 @@ pub fn msrv() -> Result {
     {
         cargo = from_conda(MSRV, &[], &format!("rustup toolchain install {MSRV}"))?;
     }
-    check(
-        cargo,
-        "msrv",
-        &[
-            "--package",
-            "cargo-misfire",
-            "--package",
-            "misfire",
-            "--all-features",
-        ],
-    )
+    let mut args = vec!["--package=misfire", "--all-features"];
+    args.extend((!only_libraries).then_some("--package=cargo-misfire"));
+    check(cargo, "msrv", &args)
 }
 
 pub fn macos() -> Result {
