@@ -11,6 +11,7 @@ mod digest;
 mod discover;
 mod error;
 mod exec;
+mod explore;
 mod git;
 mod lang;
 mod options;

@@ -15,6 +15,7 @@ pub mod failure;
 pub mod gauntlet;
 pub mod outcome;
 pub mod protocol;
+pub mod recording;
 pub mod run;
 pub mod run_dir;
 pub mod schedule;

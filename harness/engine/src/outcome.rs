@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
+use misfire_process::intercept::History;
 use misfire_process::{End, Tail};
 
 use crate::failure::Failure;
@@ -42,6 +44,9 @@ pub struct Outcome {
     pub timing: Timing,
     /// The system points at which the tracer stopped, each with its number of arrivals.
     pub calls: Vec<(String, u64)>,
+    /// Each arrival at a system point, if the run was asked to record them.
+    pub history: History,
+    pub held_timers: HeldTimers,
     /// How tracing made the program behave differently, such as an ignored set-uid bit.
     pub tracer_notes: Vec<String>,
     /// The choices that `explore` made.
@@ -68,6 +73,15 @@ pub struct Timing {
     pub policy: Option<SleepPolicy>,
     /// Whether the director's waiting may have made a timeout expire, so that the result is void.
     pub must_repeat: bool,
+}
+
+/// What became of the real timers that ran while a system call was held.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeldTimers {
+    /// Whether a timeout may have expired: a timed wait ended, or one thread slept more than once.
+    pub may_have_expired: bool,
+    /// The longest plain sleep that had not ended when a call went on.
+    pub longest_pending_sleep: Duration,
 }
 
 /// How far a fixture came, in the spawn that came furthest.
@@ -131,6 +145,8 @@ impl Default for Outcome {
             unread: Vec::new(),
             timing: Timing::default(),
             calls: Vec::new(),
+            history: History::default(),
+            held_timers: HeldTimers::default(),
             tracer_notes: Vec::new(),
             played: Played::default(),
             is_single_threaded: false,

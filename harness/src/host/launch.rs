@@ -69,7 +69,7 @@ impl Host<'_> {
             let settings = Interception {
                 seed,
                 horizon,
-                lists_calls: false,
+                ..Interception::default()
             };
             if let Err(failure) = run.intercept(settings) {
                 return Ok(Outcome::failed(failure));

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::explore;
 use super::output::Output;
 use crate::error::{Error, Exit, Result};
+use crate::explore::Exploration;
 use crate::report::{Report, merge};
 
 #[derive(Clone, Debug, Args)]
@@ -39,9 +41,25 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
                 "{origin} is not a report of misfire prove: it is not text"
             ))
         })?;
+        Ok((origin, text.to_string()))
+    };
+    let texts: Vec<_> = args.shards.iter().map(read).collect::<Result<_>>()?;
+    let search = |(origin, text): &(String, String)| {
+        Some(Exploration::from_json(origin, text)?.map(|report| (origin.clone(), report)))
+    };
+    let searches: Vec<_> = texts.iter().filter_map(search).collect::<Result<_>>()?;
+    if searches.len() == texts.len() {
+        explore::check_formats(&args.output)?;
+        return explore::deliver(&args.output, &Exploration::merge(searches)?);
+    } else if let Some((origin, _)) = searches.first() {
+        let error = Error::usage(format!(
+            "{origin} is a report of explore, and another is not"
+        ));
+        return Err(error.help("merge the shards of one command"));
+    }
+    let proof = |(origin, text): (String, String)| {
         Report::from_json(&origin, &text).map(|report| (origin, report))
     };
-    args.output.deliver(&merge(
-        args.shards.iter().map(read).collect::<Result<_>>()?,
-    )?)
+    let proofs = texts.into_iter().map(proof).collect::<Result<_>>()?;
+    args.output.deliver(&merge(proofs)?)
 }

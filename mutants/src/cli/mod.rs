@@ -3,6 +3,7 @@
 pub mod any_language;
 pub mod completions;
 pub mod doctor;
+pub mod explore;
 pub mod fixture;
 pub mod gauntlet;
 pub mod merge;
@@ -38,6 +39,7 @@ const EXAMPLES: &str = "\
 Examples:
   misfire prove                  which tests fail when each guard is reverted
   misfire prove --base main      which new tests fail without this branch's fix
+  misfire explore flaky_test     which order of system calls makes it fail
   misfire run --plan 'on eof: hang' -- python3 client.py {}
   misfire doctor
 
@@ -48,7 +50,9 @@ Exit codes: 0 no findings, 1 a finding, 2 wrong usage or input, 3 could not judg
 enum Command {
     /// Revert one guard at a time, and show which tests fail
     Prove(Box<prove::ProveArgs>),
-    /// Combine the reports of `prove --shard` into one report
+    /// Find the order or the fault that breaks a test, and print a command that breaks it every time
+    Explore(Box<explore::ExploreArgs>),
+    /// Combine the reports of `prove --shard` or `explore --shard` into one report
     Merge(merge::MergeArgs),
     /// Run a command, in any language, against a child process that follows a plan
     Run(run::RunArgs),
@@ -66,6 +70,7 @@ impl Command {
     fn run(&self) -> Result<Exit> {
         match self {
             Self::Prove(args) => prove::run(args),
+            Self::Explore(args) => explore::run(args),
             Self::Merge(args) => merge::run(args),
             Self::Run(args) => run::run(args),
             Self::Gauntlet(args) => gauntlet::run(args),
@@ -78,6 +83,7 @@ impl Command {
     fn wants_json(&self) -> bool {
         match self {
             Self::Prove(args) => args.output.json,
+            Self::Explore(args) => args.output.json,
             Self::Merge(args) => args.output.json,
             Self::Run(args) => args.json,
             Self::Gauntlet(args) => args.output.json,

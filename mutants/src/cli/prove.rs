@@ -100,14 +100,19 @@ fn size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected a size such as 512MiB or 4GiB".into())
 }
 
-pub fn run(args: &ProveArgs) -> Result<Exit> {
-    let program = args.command.first().and_then(|word| word.to_str());
+pub fn refuse_flag_as_command(command: &[OsString]) -> Result<()> {
+    let program = command.first().and_then(|word| word.to_str());
     if let Some(flag) = program.filter(|word| word.starts_with('-')) {
         return Err(Error::usage(format!(
             "expected a command after `--`, found the flag {flag}"
         ))
         .help("write test names, --exact, --skip and --include-ignored without `--` before them"));
     }
+    Ok(())
+}
+
+pub fn run(args: &ProveArgs) -> Result<Exit> {
+    refuse_flag_as_command(&args.command)?;
     args.output.check()?;
     let report = crate::prove::prove(&args.to_options()?)?;
     args.output.deliver(&report)

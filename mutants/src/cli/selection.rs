@@ -41,11 +41,11 @@ impl FilterArgs {
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Cargo options")]
 pub struct CargoArgs {
-    /// Package to prove (repeatable)
+    /// Package to test (repeatable)
     #[arg(long = "package", short, value_name = "SPEC")]
     pub packages: Vec<String>,
 
-    /// Prove every package of the workspace
+    /// Test every package of the workspace
     #[arg(long, alias = "all")]
     pub workspace: bool,
 

@@ -54,6 +54,19 @@ impl Runner {
         work: impl Fn(&T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let progress = Progress::counting(label, items.len() as u64);
+        self.map_quietly(items, |item| work(item).inspect(|_| progress.step()))
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.jobs
+    }
+
+    /// As [`Self::map`], for a caller that shows its own progress.
+    pub fn map_quietly<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
         let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
         let worker = || {
             let mut done = Vec::new();
@@ -63,7 +76,6 @@ impl Runner {
                 let result = self.check_interrupt().and_then(|()| work(item));
                 failed.fetch_or(result.is_err(), Ordering::Relaxed);
                 done.push((index, result));
-                progress.step();
             }
             done
         };

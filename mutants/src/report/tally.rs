@@ -54,7 +54,7 @@ impl Failure {
 }
 
 /// One line of a timeline.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     /// Empty for a remark about the timeline itself, such as that events are left out.
     pub actor: String,

@@ -67,6 +67,8 @@ impl Director {
         let timing = self.timing(failure.is_some());
         let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
         let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
+        let history = self.tracer().map(Tracer::take_history).unwrap_or_default();
+        let held_timers = self.calls.as_mut().map(|calls| calls.timers.finish());
         let entries = self.log.read();
         let rules = entries.iter().filter(|entry| entry.event == event::RULE);
         Outcome {
@@ -76,6 +78,8 @@ impl Director {
             unused,
             timing,
             calls,
+            history,
+            held_timers: held_timers.unwrap_or_default(),
             tracer_notes,
             fixtures,
             guards: Trace::parse(self.guard_lines.as_deref().unwrap_or_default()).reached,

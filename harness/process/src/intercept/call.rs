@@ -11,6 +11,9 @@ use crate::end::signal_name;
 /// Linux chooses ports from here up, so they differ from run to run.
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
+/// A folder whose name starts with this is a run's own `TMPDIR`.
+pub const TEMP_PREFIX: &str = "misfire-tmp-";
+
 /// Identifies one arrival. Later arrivals have greater ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub u64);
@@ -111,8 +114,12 @@ pub enum Key {
 impl Key {
     /// `is_id` tells whether a number is the id of a process or thread.
     pub fn path(path: PathBuf, is_id: &dyn Fn(u32) -> bool) -> Self {
-        let is_in_temp = (path.parent())
-            .is_some_and(|parent| parent == std::env::temp_dir() || parent.as_os_str() == "/tmp");
+        let is_in_temp = path.parent().is_some_and(|parent| {
+            let name = parent.file_name().unwrap_or_default().as_encoded_bytes();
+            parent == std::env::temp_dir()
+                || parent.as_os_str() == "/tmp"
+                || name.starts_with(TEMP_PREFIX.as_bytes())
+        });
         let name = path.file_name().map(|name| name.to_string_lossy());
         let pattern = match name {
             None => "/".to_owned(),

@@ -11,6 +11,10 @@ pub struct Config {
     pub points: Vec<SystemPoint>,
     /// Stops at every operation, so that [`Tracer::seen`](super::Tracer::seen) lists them all.
     pub records_all: bool,
+    /// Keeps each arrival for [`Tracer::take_history`](super::Tracer::take_history).
+    pub keeps_history: bool,
+    /// The history also has the stack of each arrival at one of these. It does not want them.
+    pub stacks_at: Vec<SystemPoint>,
     /// Makes `getrandom` and `/dev/urandom` give the same bytes on every run.
     pub seed: Option<u64>,
     /// A program in this folder is a fixture. It matches only a point that names it with `in`.

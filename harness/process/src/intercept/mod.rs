@@ -7,6 +7,7 @@ mod call;
 mod config;
 mod errno;
 mod glob;
+mod history;
 mod operation;
 mod point;
 
@@ -30,9 +31,10 @@ mod point;
 )]
 mod tracer;
 
-pub use call::{Action, Actor, Call, CallId, Event, Key, StdStream};
+pub use call::{Action, Actor, Call, CallId, Event, Key, StdStream, TEMP_PREFIX};
 pub use config::Config;
 pub use errno::Errno;
+pub use history::{Birth, Handlers, History, Record, Stack, Target};
 pub use operation::Operation;
 pub use point::{ParseError, SystemPoint};
 pub use tracer::{Tracer, check};

@@ -97,6 +97,29 @@ impl SystemPoint {
         Self { nth, ..self }
     }
 
+    /// The same point in every process but fixtures.
+    pub fn without_actor(self) -> Self {
+        let actor = None;
+        Self { actor, ..self }
+    }
+
+    /// The point after the same call. There is none after `@exit`.
+    pub fn after(self) -> Option<Self> {
+        let is_after = true;
+        (self.operation != Operation::Exit).then_some(Self { is_after, ..self })
+    }
+
+    /// The point before the same call.
+    pub fn before(self) -> Self {
+        let is_after = false;
+        Self { is_after, ..self }
+    }
+
+    /// Whether it has a key.
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     /// Whether [`Action::Fail`](super::Action::Fail) has an effect here.
     pub fn can_fail(&self) -> bool {
         !self.is_after && !matches!(self.operation, Operation::Exit | Operation::Thread)

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{Action, CallId, Config, Event, SystemPoint, Traced};
+use super::{Action, CallId, Config, Event, History, SystemPoint, Traced};
 
 pub fn check() -> Result<(), String> {
     Err("interception needs Linux on x86-64 or aarch64".into())
@@ -33,6 +33,10 @@ impl Tracer {
     }
 
     pub fn seen(&self) -> Vec<(String, u64)> {
+        match self.0 {}
+    }
+
+    pub fn take_history(&self) -> History {
         match self.0 {}
     }
 

@@ -1,17 +1,22 @@
 //! `misfire run`.
 
+mod hooks;
 mod report;
 mod schedule;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, IsTerminal};
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
+use misfire_engine::outcome::Outcome;
 use misfire_engine::run::{Run, launch_with_fixture};
 use misfire_fixtures::Plan;
+use misfire_process::intercept::SystemPoint;
 use misfire_process::{Cancel, Stdin};
 
+pub(super) use self::hooks::HookArgs;
 pub(super) use self::report::JsonEvent;
 use self::report::RunReport;
 use self::schedule::ScheduleArgs;
@@ -37,6 +42,9 @@ pub struct RunArgs {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub timeout: Duration,
 
+    #[command(flatten)]
+    pub hooks: HookArgs,
+
     /// Print one JSON document on stdout, and nothing else
     #[arg(long)]
     pub json: bool,
@@ -61,7 +69,34 @@ Examples:
 Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
 2 wrong usage or input, 3 the child could not follow its plan, or calls cannot be intercepted.";
 
+/// How a run that `misfire explore` starts differs from the user's own.
+pub struct Observer<'a> {
+    pub temp_dir: &'a Path,
+    /// See [`Interception::history`](misfire_engine::director::Interception::history).
+    pub history: Option<Vec<SystemPoint>>,
+}
+
+pub struct Executed {
+    pub outcome: Outcome,
+    /// The output of `--check`, if that failed.
+    pub failed_check: Option<String>,
+    /// The plan without its rules for system points.
+    plan: Plan,
+}
+
 pub fn run(args: &RunArgs) -> Result<Exit> {
+    let executed = execute(args, None)?;
+    let report = RunReport::new(args, &executed);
+    if args.json {
+        print(&report.json())?;
+    } else {
+        print_styled(&report.text())?;
+    }
+    Ok(report.exit())
+}
+
+pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Executed> {
+    let (temp_dir, history) = observer.map(|it| (it.temp_dir, it.history)).unzip();
     let (mut plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
     let mut injected = Plan::from_env().map_err(Error::usage)?;
     let has_injected_calls = !injected.call_rules().is_empty();
@@ -73,7 +108,8 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let call_rules = injected.take_call_rules().then(plan.take_call_rules());
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
     let mut run = Run::new().could_not(|| "prepare the run")?;
-    args.schedule.apply(&mut run, &call_rules)?;
+    args.schedule
+        .apply(&mut run, &call_rules, history.flatten())?;
     let fixture = run
         .fixture(&args.name, &plan, &wrapped)
         .map_err(install_error)?;
@@ -81,9 +117,10 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let mut launch = launch_with_fixture(&args.command, &fixture);
     launch.tail(TAIL).cancel(&cancel);
     // The command's output is shown only at the end, so a prompt for the keyboard would be invisible.
-    if !io::stdin().is_terminal() {
+    if !io::stdin().is_terminal() && temp_dir.is_none() {
         launch.stdin(Stdin::Inherit);
     }
+    launch.envs(temp_dir.map(|path| ("TMPDIR", path)));
     // A fixture passes these rules to the program that it wraps. Without one, the command gets them.
     let at_points = plan.at_points().filter(|_| wrapped.is_empty());
     if at_points.is_some() || has_injected_calls {
@@ -94,15 +131,14 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
             };
         }
     }
+    args.hooks.set_up(temp_dir, &cancel)?;
     let outcome = run.execute(&mut launch, args.timeout).map_err(run_error)?;
-
-    let report = RunReport::new(args, &plan, &outcome);
-    if args.json {
-        print(&report.json())?;
-    } else {
-        print_styled(&report.text())?;
-    }
-    Ok(report.exit())
+    let failed_check = args.hooks.check(temp_dir, &cancel)?;
+    Ok(Executed {
+        outcome,
+        failed_check,
+        plan,
+    })
 }
 
 pub(super) fn run_error(error: io::Error) -> Error {

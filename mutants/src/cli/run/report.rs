@@ -7,7 +7,7 @@ use misfire_fixtures::Plan;
 use misfire_process::{End, Tail, signal_name};
 use serde::Serialize;
 
-use super::RunArgs;
+use super::{Executed, RunArgs};
 use crate::error::Exit;
 use crate::report::{FORMAT, to_json};
 use crate::text::{indent, printable, printable_lines, shell_quote, truncate};
@@ -21,6 +21,7 @@ const LINE_WIDTH: usize = 400;
 pub struct RunReport<'a> {
     args: &'a RunArgs,
     outcome: &'a Outcome,
+    failed_check: Option<&'a str>,
     /// Reasons why the result may prove less than it seems to.
     notes: Vec<String>,
 }
@@ -43,6 +44,8 @@ struct Document<'a> {
     notes: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<Vec<Calls<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed_check: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -81,7 +84,8 @@ struct Hang<'a> {
 }
 
 impl<'a> RunReport<'a> {
-    pub fn new(args: &'a RunArgs, plan: &Plan, outcome: &'a Outcome) -> Self {
+    pub fn new(args: &'a RunArgs, executed: &'a Executed) -> Self {
+        let Executed { outcome, plan, .. } = executed;
         let mut notes = outcome.unread.clone();
         notes.extend(why_no_rule_fired(args, plan, outcome));
         let Timing { warnings, .. } = &outcome.timing;
@@ -97,6 +101,7 @@ impl<'a> RunReport<'a> {
         Self {
             args,
             outcome,
+            failed_check: executed.failed_check.as_deref(),
             notes,
         }
     }
@@ -104,7 +109,10 @@ impl<'a> RunReport<'a> {
     pub fn exit(&self) -> Exit {
         if self.outcome.inconclusive().is_some() {
             Exit::CouldNotJudge
-        } else if self.outcome.end == End::Clean && self.leaks().is_empty() {
+        } else if self.outcome.end == End::Clean
+            && self.leaks().is_empty()
+            && self.failed_check.is_none()
+        {
             Exit::Success
         } else {
             Exit::Finding
@@ -166,6 +174,7 @@ impl<'a> RunReport<'a> {
             inconclusive: self.outcome.inconclusive(),
             notes: &self.notes,
             calls: self.calls(),
+            failed_check: self.failed_check,
         })
     }
 
@@ -177,7 +186,13 @@ impl<'a> RunReport<'a> {
             _ => AnsiColor::Yellow,
         };
         let style = Style::new().bold().fg_color(Some(colour.into()));
-        let (word, sentence) = self.verdict();
+        let (word, sentence) = match (self.verdict(), self.failed_check) {
+            ((_, sentence), Some(_)) if self.exit() == Exit::Finding => {
+                ("check", format!("{sentence}, and then the check failed"))
+            }
+            (verdict, _) => verdict,
+        };
+        let check = self.failed_check.into_iter().flat_map(str::lines);
         let leaks = self.outcome.leaks.iter().flatten().map(ToString::to_string);
         let waits = self.outcome.hang.iter().flat_map(|hang| hang.waits.clone());
         let evidence = leaks.chain(waits).chain(self.notes.iter().cloned());
@@ -186,6 +201,9 @@ impl<'a> RunReport<'a> {
             self.timeline(),
             last_lines("stdout", &self.outcome.stdout),
             last_lines("stderr", &self.outcome.stderr),
+            check
+                .map(|line| format!("check: {}", printable(line)))
+                .collect(),
             evidence.map(|line| printable(&line)).collect(),
         ];
         let mut text = format!("{style}{word}{style:#}: {}\n", printable_lines(&sentence));

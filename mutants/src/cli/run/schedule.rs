@@ -11,6 +11,7 @@ use misfire_engine::run::Run;
 use misfire_engine::schedule::{Pattern, Step, split_list};
 use misfire_fixtures::Plan;
 use misfire_process::Backend;
+use misfire_process::intercept::SystemPoint;
 
 use crate::error::{Error, Result};
 
@@ -59,7 +60,12 @@ impl ScheduleArgs {
     }
 
     /// Gives the options, and the rules for system points in `plan`, to the director.
-    pub fn apply(&self, run: &mut Run, plan: &Plan) -> Result<()> {
+    pub fn apply(
+        &self,
+        run: &mut Run,
+        plan: &Plan,
+        history: Option<Vec<SystemPoint>>,
+    ) -> Result<()> {
         let steps = self.order.iter().flat_map(|order| &order.0);
         let mut points = self.last.iter().chain(steps.filter_map(Step::pattern));
         let has_system_point =
@@ -73,6 +79,7 @@ impl ScheduleArgs {
                 seed: seed.map_err(Error::usage)?,
                 horizon: self.horizon.unwrap_or(default.horizon),
                 lists_calls: self.calls,
+                history,
             };
             let impossible = |failure: Failure| {
                 Error::could_not_judge(failure.message).help("`misfire doctor` checks this machine")

@@ -1,5 +1,6 @@
 //! Arrivals at system points: the tracer holds a call, and the director says when and how it goes on.
 
+mod fired;
 mod horizon;
 mod rules;
 
@@ -10,6 +11,7 @@ use misfire_fixtures::CallAction;
 use misfire_process::intercept::{self, Action, Call, CallId, Event, Key, SystemPoint, Tracer};
 use misfire_process::{Rest, Wait};
 
+use self::fired::TimerWatch;
 use self::horizon::Horizon;
 use self::rules::RuleState;
 use super::Director;
@@ -35,6 +37,9 @@ pub struct Interception {
     pub horizon: Duration,
     /// Whether [`Outcome::calls`](crate::outcome::Outcome::calls) lists every operation.
     pub lists_calls: bool,
+    /// Makes [`Outcome::history`](crate::outcome::Outcome::history) record every operation, with
+    /// the stacks at these points.
+    pub history: Option<Vec<SystemPoint>>,
 }
 
 impl Default for Interception {
@@ -43,6 +48,7 @@ impl Default for Interception {
             seed: DEFAULT_SEED,
             horizon: Duration::from_millis(50),
             lists_calls: false,
+            history: None,
         }
     }
 }
@@ -51,6 +57,7 @@ impl Default for Interception {
 pub(super) struct Calls {
     settings: Interception,
     horizon: Horizon,
+    pub timers: TimerWatch,
     /// The real time for which rules have started to sleep since the director last acted.
     slept: Duration,
     /// `None` until the program has started.
@@ -98,6 +105,7 @@ impl Director {
         self.is_concurrent = true;
         self.calls = Some(Calls {
             horizon: Horizon::new(settings.horizon),
+            timers: TimerWatch::default(),
             settings,
             slept: Duration::ZERO,
             tracer: None,
@@ -115,7 +123,9 @@ impl Director {
         Some(intercept::Config {
             points: calls.wanted.values().cloned().collect(),
             seed: Some(calls.settings.seed),
-            records_all: calls.settings.lists_calls,
+            records_all: calls.settings.lists_calls || calls.settings.history.is_some(),
+            keeps_history: calls.settings.history.is_some(),
+            stacks_at: calls.settings.history.clone().unwrap_or_default(),
             ..intercept::Config::default()
         })
     }
@@ -249,6 +259,7 @@ impl Director {
         let is_real = |wait: &&Wait| !self.clock.iter().any(|clock| clock.owns_timeout(wait));
         let calls = self.calls.as_mut().filter(|calls| !calls.held.is_empty());
         calls.is_some_and(|calls| {
+            calls.timers.on_rest(rest.waits());
             calls
                 .horizon
                 .has_pending(rest.waits().iter().filter(is_real))
@@ -259,6 +270,7 @@ impl Director {
     pub(super) fn restart_horizon(&mut self) {
         if let Some(calls) = &mut self.calls {
             calls.horizon.restart();
+            calls.timers.on_move();
             calls.slept = Duration::ZERO;
         }
     }

@@ -38,6 +38,7 @@ impl State {
         let Some(arrival) = self.arrivals.remove(&id) else {
             return;
         };
+        self.recorder.iter_mut().for_each(|it| it.on_release(id));
         if let Some(gate) = arrival.gate {
             return self.open_gate(arrival, gate, action);
         }

@@ -144,7 +144,7 @@ impl State {
         keys: Vec<Key>,
     ) -> Progress {
         let call = self.describe(thread, operation, false, keys);
-        let is_held = call.is_some_and(|call| self.arrive(call, None));
+        let is_held = call.is_some_and(|call| self.arrive(thread, call, None));
         thread.call.has_arrived |= is_held || self.config.records_all;
         if !is_held {
             return Progress::Passed;
@@ -194,6 +194,9 @@ impl State {
                 self.note("LeakSanitizer does not work under interception: set ASAN_OPTIONS=detect_leaks=0".into());
                 // The filters would fail the calls of a child that is not traced.
                 args[0] &= !(libc::CLONE_UNTRACED as u64);
+            }
+            (libc::SYS_rt_sigaction, _) => {
+                (self.recorder.iter_mut()).for_each(|it| it.on_sigaction(thread));
             }
             (libc::SYS_socketpair, _) => needs_exit = true,
             (_, Some((Operation::Exec, Subject::Path(path)))) => {

@@ -76,7 +76,7 @@ impl State {
                 }
             };
             let call = keys.and_then(|keys| self.describe(thread, operation, true, keys));
-            if call.is_some_and(|call| self.arrive(call, None)) {
+            if call.is_some_and(|call| self.arrive(thread, call, None)) {
                 thread.phase = Phase::Held(Hold::Exit);
                 break;
             }

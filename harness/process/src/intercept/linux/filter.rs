@@ -28,6 +28,8 @@ impl Stops {
     /// Every `epoll`, `poll` and `select`.
     pub const WAIT_SETS: Self = Self(1 << 30);
     const RANDOM: Self = Self(1 << 29);
+    /// `rt_sigaction`, which a history follows.
+    const HANDLERS: Self = Self(1 << 24);
 
     pub fn of(operation: Operation) -> Self {
         Self(1 << operation as u32)
@@ -53,6 +55,7 @@ impl Stops {
             .map(|_| Self::RANDOM.and(Self::of(Operation::Open)));
         (points
             .chain(listed.filter(|_| config.records_all))
+            .chain(config.keeps_history.then_some(Self::HANDLERS))
             .chain(seeded))
         .fold(Self::BASE, Self::and)
     }
@@ -100,6 +103,7 @@ impl Stops {
         let is_wanted = (call.operations.iter())
             .any(|&(operation, _)| self.has(Self::of(operation)))
             || (call.set.is_some() && self.has(Self::WAIT_SETS))
+            || (number == libc::SYS_rt_sigaction && self.has(Self::HANDLERS))
             || (number == libc::SYS_getrandom && self.has(Self::RANDOM));
         let allow = libc::SECCOMP_RET_ALLOW;
         match number {

@@ -52,9 +52,15 @@ impl State {
     }
 
     /// Records the arrival, and closes a gate if it is wanted.
-    pub fn arrive_at_gate(&mut self, call: Call, key: GateKey, fd: Option<i32>) -> Result {
+    pub fn arrive_at_gate(
+        &mut self,
+        thread: &Thread,
+        call: Call,
+        key: GateKey,
+        fd: Option<i32>,
+    ) -> Result {
         let pid = call.pid;
-        if self.arrive(call, Some(key)) {
+        if self.arrive(thread, call, Some(key)) {
             let (position, muted) = (Position::Undecided, Vec::new());
             self.process(pid)?.gates.insert(
                 key,
@@ -128,7 +134,7 @@ impl State {
                     return Ok(Progress::Diverted);
                 }
             }
-            self.arrive_at_gate(call, key, Some(fd))?;
+            self.arrive_at_gate(thread, call, key, Some(fd))?;
         }
         if self.position(thread.pid, key) == Some(Position::Closed)
             && thread.is_nonblocking_read(&file)
@@ -170,7 +176,7 @@ impl State {
             self.position(thread.pid, key),
             self.describe_end(thread, child),
         ) {
-            self.arrive_at_gate(call, key, None)?;
+            self.arrive_at_gate(thread, call, key, None)?;
         }
         // Only a pidfd can tell the program later that it should ask again.
         let gate = self.process(thread.pid)?.gates.get(&key);

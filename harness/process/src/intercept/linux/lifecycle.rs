@@ -77,7 +77,7 @@ impl State {
         let is_new = matches!(thread.phase, Phase::New);
         if is_new && thread.tid() != thread.pid {
             let call = self.describe(thread, Operation::Thread, false, Vec::new());
-            if call.is_some_and(|call| self.arrive(call, None)) {
+            if call.is_some_and(|call| self.arrive(thread, call, None)) {
                 thread.phase = Phase::Held(Hold::Start);
                 // So that it stops again, and joins the group stop.
                 (signal != libc::SIGTRAP).then(|| thread.interrupt());
@@ -114,6 +114,7 @@ impl State {
             self.processes.insert(tid, process);
         }
         let pid = if is_thread { parent.pid } else { tid };
+        (self.recorder.iter_mut()).for_each(|it| it.on_birth(parent, tid, pid));
         self.claim(Thread::new(tid, pid, parent.stops, parent.random.split()));
         Ok(())
     }
@@ -219,6 +220,7 @@ impl State {
             process.identity = identity;
         }
         (process.vfork_parent, process.epoll_editor) = (None, None);
+        (self.recorder.iter_mut()).for_each(|it| it.on_exec(thread.pid));
         thread.unfinished.clear();
         if thread.call.after.is_empty() {
             thread.phase = Phase::Free;

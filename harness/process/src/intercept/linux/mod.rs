@@ -13,6 +13,7 @@ mod exit;
 mod files;
 mod filter;
 mod gate;
+mod history;
 mod lifecycle;
 mod names;
 mod probe;
@@ -31,7 +32,7 @@ use std::{fmt, panic};
 
 pub use check::check;
 
-use super::{Action, CallId, Config, Event, SystemPoint};
+use super::{Action, CallId, Config, Event, History, SystemPoint};
 use crate::backoff::Backoff;
 use crate::procfs;
 use crate::sys::{self, Sleeper, Tracee};
@@ -136,6 +137,11 @@ impl Tracer {
         seen.into_iter()
             .map(|(point, (_, count))| (point, count))
             .collect()
+    }
+
+    /// Ends the history, and gives it. See [`Config::keeps_history`].
+    pub fn take_history(&self) -> History {
+        self.state().recorder.take().unwrap_or_default().history
     }
 
     /// The filter that the root installs once it is traced.

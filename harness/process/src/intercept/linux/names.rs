@@ -35,6 +35,13 @@ impl Names {
         Actor { name, number }
     }
 
+    /// One number for both sockets of a pair.
+    pub fn pair_of(&self, inode: u64) -> u64 {
+        self.peers
+            .get(&inode)
+            .map_or(inode, |&peer| peer.min(inode))
+    }
+
     /// For an actor whose exec failed.
     pub fn forget_actor(&mut self, actor: &Actor) {
         let count = self.counts.get_mut(&actor.name);

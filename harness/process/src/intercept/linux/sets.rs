@@ -182,7 +182,7 @@ impl State {
             if self.position(thread.pid, key).is_none() {
                 let call = self.describe_ready(thread, fd, &file, key);
                 match call.filter(|call| self.is_wanted(call) && file.allows(false)) {
-                    Some(call) => self.arrive_at_gate(call, key, Some(fd))?,
+                    Some(call) => self.arrive_at_gate(thread, call, key, Some(fd))?,
                     None => continue,
                 }
             }

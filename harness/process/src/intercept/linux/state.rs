@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use super::epoll::Edit;
 use super::filter::Stops;
 use super::gate::{Gate, GateKey};
+use super::history::Recorder;
 use super::names::Names;
 use super::thread::{Phase, Result, Thread};
 use crate::intercept::{Action, Actor, Call, CallId, Config, Event, Key, Operation};
@@ -99,6 +100,7 @@ pub(super) struct State {
     pub notes: Vec<String>,
     /// Each point that was passed, with its position and its count.
     pub seen: BTreeMap<String, (usize, u64)>,
+    pub recorder: Option<Recorder>,
     last_id: u64,
     /// It holds a byte while there are events.
     wake: (PipeReader, PipeWriter),
@@ -118,6 +120,7 @@ impl State {
         let readable = wake.0.try_clone()?;
         let state = Self {
             stops: Stops::at_start(&config),
+            recorder: config.keeps_history.then(Recorder::default),
             config,
             threads: BTreeMap::new(),
             processes: BTreeMap::new(),
@@ -266,7 +269,8 @@ impl State {
     }
 
     /// Records the call. If it is wanted, tells the director and returns true.
-    pub fn arrive(&mut self, call: Call, gate: Option<GateKey>) -> bool {
+    pub fn arrive(&mut self, thread: &Thread, call: Call, gate: Option<GateKey>) -> bool {
+        self.record(thread, &call, gate);
         if !call.is_fixture {
             let (point, position) = (call.point(), self.seen.len());
             if position < MAX_SEEN || self.seen.contains_key(&point) {
@@ -288,6 +292,7 @@ impl State {
         let gone = self.arrivals.iter().filter(|(_, arrival)| is_gone(arrival));
         for id in Vec::from_iter(gone.map(|(&id, _)| id)) {
             self.arrivals.remove(&id);
+            self.recorder.iter_mut().for_each(|it| it.on_release(id));
             self.report(Event::Gone(id));
         }
     }

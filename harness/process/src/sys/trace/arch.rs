@@ -25,6 +25,7 @@ mod this {
     pub(crate) const SYS_RENAMEAT: i64 = SYS_renameat;
     pub(crate) const SYS_SYNC_FILE_RANGE: i64 = SYS_sync_file_range;
     pub(crate) const SYS_POLL: Option<i64> = Some(SYS_poll);
+    const CREAT_FLAGS: u64 = (O_CREAT | O_WRONLY | O_TRUNC) as u64;
 
     /// The call that both architectures have in place of an older one. A timeout keeps its form.
     #[expect(non_upper_case_globals)]
@@ -32,7 +33,8 @@ mod this {
         let ([a, b, ..], cwd) = (args, AT_FDCWD as u64);
         let at = |number| (number, [cwd, a, 0, 0, 0, 0]);
         match number {
-            SYS_open | SYS_creat => at(SYS_openat),
+            SYS_open => (SYS_openat, [cwd, a, b, 0, 0, 0]),
+            SYS_creat => (SYS_openat, [cwd, a, CREAT_FLAGS, 0, 0, 0]),
             SYS_stat | SYS_lstat | SYS_access => at(SYS_newfstatat),
             SYS_unlink | SYS_rmdir => at(SYS_unlinkat),
             SYS_mkdir => at(SYS_mkdirat),
@@ -62,6 +64,14 @@ mod this {
             let r = &self.0;
             let args = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
             (r.orig_rax as i64 >= 0).then_some((r.orig_rax as i64, args, r.rax as i64))
+        }
+
+        /// The instruction pointer, the stack pointer, and the registers by their DWARF numbers.
+        pub fn for_unwinding(&self) -> (u64, u64, Vec<u64>) {
+            let r = &self.0;
+            let low = [r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp];
+            let high = [r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
+            (r.rip, r.rsp, [low, high].concat())
         }
 
         /// Goes back to the instruction that made the last call, to make this one.
@@ -113,6 +123,11 @@ mod this {
         /// By the time of a signal stop, the kernel has discarded the call and its first argument.
         pub fn ending_call(&self) -> Option<(i64, [u64; 6], i64)> {
             None
+        }
+
+        pub fn for_unwinding(&self) -> (u64, u64, Vec<u64>) {
+            let r = &self.0;
+            (r.pc, r.sp, [&r.regs[..], &[r.sp]].concat())
         }
 
         pub fn rewind(&mut self, number: i64, args: [u64; 6]) {

@@ -1,0 +1,105 @@
+//! The tests of a cargo package, each as a command that `misfire run` can repeat.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use itertools::Itertools;
+
+use crate::cargo::{TestCase, Workspace, build_in_place};
+use crate::cli::selection::{CargoArgs, FilterArgs};
+use crate::error::{Context, Error, Result};
+use crate::exec::{Runner, TestCommand};
+use crate::explore::Subject;
+use crate::text::count;
+
+pub fn find(
+    filter: &FilterArgs,
+    cargo: &CargoArgs,
+    jobs: Option<u32>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Subject>> {
+    let cwd = std::env::current_dir().could_not(|| "find the current folder")?;
+    let (runner, options, filter) = (Runner::new(jobs)?, cargo.to_options(), filter.to_filter());
+    let workspace = Workspace::load(&runner, &cwd, &options)?;
+    let artifacts = build_in_place(&runner, &workspace, &options)?;
+    let all = runner.map("Listing tests", &artifacts.tests, |binary| {
+        Ok(TestCase::all(binary, &binary.list(&runner)?))
+    })?;
+    let all = all.concat();
+    let is_chosen = |test: &&TestCase| {
+        filter.allows(&test.id.name) && (filter.include_ignored || !test.ignored)
+    };
+    let chosen = Vec::from_iter(all.iter().filter(is_chosen));
+    if let (None, Some(name)) = (chosen.first(), filter.names.first()) {
+        let names = all
+            .iter()
+            .filter(|test| !test.ignored)
+            .map(|test| &*test.id.name);
+        let help = "`cargo test -- --list` lists them; an ignored one needs --include-ignored";
+        return Err(Error::usage(format!("no test matches {name:?}")).suggest(name, names, help));
+    }
+
+    let (mut subjects, mut specs) = (Vec::new(), 0);
+    for (_, tests) in &chosen.iter().chunk_by(|test| &test.binary.executable) {
+        let mut variables = None;
+        for test in tests {
+            let command = test.command(&test.id.name);
+            // A spec has a director of its own, which cannot work below another.
+            if workspace.may_use("misfire") && runner.run(&command)?.is_spec {
+                specs += 1;
+                continue;
+            }
+            let variables = variables
+                .get_or_insert_with(|| needed_variables(&command, &test.binary.executable));
+            let is_unique = chosen
+                .iter()
+                .filter(|it| it.id.name == test.id.name)
+                .count()
+                == 1;
+            let name = match is_unique {
+                true => test.id.name.clone(),
+                false => format!("{} {} {}", test.id.package, test.id.target, test.id.name),
+            };
+            subjects.push(Subject {
+                test: Some(name),
+                command: as_one_command(&command, variables, &cwd),
+            });
+        }
+    }
+    if specs > 0 {
+        let specs = count(specs, "spec");
+        notes.push(format!(
+            "left out {specs}: a spec searches for itself, with #[misfire::test(intercept, explore)]"
+        ));
+    }
+    Ok(subjects)
+}
+
+/// Cargo sets about twenty variables that describe the package. To keep the command short, this
+/// leaves out each of those whose name is not in the test's binary.
+pub fn needed_variables(command: &TestCommand, executable: &Path) -> Vec<OsString> {
+    let binary = std::fs::read(executable).unwrap_or_default();
+    let is_needed = |name: &OsStr| {
+        let name = name.as_encoded_bytes();
+        let describes = name.starts_with(b"CARGO_PKG_") || name == b"CARGO_MANIFEST_PATH";
+        !describes || memchr::memmem::find(&binary, name).is_some()
+    };
+    let needed = command.cargo_env.iter().filter(|(name, _)| is_needed(name));
+    needed
+        .map(|(name, value)| OsString::from_iter([name, OsStr::new("="), value]))
+        .collect()
+}
+
+/// The test's command, behind an `env` that gives it its folder and its variables.
+pub fn as_one_command(command: &TestCommand, variables: &[OsString], cwd: &Path) -> Vec<OsString> {
+    let mut words = vec!["env".into()];
+    if command.cwd != cwd {
+        words.extend(["-C".into(), command.cwd.clone().into()]);
+    }
+    // Printing a backtrace takes much longer than a small test does.
+    words.extend(std::env::var_os("RUST_BACKTRACE").map(|_| "RUST_BACKTRACE=0".into()));
+    words.extend_from_slice(variables);
+    words.push(command.program.clone());
+    words.extend_from_slice(&command.args);
+    words
+}

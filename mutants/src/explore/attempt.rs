@@ -1,0 +1,153 @@
+//! One way to disturb a program, and the `misfire run` command that does it.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use misfire_engine::recording::Fault;
+use misfire_engine::schedule::DEFAULT_SEED;
+use misfire_process::intercept::SystemPoint;
+
+use crate::report::Shard;
+
+/// What to explore.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// `None` for a command that the user gave.
+    pub test: Option<String>,
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The options that every `misfire run` gets, such as `--wrap`.
+    pub run_options: Vec<OsString>,
+    /// The user's plan, on one line.
+    pub plan: String,
+    pub has_faults: bool,
+    pub has_hooks: bool,
+    pub has_check: bool,
+    /// With `None`, no finding may need a timeout to expire.
+    pub horizon: Option<Duration>,
+    pub only: Vec<SystemPoint>,
+    pub except: Vec<SystemPoint>,
+    pub budget: u32,
+    pub jobs: Option<u32>,
+    pub seed: u64,
+    pub timeout: Option<Duration>,
+    pub shard: Option<Shard>,
+}
+
+impl Settings {
+    pub const DEFAULT_BUDGET: u32 = 300;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            run_options: Vec::new(),
+            plan: String::new(),
+            has_faults: false,
+            has_hooks: false,
+            has_check: false,
+            horizon: None,
+            only: Vec::new(),
+            except: Vec::new(),
+            budget: Self::DEFAULT_BUDGET,
+            jobs: None,
+            seed: DEFAULT_SEED,
+            timeout: None,
+            shard: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// Each is held until nothing else can run. Of two that are held, the earlier goes on first.
+    pub lasts: Vec<SystemPoint>,
+    pub fault: Option<Fault>,
+    pub seed: u64,
+    pub horizon: Option<Duration>,
+    pub timeout: Option<Duration>,
+}
+
+impl Attempt {
+    pub fn undisturbed(settings: &Settings) -> Self {
+        Self {
+            lasts: Vec::new(),
+            fault: None,
+            seed: settings.seed,
+            horizon: settings.horizon,
+            timeout: settings.timeout,
+        }
+    }
+
+    pub fn with_lasts(&self, lasts: impl IntoIterator<Item = SystemPoint>) -> Self {
+        let lasts = lasts.into_iter().collect();
+        Self {
+            lasts,
+            ..self.clone()
+        }
+    }
+
+    pub fn with_seed(&self, seed: u64) -> Self {
+        Self {
+            seed,
+            ..self.clone()
+        }
+    }
+
+    pub fn with_fault(&self, fault: Fault) -> Self {
+        Self {
+            lasts: Vec::from_iter(fault.last.clone()),
+            fault: Some(fault),
+            ..self.clone()
+        }
+    }
+
+    pub fn with_timeout(&self, timeout: Option<Duration>) -> Self {
+        Self {
+            timeout,
+            ..self.clone()
+        }
+    }
+
+    /// The points that it names.
+    pub fn points(&self) -> impl Iterator<Item = &SystemPoint> {
+        let fault = self.fault.iter().map(|fault| &fault.rule.point);
+        fault.chain(&self.lasts)
+    }
+
+    /// Tells it from every other attempt, and is the same on every machine.
+    pub fn name(&self) -> String {
+        let rule = self.fault.iter().map(|fault| fault.rule.to_string());
+        let lasts = self.lasts.iter().map(|point| format!("last {point}"));
+        let seed = format!("seed {}", self.seed);
+        Vec::from_iter(rule.chain(lasts).chain([seed])).join("; ")
+    }
+
+    /// The whole command, which starts with `misfire run`.
+    pub fn command(&self, settings: &Settings, subject: &Subject) -> Vec<OsString> {
+        let mut words = Vec::from(["misfire", "run"].map(OsString::from));
+        let mut option = |name: &str, value: String| words.extend([name.into(), value.into()]);
+        let rule = self.fault.iter().map(|fault| fault.rule.to_string());
+        let plan = [settings.plan.clone()].into_iter().chain(rule);
+        let plan = Vec::from_iter(plan.filter(|part| !part.is_empty()));
+        if !plan.is_empty() {
+            option("--plan", plan.join("; "));
+        }
+        (self.lasts.iter()).for_each(|point| option("--last", point.to_string()));
+        // With no system point, it is the seed that turns interception on.
+        if [self.seed, settings.seed] != [DEFAULT_SEED; 2] || self.points().next().is_none() {
+            option("--seed", self.seed.to_string());
+        }
+        for (name, time) in [("--horizon", self.horizon), ("--timeout", self.timeout)] {
+            time.into_iter()
+                .for_each(|time| option(name, humantime::format_duration(time).to_string()));
+        }
+        words.extend(settings.run_options.iter().cloned());
+        words.push("--".into());
+        words.extend(subject.command.iter().cloned());
+        words
+    }
+}
