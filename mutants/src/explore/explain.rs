@@ -60,7 +60,12 @@ pub fn explain(
 }
 
 fn source(record: &Record) -> Option<Site> {
-    source_line(record.stack.as_deref().filter(|_| !record.call.is_fixture)?)
+    source_line(
+        record
+            .stack
+            .as_deref()
+            .filter(|_| !record.call.is_fixture)?,
+    )
 }
 
 /// An event loop never makes a read that is held, so its line comes from an undisturbed run.
@@ -71,10 +76,20 @@ fn add_sources_of_reads(
     finding: &mut Finding,
 ) -> Result<()> {
     let undisturbed = Attempt::undisturbed(session.settings).with_seed(attempt.seed);
-    let records = session.record(&undisturbed, points)?.outcome.history.records;
-    let has_key = |point: &str| points.iter().any(|it| it.has_key() && it.to_string() == point);
+    let records = session
+        .record(&undisturbed, points)?
+        .outcome
+        .history
+        .records;
+    let has_key = |point: &str| {
+        points
+            .iter()
+            .any(|it| it.has_key() && it.to_string() == point)
+    };
     for event in finding.events.iter_mut().filter(|it| has_key(&it.point)) {
-        let mut same = records.iter().filter(|it| it.stack.is_some() && it.call.point() == event.point);
+        let mut same = records
+            .iter()
+            .filter(|it| it.stack.is_some() && it.call.point() == event.point);
         event.source = same.next().and_then(source);
     }
     Ok(())

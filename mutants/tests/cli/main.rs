@@ -3,6 +3,7 @@
 mod any_language;
 mod arming;
 mod changes;
+mod explore;
 mod gauntlet;
 mod guards;
 mod lies;

@@ -1,0 +1,171 @@
+//! The search for an order, and what keeps it from a false finding.
+
+use misfire_macros::needs_rest;
+use serde_json::json;
+
+use super::{SOURCE, assert_complete_and_clean, explore, finding, programs};
+use crate::support::Project;
+
+#[needs_rest]
+#[test]
+fn a_late_read_is_one_finding_with_both_source_lines() {
+    let project = programs();
+    let found = finding(
+        &project,
+        explore(&project, &["--budget", "20"], "late_read", "bug"),
+    );
+
+    assert_eq!(found["order"], json!(["@read[child#1.stdout]"]));
+    let event = |point: &str, comment: &str| {
+        let line = SOURCE.lines().position(|it| it.ends_with(comment)).unwrap() + 1;
+        json!({"point": point, "source": {"file": "programs.c", "lines": [line, line]}})
+    };
+    let wait = event("@wait[child#1] in main", "// the wait");
+    let read = event("@read[child#1.stdout] in main", "// the read");
+    assert_eq!(found["events"], json!([wait, read]));
+    assert_complete_and_clean(explore(&project, &[], "late_read", "fix"));
+}
+
+#[needs_rest]
+#[test]
+fn a_race_of_three_calls_gets_every_delay_that_it_needs() {
+    let project = programs();
+    let found = finding(
+        &project,
+        explore(&project, &["--budget", "30"], "busy_file", "bug"),
+    );
+
+    // With fewer, it still fails on most runs.
+    let order = found["order"].as_array().unwrap();
+    assert!(order.len() >= 2, "{found}");
+    assert_eq!(order.last().unwrap(), "@exec[true]", "{found}");
+    explore(&project, &["--budget", "30"], "busy_file", "fix").exits(0);
+}
+
+#[needs_rest]
+#[test]
+fn a_delay_makes_a_timeout_expire_only_on_request() {
+    let project = programs();
+    let only = ["--only", "@write"];
+    let ran = explore(&project, &only, "short_timeout", "bug");
+    assert_eq!(ran.list("findings"), [""; 0], "{ran}");
+
+    let options = [&only[..], &["--horizon", "1s"]].concat();
+    finding(
+        &project,
+        explore(&project, &options, "short_timeout", "bug"),
+    );
+}
+
+#[needs_rest]
+#[test]
+fn a_failure_that_depends_on_the_seed_is_found_from_any_first_seed() {
+    let project = programs();
+    let code = |seed: &str| {
+        let run = ["run", "--seed", seed, "--", "./programs", "unlucky_seed"];
+        project.misfire(&run).code
+    };
+    for wanted in [0, 1] {
+        let mut seeds = (1..).map(|seed: u32| seed.to_string());
+        let seed = seeds.find(|seed| code(seed) == Some(wanted)).unwrap();
+        let ran = explore(&project, &["--seed", &seed], "unlucky_seed", "bug");
+        let undisturbed = ran.json()["tests"][0]["undisturbed"].take();
+
+        assert_eq!(finding(&project, ran)["order"], json!([]));
+        assert_eq!(undisturbed["rate"].is_object(), wanted == 1);
+    }
+}
+
+#[needs_rest]
+#[test]
+fn only_except_and_the_budget_limit_the_search() {
+    let project = programs();
+    let ran = explore(&project, &["--budget", "4"], "late_read", "fix").exits(0);
+    assert_eq!(
+        [&ran.json()["runs"], &ran.json()["complete"]],
+        [&json!(4), &json!(false)]
+    );
+
+    for filter in [["--only", "@exit"], ["--except", "@read"]] {
+        let options = [&filter[..], &["--verbose", "--budget", "12"]].concat();
+        let ran = explore(&project, &options, "late_read", "fix").exits(0);
+        assert!(
+            ran.stderr.contains("last @exit") && !ran.stderr.contains("read["),
+            "{ran}"
+        );
+    }
+}
+
+#[needs_rest]
+#[test]
+fn a_command_that_never_passes_cannot_be_judged() {
+    let project = Project::empty();
+    let ran = project.misfire(&["explore", "--", "sh", "-c", "echo broken >&2; exit 4"]);
+    ran.exits(3).says("exits with code 4").says("broken");
+    assert!(project.temporary_files().is_empty());
+}
+
+#[needs_rest]
+#[test]
+fn a_failure_that_no_delay_causes_is_no_finding() {
+    let explore = |condition: &str| {
+        let script = format!("read n <n; echo $((n + 1)) >n; /bin/true; [ {condition} ]");
+        let project = Project::empty();
+        project.write("n", "0\n");
+        let ran = project.misfire(&[
+            "explore", "--json", "--budget", "8", "--", "sh", "-c", &script,
+        ]);
+        assert_eq!(ran.list("findings"), [""; 0], "{ran}");
+        ran
+    };
+    explore("$((n % 2)) = 0")
+        .exits(3)
+        .says("nothing made that certain");
+    explore("$n -lt 4").exits(3).says("reset that with --setup");
+}
+
+#[needs_rest]
+#[test]
+fn runs_that_share_a_file_do_not_overlap() {
+    let script = "mkdir lock || exit 1; /bin/true; rmdir lock";
+    let args = [
+        "explore", "--jobs", "4", "--budget", "15", "--", "sh", "-c", script,
+    ];
+    Project::empty()
+        .misfire(&args)
+        .exits(0)
+        .says("one at a time");
+}
+
+#[needs_rest]
+#[test]
+fn a_plain_test_of_a_cargo_package_gets_lines_for_a_spec() {
+    let project = Project::cargo(
+        r#"
+        #[test]
+        fn unrelated() {}
+
+        #[test]
+        fn takes_the_folder_first() {
+            assert!(std::env::var("CARGO_PKG_NAME").is_ok());
+            let lock = std::env::temp_dir().join(format!("lock-{}", std::process::id()));
+            std::thread::scope(|scope| {
+                let second = scope.spawn(|| (0..20).any(|_| std::path::Path::new("/").is_file()) || lock.exists());
+                std::fs::create_dir(&lock).unwrap();
+                assert!(second.join().unwrap());
+            });
+        }"#,
+    );
+    let ran = project.misfire(&["explore", "--json", "--budget", "10", "folder"]);
+    assert_eq!(ran.list("tests").len(), 1);
+
+    let found = finding(&project, ran);
+    assert_eq!(found["test"], "takes_the_folder_first");
+    let spec = json!([
+        "#[misfire::test(intercept)]",
+        "stage.last(\"@mkdir[lock-*]\");"
+    ]);
+    assert_eq!(found["spec"], spec);
+    let misspelt = project.misfire(&["explore", "unrelatde"]);
+    misspelt.exits(2).says("did you mean \"unrelated\"");
+}

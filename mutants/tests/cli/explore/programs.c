@@ -1,0 +1,136 @@
+// Small programs with one bug each. Usage: programs NAME bug|fix [CHILD]
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static int fixed, fds[2];
+static char *child, text[64];
+static _Atomic int length;
+static pthread_mutex_t forks = PTHREAD_MUTEX_INITIALIZER;
+
+// Runs a program whose stdout is `output`. It exits with 126 if it cannot be run.
+static pid_t start(char *program, int output) {
+    pid_t pid = vfork();
+    if (pid == 0) {
+        dup2(output, 1);
+        execl(program, program, NULL);
+        _exit(126);
+    }
+    return pid;
+}
+
+static pid_t start_child(void) {
+    if (pipe2(fds, O_CLOEXEC)) exit(2);
+    pid_t pid = start(child, fds[1]);
+    if (pid < 0) exit(2);
+    close(fds[1]);
+    return pid;
+}
+
+static void *drain(void *unused) {
+    for (int got; (got = read(fds[0], text + length, 32)) > 0;) length += got; // the read
+    return unused;
+}
+
+static int late_read(void) {
+    pthread_t reader;
+    pid_t pid = start_child();
+    pthread_create(&reader, NULL, drain, NULL);
+    waitpid(pid, NULL, 0); // the wait
+    if (fixed) pthread_join(reader, NULL);
+    return length ? 0 : 7;
+}
+
+static void *run_true(void *unused) {
+    pthread_mutex_lock(&forks);
+    pid_t pid = start("/bin/true", 1);
+    waitpid(pid, NULL, 0);
+    pthread_mutex_unlock(&forks);
+    return unused;
+}
+
+static int busy_file(void) {
+    pthread_t other;
+    int status;
+    if (chdir(getenv("TMPDIR"))) return 2;
+    pthread_create(&other, NULL, run_true, NULL);
+    if (fixed) pthread_mutex_lock(&forks);
+    int file = open("job", O_WRONLY | O_CREAT | O_CLOEXEC, 0755);
+    dprintf(file, "#!/bin/sh\n");
+    close(file);
+    if (fixed) pthread_mutex_unlock(&forks);
+    waitpid(start("./job", 1), &status, 0);
+    pthread_join(other, NULL);
+    return status ? 7 : 0;
+}
+
+static void *answer(void *unused) {
+    dprintf(fds[1], "ok");
+    return unused;
+}
+
+// It is correct, and gives its thread 45 ms.
+static int short_timeout(void) {
+    pthread_t other;
+    if (pipe(fds)) return 2;
+    pthread_create(&other, NULL, answer, NULL);
+    struct pollfd ready = {fds[0], POLLIN, 0};
+    return poll(&ready, 1, 45) == 1 ? 0 : 7;
+}
+
+static int unlucky_seed(void) {
+    unsigned char byte;
+    return getrandom(&byte, 1, 0) == 1 && byte % 2 ? 7 : 0;
+}
+
+static int one_read(void) {
+    pid_t pid = start_child();
+    if (fixed) drain(NULL);
+    else length = read(fds[0], text, 32);
+    waitpid(pid, NULL, 0);
+    return strcmp(text, "done") ? 7 : 0;
+}
+
+static void ignore(int signal) { (void)signal; }
+
+// It never retries a call. That is a bug only with a handler that has no SA_RESTART.
+static int no_retry(void) {
+    struct sigaction action = {.sa_handler = ignore, .sa_flags = fixed ? SA_RESTART : 0};
+    sigaction(SIGWINCH, &action, NULL);
+    return waitpid(start(child, 1), NULL, 0) < 0 && errno == EINTR ? 7 : 0;
+}
+
+// If the parent keeps its own copy of the write end, a child's death brings no end of file.
+static int kept_pipe(void) {
+    if (pipe(fds)) return 2;
+    pid_t pid = start(child, fds[1]);
+    if (pid < 0) return 2;
+    if (fixed) close(fds[1]);
+    int got = read(fds[0], text, 1);
+    waitpid(pid, NULL, 0);
+    return got == 1 ? 0 : 2;
+}
+
+static int save(void) {
+    int file = open(fixed ? "state.new" : "state", O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    if (file < 0 || write(file, "new\n", 4) != 4) return 2;
+    return fixed && rename("state.new", "state") ? 2 : 0;
+}
+
+int main(int count, char **words) {
+    fixed = count > 2 && !strcmp(words[2], "fix");
+    child = count > 3 ? words[3] : NULL;
+#define PROGRAM(name) if (!strcmp(words[1], #name)) return name();
+    PROGRAM(late_read) PROGRAM(busy_file) PROGRAM(short_timeout) PROGRAM(unlucky_seed)
+    PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save)
+    return 2;
+}
