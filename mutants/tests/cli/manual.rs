@@ -97,6 +97,12 @@ fn config() {
         .says("nothing to revert");
 }
 
+#[misfire_macros::needs_rest]
+#[test]
+fn explore() {
+    follow(&Project::empty(), "explore.md");
+}
+
 #[test]
 fn reports() {
     follow(&fixed_pool(), "reports.md");
