@@ -117,7 +117,8 @@ fn conflicts(run: &Recording<'_>) -> BTreeSet<usize> {
         let ends = Vec::from_iter(kinds.flat_map(|same| [same[0], same[same.len() - 1]]));
         conflicts.extend(users.iter().filter(|&&at| {
             let is_effect = has_effect(at);
-            (ends.iter()).any(|&it| (is_effect || has_effect(it)) && run.are_concurrent(at, it))
+            (ends.iter())
+                .any(|&it| (is_effect || has_effect(it)) && !run.are_in_start_order(at, it))
         }));
     }
     conflicts

@@ -194,7 +194,10 @@ impl<'a> Queue<'a> {
                 &[Pairs],
                 &[Samples],
             ],
-            false => &[&[Conflicts, Faults, Singles, Faults, Seeds, Pairs, Samples]],
+            false => &[&[
+                Conflicts, Faults, Conflicts, Singles, Conflicts, Faults, Seeds, Conflicts, Pairs,
+                Faults, Samples,
+            ]],
         };
         let has_some = |stage: &&Stage| !self.stages[**stage as usize].is_empty();
         let mut open = all

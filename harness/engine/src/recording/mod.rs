@@ -108,23 +108,28 @@ impl<'a> Recording<'a> {
         !self.precedes(one.min(other), one.max(other))
     }
 
-    fn precedes(&self, first: usize, second: usize) -> bool {
-        let call = &self.records[first].call;
+    /// Whether the later call's thread is that of the earlier one, or was started after it by that thread.
+    ///
+    /// Unlike the order that a wait gives, this one is certain: a shell reaps whichever child has ended.
+    pub fn are_in_start_order(&self, one: usize, other: usize) -> bool {
+        let (first, second) = (one.min(other), one.max(other));
         let (mut tid, mut position) = (self.records[second].call.tid, second + 1);
-        while position > first {
-            if tid == call.tid {
-                return true;
-            }
+        while position > first && tid != self.records[first].call.tid {
             match self.history.births.get(&tid) {
                 // A thread's id can be used again, which must not make a loop.
                 Some(birth) if birth.position < position => {
                     (tid, position) = (birth.parent, birth.position);
                 }
-                _ => break,
+                _ => return false,
             }
         }
-        let wait = self.reaped.get(&call.pid);
-        wait.is_some_and(|&wait| first < wait && wait <= second && self.precedes(wait, second))
+        position > first
+    }
+
+    fn precedes(&self, first: usize, second: usize) -> bool {
+        let wait = self.reaped.get(&self.records[first].call.pid);
+        self.are_in_start_order(first, second)
+            || wait.is_some_and(|&it| first < it && it <= second && self.precedes(it, second))
     }
 
     /// Whether its process had more than one thread by then.
