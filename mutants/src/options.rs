@@ -37,6 +37,8 @@ pub struct Options {
     pub memory: Option<u64>,
 
     pub strict: bool,
+    /// Only the verdict of `change` decides the exit code.
+    pub gate_on_change: bool,
     /// Whether any output shows the commit. If not, misfire does not start git to ask for it.
     pub reports_commit: bool,
     /// Describes the selected tests. Shards can be merged only if it is the same in all.

@@ -25,3 +25,16 @@ pub fn shell_join(words: &[OsString]) -> String {
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
+
+/// Whether `text` matches `pattern`, in which `*` stands for any text and nothing else is special.
+pub fn matches_wildcards(pattern: &str, text: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else {
+        return false;
+    };
+    match parts.next_back() {
+        None => rest.is_empty(),
+        Some(last) => (parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+            .is_some_and(|rest| rest.ends_with(last)),
+    }
+}

@@ -22,7 +22,7 @@ pub use session::Session;
 use crate::error::Result;
 use crate::exec::{Limits, Run};
 use crate::lang::TestName;
-use crate::report::{Failure, Guard, Report, RunResult, TestId};
+use crate::report::{Failure, Guard, GuardVerdict, Report, RunResult, TestId};
 
 index_vec::define_index_type! {
     /// A position in [`Prepared::tests`].
@@ -131,8 +131,11 @@ pub struct PreparedMutant {
 impl PreparedMutant {
     pub fn new(guard: Guard, activation: Activation) -> Self {
         Self {
+            activation: match guard.verdict {
+                GuardVerdict::Unbuildable => Activation::Impossible,
+                _ => activation,
+            },
             guard,
-            activation,
             traced_as: None,
             same_as: None,
             omitted: None,

@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, Ref, RefCell};
 
+use crate::discover::Mutant;
 use crate::error::Result;
 use crate::exec::Runner;
 use crate::options::Options;
+use crate::report::GuardSource;
 
 pub struct Session<'a> {
     pub options: &'a Options,
@@ -12,6 +14,7 @@ pub struct Session<'a> {
     guards: RefCell<Vec<String>>,
     /// How many of `guards` are allowed by `--guard`.
     allowed: Cell<usize>,
+    has_change: Cell<bool>,
 }
 
 impl<'a> Session<'a> {
@@ -21,6 +24,7 @@ impl<'a> Session<'a> {
             runner: Runner::new(options.jobs)?,
             guards: RefCell::default(),
             allowed: Cell::default(),
+            has_change: Cell::default(),
         })
     }
 
@@ -33,6 +37,19 @@ impl<'a> Session<'a> {
             let position = self.allowed.replace(self.allowed.get() + 1);
             self.options.shard.is_none_or(|shard| shard.owns(position))
         }
+    }
+
+    /// As [`Self::select`]. The knockouts of new code go with `change`, whose verdict needs them.
+    pub fn select_mutant(&self, mutant: &Mutant) -> bool {
+        if mutant.new_code.is_some() && self.options.allows_guard("change") {
+            self.guards.borrow_mut().push(mutant.name.clone());
+            return self.has_change.get();
+        }
+        let is_selected = self.select(&mutant.name);
+        if mutant.source == GuardSource::Change {
+            self.has_change.set(is_selected);
+        }
+        is_selected
     }
 
     /// Every name that was passed to [`Self::select`].

@@ -46,6 +46,10 @@ pub struct ProveArgs {
     #[arg(long)]
     pub strict: bool,
 
+    /// Exit with 0 if `change` is pinned, whatever the verdicts of tests and other guards
+    #[arg(long, requires = "base", conflicts_with = "strict")]
+    pub gate_on_change: bool,
+
     /// Run shard K of N, counting from 1; combine the results with `misfire merge`
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
@@ -156,6 +160,7 @@ impl ProveArgs {
             timeout: self.timeout,
             memory: self.memory,
             strict: self.strict,
+            gate_on_change: self.gate_on_change,
             reports_commit: self.output.json || !self.output.reports.is_empty(),
             mutant_flags: [
                 flag_values("--base", &self.base),

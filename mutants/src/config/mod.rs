@@ -15,6 +15,7 @@ use toml::Spanned;
 
 use crate::error::Result;
 use crate::scratch::ScratchOptions;
+use crate::text::matches_wildcards;
 pub use guard::FileGuard;
 pub use pattern::Pattern;
 use source::ConfigFile;
@@ -31,6 +32,8 @@ pub struct Config {
     pub build: Option<String>,
     /// Where `-- COMMAND` writes JUnit XML.
     pub junit: Option<PathBuf>,
+    /// Names of tests that should pass without the fix.
+    controls: Vec<String>,
     /// The last match wins.
     overrides: Vec<Override>,
     guards: Vec<Spanned<guard::Entry>>,
@@ -72,6 +75,7 @@ struct Document {
 struct ChangeSection {
     tests: Vec<Pattern>,
     fix: Vec<Pattern>,
+    controls: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -104,7 +108,12 @@ impl Config {
             guards: document.guard,
             ..Config::default()
         };
-        let ChangeSection { tests, fix } = &document.change;
+        let ChangeSection {
+            tests,
+            fix,
+            controls,
+        } = &document.change;
+        config.controls.clone_from(controls);
         config.override_split(source.folder(), tests, fix);
         for written in &document.scratch.skip {
             config.scratch.skip.push(source.resolve(written));
@@ -143,6 +152,13 @@ impl Config {
         let mut overrides = self.overrides.iter().rev();
         let found = overrides.find(|o| o.pattern.matches(&o.folder, file));
         found.map(|found| found.side)
+    }
+
+    /// Whether `[change] controls` names a test, with or without the modules or class before it.
+    pub fn is_control(&self, test: &str) -> bool {
+        let name = test.rsplit("::").next().unwrap_or(test);
+        let mut patterns = self.controls.iter();
+        patterns.any(|it| matches_wildcards(it, test) || matches_wildcards(it, name))
     }
 
     /// Whether `file` is this file or one of its patches, which belong to neither side.

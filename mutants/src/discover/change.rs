@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::file_names::{is_documentation, is_lock_file};
+use super::new_code::NewCodeMap;
 use super::{FileId, Mutant, Options, Plan, Revert, RevertId, sides};
 use crate::config::Side;
 use crate::error::{Error, Result};
 use crate::git::{Change, Mode};
+use crate::lang::rust::syntax::RustFile;
 use crate::lang::rust::{CargoFiles, Rust, is_rust};
 use crate::lang::text::{Text, is_source};
-use crate::lang::{ChangedFile, Language, Role, bytes_of};
-use crate::report::GuardSource;
+use crate::lang::treesitter::TreeSitter;
+use crate::lang::{ChangedFile, KnockoutKind, Language, Role, SyntaxError, bytes_of};
+use crate::report::{GuardSource, NewCode};
 use crate::scratch::Edit;
 
 /// In order of preference. The last one accepts every file.
@@ -19,7 +23,15 @@ struct Languages(Vec<Box<dyn Language>>);
 impl Languages {
     fn new(plan: &mut Plan, files: &[ChangedFile]) -> Self {
         if !plan.layout.is_cargo() {
-            return Self(vec![Box::new(Text)]);
+            let mut parsed = TreeSitter::default();
+            for file in files {
+                let name = &plan.files[file.id].name;
+                let is_code = is_source(file.change.path(), b"");
+                if is_code || !(is_documentation(name) || is_lock_file(name)) {
+                    parsed.add(file);
+                }
+            }
+            return Self(vec![Box::new(parsed), Box::new(Text)]);
         }
         let mut rust = Rust::default();
         for file in files {
@@ -28,7 +40,7 @@ impl Languages {
             let is_link = versions.any(|version| version.mode == Mode::Symlink);
             if let Some(new) = syntax.take().filter(|_| !is_link) {
                 rust.add(file, new.clone());
-                *syntax = file.change.new.is_some().then_some(new);
+                *syntax = (file.change.new.is_some() && rust.accepts(file)).then_some(new);
             }
         }
         Self(vec![Box::new(rust), Box::new(CargoFiles)])
@@ -52,6 +64,33 @@ impl Languages {
         }
         found.sort_by_key(|(file, _)| *file);
         found
+    }
+
+    /// `reverts`, with those that their languages say must be reverted with them.
+    fn join(
+        &self,
+        plan: &Plan,
+        fix: &[ChangedFile],
+        reverts: &BTreeSet<RevertId>,
+    ) -> BTreeSet<RevertId> {
+        let mut joined = BTreeSet::new();
+        let mut rest = fix.to_vec();
+        for language in &self.0 {
+            let own = Vec::from_iter(
+                rest.extract_if(.., |it| language.accepts(it))
+                    .map(|it| it.id),
+            );
+            let ids = Vec::from_iter(plan.reverts_where(|it| own.contains(&it.file)));
+            let pieces = ids
+                .iter()
+                .map(|id| (plan.reverts[*id].file, &plan.reverts[*id].piece));
+            let mut chosen = (0..ids.len())
+                .filter(|at| reverts.contains(&ids[*at]))
+                .collect();
+            language.join(&Vec::from_iter(pieces), &mut chosen);
+            joined.extend(chosen.into_iter().map(|at| ids[at]));
+        }
+        joined
     }
 }
 
@@ -85,6 +124,12 @@ pub fn add_mutants(
         plan.files[file.id].is_test = file.is_test;
         plan.changed_test_files
             .extend(file.is_test.then(|| file.change.clone()));
+        let parsed = match side {
+            Some(Side::Fix) => languages.of(file).check(file),
+            _ => Ok(()),
+        };
+        (parsed.and_then(|()| side.map_or(Ok(()), |_| check_rust_module(plan, file))))
+            .map_err(|error| unparsed(&plan.files[file.id].name, error))?;
         fix.extend((side == Some(Side::Fix)).then_some(*file));
     }
     plan.changed_tests = languages.find(&files, |it, files| it.changed_tests(files));
@@ -96,41 +141,101 @@ pub fn add_mutants(
     for (file, piece) in languages.find(&fix, |it, fix| it.pieces(fix)) {
         plan.add_revert(file, piece, true);
     }
-    add_whole_fix(plan, &languages, &fix).ok_or_else(|| no_fix(change))?;
+    let new_code = NewCodeMap::find(plan, &files);
+    let mut knockouts = Vec::new();
+    for (file, knockout) in languages.find(&fix, |it, fix| it.knockouts(fix)) {
+        let kind = new_code.of(file, &knockout);
+        let is_body = knockout.kind == KnockoutKind::Body;
+        // A change with no tests may be a refactor, whose parts no test can notice.
+        let is_wanted = match kind {
+            _ if !new_code.is_tested(knockout.only_if_tested.as_deref()) => false,
+            Some(_) => is_body || options.knockouts,
+            None => options.knockouts && (plan.lacks_tests || !is_body && !knockout.is_old),
+        };
+        knockouts.extend(is_wanted.then_some((file, knockout, kind)));
+    }
+    let has_new_api = knockouts.iter().any(|it| it.2 == Some(NewCode::Api));
+    add_whole_fix(plan, &languages, &fix, has_new_api).ok_or_else(|| no_fix(change))?;
 
-    let mut knockouts = match options.knockouts {
-        true => languages.find(&fix, |it, fix| it.knockouts(fix)),
-        false => Vec::new(),
-    };
+    let mut parts = BTreeSet::new();
     for file in &fix {
         let exemptions = languages.of(file).exemptions(file);
         let exemptions = exemptions.map_err(|error| plan.files[file.id].bad_exemption(error))?;
         for part in plan.reverts_where(|it| it.file == file.id && it.piece.role == Role::Fix) {
             note_unparsed_file(plan, part);
-            plan.add_part(part, &exemptions);
+            let joined = languages.join(plan, &fix, &[part].into());
+            // A new variable is judged through the parts that use it.
+            let is_other_fix =
+                |id: &RevertId| *id != part && plan.reverts[*id].piece.role == Role::Fix;
+            let only_declares = plan.reverts[part].piece.names.only_declares();
+            if !(only_declares && joined.iter().any(is_other_fix)) && parts.insert(joined.clone()) {
+                plan.add_part(part, joined, &exemptions);
+            }
         }
-        for (_, knockout) in knockouts.extract_if(.., |(id, _)| *id == file.id) {
-            plan.add_knockout(file.id, knockout, &exemptions);
+        for (_, knockout, kind) in knockouts.extract_if(.., |it| it.0 == file.id) {
+            plan.add_knockout(file.id, knockout, kind, &exemptions);
         }
     }
     Ok(())
 }
 
-/// Adds the mutant `change`. Returns `None` if no code changed.
-fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) -> Option<()> {
-    let mut mutant = Mutant::new("change", GuardSource::Change);
-    mutant.reverts = reverts_of_whole_fix(plan)?;
-    if (mutant.reverts.iter()).all(|id| plan.reverts[*id].piece.role == Role::Added) {
-        let note = "the change only adds code, so there is no older behaviour to revert to; \
-                    its knockouts show which of the new code the tests need";
-        plan.notes.push(note.into());
+/// A module holds tests and fix together, so one that does not parse cannot be split.
+fn check_rust_module(plan: &Plan, file: &ChangedFile) -> Result<(), SyntaxError> {
+    let planned = &plan.files[file.id];
+    if planned.syntax.is_some() || planned.memberships.is_empty() {
+        return Ok(());
     }
-    let mut sites = Vec::from_iter(mutant.reverts.iter().map(|id| plan.site(*id)));
+    for (version, when) in [(&file.change.new, ""), (&file.change.old, ", at the base")] {
+        let version = version.as_ref().filter(|it| it.mode != Mode::Symlink);
+        if let Some(Err(error)) =
+            version.map(|it| RustFile::parse(&String::from_utf8_lossy(&it.bytes)))
+        {
+            let message = format!("{}{when}", error.message);
+            return Err(SyntaxError { message, ..error });
+        }
+    }
+    Ok(())
+}
+
+fn unparsed(file: &str, SyntaxError { line, message }: SyntaxError) -> Error {
+    Error::could_not_judge(format!("could not parse {file}:{line}: {message}")).help(
+        "fix the syntax; if it is valid, list the fix as a [[guard]] in misfire.toml and run without --base",
+    )
+}
+
+/// Adds the mutant `change`. Returns `None` if no code changed.
+fn add_whole_fix(
+    plan: &mut Plan,
+    languages: &Languages,
+    fix: &[ChangedFile],
+    has_new_api: bool,
+) -> Option<()> {
+    let mut mutant = Mutant::new("change", GuardSource::Change);
+    mutant.reverts = reverts_of_whole_fix(plan, has_new_api)?;
+    if (mutant.reverts.iter()).all(|id| plan.reverts[*id].piece.role == Role::Added) {
+        let reason = "the change only adds code, so there is no older behaviour to revert to";
+        // Only a compiler can tell for certain that a test needs a name that is gone.
+        match has_new_api || !plan.layout.is_cargo() {
+            true => mutant.not_run = Some(reason),
+            false => (plan.notes).push(format!(
+                "{reason}; its knockouts show which of the new code the tests need"
+            )),
+        }
+    } else {
+        mutant.reverts = languages.join(plan, fix, &mutant.reverts);
+    }
+    let is_fix = |id: &&RevertId| plan.reverts[**id].piece.role == Role::Fix;
+    let mut sites = Vec::from_iter(
+        mutant
+            .reverts
+            .iter()
+            .filter(is_fix)
+            .map(|id| plan.site(*id)),
+    );
     // The report shows the change at its first site, which should be code and not a version number.
     sites.sort_by_key(|site| !is_source(site.file.as_ref(), b""));
     sites.dedup();
 
-    let mut has_combined_piece = false;
     for file in fix {
         let own = plan.reverts_where(|it| it.file == file.id);
         if own.is_empty() {
@@ -143,10 +248,9 @@ fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) ->
             let combined = plan.add_revert(file.id, piece, false);
             mutant.reverts = &mutant.reverts - &own;
             mutant.reverts.insert(combined);
-            has_combined_piece = true;
         }
     }
-    if has_combined_piece {
+    if !plan.layout.is_cargo() {
         mutant.sites = sites;
     }
     let tests = plan.changed_test_files.iter();
@@ -156,10 +260,22 @@ fn add_whole_fix(plan: &mut Plan, languages: &Languages, fix: &[ChangedFile]) ->
 }
 
 /// The pieces that change behaviour. If the change only adds or deletes code, all of that code.
-fn reverts_of_whole_fix(plan: &Plan) -> Option<BTreeSet<RevertId>> {
+fn reverts_of_whole_fix(plan: &Plan, has_new_api: bool) -> Option<BTreeSet<RevertId>> {
     let in_rust = |revert: &Revert| is_rust(&plan.files[revert.file].path);
     let fix = plan.reverts_where(|it| it.piece.role == Role::Fix);
-    if !fix.is_empty() {
+    let added = plan.reverts_where(|it| it.piece.role == Role::Added && !it.piece.is_import);
+    if fix.is_empty() && has_new_api {
+        return Some(added);
+    } else if !plan.layout.is_cargo() {
+        // Old code may find a deleted definition by a name that it computes.
+        let deleted =
+            plan.reverts_where(|it| it.piece.role == Role::Deleted && !it.piece.is_import);
+        let added =
+            plan.reverts_where(|it| it.piece.role == Role::Added && !it.piece.defines.is_empty());
+        return [&fix | &deleted, added]
+            .into_iter()
+            .find(|it| !it.is_empty());
+    } else if !fix.is_empty() {
         // Old code may open a deleted data file at run time, and no compile error would show that.
         let deleted_data = plan.reverts_where(|it| {
             it.piece.role == Role::Deleted && it.piece.whole_file.is_some() && !in_rust(it)

@@ -37,6 +37,7 @@ pub struct WorkspaceMember {
     pub is_test_helper: bool,
     /// A procedural macro or a build script uses it, so the compiler runs its code.
     pub runs_at_build_time: bool,
+    pub features: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +46,9 @@ pub struct Target {
     pub name: String,
     pub kind: TargetKind,
     pub root: PathBuf,
+    /// A plain `cargo test` runs its tests.
+    pub is_tested: bool,
+    pub required_features: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -59,7 +63,7 @@ pub enum TargetKind {
 }
 
 impl Layout {
-    /// For `-- COMMAND`, where nothing is known about packages. Files are then split by lines.
+    /// For `-- COMMAND`, where nothing is known about packages.
     pub fn without_cargo(root: &Path) -> Self {
         Self {
             root: root.into(),
@@ -103,6 +107,7 @@ impl Layout {
                 is_test_helper: (is_private || package.name.contains("test"))
                     && dependency_kinds.iter().all_equal_value()
                         == Ok(&DependencyKind::Development),
+                features: package.features.keys().cloned().collect(),
                 runs_at_build_time: at_build_time.contains(package.name.as_str()),
             }
         };
@@ -111,6 +116,8 @@ impl Layout {
                 member: MemberId::new(member),
                 name: target.name.clone(),
                 kind: TargetKind::of(target),
+                is_tested: target.test,
+                required_features: target.required_features.clone(),
                 root: normalize(&scratch.original(target.src_path.as_ref())),
             })
         });

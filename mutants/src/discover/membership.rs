@@ -17,6 +17,8 @@ pub struct Membership {
     pub module: Vec<String>,
     /// It, or a module around it, is `#[cfg(test)]`.
     pub test_only: bool,
+    /// The `cfg` predicates of it and of the modules around it.
+    pub cfgs: Vec<String>,
 }
 
 impl Plan {
@@ -61,6 +63,7 @@ fn search(
                 target: id,
                 module: module.path,
                 test_only: module.test_only,
+                cfgs: module.cfgs,
             });
         }
     }

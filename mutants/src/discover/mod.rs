@@ -8,6 +8,7 @@
 //! | `guard!` in the source | [`guards`] |
 
 mod change;
+mod changed_tests;
 mod configured;
 mod describe;
 mod doctests;
@@ -17,6 +18,7 @@ mod layout;
 mod membership;
 mod mutant;
 mod named;
+mod new_code;
 mod plan;
 mod sides;
 mod test_command;
@@ -28,7 +30,7 @@ use std::rc::Rc;
 
 pub use doctests::{DOCTEST_TARGET, Doctest};
 pub use guards::guard_mutants;
-pub use layout::{Layout, TargetKind};
+pub use layout::{Layout, Target, TargetKind};
 pub use mutant::{Mutant, Revert, RevertId};
 pub use plan::{Plan, PlanFile};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::lang::{FileId, Piece};
-use crate::report::{Guard, GuardSource, Site};
+use crate::report::{Guard, GuardSource, GuardVerdict, NewCode, Site};
 use crate::scratch::Edit;
 
 index_vec::define_index_type! {
@@ -37,6 +37,9 @@ pub struct Mutant {
     pub omitted_tests: BTreeSet<RevertId>,
     /// Reverts that must not be added, because a test needs what they remove.
     pub never_revert: BTreeSet<RevertId>,
+    pub new_code: Option<NewCode>,
+    /// Why no test can run under it.
+    pub not_run: Option<&'static str>,
 }
 
 impl Mutant {
@@ -51,10 +54,15 @@ impl Mutant {
     /// Its entry in the report, before any test has run. `sites` must not be empty.
     pub fn describe(&self) -> Guard {
         let (first, others) = self.sites.split_first().expect("a mutant has a site");
-        Guard {
+        let mut guard = Guard {
             other_sites: others.into(),
+            new_code: self.new_code,
             diff: self.diff.clone(),
             ..Guard::new(&self.name, self.source, &first.file, first.lines)
+        };
+        if let Some(reason) = self.not_run {
+            guard.mark_not_run(GuardVerdict::Unbuildable, reason);
         }
+        guard
     }
 }

@@ -43,7 +43,7 @@ pub fn add_knockouts(plan: &mut Plan, options: &Options) -> Result<()> {
         if !knockouts.is_empty() {
             let exemptions = exemptions::find(syntax).map_err(|error| file.bad_exemption(error))?;
             for knockout in knockouts {
-                plan.add_knockout(id, knockout, &exemptions);
+                plan.add_knockout(id, knockout, None, &exemptions);
             }
         }
     }

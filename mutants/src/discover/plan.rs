@@ -16,11 +16,8 @@ use crate::lang::edit::{self, EditedText, TextEdit};
 use crate::lang::rust::changed_tests::test_item_at;
 use crate::lang::rust::is_rust;
 use crate::lang::rust::syntax::RustFile;
-use crate::lang::text::changed_tests::{added_in, edited_in};
-use crate::lang::{
-    ChangedTest, Exemption, FileId, Knockout, MutantId, Piece, Role, SyntaxError, TestName,
-};
-use crate::report::{GuardSource, Site};
+use crate::lang::{ChangedTest, Exemption, FileId, Knockout, MutantId, Piece, Role, SyntaxError};
+use crate::report::{GuardSource, NewCode, Site};
 use crate::scratch::Edit;
 
 #[derive(Default)]
@@ -69,9 +66,14 @@ impl PlanFile {
         if let Some(syntax) = &self.syntax {
             return syntax.lines(range);
         }
-        let last = range.end.saturating_sub(1).max(range.start);
+        let code = &self.text[range.clone()];
+        let start = match code.trim_start().len() {
+            0 => range.start,
+            length => range.end - length,
+        };
+        let last = range.end.saturating_sub(1).max(start);
         let breaks_before = |at| memchr::memchr_iter(b'\n', &self.text.as_bytes()[..at]).count();
-        [range.start, last].map(|at| 1 + breaks_before(at) as u32)
+        [start, last].map(|at| 1 + breaks_before(at) as u32)
     }
 
     pub(super) fn bad_exemption(&self, error: SyntaxError) -> Error {
@@ -125,18 +127,6 @@ impl Plan {
         let owner = |id: FileId| self.layout.owner(&self.files[id].path);
         let owners = files.into_iter().filter_map(owner);
         owners.map(|member| member.name.clone()).collect()
-    }
-
-    /// Those of a runner's tests whose bodies the change edited.
-    pub fn edited_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
-        let files = self.changed_test_files.iter();
-        files.flat_map(|it| edited_in(it, tests)).cloned().collect()
-    }
-
-    /// Those of a runner's tests whose names the change added to a test file.
-    pub fn newly_named_tests(&self, tests: &[&TestName]) -> BTreeSet<TestName> {
-        let files = self.changed_test_files.iter();
-        files.flat_map(|it| added_in(it, tests)).cloned().collect()
     }
 
     /// The revert that removes the outermost item of test code around the byte `at`, if there is one.
@@ -239,7 +229,13 @@ impl Plan {
         })
     }
 
-    pub(super) fn add_part(&mut self, revert: RevertId, exemptions: &[Exemption]) {
+    /// `joined` holds `revert`, and those that must be reverted with it.
+    pub(super) fn add_part(
+        &mut self,
+        revert: RevertId,
+        joined: BTreeSet<RevertId>,
+        exemptions: &[Exemption],
+    ) {
         let site = self.site(revert);
         let whole_file = self.reverts[revert].piece.whole_file.as_ref();
         let name = match whole_file.and_then(|it| it.label) {
@@ -247,7 +243,7 @@ impl Plan {
             None => format!("{}:{}", site.file, site.lines[0]),
         };
         let part = Mutant {
-            reverts: [revert].into(),
+            reverts: joined,
             first_revert: Some(revert),
             ..Mutant::new(name, GuardSource::Part)
         };
@@ -258,6 +254,7 @@ impl Plan {
         &mut self,
         id: FileId,
         knockout: Knockout,
+        new_code: Option<NewCode>,
         exemptions: &[Exemption],
     ) {
         let site = Site {
@@ -271,6 +268,7 @@ impl Plan {
         };
         let mutant = Mutant {
             sites: vec![site.clone()],
+            new_code,
             reverts: [self.add_revert(id, piece, false)].into(),
             ..Mutant::new(name, GuardSource::Knockout)
         };

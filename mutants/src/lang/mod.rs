@@ -6,10 +6,14 @@ pub mod hunks;
 mod model;
 pub mod rust;
 pub mod text;
+pub mod treesitter;
 
 pub use model::{
-    ChangedTest, Exemption, Knockout, KnockoutKind, Piece, Role, SyntaxError, TestName, WholeFile,
+    ChangedTest, DeclaredTest, Exemption, Knockout, KnockoutKind, Piece, Role, SyntaxError,
+    TestName, WholeFile,
 };
+
+use std::collections::BTreeSet;
 
 use crate::git::FileChange;
 
@@ -38,15 +42,24 @@ pub struct ChangedFile<'a> {
 pub trait Language {
     fn accepts(&self, file: &ChangedFile) -> bool;
 
+    /// Fails if the file is in this language, and cannot be split because it does not parse.
+    fn check(&self, _file: &ChangedFile) -> Result<(), SyntaxError> {
+        Ok(())
+    }
+
     /// Splits the files of the fix. Comments, formatting and test code give no piece, so they stay.
     fn pieces(&self, fix: &[ChangedFile]) -> Vec<(FileId, Piece)>;
+
+    /// Adds to `chosen`, which are positions in `pieces`, those that must be reverted with them.
+    /// Not needed where a backend learns that from a compiler.
+    fn join(&self, _pieces: &[(FileId, &Piece)], _chosen: &mut BTreeSet<usize>) {}
 
     /// One piece that reverts all of a file's fix. Only needed if its pieces cannot be combined.
     fn combined_piece(&self, _file: &ChangedFile) -> Option<Piece> {
         None
     }
 
-    /// The safeguards that the fix added.
+    /// The safeguards that the fix added, and the bodies of the functions that it touched.
     fn knockouts(&self, _fix: &[ChangedFile]) -> Vec<(FileId, Knockout)> {
         Vec::new()
     }
@@ -70,6 +83,33 @@ pub trait Language {
 /// The content of one side of a change. A file that does not exist is empty.
 pub fn bytes_of(version: &Option<crate::git::Version>) -> &[u8] {
     version.as_ref().map_or(&[], |version| &version.bytes)
+}
+
+/// The identifiers in any text, such as code or a compiler's message.
+pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with(|c: char| !c.is_numeric()))
+}
+
+/// The line, counted from 1, that each `misfire: control` comment marks: its own if it follows
+/// code, or else the next one that is not a comment.
+pub fn control_marks(text: &str) -> Vec<u32> {
+    let is_comment = |line: &str| {
+        let line = line.trim_start();
+        line.is_empty() || ["#", "//", "--"].iter().any(|it| line.starts_with(it))
+    };
+    let is_mark = |line: &str| {
+        let Some((before, after)) = line.split_once("misfire: control") else {
+            return false;
+        };
+        let before = before.trim_end();
+        !after.starts_with(char::is_alphanumeric)
+            && ["#", "//", "--"].iter().any(|it| before.ends_with(it))
+    };
+    let lines = Vec::from_iter(text.lines());
+    let marks = (0..lines.len()).filter(|at| is_mark(lines[*at]));
+    let marked = marks.filter_map(|mark| (mark..lines.len()).find(|at| !is_comment(lines[*at])));
+    marked.map(|at| at as u32 + 1).collect()
 }
 
 /// Whether `word` is in `list`, whose words are separated by spaces.

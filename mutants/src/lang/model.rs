@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use strum::Display;
 
 use super::edit::TextEdit;
+use super::treesitter::Names;
 use crate::git::{FileChange, Version};
 use crate::scratch::Edit;
 
@@ -27,8 +28,10 @@ pub struct Piece {
     /// The same, if it only removes some.
     pub removed_entries: Vec<BTreeSet<String>>,
     pub is_import: bool,
-    /// The innermost function around it, in the new file.
+    /// The function around it, in the new file.
     pub function: Option<Range<usize>>,
+    /// For a language that joins its pieces by their names.
+    pub names: Box<Names>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,6 +119,22 @@ pub struct Knockout {
     /// The code of the safeguard.
     pub range: Range<usize>,
     pub edits: Vec<TextEdit>,
+    /// It is on a changed line, but the change did not add the safeguard.
+    pub is_old: bool,
+    /// It is worth a run only if a changed test has this word.
+    pub only_if_tested: Option<String>,
+}
+
+impl Knockout {
+    pub fn new(kind: KnockoutKind, range: Range<usize>, edits: Vec<TextEdit>) -> Self {
+        Self {
+            kind,
+            range,
+            edits,
+            is_old: false,
+            only_if_tested: None,
+        }
+    }
 }
 
 /// Its text is the last part of a knockout's name. Reports store it, so it must not change.
@@ -130,6 +149,7 @@ pub enum KnockoutKind {
     Lock,
     Drop,
     Swap,
+    Body,
 }
 
 /// A `misfire: skip REASON` comment. The lines that it covers get no part and no knockout.
@@ -139,6 +159,21 @@ pub struct Exemption {
     pub line: u32,
     pub covers: RangeInclusive<u32>,
     pub reason: String,
+}
+
+impl Exemption {
+    /// Reads what follows `misfire:` in a comment on `line`. `None` if it is not an exemption.
+    pub fn reason(text: &str, line: u32) -> Option<Result<String, SyntaxError>> {
+        let rest = text.trim().strip_prefix("skip");
+        let rest = rest.filter(|rest| !rest.starts_with(char::is_alphanumeric))?;
+        Some(match rest.trim_start_matches([' ', '\t', ':', ',', '-']) {
+            "" => Err(SyntaxError {
+                line: line as usize,
+                message: "this exemption gives no reason".into(),
+            }),
+            reason => Ok(reason.into()),
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +191,10 @@ pub struct ChangedTest {
     pub added: bool,
     /// It is only a word in a macro call, so there may be no such test.
     pub is_guess: bool,
+    /// A comment says that it should pass without the fix.
+    pub is_control: bool,
+    /// The `cfg` predicates that must hold for it to be compiled, from within its file.
+    pub cfgs: Vec<String>,
 }
 
 impl ChangedTest {
@@ -170,6 +209,17 @@ impl ChangedTest {
             _ => name.starts_with(&path),
         }
     }
+}
+
+/// What a changed file says about one of a runner's tests.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeclaredTest {
+    pub is_added: bool,
+    pub is_edited: bool,
+    /// A comment says that it should pass without the fix.
+    pub is_control: bool,
+    /// The test function, if this is one of several cases that it runs.
+    pub table: Option<String>,
 }
 
 /// A test as its runner names it.

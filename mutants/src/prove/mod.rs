@@ -9,6 +9,7 @@
 mod baseline;
 mod claims;
 mod control;
+mod new_code;
 mod provenance;
 mod record;
 mod results;
@@ -30,7 +31,12 @@ use crate::report::Report;
 pub fn prove(options: &Options) -> Result<Report> {
     let session = Session::new(options)?;
     let mut report = Report::new(options.runs, options.strict);
+    report.gate_on_change = options.gate_on_change;
     run_backends(&session, &mut report)?;
+    for test in &mut report.tests {
+        let mut names = test.table.iter().chain([&test.id.name]);
+        test.control |= names.any(|name| options.config.is_control(name));
+    }
 
     let known = session.all_guards();
     if let Some(unknown) = options.guards.iter().find(|name| !known.contains(name)) {
@@ -95,7 +101,9 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
     if pipeline.measure_baseline()? {
         pipeline.revert_all(report)?;
         let claims = pipeline.run_claims(report)?;
+        let unjudged = pipeline.drop_unbuildable_bodies();
         pipeline.record(report);
+        new_code::judge_change(report, &unjudged);
         claims::record(claims, report);
     }
     pipeline.backend.finish(report)

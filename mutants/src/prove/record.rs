@@ -23,7 +23,10 @@ impl Pipeline<'_> {
         let change = guards.iter().find(|it| it.source == GuardSource::Change);
         let ran = Ran {
             under_any: guards.iter().flat_map(test_ids).collect(),
-            under_change: change.map(|change| test_ids(change).collect()),
+            under_change: change.map(|change| {
+                let of_new_code = guards.iter().filter(|it| it.new_code.is_some());
+                of_new_code.chain([change]).flat_map(test_ids).collect()
+            }),
         };
         for state in &self.tests {
             record_test(state, &ran, report);
@@ -80,7 +83,7 @@ fn test_ids(guard: &Guard) -> impl Iterator<Item = &TestId> {
 /// The tests that the report lists under guards.
 struct Ran<'a> {
     under_any: HashSet<&'a TestId>,
-    /// `None` if this run does not include the whole change.
+    /// Also those under a knockout of new code. `None` if this run does not include the whole change.
     under_change: Option<HashSet<&'a TestId>>,
 }
 

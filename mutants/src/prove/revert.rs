@@ -14,7 +14,7 @@ use super::baseline::{Status, TestState};
 use super::control::Task;
 use super::results::Results;
 use crate::backend::{Activation, MutantIndex, PreparedMutant, TestIndex};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::report::{FailureKind, GuardSource, GuardVerdict, Report};
 
 /// How many other tests are tried first. Each later batch is this many times larger, so that a
@@ -312,10 +312,7 @@ impl Pipeline<'_> {
             && self.tests.iter().all(|it| {
                 it.test.change.is_none() && (it.is_left_out() || it.intact.tally.passed() > 0)
             });
-        if is_untested {
-            return Err(Error::could_not_judge("the change has no tests, and no existing test fails without its fix")
-                .help("add a test that fails without the fix; if a changed file is a test, name it with --test-path"));
-        }
+        report.untested |= is_untested;
         Ok(())
     }
 

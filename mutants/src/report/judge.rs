@@ -91,22 +91,58 @@ impl Report {
             debug!(reason = claim.reason, "claim {test:?}: {verdict}");
         }
 
+        self.judge_tests();
+    }
+
+    fn judge_tests(&mut self) {
         let guards = self.guards.iter();
-        let runs = guards.flat_map(|guard| guard.tests.iter().map(|runs| (runs, guard.source)));
+        let runs = guards.flat_map(|guard| guard.tests.iter().map(move |runs| (runs, guard)));
         let reverted = runs.into_group_map_by(|&(runs, _)| &runs.id);
+        let has_change = self.change().is_some();
         for test in self.tests.iter_mut().chain(&mut self.other_failures) {
-            let runs = reverted.get(&test.id).into_iter().flatten();
-            let runs = runs.filter(|(_, source)| !test.added || *source == GuardSource::Change);
-            let runs = runs.map(|(runs, _)| &runs.tally).collect_vec();
+            let mut runs = reverted.get(&test.id).cloned().unwrap_or_default();
+            // Only the whole change shows that a new test fails without it. But new code stays when
+            // that is reverted, and a test that needs a new signature cannot run then.
+            let is_change = |guard: &Guard| guard.source == GuardSource::Change;
+            let ran_without_fix = (runs.iter())
+                .any(|(runs, guard)| is_change(guard) && runs.tally.inconclusive < runs.tally.runs);
+            let is_narrowed = test.added && (ran_without_fix || !has_change);
+            runs.retain(|(_, guard)| !is_narrowed || is_change(guard) || guard.new_code.is_some());
+            let runs = runs.iter().map(|(runs, _)| &runs.tally).collect_vec();
             let (verdict, why) = self::test(&test.intact, &runs);
             test.verdict = verdict;
-            let scope = if test.added {
-                " (it is new, so only the whole change counts)"
-            } else {
-                ""
+            let scope = match is_narrowed {
+                true => " (it is new, so only the whole change and knockouts of new code count)",
+                false => "",
             };
             debug!("test {:?} is {verdict}: {why}{scope}", test.id.name);
         }
+
+        // A table of cases can fail if one of them can.
+        let can_fail = self
+            .tests
+            .iter()
+            .filter(|it| it.verdict == TestVerdict::CanFail);
+        let tables = can_fail
+            .filter(|it| it.table.is_some())
+            .cloned()
+            .collect_vec();
+        for test in self
+            .tests
+            .iter_mut()
+            .filter(|it| it.verdict == TestVerdict::CannotFail)
+        {
+            let speaks_for =
+                |other: &Test| other.unit() == test.unit() && other.added >= test.added;
+            if tables.iter().any(speaks_for) {
+                test.verdict = TestVerdict::CanFail;
+            }
+        }
+    }
+
+    /// Another shard may have the change, or `--guard` may have left it out.
+    fn change(&self) -> Option<&Guard> {
+        (self.guards.iter()).find(|guard| guard.source == GuardSource::Change)
     }
 
     fn sort_and_deduplicate(&mut self) {
@@ -132,14 +168,39 @@ impl Report {
 
     /// Whether a guard from `source` is a finding when it is not pinned.
     pub fn must_be_pinned(&self, source: GuardSource) -> bool {
-        self.strict || !matches!(source, GuardSource::Part | GuardSource::Knockout)
+        match source {
+            GuardSource::Change => true,
+            GuardSource::Part | GuardSource::Knockout => self.strict,
+            GuardSource::Code | GuardSource::File => !self.gate_on_change,
+        }
     }
 
-    /// Whether this is a new test that does not always fail without the change.
+    /// Whether this is a new test that does not always fail without the change, and should.
     pub(super) fn is_finding(&self, test: &Test) -> bool {
-        // Another shard may have the change, or `--guard` may have left it out.
-        let is_change = |guard: &Guard| guard.source == GuardSource::Change;
-        test.added && test.verdict != TestVerdict::CanFail && self.guards.iter().any(is_change)
+        let is_expected = match test.verdict {
+            TestVerdict::CanFail => true,
+            TestVerdict::CannotFail => test.control,
+            _ => false,
+        };
+        test.added && !is_expected && !self.gate_on_change && self.change().is_some()
+    }
+
+    /// Whether a test that cannot fail is worth showing. An old one is not if it only passes through
+    /// guards that other tests pin, or through parts and knockouts.
+    pub(super) fn is_worth_listing(&self, test: &Test) -> bool {
+        let is_open = |guard: &&Guard| match guard.source {
+            GuardSource::Change => true,
+            GuardSource::Part | GuardSource::Knockout => false,
+            GuardSource::Code | GuardSource::File => guard.verdict != GuardVerdict::Pinned,
+        };
+        let mut guards = self
+            .guards
+            .iter()
+            .filter(|it| it.runs_of(&test.id).is_some());
+        test.verdict != TestVerdict::CannotFail
+            || test.added
+            || guards.clone().next().is_none()
+            || guards.any(|it| is_open(&it))
     }
 
     /// How many guards, claims and tests make the exit code 1.
@@ -147,9 +208,23 @@ impl Report {
         let guards = self.guards.iter().filter(|guard| {
             guard.verdict != GuardVerdict::Pinned && self.must_be_pinned(guard.source)
         });
-        let claims = (self.claims.iter()).filter(|claim| claim.verdict != ClaimVerdict::Holds);
+        let claims = (self.claims.iter())
+            .filter(|claim| claim.verdict != ClaimVerdict::Holds && !self.gate_on_change);
         let tests = self.tests.iter().filter(|test| self.is_finding(test));
-        guards.count() + claims.count() + tests.count()
+        guards.count() + claims.count() + tests.unique_by(|test| test.unit()).count()
+    }
+
+    /// Why the exit code is 3, if there was something to judge.
+    pub(super) fn why_not_judged(&self) -> Option<&'static str> {
+        let is_pinned = self
+            .change()
+            .is_some_and(|it| it.verdict == GuardVerdict::Pinned);
+        if self.broken_tests().next().is_some() && !(self.gate_on_change && is_pinned) {
+            Some("a test does not pass even with nothing reverted")
+        } else {
+            self.untested
+                .then_some("the change has no tests, and no existing test fails without it")
+        }
     }
 
     /// The tests that never pass, even with nothing reverted.
@@ -161,7 +236,7 @@ impl Report {
     pub fn exit(&self) -> Exit {
         let nothing_to_judge =
             self.guards.is_empty() && self.claims.is_empty() && self.shard.is_none();
-        if nothing_to_judge || self.broken_tests().next().is_some() {
+        if nothing_to_judge || self.why_not_judged().is_some() {
             Exit::CouldNotJudge
         } else if self.finding_count() == 0 {
             Exit::Success
@@ -194,6 +269,7 @@ fn keep_worst_of_each(tests: &mut Vec<Test>) {
 /// an unsharded run. But if only one of them never passed, they are added, to show a flaky test.
 fn merge_records(kept: &mut Test, other: &Test) {
     kept.added |= other.added;
+    kept.control |= other.control;
     let never_passed = |tally: &Tally| tally.runs > 0 && tally.passed() == 0;
     let severity = |tally: &Tally| (tally.runs - tally.passed(), tally.runs);
     if never_passed(&kept.intact) != never_passed(&other.intact) {
@@ -269,6 +345,39 @@ mod tests {
             (report.tests[0].verdict, report.finding_count()),
             (TestVerdict::CannotFail, 2)
         );
+    }
+
+    #[test]
+    fn the_cases_of_a_table_are_one_test() {
+        let findings = |results: [(u32, u32); 2]| {
+            let mut report = report(&[], &[]);
+            let mut change = Guard::new("change", GuardSource::Change, "f", [1, 1]);
+            for (name, result) in ["t[1]", "t[2]"].into_iter().zip(results) {
+                let (name, table) = (name.into(), Some("t".into()));
+                let id = TestId {
+                    name,
+                    ..TestId::default()
+                };
+                change.add_runs(id.clone(), tally(result));
+                report.tests.push(Test {
+                    table,
+                    ..Test::new(id, tally(PASSES), true)
+                });
+            }
+            report.guards.push(change);
+            report.judge();
+            report.finding_count()
+        };
+        assert_eq!((findings([PASSES, FAILS]), findings([PASSES; 2])), (0, 2));
+    }
+
+    #[test]
+    fn an_old_test_is_listed_as_unable_to_fail_only_under_a_guard_that_nothing_pins() {
+        let mut report = report(&[PASSES], &[(GuardSource::Code, PASSES)]);
+        report.tests[0].added = false;
+        assert!(report.is_worth_listing(&report.tests[0]));
+        report.guards[0].verdict = GuardVerdict::Pinned;
+        assert!(!report.is_worth_listing(&report.tests[0]));
     }
 
     #[test]

@@ -30,6 +30,12 @@ pub struct Report {
     pub runs: u32,
     #[serde(default)]
     pub strict: bool,
+    /// Only the verdict of `change` decides the exit code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gate_on_change: bool,
+    /// The change has no tests, and no existing test notices that it is reverted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untested: bool,
     /// The workspace root, relative to the top of its repository, if the two differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<String>,
@@ -69,8 +75,21 @@ pub struct Guard {
     /// A unified diff from the intact code to the reverted code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Set for a knockout in code that the change added and that its tests name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_code: Option<NewCode>,
     /// The tests that ran with this guard reverted.
     pub tests: Vec<RevertedRuns>,
+}
+
+/// New code stays when the change is reverted, so its knockouts judge the tests of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NewCode {
+    /// Changed code calls it, and a test must notice that for the change to be pinned.
+    Helper,
+    /// It stands alone, so a test that catches its knockout pins the change.
+    Api,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -139,6 +158,12 @@ pub struct Test {
     /// The change under `--base` added this test.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub added: bool,
+    /// The user has marked it as one that should pass without the fix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub control: bool,
+    /// The test function of which it is one case. Those cases get one verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
     /// Its runs with nothing reverted.
     pub intact: Tally,
 }
@@ -303,12 +328,20 @@ impl fmt::Display for Site {
 }
 
 impl Test {
+    /// Equal for the tests that are judged as one.
+    pub(super) fn unit(&self) -> (&str, &str, &str) {
+        let name = self.table.as_ref().unwrap_or(&self.id.name);
+        (&self.id.package, &self.id.target, name)
+    }
+
     /// Its verdict is a placeholder until [`Report::judge`] runs.
     pub fn new(id: TestId, intact: Tally, added: bool) -> Self {
         Self {
             id,
             verdict: TestVerdict::CannotFail,
             added,
+            control: false,
+            table: None,
             intact,
         }
     }

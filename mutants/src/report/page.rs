@@ -99,13 +99,10 @@ impl Page {
                 Status::Finding,
                 format!("{}: {pinned}.", count(report.finding_count(), "finding")),
             ),
-            _ if report.broken_tests().next().is_none() => {
-                (Status::CouldNotJudge, "There was nothing to judge.".into())
-            }
-            _ => (
-                Status::CouldNotJudge,
-                "Could not judge: a test does not pass, even with nothing reverted.".into(),
-            ),
+            _ => match report.why_not_judged() {
+                Some(why) => (Status::CouldNotJudge, format!("Could not judge: {why}.")),
+                None => (Status::CouldNotJudge, "There was nothing to judge.".into()),
+            },
         };
         let short = |commit: &String| format!("{commit:.12}");
         let facts = [
@@ -115,7 +112,10 @@ impl Page {
             ("shard", report.shard.map(|shard| shard.to_string())),
         ];
         let guards = report.guards.iter().map(|guard| guard_row(report, guard));
-        let tests = report.all_tests().map(|test| test_row(report, test));
+        let tests = report
+            .all_tests()
+            .filter(|test| report.is_worth_listing(test));
+        let tests = tests.map(|test| test_row(report, test));
         let claims = report.claims.iter().map(claim_row);
         let section = |noun, rows| Section { noun, rows };
         let mut sections = vec![
@@ -196,6 +196,10 @@ fn test_row(report: &Report, test: &Test) -> Row {
             format!("{} with nothing reverted", describe_failures(&test.intact))
         }
         _ if test.intact.inconclusive > 0 => test.intact.reason.clone().unwrap_or_default(),
+        TestVerdict::CannotFail if test.control => {
+            "it is a control, and passes without the fix".into()
+        }
+        TestVerdict::CanFail if caught.is_empty() => "another case of its table fails".into(),
         TestVerdict::CannotFail if test.added => "it does not fail without the fix".into(),
         TestVerdict::CannotFail => "it does not fail with any of the guards reverted".into(),
         TestVerdict::Flaky => format!("fails only sometimes without {caught}"),
@@ -207,6 +211,7 @@ fn test_row(report: &Report, test: &Test) -> Row {
         verdict: test.verdict.to_string(),
         status: match test.verdict {
             TestVerdict::CanFail => Status::Success,
+            TestVerdict::CannotFail if test.control => Status::Success,
             TestVerdict::Broken => Status::CouldNotJudge,
             _ if report.is_finding(test) => Status::Finding,
             _ => Status::Notice,

@@ -1,7 +1,7 @@
 //! Renders the report for a terminal: the verdicts, the evidence and the next step.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
@@ -48,7 +48,7 @@ struct View<'a> {
 
 type Cell = (String, Style);
 
-impl<'a> View<'a> {
+impl View<'_> {
     fn name(&self, id: &TestId) -> String {
         printable(&match self.name_counts.get(id.name.as_str()) {
             Some(2..) => format!("{} ({} {})", id.name, id.package, id.target),
@@ -123,32 +123,38 @@ impl<'a> View<'a> {
 
     /// The table of tests. It leaves out old tests that can fail, which the table of guards shows.
     fn tests(&self) -> String {
+        let is_judged_as_table =
+            |test: &Test| matches!(test.verdict, TestVerdict::CanFail | TestVerdict::CannotFail);
         let row = |test: &Test| {
             let style = match test.verdict {
                 TestVerdict::CanFail => GOOD,
                 TestVerdict::Flaky | TestVerdict::CannotFail if !test.added => WARNING,
                 _ => BAD,
             };
-            let added = if test.added { "added" } else { "" };
+            let style = match test.verdict {
+                TestVerdict::CannotFail if test.control => GOOD,
+                _ => style,
+            };
+            let marks = [(test.added, "added"), (test.control, "control")];
+            let name = match &test.table {
+                Some(table) if is_judged_as_table(test) => printable(table),
+                _ => self.name(&test.id),
+            };
             vec![
-                (self.name(&test.id), PLAIN),
+                (name, PLAIN),
                 (test.verdict.to_string(), style),
-                (added.into(), PLAIN),
+                (
+                    marks.iter().filter(|it| it.0).map(|it| it.1).join(", "),
+                    PLAIN,
+                ),
             ]
         };
-        // An old test that ran only for parts and knockouts is not expected to fail.
-        let (parts, others): (Vec<_>, Vec<_>) = (self.report.guards.iter())
-            .partition(|guard| matches!(guard.source, GuardSource::Part | GuardSource::Knockout));
-        let ran_under = |guards: Vec<&'a Guard>| -> HashSet<_> {
-            let runs = guards.into_iter().flat_map(|guard| &guard.tests);
-            runs.map(|test| &test.id).collect()
-        };
-        let only_in_parts = &ran_under(parts) - &ran_under(others);
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
             TestVerdict::CanFail => test.added,
-            TestVerdict::CannotFail => test.added || !only_in_parts.contains(&test.id),
-            _ => true,
+            _ => self.report.is_worth_listing(test),
         });
+        let tests = tests.sorted_by_key(|test| test.table.is_some() && !test.added);
+        let tests = tests.unique_by(|it| (it.unit(), (!is_judged_as_table(it)).then_some(&it.id)));
         columns(&["test", "verdict"], tests.map(row).collect())
     }
 
@@ -237,13 +243,10 @@ impl<'a> View<'a> {
         let mut totals = report.pinned_summary();
         totals.extend(report.shard.map(|shard| format!(" in shard {shard}")));
         totals += &format!(", {} each", count(report.runs as usize, "run"));
-        let (verdict, style) = match (report.broken_tests().count(), report.finding_count()) {
-            (0, 0) => ("no findings".into(), GOOD),
-            (0, findings) => (count(findings, "finding"), BAD),
-            _ => (
-                "could not judge, because a test does not pass even with nothing reverted".into(),
-                BAD,
-            ),
+        let (verdict, style) = match (report.why_not_judged(), report.finding_count()) {
+            (None, 0) => ("no findings".into(), GOOD),
+            (None, findings) => (count(findings, "finding"), BAD),
+            (Some(why), _) => (format!("could not judge, because {why}"), BAD),
         };
         format!("{totals}: {style}{verdict}{style:#}")
     }

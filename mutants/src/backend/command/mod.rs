@@ -246,6 +246,7 @@ impl Backend for CommandBackend<'_> {
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {
         self.diagnose(report)?;
+        self.plan.mark_declared_tests(report);
         for note in self.notes.iter().chain(&self.plan.notes) {
             report.note(note);
         }

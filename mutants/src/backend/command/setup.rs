@@ -41,7 +41,7 @@ impl<'a> CommandBackend<'a> {
             )
             .help("judge a change with --base REV, or list a [[guard]] in misfire.toml"));
         }
-        let is_selected = |id: &MutantId| session.select(&plan.mutants[*id].name);
+        let is_selected = |id: &MutantId| session.select_mutant(&plan.mutants[*id]);
         let selected = plan.mutants.indices().filter(is_selected);
         let mutants = IndexVec::from_iter(selected.map(|id| Selected {
             guard: plan.describe(id),

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::syntax::{ItemKind, Node, RustFile};
-use crate::lang::ChangedTest;
+use super::syntax::{ItemKind, Node, RustFile, cfgs_of};
+use crate::lang::{ChangedTest, control_marks};
 
 /// The item of test code that holds the byte `at`, if there is one.
 pub fn test_item_at(source: &RustFile, is_test_file: bool, at: usize) -> Option<&Node> {
@@ -26,10 +26,20 @@ pub fn find(
     let before = test_items(old, is_test_file).into_iter().into_group_map();
     let items = test_items(new, is_test_file);
     let (mut changed, mut unchanged, mut helpers) = (Vec::new(), Vec::new(), BTreeSet::new());
-    let test = |path: &[String], added| ChangedTest {
-        path: path.into(),
-        added,
-        is_guess: false,
+    let marks = control_marks(&new.text);
+    let test = |path: &[String], node: &Node, added| {
+        let body = node
+            .lists
+            .first()
+            .map_or(node.range.end, |it| it.range.start);
+        let header = new.line_of(node.range.start)..=new.line_of(body);
+        ChangedTest {
+            path: path.into(),
+            added,
+            is_guess: false,
+            is_control: marks.iter().any(|line| header.contains(line)),
+            cfgs: cfgs_of(&new.root.nodes_around(&node.range)),
+        }
     };
     for (path, node) in &items {
         let old_versions = old.tokens_of(before.get(path).into_iter().flatten().copied());
@@ -37,7 +47,7 @@ pub fn find(
             unchanged.push((path, *node));
         } else if node.attributes.makes_tests {
             if !old_versions.is_empty() || !removed.contains(&tokens_without_name(new, node)) {
-                changed.push(test(path, old_versions.is_empty()));
+                changed.push(test(path, node, old_versions.is_empty()));
             }
         } else if node.kind() == Some(&ItemKind::MacroCall) {
             changed.extend(tests_in_macro_call(new, path, node, &old_versions));
@@ -51,7 +61,7 @@ pub fn find(
     {
         let (path, node) = unchanged.swap_remove(at);
         if node.attributes.makes_tests {
-            changed.push(test(path, false));
+            changed.push(test(path, node, false));
         } else if !node.name().is_empty() {
             helpers.insert(node.name());
         }
@@ -91,6 +101,8 @@ fn tests_in_macro_call(
         path: [&path[..path.len() - 1], &[name.to_string()]].concat(),
         added: is_new(name),
         is_guess: true,
+        is_control: false,
+        cfgs: Vec::new(),
     };
     names.into_iter().map(guess).collect()
 }

@@ -14,20 +14,12 @@ pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
         let start = before.trim_end_matches([' ', '\t']).strip_suffix("//");
         let start = start.map(str::len);
         let rest_of_line = after.lines().next().unwrap_or_default();
-        let reason = rest_of_line.trim().strip_prefix("skip");
-        let reason = reason.filter(|rest| !rest.starts_with(char::is_alphanumeric));
+        let line = source.line_of(at);
+        let reason = Exemption::reason(rest_of_line, line);
         let Some((start, reason)) = start.filter(|it| starts_comment(source, *it)).zip(reason)
         else {
             continue;
         };
-        let line = source.line_of(at);
-        let reason = reason.trim_start_matches([' ', '\t', ':', ',', '-']);
-        if reason.is_empty() {
-            return Err(SyntaxError {
-                line: line as usize,
-                message: "this exemption gives no reason".into(),
-            });
-        }
         let covers = match source.indent_before(start) {
             Some(_) => lines_of_what_follows(source, at),
             None => line..=line,
@@ -35,7 +27,7 @@ pub fn find(source: &RustFile) -> Result<Vec<Exemption>, SyntaxError> {
         found.push(Exemption {
             line,
             covers,
-            reason: reason.into(),
+            reason: reason?,
         });
     }
     Ok(found)

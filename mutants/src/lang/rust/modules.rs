@@ -21,6 +21,8 @@ pub struct Module {
     pub path: Vec<String>,
     /// It, or a module around it, is `#[cfg(test)]`.
     pub test_only: bool,
+    /// The `cfg` predicates on its `mod` item, and on those around it.
+    pub cfgs: Vec<String>,
     /// `include!` brings it in, so it may hold only an expression.
     pub is_included: bool,
 }
@@ -182,6 +184,7 @@ impl Scope<'_> {
             ..self.module.clone()
         };
         module.path.push(name.clone());
+        module.cfgs.extend(attributes.cfgs.iter().cloned());
         let mut paths = attributes.paths.iter().map(|it| self.path_base.join(it));
         if let TokenTree::Group(body) = body {
             module.folder = paths.next().unwrap_or(module.folder);

@@ -2,10 +2,32 @@
 
 use super::CodeDiff;
 use crate::git::FileChange;
-use crate::lang::{TestName, bytes_of};
+use crate::lang::{DeclaredTest, TestName, bytes_of, control_marks};
+
+/// What the change did to those of `tests` that `file` seems to declare.
+pub fn declared_tests<'a>(
+    file: &FileChange,
+    tests: &[&'a TestName],
+) -> Vec<(&'a TestName, DeclaredTest)> {
+    let [old, new] = [&file.old, &file.new].map(|side| String::from_utf8_lossy(bytes_of(side)));
+    let (edited, marks) = (edited_in(file, tests), control_marks(&new));
+    let describe = |test: &'a TestName| {
+        let lines = (1..).zip(new.lines());
+        let lines = Vec::from_iter(lines.filter(|(_, line)| declares(line, &test.name)));
+        let function = test.name.split_once(['[', '(']).map(|it| it.0.trim());
+        let declared = DeclaredTest {
+            is_added: !old.lines().any(|line| declares(line, &test.name)),
+            is_edited: edited.contains(&test),
+            is_control: lines.iter().any(|(number, _)| marks.contains(number)),
+            table: function.filter(|it| !it.contains(' ')).map(Into::into),
+        };
+        (!lines.is_empty()).then_some((test, declared))
+    };
+    tests.iter().copied().filter_map(describe).collect()
+}
 
 /// The tests in whose bodies `file` changed code. A test may be listed more than once.
-pub fn edited_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestName> {
+fn edited_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestName> {
     let (Some(old), Some(new)) = (&file.old, &file.new) else {
         return Vec::new();
     };
@@ -32,14 +54,6 @@ pub fn edited_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestN
         }
     }
     edited
-}
-
-/// The tests that the new version of `file` declares and the old one does not.
-pub fn added_in<'a>(file: &FileChange, tests: &[&'a TestName]) -> Vec<&'a TestName> {
-    let [old, new] = [&file.old, &file.new].map(|side| String::from_utf8_lossy(bytes_of(side)));
-    let has = |text: &str, test: &TestName| text.lines().any(|line| declares(line, &test.name));
-    let is_added = |test: &&TestName| has(&new, test) && !has(&old, test);
-    tests.iter().copied().filter(is_added).collect()
 }
 
 /// `None` for a blank line.

@@ -1,4 +1,4 @@
-//! A small lexer for many languages. It only tells code from comments and layout.
+//! A small lexer for the languages that have no grammar here. It only tells code from comments and layout.
 //!
 //! When in doubt, text counts as code. That may give an extra part, but never hides a fix.
 
@@ -6,15 +6,13 @@ use std::path::Path;
 
 use memchr::memmem::find;
 
+use crate::lang::treesitter;
 use crate::paths::{file_name, has_extension};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
     /// Languages with the comments of C: `//` and `/* */`.
     C,
-    /// The same, with template strings and regular expressions.
-    JavaScript,
-    Python,
     /// Only whole-line comments are recognised. They start with this prefix.
     Lines(&'static str),
     Unknown,
@@ -22,35 +20,27 @@ enum Family {
 
 fn family(path: &Path, text: &[u8]) -> Family {
     let name = file_name(path);
-    let first_line = first_line(text);
-    let has_shebang = |program: &str| {
-        first_line.starts_with(b"#!") && find(first_line, program.as_bytes()).is_some()
-    };
     match name.rsplit('.').next().unwrap_or_default() {
         "c" | "h" | "cc" | "cpp" | "cxx" | "hh" | "hpp" | "hxx" | "m" | "mm" | "java" | "kt"
-        | "cs" | "go" | "rs" | "swift" | "scala" | "dart" | "proto" | "zig" => Family::C,
-        "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => Family::JavaScript,
-        "py" | "pyi" | "pyx" => Family::Python,
+        | "cs" | "rs" | "swift" | "scala" | "dart" | "proto" | "zig" => Family::C,
         "sh" | "bash" | "zsh" | "rb" | "pl" | "pm" | "r" | "R" | "jl" | "ex" | "exs" | "toml"
-        | "yaml" | "yml" | "cfg" | "cmake" | "mk" | "am" | "ac" | "Makefile" | "Dockerfile" => {
-            Family::Lines("#")
-        }
+        | "yaml" | "yml" | "cfg" | "pyx" | "cmake" | "mk" | "am" | "ac" | "Makefile"
+        | "Dockerfile" => Family::Lines("#"),
         "lua" | "sql" | "hs" | "elm" => Family::Lines("--"),
         "el" | "clj" | "lisp" | "scm" | "ini" => Family::Lines(";"),
         "erl" | "tex" => Family::Lines("%"),
         "php" => Family::Lines("//"),
         _ if name == "CMakeLists.txt" => Family::Lines("#"),
-        _ if has_shebang("python") => Family::Python,
-        _ if has_shebang("node") => Family::JavaScript,
-        _ if has_shebang("") => Family::Lines("#"),
+        _ if text.starts_with(b"#!") => Family::Lines("#"),
         _ => Family::Unknown,
     }
 }
 
 /// Whether `path` is source code, so that a syntax error in it would make a program fail.
 pub fn is_source(path: &Path, text: &[u8]) -> bool {
-    has_extension(path, &["sh", "rb", "pl", "lua", "php"])
-        || !matches!(family(path, text), Family::Lines(_) | Family::Unknown)
+    has_extension(path, &["sh", "rb", "pl", "lua", "php", "pyx"])
+        || family(path, text) == Family::C
+        || treesitter::is_source(path, text)
 }
 
 /// What is left of a file without its comments and layout.
@@ -65,15 +55,15 @@ pub fn code(path: &Path, text: &[u8]) -> Code {
     let text = match family(path, text) {
         Family::Unknown => without_comment_lines(text, None),
         Family::Lines(prefix) => without_comment_lines(text, Some(prefix)),
-        family => return tokens(text, family),
+        Family::C => return tokens(text),
     };
     Code { text, balance: 0 }
 }
 
 /// Whether a comment affects a compiler or an interpreter.
 fn is_directive(comment: &[u8]) -> bool {
-    let prefixes = "#!,//go:,// +build,//export ,/// <reference,--[[,#cgo";
-    let words = "coding: coding= frozen_string_literal cython: @jsx @flow";
+    let prefixes = "#!,--[[";
+    let words = "coding: coding= frozen_string_literal cython:";
     prefixes
         .split(',')
         .any(|it| comment.starts_with(it.as_bytes()))
@@ -104,7 +94,7 @@ fn without_comment_lines(text: &[u8], prefix: Option<&str>) -> Vec<u8> {
     code
 }
 
-fn tokens(text: &[u8], family: Family) -> Code {
+fn tokens(text: &[u8]) -> Code {
     let mut code = Code::default();
     // The white space since the last token, or since the last line break in it.
     let (mut whitespace, mut after_newline) = (Vec::new(), false);
@@ -122,18 +112,9 @@ fn tokens(text: &[u8], family: Family) -> Code {
                 whitespace.push(first);
                 (1, false)
             }
-            _ => match comment(rest, family) {
+            _ => match comment(rest) {
                 Some(length) => (length, is_directive(&rest[..length])),
-                None => {
-                    let length = token(rest, family, last);
-                    let starts_a_body = last.is_empty()
-                        || after_newline && (last == b":" || last.starts_with(b"#"));
-                    let is_docstring = family == Family::Python
-                        && code.balance == 0
-                        && starts_a_body
-                        && is_triple_quoted_statement(rest, length);
-                    (length, !is_docstring)
-                }
+                None => (token(rest), true),
             },
         };
         let (token, after) = rest.split_at(length);
@@ -143,20 +124,13 @@ fn tokens(text: &[u8], family: Family) -> Code {
         }
         let continues = [&b"("[..], b"[", b",", b"{", b";"].contains(&last)
             || [&b")"[..], b"]", b"}"].contains(&token);
-        match family {
-            _ if last.is_empty() => {}
-            Family::Python if after_newline && code.balance == 0 => {
-                code.text.extend([b"\n", &whitespace[..]].concat())
-            }
-            Family::Python => {}
-            _ if after_newline && (in_directive || first == b'#' || !continues) => {
-                code.text.push(b'\n')
-            }
-            _ if in_directive && !whitespace.is_empty() => code.text.push(b' '),
-            _ => {}
+        if after_newline && !last.is_empty() && (in_directive || first == b'#' || !continues) {
+            code.text.push(b'\n');
+        } else if in_directive && !whitespace.is_empty() {
+            code.text.push(b' ');
         }
         if after_newline || last.is_empty() {
-            in_directive = first == b'#' && family == Family::C || in_directive && last == b"\\";
+            in_directive = first == b'#' || in_directive && last == b"\\";
         }
         code.balance += i32::from(b"([{".contains(&first)) - i32::from(b")]}".contains(&first));
         code.text.extend([token, b"\0"].concat());
@@ -166,31 +140,24 @@ fn tokens(text: &[u8], family: Family) -> Code {
 }
 
 /// The length of the comment that `text` starts with.
-fn comment(text: &[u8], family: Family) -> Option<usize> {
-    match (family, text) {
-        (Family::Python, [b'#', ..]) => Some(first_line(text).len()),
-        (Family::Python, _) => None,
-        (_, [b'/', b'/', ..]) => Some(first_line(text).len()),
-        (_, [b'/', b'*', inside @ ..]) => find(inside, b"*/").map(|end| end + 4),
+fn comment(text: &[u8]) -> Option<usize> {
+    match text {
+        [b'/', b'/', ..] => Some(first_line(text).len()),
+        [b'/', b'*', inside @ ..] => find(inside, b"*/").map(|end| end + 4),
         _ => None,
     }
 }
 
 /// The length of the word, string, operator or bracket that `text` starts with.
-fn token(text: &[u8], family: Family, last: &[u8]) -> usize {
+fn token(text: &[u8]) -> usize {
     let is_word =
         |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_$".contains(byte);
     let is_operator = |byte: &u8| b"+-*%<>=!&|^?.".contains(byte);
-    let follows_a_value = last
-        .last()
-        .is_some_and(|byte| is_word(byte) || b")]\"'`".contains(byte))
-        && last != b"return";
     let quoted = match text {
         [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] => quoted(text, 3, true),
         [b'`', ..] => quoted(text, 1, true),
-        [b'"', ..] => quoted(text, 1, family == Family::C),
+        [b'"', ..] => quoted(text, 1, true),
         [b'\'', ..] => quoted(text, 1, false),
-        [b'/', ..] if family == Family::JavaScript && !follows_a_value => quoted(text, 1, false),
         _ => None,
     };
     let plain = || run_length(text, is_word).max(run_length(text, is_operator));
@@ -219,11 +186,6 @@ fn quoted(text: &[u8], width: usize, spans_lines: bool) -> Option<usize> {
     Some(at + width)
 }
 
-fn is_triple_quoted_statement(text: &[u8], length: usize) -> bool {
-    let after = first_line(&text[length..]);
-    (text.starts_with(b"\"\"\"") || text.starts_with(b"'''")) && after.trim_ascii().is_empty()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -235,18 +197,11 @@ mod tests {
     #[test]
     fn comments_and_layout_are_not_code() {
         for (name, a, b) in [
-            ("a.py", "x = 1\n", "# why\n\nx=1  # one\n"),
-            (
-                "a.py",
-                "def f():\n    return g(1, 2)\n",
-                "def f():\n    \"\"\"Docs.\n\n    More.\"\"\"\n    return g(\n        1, 2\n    )\n",
-            ),
             (
                 "a.c",
                 "int f(int a, int b) { return 0; }",
                 "/* it's\n * f */\nint f(int a,\n      int b) {\n\treturn 0; // zero\n}\n",
             ),
-            ("a.js", "x = /'/.test(y)\n", "x = /'/.test(y) // isn't\n"),
             ("run", "#!/bin/sh\na\n", "#!/bin/sh\n\n  # why\na\n"),
             ("a.dat", "a\nb\n", "a\n\nb\n"),
         ] {
@@ -257,20 +212,10 @@ mod tests {
     #[test]
     fn code_that_looks_like_a_comment_or_layout_is_code() {
         for (name, a, b) in [
-            ("a.py", "if a:\n    b\n    c\n", "if a:\n    b\nc\n"),
-            ("a.py", "x = '# a'\n", "x = '# b'\n"),
-            ("a.py", "x = '''\n# a\n'''\n", "x = '''\n# a\n\n'''\n"),
-            ("a.py", "x = {1:\n'''a'''\n}", "x = {1:\n'''b'''\n}"),
-            ("a.py", "x = a // 2\n", "x = a // 3\n"),
             ("a.c", "#define A 1\n", "#define A 2\n"),
             ("a.c", "#define A(x)\n", "#define A (x)\n"),
             ("a.c", "{\n*p = 1;\n}", "{\n*p = 2;\n}"),
             ("a.c", "a - -b", "a --b"),
-            ("a.js", "u = 'http://a'", "u = 'http://b'"),
-            ("a.js", "r = /\\/*a/; b /* */", "r = /\\/*b/; b /* */"),
-            ("a.js", "return\na", "return a"),
-            ("a.js", "`\n// a\n`", "`\n// b\n`"),
-            ("a.go", "//go:build linux\n", "//go:build unix\n"),
             ("a.sh", "#!/bin/sh\n", "#!/bin/bash\n"),
             ("a.sh", "cat <<EOF\n# a\nEOF\n", "cat <<EOF\n# b\nEOF\n"),
             ("a.sh", "a\r\n", "a\n"),

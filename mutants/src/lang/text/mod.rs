@@ -28,7 +28,7 @@ impl Language for Text {
         fix.iter().flat_map(of_file).collect()
     }
 
-    /// Keeps the new comments and docstrings, because a docstring may hold the test of the fix.
+    /// Keeps the new comments, because one may hold the test of the fix.
     fn combined_piece(&self, file: &ChangedFile) -> Option<Piece> {
         let mut change = file.change.clone();
         if let (Some(old), Some(new)) = (&mut change.old, &change.new)
@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn one_unchanged_line_separates_two_parts() {
         assert_eq!(
-            split("a.py", "a\r\nb\r\nc\r\nd", "A\r\nb\r\nd"),
+            split("a.sh", "a\r\nb\r\nc\r\nd", "A\r\nb\r\nd"),
             [
                 ([1, 1], "a\r\nb\r\nd".into()),
                 ([3, 3], "A\r\nb\r\nc\r\nd".into())
@@ -194,7 +194,7 @@ mod tests {
     #[test]
     fn comments_and_blank_lines_are_not_parts() {
         assert_eq!(
-            split("a.py", "a\nb\nc\n", "# why\na\n\nb\nC\n"),
+            split("a.sh", "a\nb\nc\n", "# why\na\n\nb\nC\n"),
             [([5, 5], "# why\na\n\nb\nc\n".into())]
         );
     }

@@ -65,6 +65,7 @@ pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
         .next()
         .ok_or_else(|| Error::usage("there is no report to merge").help(HOW_TO_WRITE_SHARDS))?;
     for shard in reports {
+        whole.untested |= shard.untested;
         whole.guards.extend(shard.guards);
         whole.tests.extend(shard.tests);
         whole.claims.extend(shard.claims);
@@ -98,6 +99,10 @@ fn check_same_work(reports: &[(String, Report)]) -> Result<()> {
             ),
             ("have different --runs", report.runs.to_string()),
             ("differ in --strict", report.strict.to_string()),
+            (
+                "differ in --gate-on-change",
+                report.gate_on_change.to_string(),
+            ),
             (
                 "were made for different guards or tests",
                 or_none(&report.work),

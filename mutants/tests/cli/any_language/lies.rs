@@ -139,7 +139,7 @@ fn a_filter_that_runs_no_test_is_never_a_pass() {
 #[test]
 fn tests_that_cannot_be_loaded_catch_nothing() {
     let project = fixed_pool();
-    project.append("pool.py", "\n\ndef extra() -> None:\n    pass\n").write(
+    project.append("pool.py", "globals().update(extra=1)\n").write(
         "test_pool.py",
         "import unittest\nfrom pool import extra\nclass T(unittest.TestCase):\n  def test(self): pass\n",
     );

@@ -51,7 +51,7 @@ fn each_hunk_is_a_part_and_the_tree_is_left_alone() {
         part["diff"]
             .as_str()
             .unwrap()
-            .contains("-    return 'b'\n-\n-# A remark.\n+    return 'a'\n")
+            .contains("-    return 'b'\n+    return 'a'\n")
     );
     assert_eq!(project.snapshot(), before);
     against_main(&project, &[&["--strict"], &command[..]].concat()).exits(1);
@@ -139,15 +139,13 @@ fn code_that_is_not_well_formed_is_no_catch() {
 }
 
 #[test]
-fn a_catch_by_a_missing_name_gets_a_note() {
+fn an_added_name_stays() {
     let project = fixed_pool();
     project.write("pool.py", format!("TWO = 2\n{}", POOL.replace('1', "TWO")));
-    let notes = against_main(&project, &["--", "python3", "test_pool.py"]).list("notes");
+    let ran = against_main(&project, &["--", "python3", "test_pool.py"]).exits(0);
     assert_eq!(
-        notes,
-        [
-            "without pool.py:1, tests fail on a missing name, which may say nothing about behaviour: NameError: name 'TWO' is not defined"
-        ]
+        ran.verdicts("guards"),
+        ["change pinned", "pool.py:3 pinned"]
     );
 }
 
@@ -327,6 +325,11 @@ fn a_doctest_stays_when_the_code_below_it_is_reverted() {
     let ran = against_main(&project, &["--", "python3", "-m", "doctest", "pool.py"]);
     assert_eq!(
         ran.exits(0).verdicts("guards"),
-        ["change pinned", "pool.py:7 pinned"]
+        [
+            "change pinned",
+            "pool.py:1:body pinned",
+            "pool.py:1:body+ pinned",
+            "pool.py:7 pinned"
+        ]
     );
 }

@@ -61,7 +61,8 @@ fn a_change_that_lacks_a_fix_or_tests_or_does_not_build() {
         .write("README.md", "Words.");
     refuses(prove(&project, &[]), 3, "no fix", "--fix-path");
     project.write("src/lib.rs", OLD.replace('0', "1"));
-    refuses(prove(&project, &[]), 3, "no tests", "add a test");
+    let ran = prove(&project, &[]).exits(3).says("add a test");
+    assert_eq!(ran.json()["untested"], true);
 
     project.write("src/lib.rs", OLD.replace('0', "missing()"));
     let ran = prove(&project, &[]);

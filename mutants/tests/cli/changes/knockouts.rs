@@ -1,6 +1,6 @@
 //! Knockouts that are built and run. `discover` and `lang` have unit tests for finding them.
 
-use super::{changed, prove, watching_cargo};
+use super::watching_cargo;
 use crate::support::Project;
 
 const LIB: &str = r#"
@@ -89,20 +89,4 @@ fn each_kind_of_knockout_works_in_a_switched_and_in_a_separate_build() {
         .prove(&["--function", "Pool::drop", "--strict"])
         .exits(0);
     assert_eq!(ran.verdicts("guards"), ["src/lib.rs:30:drop pinned"]);
-}
-
-#[test]
-fn new_code_cannot_be_reverted_but_has_knockouts() {
-    let project = changed(
-        "",
-        "pub fn half(n: u8) -> Option<u8> {\n if n % 2 == 1 {\n return None;\n }\n Some(n / 2)\n}\n\
-         #[test] fn odd() { assert_eq!(half(1), None) }\n",
-    );
-    let ran = prove(&project, &[])
-        .exits(1)
-        .says("the change only adds code");
-    assert_eq!(
-        ran.verdicts("guards"),
-        ["change unbuildable", "src/lib.rs:2:early-return pinned"]
-    );
 }

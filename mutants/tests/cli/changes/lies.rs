@@ -68,7 +68,7 @@ fn a_revert_that_does_not_compile_is_no_catch() {
             .all(|guard| guard["verdict"] == "unbuildable"),
         "{ran}"
     );
-    assert_eq!(ran.verdicts("tests"), ["t cannot-fail"]);
+    assert!(ran.says("t is not judged").list("tests").is_empty());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod configured;
+mod features;
 mod knockouts;
 mod lies;
 mod page;

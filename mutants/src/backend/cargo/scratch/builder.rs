@@ -15,7 +15,7 @@ use crate::cargo::{
     TestBinary, TestCase, Workspace,
 };
 use crate::digest::digest;
-use crate::discover::Layout;
+use crate::discover::{Layout, Target, TargetKind};
 use crate::error::{Context, Error, Result};
 use crate::lang::rust::switch::SWITCHED;
 use crate::options::Options;
@@ -31,6 +31,7 @@ pub struct Builder<'a> {
     dir: PathBuf,
     /// The user's options, with paths into the copy.
     cargo: CargoOptions,
+    added_features: BTreeSet<String>,
     env: Vec<(OsString, Option<OsString>)>,
     layout: Rc<Layout>,
     /// Loaded only when there is something to build.
@@ -106,6 +107,7 @@ impl<'a> Builder<'a> {
             fingerprint,
             dir,
             cargo: args,
+            added_features: BTreeSet::new(),
             env,
             layout: Rc::new(layout),
             workspace,
@@ -129,9 +131,32 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Whether the user's flags select the tests of `target`, if it has the features that it needs.
+    pub fn builds(&self, target: &Target) -> bool {
+        let member = &self.layout.members[target.member];
+        let flags = &self.cargo.target_flags;
+        let selects = |flag: &OsString| match flag.to_str().unwrap_or_default() {
+            "--tests" | "--all-targets" => true,
+            "--lib" => matches!(target.kind, TargetKind::Library { .. }),
+            flag => flag.ends_with(&format!("={}", target.name)),
+        };
+        let is_tested = flags.is_empty() && target.is_tested;
+        (member.selected || self.cargo.packages.contains(&member.id))
+            && (is_tested || flags.iter().any(selects))
+    }
+
+    /// Turns on these features, each written `PACKAGE/FEATURE`. False if all were added before.
+    pub fn add_features(&mut self, features: &BTreeSet<String>) -> bool {
+        let new = features - &self.added_features;
+        (self.cargo.build_flags).extend(cargo::flag_values("--features", &new));
+        self.added_features.extend(features.iter().cloned());
+        !new.is_empty()
+    }
+
     /// Applies `edits` to the copy, and puts the resulting programs in the target folder.
     pub fn build(&mut self, edits: &[Edit]) -> Result<BuildResult> {
-        let key = key(edits, &self.cargo.packages);
+        let selection = self.cargo.packages.iter().chain(&self.added_features);
+        let key = key(edits, &Vec::from_iter(selection.cloned()));
         if let Some((_, result)) = self.current.as_ref().filter(|(current, _)| *current == key) {
             return Ok(result.clone());
         }
@@ -276,7 +301,7 @@ impl TestBuild {
     }
 }
 
-fn key(edits: &[Edit], packages: &[String]) -> String {
+fn key(edits: &[Edit], selection: &[String]) -> String {
     let edits = edits.iter().flat_map(|edit| {
         let (kind, bytes) = match edit {
             Edit::Write(_, bytes) => ("write", &bytes[..]),
@@ -286,7 +311,7 @@ fn key(edits: &[Edit], packages: &[String]) -> String {
         let path = edit.path().as_os_str().as_encoded_bytes();
         [path, kind.as_bytes(), bytes]
     });
-    digest(edits.chain(packages.iter().map(String::as_bytes)))
+    digest(edits.chain(selection.iter().map(String::as_bytes)))
 }
 
 /// A warning that a revert causes must not fail the build, even if warnings are denied. This wrapper

@@ -8,7 +8,7 @@ use crate::cargo::CompileError;
 use crate::discover::{FileId, Plan, Revert, RevertId};
 use crate::lang::Role;
 use crate::lang::edit::{OriginalSpan, TextEdit, overlaps};
-use crate::lang::rust::syntax::words_in;
+use crate::lang::words_in;
 
 /// Errors about a missing name. A switch never causes one, so a separate build would have it too.
 const MISSING_NAME: [&str; 15] = [

@@ -85,7 +85,10 @@ impl<'a> ScratchBackend<'a> {
     fn prepare_mutant(&mut self, id: MutantId) -> Result<(PreparedMutant, Selected)> {
         let mut selected = Selected { id, edits: None };
         let (mut ruled_out, mut omitted) = (None, None);
-        if !self.intact.is_compiled(&self.plan, id) {
+        if self.plan.mutants[id].not_run.is_some() {
+            let guard = self.plan.describe(id);
+            return Ok((PreparedMutant::new(guard, Activation::Impossible), selected));
+        } else if !self.intact.is_compiled(&self.plan, id) {
             ruled_out = Some((GuardVerdict::Unreached, NOT_COMPILED.into()));
         } else if !self.intact.is_switched(id) || self.session.options.separate_builds {
             match separate::build(&mut self.builder, &mut self.plan, id)? {
@@ -185,6 +188,18 @@ impl Backend for ScratchBackend<'_> {
             None => SwitchedBuild::plain(&mut self.builder, plan)?,
         };
         let all = self.builder.list_tests(&self.intact.build)?;
+        let features =
+            tests_of_change::missing_features(&self.builder, plan, &options.filter, &all);
+        if self.builder.add_features(&features) {
+            let flag = format!("--features {}", Vec::from_iter(features).join(","));
+            plan.notes.push(format!(
+                "a changed test needs {flag}, so misfire added that"
+            ));
+            return self.prepare().map_err(|error| Error {
+                cause: format!("with {flag}, which a changed test needs: {}", error.cause),
+                ..error
+            });
+        }
         let tests;
         (self.cases, tests) = tests_of_change::select(&self.builder, plan, &options.filter, all)
             .into_iter()
@@ -238,7 +253,7 @@ impl Backend for ScratchBackend<'_> {
             let is_needed = if is_part {
                 options.allows_guard(&name)
             } else {
-                session.select(&name)
+                session.select_mutant(&self.plan.mutants[id])
             };
             let found = is_needed.then(|| self.prepare_mutant(id)).transpose()?;
             let reverts = &self.plan.mutants[id].reverts;
@@ -286,6 +301,7 @@ impl Backend for ScratchBackend<'_> {
     }
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {
+        tests_of_change::mark(&self.builder, &self.plan, &self.cases.raw, report);
         report.base = self.base.take();
         report.set_root(&self.plan.layout.root);
         self.plan.notes.iter().for_each(|note| report.note(note));

@@ -1,5 +1,6 @@
 //! Selects among the tests that the binaries list, and finds those that the change added or edited.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::builder::Builder;
@@ -8,7 +9,9 @@ use crate::backend::{Test, TestChange};
 use crate::cargo::TestCase;
 use crate::discover::{DOCTEST_TARGET, FileId, Plan};
 use crate::lang::ChangedTest;
+use crate::lang::rust::syntax::features_needed;
 use crate::options::TestFilter;
+use crate::report::Report;
 
 /// Also adds a note to the plan for each changed test that will not run.
 pub fn select(
@@ -54,6 +57,64 @@ pub fn select(
     }
     plan.notes.extend(notes);
     selected
+}
+
+/// The features, each as `PACKAGE/FEATURE`, that would bring in the changed tests that `all` lacks.
+pub fn missing_features(
+    builder: &Builder,
+    plan: &Plan,
+    filter: &TestFilter,
+    all: &[TestCase],
+) -> BTreeSet<String> {
+    let roots = Vec::from_iter(all.iter().map(|case| builder.original(&case.binary.source)));
+    let mut features = BTreeSet::new();
+    for (file, test) in &plan.changed_tests {
+        let is_same = |(case, root): (_, &PathBuf)| is_same_test(plan, *file, test, case, root);
+        if test.is_guess || all.iter().zip(&roots).any(is_same) {
+            continue;
+        }
+        for membership in &plan.files[*file].memberships {
+            let target = &plan.layout.targets[membership.target];
+            let package = &plan.layout.members[target.member];
+            let name = [&membership.module[..], &test.path].concat().join("::");
+            let needed = features_needed(membership.cfgs.iter().chain(&test.cfgs));
+            let Some(mut needed) =
+                needed.filter(|_| filter.allows(&name) && builder.builds(target))
+            else {
+                continue;
+            };
+            needed.extend(target.required_features.iter().cloned());
+            needed.retain(|it| package.features.contains(it));
+            features.extend(needed.iter().map(|it| format!("{}/{it}", package.name)));
+        }
+    }
+    features
+}
+
+/// Marks the control tests in the report, and the cases that one test function generates.
+pub fn mark(builder: &Builder, plan: &Plan, cases: &[TestCase], report: &mut Report) {
+    for listed in &mut report.tests {
+        let Some(case) = cases.iter().find(|case| case.id == listed.id) else {
+            continue;
+        };
+        let root = builder.original(&case.binary.source);
+        let mut changed = plan.changed_tests.iter().filter(|it| !it.1.is_guess);
+        if let Some((_, test)) =
+            changed.find(|(file, it)| is_same_test(plan, *file, it, case, &root))
+        {
+            let function = test
+                .path
+                .last()
+                .map_or("", |it| it.trim_start_matches("r#"));
+            let words = Vec::from_iter(case.id.name.split("::"));
+            let end = words
+                .iter()
+                .rposition(|it| it.trim_start_matches("r#") == function);
+            let end = end.filter(|end| end + 1 < words.len());
+            listed.table = end.map(|end| words[..=end].join("::"));
+            listed.control = test.is_control;
+        }
+    }
 }
 
 /// `root` is the root file of the test's crate.

@@ -1,6 +1,7 @@
 //! Finds safeguards that can be removed one at a time, whether or not the code has an older
 //! version.
 
+mod bodies;
 mod conditions;
 mod locks;
 mod statements;
@@ -23,7 +24,8 @@ pub fn all(source: &RustFile, mut wanted: impl FnMut(&str) -> bool) -> Vec<Knock
     functions.flat_map(|it| in_function(source, &it)).collect()
 }
 
-/// The safeguards that are in `new` and not in `old`, and the statements that changed order.
+/// The safeguards on the changed lines of `new`, the statements that changed order, and the bodies
+/// of the changed functions.
 ///
 /// `moved` tells whether a function that is new in this file was moved from another.
 pub fn added(
@@ -57,15 +59,20 @@ pub fn added(
         let old_knockouts = old_versions.iter().flat_map(|it| in_function(old, it));
         let mut old_counts = old_knockouts.counts_by(|knockout| knockout.identity(old));
         let mut candidates = in_function(new, &function);
+        let bodies = bodies::of(new, function.node, candidates.is_empty());
         // Match the unedited ones first, so that of two equal statements the new one remains.
         candidates.sort_by_key(is_edited);
-        candidates.retain(|it| match old_counts.get_mut(&it.identity(new)) {
-            Some(count @ 1..) => {
-                *count -= 1;
-                false
+        candidates.retain_mut(|it| {
+            it.is_old = !is_edited(it);
+            if let Some(count @ 1..) = old_counts.get_mut(&it.identity(new)) {
+                (*count, it.is_old) = (*count - 1, true);
             }
-            _ => is_edited(it),
+            let line = new.line_of(it.range.start);
+            is_edited(it) || edited.iter().any(|edit| new.lines(edit)[0] == line)
         });
+        for mut body in bodies.into_iter().filter(|_| !edited.is_empty()) {
+            candidates.extend(set_cfgs(new, &mut body).then_some(body));
+        }
         if let [only] = old_versions {
             candidates.extend(swaps::between(old, only.node, new, function.node));
         }
@@ -162,7 +169,7 @@ impl KnockoutFinder<'_> {
     }
 
     fn push(&mut self, kind: KnockoutKind, range: Range<usize>, edits: Vec<TextEdit>) {
-        self.found.push(Knockout { kind, range, edits });
+        self.found.push(Knockout::new(kind, range, edits));
     }
 
     fn replace(&mut self, kind: KnockoutKind, range: Range<usize>, text: impl Into<String>) {

@@ -30,7 +30,7 @@ pub(super) fn between(old: &RustFile, from: &Node, new: &RustFile, to: &Node) ->
             let edits = Vec::from([(first, second), (second, first)].map(|(at, other)| {
                 TextEdit::new(at.clone(), new.slice(other)).anchored_at(&range)
             }));
-            found.push(Knockout { kind, range, edits });
+            found.push(Knockout::new(kind, range, edits));
         }
     }
     found.retain_mut(|swap| set_cfgs(new, swap));

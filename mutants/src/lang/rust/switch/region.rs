@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::lang::edit::{self, TextEdit, contains, overlaps};
-use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile, words_in};
+use crate::lang::rust::syntax::{ItemKind, List, ListKind, Node, RustFile};
+use crate::lang::words_in;
 
 /// Whole statements of one block, or the body of a closure or an arm.
 #[derive(Clone, Debug, PartialEq, Eq)]

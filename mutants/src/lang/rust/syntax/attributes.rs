@@ -92,3 +92,39 @@ fn needs_test(predicate: &[TokenTree]) -> bool {
         _ => false,
     }
 }
+
+/// The cargo features that make all these `cfg` predicates hold. `None` if features cannot, because
+/// one asks for another platform.
+pub fn features_needed<'a>(cfgs: impl IntoIterator<Item = &'a String>) -> Option<Vec<String>> {
+    let each = cfgs
+        .into_iter()
+        .map(|it| features_for(&Vec::from_iter(it.parse::<TokenStream>().ok()?)));
+    Some(each.collect::<Option<Vec<_>>>()?.concat())
+}
+
+fn features_for(predicate: &[TokenTree]) -> Option<Vec<String>> {
+    match predicate {
+        [TokenTree::Ident(name), _, value] => {
+            let value = value.to_string().trim_matches('"').to_owned();
+            match &*name.to_string() {
+                "feature" => Some(vec![value]),
+                "target_os" if value != std::env::consts::OS => None,
+                "target_arch" if value != std::env::consts::ARCH => None,
+                _ => Some(Vec::new()),
+            }
+        }
+        [TokenTree::Ident(name), TokenTree::Group(group)] if name != "not" => {
+            let trees = trees_of(group);
+            let operands = trees.split(|tree| is_punct(tree, ','));
+            let mut operands = operands.filter(|it| !it.is_empty()).map(features_for);
+            match name == "all" {
+                true => Some(operands.collect::<Option<Vec<_>>>()?.concat()),
+                false => operands
+                    .find_map(|it| it.filter(|it| !it.is_empty()))
+                    .or(Some(Vec::new())),
+            }
+        }
+        [TokenTree::Ident(name)] if name == "windows" => None,
+        _ => Some(Vec::new()),
+    }
+}

@@ -4,10 +4,63 @@ use proc_macro2::{Delimiter, Group, Ident, Punct, Spacing, TokenStream, TokenTre
 use syn::parse::Parse;
 
 use super::tokens::{is_punct, trees_of};
+use crate::lang::is_one_of;
 
 /// Parses `stream` as current Rust, or else as Rust 2015. The error is from the first attempt.
 pub fn parse<T: Parse>(stream: TokenStream) -> syn::Result<T> {
-    syn::parse2(stream.clone()).or_else(|error| syn::parse2(modernize(stream)).map_err(|_| error))
+    let error = match syn::parse2(stream.clone()) {
+        Ok(parsed) => return Ok(parsed),
+        Err(error) => error,
+    };
+    // Only the parser knows where `Fn(..)` is a type, and not a bound, a variant or a call.
+    for mut stream in [stream.clone(), modernize(stream)] {
+        loop {
+            let at = match syn::parse2(stream.clone()) {
+                Ok(parsed) => return Ok(parsed),
+                Err(error) => error.span().byte_range().start,
+            };
+            let Some(with_dyn) = add_dyn(stream, at) else {
+                break;
+            };
+            stream = with_dyn;
+        }
+    }
+    Err(error)
+}
+
+/// Writes `dyn` before the bare `Fn(..)` whose parentheses start at the byte `at`, if there is one.
+fn add_dyn(stream: TokenStream, at: usize) -> Option<TokenStream> {
+    let mut trees = Vec::from_iter(stream);
+    let index = trees
+        .iter()
+        .position(|it| it.span().byte_range().contains(&at))?;
+    let TokenTree::Group(group) = &trees[index] else {
+        return None;
+    };
+    if group.span().byte_range().start < at {
+        let mut inner = Group::new(group.delimiter(), add_dyn(group.stream(), at)?);
+        inner.set_span(group.span());
+        trees[index] = inner.into();
+        return Some(trees.into_iter().collect());
+    }
+    let mut start = index.checked_sub(1)?;
+    let is_closure_trait = is_one_of(&trees[start].to_string(), "Fn FnMut FnOnce FnBox");
+    while let [before @ .., a, b] = &trees[..start]
+        && is_punct(a, ':')
+        && is_punct(b, ':')
+    {
+        let is_module = |it: &TokenTree| is_one_of(&it.to_string(), "std core ops boxed");
+        start -= 2 + usize::from(before.last().is_some_and(is_module));
+    }
+    if !is_closure_trait
+        || trees[..start]
+            .last()
+            .is_some_and(|it| it.to_string() == "dyn")
+    {
+        return None;
+    }
+    trees.insert(start, Ident::new("dyn", trees[start].span()).into());
+    Some(trees.into_iter().collect())
 }
 
 /// Escapes words that became keywords, and names the parameters that traits could leave unnamed.

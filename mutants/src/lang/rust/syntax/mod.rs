@@ -10,7 +10,7 @@ mod tree;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-pub use attributes::Attributes;
+pub use attributes::{Attributes, features_needed};
 pub use bodies::macro_name;
 pub use editions::parse;
 pub use tokens::{Token, is_punct, lex, string_argument, to_one_line, trees_of};
@@ -136,12 +136,6 @@ impl RustFile {
         let lines = indent.map(|indent| range.start - indent.len()..range.end + rest.len());
         TextEdit::new(lines.unwrap_or(range.clone()), "").anchored_at(&range)
     }
-}
-
-/// The identifiers in any text, such as code or a compiler's message.
-pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with(|c: char| !c.is_numeric()))
 }
 
 /// The byte range of a `syn` node.

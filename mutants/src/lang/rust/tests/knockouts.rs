@@ -1,9 +1,9 @@
 use super::{apply, parse};
-use crate::lang::Knockout;
 use crate::lang::rust::diff;
 use crate::lang::rust::exemptions;
 use crate::lang::rust::knockouts;
 use crate::lang::rust::syntax::RustFile;
+use crate::lang::{Knockout, KnockoutKind};
 
 /// `kind: what is left of the body`.
 fn describe(source: &RustFile, found: &[Knockout]) -> Vec<String> {
@@ -22,10 +22,13 @@ fn all(body: &str) -> Vec<String> {
 
 fn added(old: &str, new: &str) -> Vec<String> {
     let [old, new] = [old, new].map(|body| parse(&format!("fn f() {{ {body} }}")));
-    describe(
-        &new,
-        &knockouts::added(&old, &new, &diff::pieces(&old, &new), |_| false),
-    )
+    describe(&new, &new_safeguards(&old, &new))
+}
+
+fn new_safeguards(old: &RustFile, new: &RustFile) -> Vec<Knockout> {
+    let mut found = knockouts::added(old, new, &diff::pieces(old, new), |_| false);
+    found.retain(|it| !it.is_old && it.kind != KnockoutKind::Body);
+    found
 }
 
 #[test]
@@ -124,7 +127,7 @@ fn a_drop_that_only_gained_a_line_is_not_emptied() {
             "impl Drop for S {{ fn drop(&mut self) {{ {body} }} }}"
         ))
     });
-    let found = knockouts::added(&old, &new, &diff::pieces(&old, &new), |_| false);
+    let found = new_safeguards(&old, &new);
     assert_eq!(
         describe(&new, &found),
         ["statement: fn drop(&mut self) { a(); }"]

@@ -1,5 +1,10 @@
 //! Plans for small projects in a temporary folder. Nothing is built.
 
+mod declared;
+mod features;
+mod knockouts;
+mod parts;
+
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
@@ -78,6 +83,8 @@ impl Project {
             name: name.into(),
             kind,
             root: self.root.join(root),
+            is_tested: true,
+            required_features: Vec::new(),
         };
         let targets = [
             (
@@ -96,6 +103,7 @@ impl Project {
             is_built: true,
             is_test_helper: false,
             runs_at_build_time: false,
+            features: Default::default(),
         };
         Rc::new(Layout {
             members: vec![member].into(),
@@ -245,22 +253,22 @@ fn a_script_that_the_command_runs_is_a_test_if_something_else_is_the_fix() {
 #[test]
 fn the_whole_fix_of_a_text_file_keeps_new_comments_and_lists_each_part() {
     let project = Project::new().changed("VERSION", "1\n", "2\n").changed(
-        "a.py",
+        "a.sh",
         "a\nb\nc\nd\n",
         "A\nb\n# why\nc\nD\n",
     );
     let plan = project.command(&["true"]);
-    assert_eq!(names(&plan), ["change", "VERSION:1", "a.py:1", "a.py:5"]);
-    assert_eq!(reverted(&plan, "a.py:5"), "A\nb\n# why\nc\nd\n");
+    assert_eq!(names(&plan), ["change", "VERSION:1", "a.sh:1", "a.sh:5"]);
+    assert_eq!(reverted(&plan, "a.sh:5"), "A\nb\n# why\nc\nd\n");
     let change = plan.describe(0.into());
     let others = change
         .other_sites
         .iter()
         .map(|site| (&*site.file, site.lines));
-    assert_eq!((&*change.file, change.lines), ("a.py", [1, 1]));
+    assert_eq!((&*change.file, change.lines), ("a.sh", [1, 1]));
     assert_eq!(
         Vec::from_iter(others),
-        [("a.py", [5, 5]), ("VERSION", [1, 1])]
+        [("a.sh", [5, 5]), ("VERSION", [1, 1])]
     );
     assert!(
         change
@@ -294,7 +302,7 @@ fn a_change_has_knockouts_only_for_its_own_code_and_none_that_repeats_a_part() {
         &function("old();b();a();kept();also();"),
         &function("old();a();b();kept();one();two();also();three();"),
     );
-    let plan = project.cargo();
+    let plan = project.changed("tests/a.txt", "a", "b").cargo();
     assert_eq!(
         names(&plan)[1..],
         [
@@ -398,4 +406,11 @@ fn guards_with_one_name_are_one_mutant_whose_diff_puts_false_in_their_place() {
         "--- a/src/b.rs\n+++ b/src/b.rs\n@@ -1,1 +1,1 @@\n-fn f() -> bool { guard!(\"a\") }\n+fn f() -> bool { false }\n\
          --- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -1,2 +1,1 @@\n-fn é() { if ::points::guard!(\n-\"a\") { } }\n+fn é() { if false { } }\n"
     );
+}
+
+/// The plan for a change to one file, with a changed test that holds the words `tested`.
+fn plan_of(path: &str, old: &str, new: &str, tested: &str) -> Plan {
+    let test = format!("# changed\n{tested}\n");
+    let project = Project::new().changed(path, old, new);
+    project.changed("tests/words", "", &test).command(&["true"])
 }

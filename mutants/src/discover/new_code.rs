@@ -1,0 +1,161 @@
+//! Finds the code that a change added and that its tests use.
+//!
+//! Such code stays when the change is reverted, so only its knockouts can judge a test of it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+
+use super::{FileId, Plan, Revert, RevertId};
+use crate::lang::edit::contains;
+use crate::lang::hunks::LineDiff;
+use crate::lang::rust::changed_tests::test_item_at;
+use crate::lang::{ChangedFile, Knockout, Role, bytes_of, words_in};
+use crate::report::NewCode;
+
+pub struct NewCodeMap {
+    ranges: Vec<(FileId, Range<usize>, NewCode)>,
+    /// The words on the changed lines of tests.
+    test_words: HashSet<String>,
+}
+
+impl NewCodeMap {
+    /// The plan must have the pieces of the change.
+    pub fn find(plan: &Plan, files: &[ChangedFile]) -> Self {
+        let test_words = HashSet::from_iter(files.iter().flat_map(|it| test_words(plan, it)));
+        let mut used_by_fix = HashSet::new();
+        for revert in plan
+            .reverts
+            .iter()
+            .filter(|it| it.piece.role != Role::Added)
+        {
+            let piece = &revert.piece;
+            let is_new_file = piece
+                .whole_file
+                .as_ref()
+                .is_some_and(|it| it.change.old.is_none());
+            let only_adds = is_new_file
+                || !piece.defines.is_empty()
+                    && piece.whole_file.is_none()
+                    && piece.edits.iter().all(|it| it.text.is_empty());
+            if !only_adds {
+                // What was defined before is not new, wherever it is now.
+                used_by_fix.extend(piece.defines.iter().cloned());
+                used_by_fix.extend(
+                    piece
+                        .edits
+                        .iter()
+                        .flat_map(|it| words(plan, revert, &it.range)),
+                );
+            }
+        }
+        let helpers = added_code_used_by(plan, used_by_fix);
+        let mut tested = added_code_used_by(plan, test_words.clone());
+        // Whatever the tests check, it can only be the added code.
+        if !plan.lacks_tests && plan.reverts.iter().all(|it| it.piece.role == Role::Added) {
+            tested = plan.reverts_where(|_| true);
+        }
+        let mut ranges = Vec::new();
+        for id in tested {
+            let revert = &plan.reverts[id];
+            let kind = if helpers.contains(&id) {
+                NewCode::Helper
+            } else {
+                NewCode::Api
+            };
+            ranges.extend(
+                extent(plan, revert)
+                    .into_iter()
+                    .map(|it| (revert.file, it, kind)),
+            );
+        }
+        Self { ranges, test_words }
+    }
+
+    pub fn of(&self, file: FileId, knockout: &Knockout) -> Option<NewCode> {
+        let mut ranges = self.ranges.iter();
+        let around = ranges.find(|it| it.0 == file && contains(&it.1, &knockout.range));
+        around.map(|it| it.2)
+    }
+
+    /// True for `None`.
+    pub fn is_tested(&self, name: Option<&str>) -> bool {
+        name.is_none_or(|name| self.test_words.contains(name))
+    }
+}
+
+/// The added pieces that define one of `names`, and those that they use in turn.
+fn added_code_used_by(plan: &Plan, mut names: HashSet<String>) -> BTreeSet<RevertId> {
+    let (mut found, mut defined) = (BTreeSet::new(), BTreeSet::new());
+    loop {
+        let is_used = |Revert { piece, .. }: &Revert| {
+            // Such as the arm of a new variant.
+            let is_entry = piece
+                .added_entries
+                .iter()
+                .any(|it| !it.is_disjoint(&defined));
+            piece.role == Role::Added
+                && (is_entry || piece.defines.iter().any(|it| names.contains(it)))
+        };
+        let more = &plan.reverts_where(is_used) - &found;
+        if more.is_empty() {
+            return found;
+        }
+        for revert in more.iter().map(|id| &plan.reverts[*id]) {
+            names.extend(
+                extent(plan, revert)
+                    .iter()
+                    .flat_map(|it| words(plan, revert, it)),
+            );
+            defined.extend(revert.piece.defines.iter().cloned());
+        }
+        found.extend(more);
+    }
+}
+
+/// The new code of a piece.
+fn extent(plan: &Plan, Revert { file, piece, .. }: &Revert) -> Vec<Range<usize>> {
+    let whole_file = piece
+        .whole_file
+        .as_ref()
+        .map(|_| 0..plan.files[*file].text.len());
+    piece
+        .edits
+        .iter()
+        .map(|it| it.range.clone())
+        .chain(whole_file)
+        .collect()
+}
+
+fn words(plan: &Plan, revert: &Revert, range: &Range<usize>) -> Vec<String> {
+    let file = &plan.files[revert.file];
+    match &file.syntax {
+        Some(syntax) => syntax.words(range).map(Into::into).collect(),
+        None => words_in(&file.text[range.clone()])
+            .map(Into::into)
+            .collect(),
+    }
+}
+
+/// The words on the changed lines of test code, doc examples included.
+fn test_words(plan: &Plan, changed: &ChangedFile) -> Vec<String> {
+    let file = &plan.files[changed.id];
+    let hunks = LineDiff::new(bytes_of(&changed.change.old), file.text.as_bytes()).hunks();
+    let has_examples = plan.changed_examples.iter().any(|it| it.0 == changed.id);
+    let (mut found, mut end) = (Vec::new(), 0);
+    for (index, line) in file.text.split_inclusive('\n').enumerate() {
+        end += line.len();
+        let code = line.trim_start();
+        let is_test = || match &file.syntax {
+            _ if file.is_test => true,
+            Some(_) if code.starts_with("///") || code.starts_with("//!") => has_examples,
+            Some(syntax) => [0, code.trim_end().len().saturating_sub(1)]
+                .iter()
+                .any(|at| test_item_at(syntax, false, end - code.len() + at).is_some()),
+            None => code.starts_with(">>>"),
+        };
+        if hunks.iter().any(|it| it.new.contains(&index)) && is_test() {
+            found.extend(words_in(line).map(Into::into));
+        }
+    }
+    found
+}
