@@ -155,6 +155,7 @@ impl Gauntlet {
                 command,
                 protocol: self.protocol,
                 timeout: self.timeout.unwrap_or(ScenarioRunner::DEFAULT_TIMEOUT),
+                has_virtual_clock: false,
                 cancel: None,
                 revert: None,
             },

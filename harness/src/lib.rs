@@ -62,10 +62,11 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `fails_without("guard", saying = "words")` | and the spec's own failure message holds these words |
 /// | `fails_without("guard", by = "hang")` | and it fails this way: `"assertion"`, `"hang"`, `"crash"` or `"leak"` |
 /// | `flavor = "multi_thread"`, `worker_threads = N` | as in `#[tokio::test]` |
-/// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest |
+/// | `clock = "virtual"` | the time of the spec's runtime, and of a plan's `sleep`, skips ahead at rest; with `intercept`, that of every thread and process |
+/// | `clock_limit = "2h"` | with both of those: the virtual time at which the spec counts as hung |
 /// | `timeout = "30s"` | the real-time limit for one run of the body; the default is 60 s |
 /// | `intercept` | traces the spec's processes, so that it can name system points such as `@read[child.stderr]` |
-/// | `horizon = "50ms"` | with `intercept`: real timers of up to this length fire before a held call goes on |
+/// | `horizon = "50ms"` | with `intercept`: timers of up to this length fire before a held call goes on |
 /// | `max_sleep = "1s"` | the longest real sleep to wait for before an order yields or `explore` chooses |
 /// | `seed = 1` | the seed of hash order and `select!`, and the first one that `explore` tries |
 /// | `explore` | runs the body under many orders of its points, faults and timers |
@@ -75,7 +76,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
 /// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
 ///
-/// tokio can pause only a current-thread runtime:
+/// tokio can pause only a current-thread runtime, so this needs `intercept`:
 ///
 /// ```compile_fail
 /// #[misfire::test(clock = "virtual", flavor = "multi_thread")]

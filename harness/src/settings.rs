@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     /// For the multi-thread flavour. 0 is tokio's default.
     pub workers: Option<usize>,
     pub has_virtual_clock: bool,
+    pub clock_limit: Option<&'static str>,
     pub timeout: Option<&'static str>,
     pub max_sleep: Option<&'static str>,
     pub search: Option<Search>,
@@ -28,4 +29,11 @@ pub(crate) struct Settings {
     pub seed: Option<u64>,
     pub is_ignored: bool,
     pub should_panic: Option<&'static str>,
+}
+
+impl Settings {
+    /// Whether the virtual clock is tokio's own. With `intercept`, the tracer keeps it.
+    pub fn pauses_runtime(&self) -> bool {
+        self.has_virtual_clock && !self.intercepts
+    }
 }

@@ -54,6 +54,11 @@ impl Spec {
         self
     }
 
+    pub fn clock_limit(mut self, limit: &'static str) -> Self {
+        self.settings.clock_limit = Some(limit);
+        self
+    }
+
     pub fn timeout(mut self, timeout: &'static str) -> Self {
         self.settings.timeout = Some(timeout);
         self

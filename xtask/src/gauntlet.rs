@@ -1,14 +1,16 @@
-//! Runs the gauntlet on published libraries, and rebuilds the table in `docs/gauntlet.md`.
+//! Runs the gauntlet on published libraries on both clocks, and rebuilds the table in `docs/gauntlet.md`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Instant;
 use std::{fs, thread};
 
 use serde_json::Value;
 
 use crate::clients::Client::{self, ExecFile, NodeMcp, PythonMcp, SubprocessRun, TokioOutput};
+use crate::sys;
 use crate::task::{self, Checkout, Result, items};
 
 const LIBRARIES: [Client; 8] = [
@@ -38,9 +40,12 @@ pub fn run(rounds: usize) -> Result {
     let commands = commands.into_iter().collect::<Result<Vec<_>>>()?;
 
     let mut results = Vec::new();
-    let mut table = String::new();
+    let (mut table, mut differences) = (String::new(), 0);
     for round in 1..=rounds {
-        results.push(run_round(&misfire, &commands, round)?);
+        let real = run_round(&misfire, &commands, round, "real")?;
+        let on_virtual = run_round(&misfire, &commands, round, "virtual")?;
+        differences += print_differences(&real, &on_virtual);
+        results.push(real);
         table = render(&results)?;
         publish(&table)?;
         eprintln!("round {round} of {rounds} is in {PAGE}");
@@ -48,22 +53,46 @@ pub fn run(rounds: usize) -> Result {
     print!("{table}");
     eprintln!("each round's reasons are in {}", reports.display());
     match results.iter().all(|round| *round == results[0]) {
-        true => Ok(()),
+        true if differences == 0 => Ok(()),
+        true => Err("some verdicts were not the same on both clocks".into()),
         false => Err("some verdicts were not the same in every round".into()),
     }
 }
 
-fn run_round(misfire: &Path, commands: &[Vec<OsString>], round: usize) -> Result<Vec<Verdicts>> {
-    thread::scope(|scope| {
+fn print_differences(real: &[Verdicts], on_virtual: &[Verdicts]) -> usize {
+    let columns = LIBRARIES.iter().zip(real.iter().zip(on_virtual));
+    let cells = columns.flat_map(|(client, (real, other))| {
+        real.iter().zip(other).map(move |cells| (client, cells))
+    });
+    let different = Vec::from_iter(cells.filter(|(_, (real, other))| real != other));
+    for (client, ((name, real), (_, other))) in &different {
+        eprintln!("{client}, {name}: {real} on the real clock, {other} on the virtual one");
+    }
+    different.len()
+}
+
+fn run_round(
+    misfire: &Path,
+    commands: &[Vec<OsString>],
+    round: usize,
+    clock: &str,
+) -> Result<Vec<Verdicts>> {
+    let (started, cpu) = (Instant::now(), sys::cpu_time());
+    let columns = thread::scope(|scope| {
         let libraries = LIBRARIES.into_iter().zip(commands);
         let workers: Vec<_> = libraries
-            .map(|(client, command)| scope.spawn(move || verdicts(misfire, client, command, round)))
+            .map(|(client, command)| {
+                scope.spawn(move || verdicts(misfire, client, command, round, clock))
+            })
             .collect();
         let joined = workers.into_iter().map(|worker| worker.join());
         let or_panicked =
             |column: thread::Result<_>| column.unwrap_or(Err("a thread panicked".into()));
         joined.map(or_panicked).collect()
-    })
+    });
+    let (wall, cpu) = (started.elapsed(), sys::cpu_time() - cpu);
+    eprintln!("the {clock} clock took {wall:.1?}, and {cpu:.1?} of CPU time");
+    columns
 }
 
 fn verdicts(
@@ -71,15 +100,16 @@ fn verdicts(
     client: Client,
     command: &[OsString],
     round: usize,
+    clock: &str,
 ) -> Result<Verdicts> {
     let mut gauntlet = Command::new(misfire);
-    gauntlet.args(["gauntlet", "--json", "--timeout", "40s"]);
+    gauntlet.args(["gauntlet", "--json", "--timeout", "40s", "--clock", clock]);
     if matches!(client, PythonMcp(_) | NodeMcp(_)) {
         gauntlet.args(["--speak", "mcp"]);
     }
     gauntlet.arg("--").args(command).arg("{}");
     let output = gauntlet.stderr(Stdio::inherit()).output()?;
-    let name = format!("{}.{round}.json", client.file_name());
+    let name = format!("{}.{clock}.{round}.json", client.file_name());
     fs::write(misfire.with_file_name(name), &output.stdout)?;
     let report: Value = serde_json::from_slice(&output.stdout)?;
     if report["scenarios"][0]["verdict"] != "pass" {

@@ -36,7 +36,7 @@ enum Task {
         #[command(subcommand)]
         check: Option<verify::Check>,
     },
-    /// Run the gauntlet on published libraries, and rewrite its table in the manual
+    /// Run the gauntlet on published libraries on both clocks, and rewrite its table in the manual
     Gauntlet {
         /// How many times to run it
         #[arg(long, value_name = "N", default_value = "10")]

@@ -20,6 +20,7 @@ pub mod run;
 pub mod run_dir;
 pub mod schedule;
 pub mod sites;
+mod skips;
 pub mod sleeps;
 pub mod sys;
 pub mod text;

@@ -115,6 +115,38 @@ pub enum HangKind {
     Waiting,
     /// The timeout passed while the tree was busy.
     Busy,
+    /// Only a tree's virtual clock shows these, before the timeout.
+    Idle(IdleHang),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdleHang {
+    /// Only periodic timers fired, for at least this long.
+    Ticking(Duration),
+    /// Only a process outside the tree could have ended a wait, and none did.
+    Listening,
+    /// The clock reached this limit.
+    ClockLimit(Duration),
+}
+
+/// Completes a sentence about the program.
+impl fmt::Display for IdleHang {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = humantime::format_duration;
+        match *self {
+            Self::Ticking(time) => write!(
+                f,
+                "did nothing but run its timers for {} of virtual time",
+                text(time)
+            ),
+            Self::Listening => {
+                f.write_str("has no timer, and waits only for something from outside")
+            }
+            Self::ClockLimit(time) => {
+                write!(f, "had not ended after {} of virtual time", text(time))
+            }
+        }
+    }
 }
 
 /// A process that was still alive after the program had finished and the tree was at rest.
@@ -171,6 +203,13 @@ impl Outcome {
     pub fn inconclusive(&self) -> Option<&str> {
         let failure = self.failure.as_ref()?;
         (!failure.kind.is_conclusive()).then_some(&failure.message)
+    }
+
+    pub fn idle_hang(&self) -> Option<IdleHang> {
+        match self.hang.as_ref()?.kind {
+            HangKind::Idle(idle) => Some(idle),
+            _ => None,
+        }
     }
 
     pub fn is_deadlock(&self) -> bool {

@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 
 use misfire_process::Wait;
 
+use crate::skips::Skips;
+
 /// Each look covers at least this much time, since it misses most turns of a fast ticker.
 const SHORTEST_SPAN: Duration = Duration::from_millis(10);
 /// Runtimes round a timeout up to whole milliseconds.
@@ -45,6 +47,7 @@ pub struct SleepPolicy {
     /// The sleeps after which a point was reached.
     useful_sleeps: BTreeSet<Ticker>,
     repeats_for_sleeps: u32,
+    skips: Skips,
 }
 
 impl Default for SleepPolicy {
@@ -58,6 +61,7 @@ impl Default for SleepPolicy {
             skips_lock_timeouts: false,
             useful_sleeps: BTreeSet::new(),
             repeats_for_sleeps: 0,
+            skips: Skips::default(),
         }
     }
 }
@@ -75,6 +79,8 @@ impl SleepPolicy {
 #[derive(Default)]
 pub(crate) struct Sleeps {
     policy: SleepPolicy,
+    /// The same for virtual timers.
+    pub skips: Skips,
     /// How many arrivals were held, and how many moves were made.
     steps: u64,
     /// Each thread's latest timer: the switches that identify it, and its end if it is short.
@@ -107,6 +113,7 @@ pub(crate) struct Sleeps {
 impl Sleeps {
     pub fn new(policy: SleepPolicy) -> Self {
         Self {
+            skips: policy.skips.clone(),
             policy,
             ..Self::default()
         }
@@ -200,6 +207,7 @@ impl Sleeps {
     }
 
     pub fn on_held_arrival(&mut self) {
+        self.skips.on_held_arrival();
         self.has_found_point |= self.end_span();
         self.timeout_since = None;
         self.arrivals += usize::from(!self.sleepers.is_empty());
@@ -209,6 +217,7 @@ impl Sleeps {
     /// Call it when a held arrival is dropped, and whenever else no point followed the waiting.
     pub fn stop_waiting(&mut self) {
         self.end_span();
+        self.skips.stop();
         self.needless_timeout = self.needless_timeout.or(self.timeout_since.take());
     }
 
@@ -236,6 +245,7 @@ impl Sleeps {
     pub fn on_move(&mut self, is_order_step: bool) {
         self.stop_waiting();
         self.review_sleepers();
+        self.skips.on_move();
         self.steps += 1;
         self.ticker_rounds += u32::from(self.has_new_ticker);
         if std::mem::take(&mut self.has_new_ticker) || is_order_step {
@@ -253,7 +263,9 @@ impl Sleeps {
         if !self.has_found_point || policy.runs_with_tickers >= MAX_RUNS_WITH_TICKERS {
             policy.tickers.extend(self.tickers.values().cloned());
         }
-        let mut must_repeat = self.needless_timeout.is_some();
+        let (skips, mut must_repeat) = self.skips.finish(has_failed);
+        policy.skips = skips;
+        must_repeat |= self.needless_timeout.is_some();
         if has_failed {
             must_repeat |= self.has_outlasted_poll && !policy.skips_polls;
             must_repeat |= self.has_awaited_lock_timeout && !policy.skips_lock_timeouts;

@@ -55,6 +55,8 @@ pub mod word {
     pub const DROPPED: &str = "dropped";
     /// Its field `ms` is missing once the clock has also run at real speed.
     pub const SKIPS: &str = "skips";
+    /// The field of a skip that is shown with three digits, since runtimes round their timeouts up.
+    pub const ROUNDED: &str = "rounded";
 }
 
 /// What happened in a spec or a run, recorded outside stdio.
@@ -143,7 +145,11 @@ impl Timeline {
         let ms = |event: &Event| event.entry.fields.get("ms").and_then(|ms| ms.as_u64());
         let earlier = self.events.pop_if(|last| last.actor() == word::CLOCK);
         let total = earlier.iter().chain([&skip]).map(ms).sum::<Option<u64>>();
-        skip.entry.detail = match total {
+        let shown = |total: u64| match skip.entry.fields.contains_key(word::ROUNDED) {
+            true => three_digits(total),
+            false => total,
+        };
+        skip.entry.detail = match total.map(shown) {
             Some(total) => humantime::format_duration(Duration::from_millis(total)).to_string(),
             None => "to the next timer".to_owned(),
         };
@@ -286,6 +292,12 @@ impl Actors {
             .or_else(program)
             .unwrap_or_default()
     }
+}
+
+/// Rounds milliseconds, but never to more than whole seconds.
+fn three_digits(ms: u64) -> u64 {
+    let unit = 10_u64.pow(ms.checked_ilog10().unwrap_or(0).saturating_sub(2).min(3));
+    ms.saturating_add(unit / 2) / unit * unit
 }
 
 fn lacks_number(entry: &Entry) -> bool {

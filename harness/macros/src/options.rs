@@ -6,7 +6,7 @@ use crate::function::Function;
 use crate::tokens::{Argument, Result, error, flatten, number, text};
 
 const OPTIONS: &str = "`fails_without(\"guard\")`, `flavor = \"multi_thread\"`, `worker_threads = N`, \
-    `clock = \"virtual\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `intercept`, `horizon = \"50ms\"`, \
+    `clock = \"virtual\"`, `clock_limit = \"2h\"`, `timeout = \"30s\"`, `max_sleep = \"1s\"`, `intercept`, `horizon = \"50ms\"`, \
     `seed = N`, `explore`, `plans = STRATEGY`, `cases = N` and `needs_rest`";
 
 #[derive(Default)]
@@ -51,7 +51,10 @@ impl Options {
                     virtual_clock =
                         (one_of(clock, &["real", "virtual"])? == "virtual").then_some(span);
                 }
-                (name @ ("timeout" | "max_sleep" | "horizon"), Argument::Value(_, time)) => {
+                (
+                    name @ ("timeout" | "max_sleep" | "horizon" | "clock_limit"),
+                    Argument::Value(_, time),
+                ) => {
                     text(time)?;
                     options.calls += &format!(".{name}({time})");
                 }
@@ -89,6 +92,11 @@ impl Options {
         if let (Some(horizon), None) = (option("horizon"), option("intercept")) {
             return error(horizon.span(), "`horizon` needs the option `intercept`");
         }
+        let has_tree_clock = virtual_clock.is_some() && option("intercept").is_some();
+        if let Some(limit) = option("clock_limit").filter(|_| !has_tree_clock) {
+            let why = "`clock_limit` needs the options `intercept` and `clock = \"virtual\"`";
+            return error(limit.span(), why);
+        }
         if options.plans.is_some() != function.takes_plan
             || (options.cases.is_some() && !function.takes_plan)
         {
@@ -99,23 +107,23 @@ impl Options {
             (Some(span), ..) if !function.is_async => {
                 return error(span, "`flavor = \"multi_thread\"` needs an `async fn`");
             }
-            (Some(_), _, Some(span)) => {
-                let why = "tokio can pause only a current-thread runtime: \
-                    remove `clock = \"virtual\"` or `flavor = \"multi_thread\"`";
+            (Some(_), _, Some(span)) if !has_tree_clock => {
+                let why = "tokio can pause only a current-thread runtime: add `intercept`, \
+                    or remove `clock = \"virtual\"` or `flavor = \"multi_thread\"`";
                 return error(span, why);
             }
             (None, Some((span, _)), _) => {
                 return error(span, "`worker_threads` needs `flavor = \"multi_thread\"`");
             }
-            (Some(_), workers, None) => {
+            (Some(_), workers, _) => {
                 options.calls +=
                     &format!(".multi_thread({})", workers.map_or(0, |(_, count)| count));
             }
-            (None, None, Some(_)) => {
-                options.calls += ".virtual_clock()";
-                options.needs_rest = true;
-            }
-            (None, None, None) => {}
+            (None, None, _) => {}
+        }
+        if virtual_clock.is_some() {
+            options.calls += ".virtual_clock()";
+            options.needs_rest = true;
         }
         Ok(options)
     }

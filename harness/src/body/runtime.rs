@@ -93,7 +93,7 @@ impl Executor {
         }
         // An idle blocking thread's timer would hide a deadlock, and stop the clock from skipping.
         builder.enable_all().thread_keep_alive(Duration::MAX);
-        if !settings.has_virtual_clock {
+        if !settings.pauses_runtime() {
             let watches_workers = settings.workers.is_some() && settings.search.is_some();
             if watches_workers {
                 builder.on_thread_park(seed::watch_worker);

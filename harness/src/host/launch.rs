@@ -60,7 +60,7 @@ impl Host<'_> {
             },
             wants_stacks: self.wants_stacks
                 || !(is_one_of_many || self.revert.is_some() || is_under_runner()),
-            has_virtual_clock: self.settings.has_virtual_clock,
+            has_virtual_clock: self.settings.pauses_runtime(),
             script: script.clone(),
             sleeps: self.sleep_policy().map_err(io::Error::other)?,
         })?;
@@ -69,6 +69,8 @@ impl Host<'_> {
             let settings = Interception {
                 seed,
                 horizon,
+                has_virtual_clock: self.settings.has_virtual_clock,
+                clock_limit: self.clock_limit().map_err(io::Error::other)?,
                 ..Interception::default()
             };
             if let Err(failure) = run.intercept(settings) {

@@ -1,4 +1,4 @@
-//! `max_sleep`, `horizon`, and what a spec's output says about real time.
+//! `max_sleep`, `horizon`, `clock_limit`, and what a spec's output says about real time.
 
 use std::time::Duration;
 
@@ -33,6 +33,16 @@ impl Host<'_> {
         humantime::parse_duration(text).map_err(|_| format!("`horizon` is {text:?}: {help}"))
     }
 
+    pub(super) fn clock_limit(&self) -> Result<Option<Duration>, String> {
+        let parse = |text| match humantime::parse_duration(text) {
+            Ok(limit) if !limit.is_zero() => Ok(limit),
+            _ => Err(format!(
+                "`clock_limit` is {text:?}: write a duration such as \"2h\""
+            )),
+        };
+        self.settings.clock_limit.map(parse).transpose()
+    }
+
     /// Calls `run` until its result does not depend on a timeout that misfire made expire.
     ///
     /// Each repeat waits for less than the run before it, so there are few.
@@ -46,7 +56,7 @@ impl Host<'_> {
             if timing.must_repeat {
                 if is_only_run {
                     println!(
-                        "note: misfire held a point for a real timer, which may have made a \
+                        "note: misfire held a point for a timer, which may have made a \
                          thread give up, so the body runs again without that wait"
                     );
                 }

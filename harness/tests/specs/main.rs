@@ -26,4 +26,6 @@ mod runners;
 mod seeds;
 mod sleeps;
 mod system_points;
+#[cfg(target_os = "linux")]
+mod tree_clock;
 mod verdicts;

@@ -138,3 +138,9 @@ fn ci() {
     assert!(project.read("misfire.html").contains("pool.sh:3"));
     follow(&project, "ci.md");
 }
+
+#[misfire_macros::needs_rest]
+#[test]
+fn clock() {
+    follow(&Project::empty(), "clock.md");
+}

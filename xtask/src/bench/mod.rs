@@ -36,6 +36,8 @@ enum Benchmark {
     Cases,
     /// A 5 s grace period on the virtual clock, compared with the real clock
     Clock,
+    /// A read and a skip of an intercepted tree's clock, and ticks compared with tokio's paused clock
+    TreeClock,
     /// Schedules per second, compared with loom and shuttle; and memory
     Explore,
     /// The CPU time of a spec with 200 fixtures or ordered threads, compared with 20
@@ -61,6 +63,7 @@ pub fn run(options: Options) -> Result {
     task::one_or_all(options.benchmark, |benchmark| match benchmark {
         Benchmark::Cases => cases::run(&context),
         Benchmark::Clock => schedule::clock(&context),
+        Benchmark::TreeClock => schedule::tree_clock(&context),
         Benchmark::Explore => schedule::explore(&context),
         Benchmark::Scale => schedule::scale(&context),
         Benchmark::Build => build::run(&context),

@@ -5,6 +5,7 @@ mod explore;
 mod last_words;
 mod pairs;
 mod rest;
+mod timeouts;
 
 use std::num::NonZeroUsize;
 
@@ -33,6 +34,15 @@ pub enum Test {
         #[arg(long, value_name = "N", default_value = "200")]
         runs: NonZeroUsize,
     },
+    /// Fire a long timeout, and never a short one, on the virtual clock in eight runtimes
+    Timeouts {
+        /// How many times to run each parent with each timeout
+        #[arg(long, value_name = "N", default_value = "100")]
+        runs: NonZeroUsize,
+        /// Do not keep the cores busy
+        #[arg(long)]
+        no_load: bool,
+    },
     /// Check that published libraries fail before their fixes, and pass after them
     Pairs {
         /// How many times to run each library with each plan
@@ -47,6 +57,7 @@ pub fn run(test: Test) -> Result {
         Test::Rest(options) => rest::run(&options),
         Test::Explore { programs, seed } => explore::run(seed, programs),
         Test::LastWords { runs } => last_words::run(runs.get()),
+        Test::Timeouts { runs, no_load } => timeouts::run(runs.get(), !no_load),
         Test::Pairs { runs } => pairs::run(runs.get()),
     }
 }

@@ -179,6 +179,8 @@ impl Director {
     }
 
     fn add_order(&mut self, steps: Vec<Step>, is_strict: bool) -> Result<(), String> {
+        // The timer that led here is not one of this order's.
+        self.count_skip();
         for step in &steps {
             match step {
                 Step::Point(point) => drop(self.wanted(point.clone())?),

@@ -158,6 +158,11 @@ impl Director {
 
     /// One thread's wait, as in `server#1: sleeping`.
     pub(super) fn describe_wait(&mut self, rest: &Rest, wait: &misfire_process::Wait) -> String {
+        let name = self.name_of_waiting(rest, wait);
+        format!("{name}: {}", without_descriptors(&wait.what))
+    }
+
+    pub(super) fn name_of_waiting(&mut self, rest: &Rest, wait: &misfire_process::Wait) -> String {
         let actors = Actors::of(self.log.read());
         let name = self.thread_name(
             &actors,
@@ -165,11 +170,7 @@ impl Director {
             (wait.pid, wait.tid),
             &wait.thread,
         );
-        format!(
-            "{}: {}",
-            name.unwrap_or_default(),
-            without_descriptors(&wait.what)
-        )
+        name.unwrap_or_default()
     }
 
     /// The threads of the spec's own code, each with its name in a report.

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use misfire_process::intercept::Tracer;
 use misfire_process::{
     Backoff, Event, Look, Process, Rest, State, Tree, Watch, deadlocks_are_reported,
 };
@@ -14,7 +15,7 @@ use super::diagnosis::{LastLook, Stop};
 use super::link::Link;
 use super::shutdown::PROCESS_GRACE;
 use super::{Director, Phase, Turn};
-use crate::outcome::{Hang, HangKind, Outcome};
+use crate::outcome::{HangKind, Outcome};
 use crate::protocol::{BodyInfo, Notice};
 use crate::run_dir::RunDir;
 
@@ -22,6 +23,11 @@ use crate::run_dir::RunDir;
 const TEARDOWN_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// The limits of a pause while nobody waits, when a look can only find a deadlock.
 const IDLE_PAUSE: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
+
+/// While the tracer repeats skips: the pauses if it may need to be asked to check, and if it does not.
+const SKIPPING_PAUSE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(8));
+/// The time between two looks meanwhile.
+const SKIPPING_TIME: Duration = Duration::from_millis(100);
 
 /// While calls keep coming, the time between two looks is this many times that of a look.
 const BURST_FACTOR: u32 = 8;
@@ -80,11 +86,16 @@ impl<'a> EventLoop<'a> {
         if let Some(calls) = &mut self.director.calls {
             calls.tracer = tree.tracer().cloned();
         }
+        if let Some(clock) = self.director.clock.as_mut().filter(|it| it.covers_tree()) {
+            clock.tracer = tree.tracer().cloned();
+        }
         self.director.warden = tree.warden();
         let stop = self.direct(tree, timeout)?;
+        self.director.stop_skipping();
         let mut outcome = self.director.outcome(stop, tree, timeout);
         if let Some(body) = self.body.as_mut().filter(|_| tree.ended().is_none()) {
-            (self.director).shut_down(body, tree, &mut outcome, timeout)?;
+            let director = &self.director;
+            director.at_real_speed(|| director.shut_down(body, tree, &mut outcome, timeout))?;
         }
         Ok(outcome)
     }
@@ -138,8 +149,31 @@ impl<'a> EventLoop<'a> {
                 true => backoff.next_pause(),
                 false => idle_pause,
             };
-            self.pause(tree, pause)?;
+            match self.director.skips_so_far() {
+                Some(skips) => self.pause_while_skipping(tree, skips)?,
+                None => drop(self.pause(tree, pause)?),
+            }
+            self.director.stop_skipping();
         }
+    }
+
+    /// Returns once the tracer makes no more skips, or the director has something else to do.
+    fn pause_while_skipping(&mut self, tree: &mut Tree, mut skips: u64) -> io::Result<()> {
+        let (started, mut pause) = (Instant::now(), SKIPPING_PAUSE.0);
+        while started.elapsed() < SKIPPING_TIME && self.pause(tree, pause)? {
+            let Some(more) = self.director.skips_so_far() else {
+                break;
+            };
+            pause = match more - std::mem::replace(&mut skips, more) {
+                0 => {
+                    self.director.tracer().into_iter().for_each(Tracer::recheck);
+                    SKIPPING_PAUSE.0
+                }
+                1 => SKIPPING_PAUSE.0,
+                _ => SKIPPING_PAUSE.1,
+            };
+        }
+        Ok(())
     }
 
     fn deadline(&self, started: Instant, timeout: Duration) -> Option<Instant> {
@@ -160,8 +194,8 @@ impl<'a> EventLoop<'a> {
         Ok(was_called | self.director.serve_tracer())
     }
 
-    /// Collects output until there is a call, the program ends, or `longest` has passed.
-    fn pause(&mut self, tree: &mut Tree, longest: Duration) -> io::Result<()> {
+    /// Collects output until there is a call, the program ends, or `longest` has passed. Says whether it has.
+    fn pause(&mut self, tree: &mut Tree, longest: Duration) -> io::Result<bool> {
         let body = self.body.iter().filter_map(BodyLink::descriptor);
         let tracer = self.director.tracer().cloned();
         let others = body.chain(tracer.iter().map(AsFd::as_fd));
@@ -170,10 +204,11 @@ impl<'a> EventLoop<'a> {
         loop {
             match tree.pump_with(longest.saturating_sub(started.elapsed()), &descriptors)? {
                 Event::Output if started.elapsed() < longest => continue,
+                Event::Output | Event::TimedOut => return Ok(true),
                 Event::Ended(end) => self.director.on_root_end(end, tree),
                 _ => {}
             }
-            return Ok(());
+            return Ok(false);
         }
     }
 
@@ -231,6 +266,7 @@ impl<'a> EventLoop<'a> {
             None => return Ok(Continue(Turn::NothingToDo)),
             Some(Look::Busy(busy)) => {
                 director.note_busy(&busy);
+                director.move_busy_clock();
                 self.last_look.saw_busy(busy);
                 return Ok(Continue(Turn::NothingToDo));
             }
@@ -238,7 +274,7 @@ impl<'a> EventLoop<'a> {
         };
         let mut result = self.at_rest(&rest, tree);
         let had_no_alarm = std::mem::take(&mut self.had_no_alarm);
-        if let Break(Stop::Hang(_)) = result
+        if let (Break(Stop::Hang(_)), None) = (&result, self.director.tree_clock())
             && let Some(has_alarm) = self.ask_for_alarm(&rest)?
             // An alarm may have fired just before the answer, so it takes two.
             && (has_alarm || !had_no_alarm)
@@ -265,12 +301,22 @@ impl<'a> EventLoop<'a> {
 
     fn at_rest(&mut self, rest: &Rest, tree: &Tree) -> ControlFlow<Stop, Turn> {
         let director = &mut self.director;
+        director
+            .tree_clock()
+            .into_iter()
+            .for_each(Tracer::note_rest);
         if director.unread.close_shared() {
             return Continue(Turn::Acted);
         }
         director.is_concurrent |= rest.processes().len() > 1;
         if director.awaits_short_timers(rest) {
             return Continue(Turn::RealTime);
+        }
+        if let Some(hang) = director.ticking_hang(rest, tree) {
+            return Break(Stop::Hang(hang));
+        }
+        if let Some(turn) = director.fire_short_timer(rest) {
+            return Continue(turn);
         }
         match director.take_turn(Some(rest)) {
             Turn::Acted => {
@@ -287,12 +333,12 @@ impl<'a> EventLoop<'a> {
             Turn::NothingToDo
                 if deadlocks_are_reported() && rest.is_deadlock() && !director.has_real_sleep() =>
             {
-                Break(Stop::Hang(Hang {
-                    kind: HangKind::Deadlock,
-                    waits: director.describe_waits(rest),
-                    stacks: Vec::new(),
-                }))
+                Break(Stop::Hang(director.hang(HangKind::Deadlock, rest)))
             }
+            Turn::NothingToDo => match director.listening_hang(rest) {
+                Some(hang) => Break(Stop::Hang(hang)),
+                None => Continue(Turn::NothingToDo),
+            },
             turn => Continue(turn),
         }
     }

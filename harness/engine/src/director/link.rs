@@ -151,7 +151,7 @@ impl Director {
                 return wait(self, WaitCondition::Released);
             }
             (Request::WaitReleased, _) => Reply::Unaided,
-            (Request::Sleep(time), _) => match &self.clock {
+            (Request::Sleep(time), _) => match self.clock.as_ref().filter(|it| !it.covers_tree()) {
                 Some(clock) => return wait(self, WaitCondition::Sleep(clock.end_of_sleep(time))),
                 None => Reply::Unaided,
             },

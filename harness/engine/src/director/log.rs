@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use misfire_fixtures::journal::{Entry, Reader, Writer, event};
 
+use super::clock::Clock;
 use crate::timeline::word;
 
 /// The default one has no file, and records nothing.
@@ -44,20 +46,43 @@ impl Log {
     }
 
     /// Consecutive skips are summed in memory only, or a periodic timer would fill the journal.
-    pub fn write_skip(&mut self, ms: Option<u64>) {
-        let is_skip = |entry: &Entry| entry.actor == word::CLOCK;
-        let total = match self.read().last().filter(|last| is_skip(last)) {
-            Some(last) => last.fields.get("ms").and_then(|ms| ms.as_u64()),
-            None => {
-                self.write_at_rest(|| Entry::new(word::CLOCK, word::SKIPS, ""));
-                self.read();
-                Some(0)
-            }
-        };
-        if let Some(skip) = self.entries.iter_mut().rfind(|entry| is_skip(entry)) {
+    pub fn write_skip(&mut self, clock: &Clock, from: Duration, step: Duration) {
+        let (ms, is_rounded) = (clock.skipped_millis(from, step), clock.covers_tree());
+        // A runtime's own tiny sleeps differ from run to run.
+        if is_rounded && step < Duration::from_micros(500) && ms.unwrap_or(0) == 0 {
+            return;
+        }
+        self.start_skip(is_rounded);
+        self.add_to_skip(ms);
+    }
+
+    /// Records a skip of no length, unless the latest entry is a skip.
+    pub fn start_skip(&mut self, is_rounded: bool) {
+        if self
+            .read()
+            .last()
+            .is_none_or(|last| last.actor != word::CLOCK)
+        {
+            let skip = Entry::new(word::CLOCK, word::SKIPS, "").with("ms", 0);
+            self.write_at_rest(|| match is_rounded {
+                true => skip.with(word::ROUNDED, true),
+                false => skip,
+            });
+            self.read();
+        }
+    }
+
+    pub fn add_to_skip(&mut self, ms: Option<u64>) {
+        if let Some(skip) = self.entries.iter_mut().rfind(|it| it.actor == word::CLOCK) {
+            let total = skip.fields.get("ms").and_then(|ms| ms.as_u64());
             let total = total.zip(ms).map(|(total, ms)| total + ms);
             skip.fields.insert("ms".to_owned(), total.into());
         }
+    }
+
+    /// How many entries have been read.
+    pub fn len(&self) -> u64 {
+        self.entries.len() as u64
     }
 
     /// Every entry up to now.

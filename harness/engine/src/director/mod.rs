@@ -11,10 +11,12 @@ mod diagnosis;
 mod ends;
 mod event_loop;
 mod fixtures;
+mod idle;
 mod link;
 mod log;
 mod pending;
 mod shutdown;
+mod tree_clock;
 mod turn;
 mod unread;
 mod verdict;
@@ -32,6 +34,7 @@ use self::clock::Clock;
 use self::ends::LiveFixtures;
 pub(crate) use self::event_loop::{EventLoop, Monitor};
 use self::fixtures::Fixtures;
+use self::idle::Idle;
 use self::log::Log;
 use self::pending::TimingNotes;
 use self::turn::Turn;
@@ -51,6 +54,7 @@ pub struct Director {
     schedule: Schedule,
     log: Log,
     clock: Option<Clock>,
+    idle: Idle,
     /// `None` unless system calls are intercepted.
     calls: Option<Calls>,
     sleeps: Sleeps,
@@ -80,6 +84,8 @@ pub struct Director {
     generation: u64,
     /// The generation at which a timer was chosen to fire, until the clock has reached it.
     firing_since: Option<u64>,
+    /// Whether the clock has skipped with nothing else to choose, and may not have reached a timer.
+    has_uncounted_skip: bool,
     /// Messages that the body has not been sent yet.
     notices: Vec<Notice>,
     /// Whether a [`Monitor`] ends each `wait idle` where rest cannot be seen.
@@ -119,6 +125,7 @@ struct SpecState {
 #[derive(Default)]
 pub struct SpecSetup {
     pub job: Job,
+    /// For the body's runtime alone. [`Interception`] has the clock of a whole tree.
     pub has_virtual_clock: bool,
     pub sleeps: SleepPolicy,
     /// Whether a deadlock says where in the user's code it is. Finding that out is slow.
@@ -139,7 +146,7 @@ impl Director {
         };
         if let Some(setup) = spec {
             if setup.has_virtual_clock {
-                director.clock = Some(Clock::new(RuntimeStatus::open(dir)?));
+                director.clock = Some(Clock::of_runtime(RuntimeStatus::open(dir)?));
             }
             director.sleeps = Sleeps::new(setup.sleeps);
             if let Some(script) = setup.script {
@@ -228,6 +235,11 @@ impl Director {
 
     /// Whether anyone needs the director to see rest soon.
     fn awaits_rest(&self) -> bool {
+        self.clock.is_some() || self.has_work_at_rest()
+    }
+
+    /// Whether there is more to do at the next rest than to move the clock.
+    fn has_work_at_rest(&self) -> bool {
         use WaitCondition::{Arrival, Event, Never, Point, Released};
         let needs_us = |waiter: &Waiter| {
             !matches!(
@@ -236,7 +248,6 @@ impl Director {
             )
         };
         self.phase != Phase::Running
-            || self.clock.is_some()
             || self.schedule.awaits_rest()
             || self.waiters.values().any(needs_us)
     }

@@ -7,8 +7,9 @@ use misfire_process::{Kind, Rest, Wait};
 use super::clock::NextTimer;
 use super::{Director, Phase};
 use crate::failure::{Failure, FailureKind};
-use crate::outcome::Timing;
+use crate::outcome::{Hang, HangKind, Timing};
 use crate::schedule::{Incomplete, Intent, TIMER};
+use crate::timeline::word;
 
 /// The most sentences of each kind. A spec can have hundreds of threads that wait alike.
 const MAX_NOTES: usize = 8;
@@ -122,6 +123,10 @@ impl Director {
         }
         match (intent, blockers.is_empty()) {
             (_, true) => {}
+            _ if is_timer && self.tree_clock().is_some() => self.fail(Failure::inconclusive(format!(
+                "the step \"{TIMER}\" cannot fire: no virtual timer is pending, and these waits \
+                 are real: {blockers}"
+            ))),
             _ if is_timer => self.fail(Failure::inconclusive(format!(
                 "the step \"{TIMER}\" cannot fire: the spec's runtime is not waiting for a \
                  virtual timer, and these waits are real: {blockers}"
@@ -146,6 +151,10 @@ impl Director {
             let (topic, lead) = match timer {
                 _ if wait.has_woken && wait.timer.is_none() => continue,
                 NextTimer::None if wait.kind != Kind::Timer => continue,
+                NextTimer::None if self.tree_clock().is_some() => (
+                    Topic::RealWait,
+                    "a wait took real time, since misfire cannot put it on the virtual clock",
+                ),
                 NextTimer::None => (
                     Topic::RealWait,
                     "a wait took real time, since the virtual clock covers only the spec's tokio \
@@ -162,18 +171,34 @@ impl Director {
         }
     }
 
+    pub(super) fn note_spinning(&mut self, actor: &str) {
+        let actor = match actor {
+            word::MAIN if self.spec.is_some() => word::SPEC,
+            actor => actor,
+        };
+        let note = format!(
+            "the virtual clock followed the CPU time of {actor}, which ran for more than 1s \
+             without rest, as in a spin-wait"
+        );
+        add(&mut self.timing.notes, note);
+    }
+
     fn describe_once(&mut self, topic: Topic, rest: &Rest, wait: &Wait) -> Option<String> {
         let is_new = self.timing.described.insert((topic, wait.tid));
         is_new.then(|| self.describe_wait(rest, wait))
     }
 
-    pub(super) fn timing(&mut self, has_failed: bool) -> Timing {
+    pub(super) fn timing(&mut self, has_failed: bool, hang: Option<&Hang>) -> Timing {
         let TimingNotes {
             mut notes,
             warnings,
             ..
         } = std::mem::take(&mut self.timing);
-        if let Some(skips @ MANY_SKIPS..) = self.clock.as_ref().map(|clock| clock.skips) {
+        // A tree's skips are cheap, and matter only if they may have used up the timeout.
+        let has_timed_out =
+            hang.is_some_and(|it| matches!(it.kind, HangKind::Waiting | HangKind::Busy));
+        let clock = (self.clock.as_ref()).filter(|clock| !clock.covers_tree() || has_timed_out);
+        if let Some(skips @ MANY_SKIPS..) = clock.map(|clock| clock.skips) {
             notes.insert(format!(
                 "the virtual clock skipped {skips} times, and each skip takes real time to check \
                  that every thread is at rest"

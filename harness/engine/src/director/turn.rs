@@ -23,6 +23,12 @@ pub(super) enum Turn {
 impl Director {
     /// Takes the first action that applies. Without `rest`, the clock does not move.
     pub(super) fn take_turn(&mut self, rest: Option<&Rest>) -> Turn {
+        let has_skipped = self.firing_since.is_some() || self.has_uncounted_skip;
+        if has_skipped && !self.clock.iter().all(|clock| clock.was_short_of_timer()) {
+            self.firing_since = None;
+            self.count_skip();
+        }
+        self.has_uncounted_skip = false;
         // Reading what each thread waits on is slow, so it is put off unless a timer can be chosen.
         let may_choose_timer = self.firing_since.is_some() || self.schedule.may_fire_timers();
         let timer = may_choose_timer.then(|| self.next_timer(rest));
@@ -41,14 +47,35 @@ impl Director {
             }
         }
         let timer = timer.unwrap_or_else(|| self.next_timer(rest));
-        let turn = self.move_clock(timer, is_still_firing || self.firing_since.is_some());
+        if let (NextTimer::Skip(step), Some(rest)) = (timer, rest)
+            && self.keep_skipping(rest, step)
+        {
+            return Turn::Acted;
+        }
+        let turn = match (timer, rest, &mut self.clock) {
+            // A program may measure how long a peer takes.
+            (NextTimer::None, Some(rest), Some(clock))
+                if clock.covers_tree() && clock.needs_real_time(rest) =>
+            {
+                clock.follow_real_time(Duration::MAX);
+                Turn::NothingToDo
+            }
+            _ => self.move_clock(timer, is_still_firing || self.firing_since.is_some()),
+        };
         if let Some(rest) = rest.filter(|_| turn != Turn::Acted && self.clock.is_some()) {
             self.note_real_time(rest, timer);
         }
         turn
     }
 
-    fn next_timer(&self, rest: Option<&Rest>) -> NextTimer {
+    /// Counts the last skip as a timer that has fired, if it was not chosen and is not counted yet.
+    pub(super) fn count_skip(&mut self) {
+        if std::mem::take(&mut self.has_uncounted_skip) {
+            self.schedule.note_idle_timer();
+        }
+    }
+
+    pub(super) fn next_timer(&self, rest: Option<&Rest>) -> NextTimer {
         match (&self.clock, rest) {
             (Some(clock), Some(rest)) if self.phase == Phase::Running => {
                 clock.next_timer(rest, self.next_sleep())
@@ -60,40 +87,50 @@ impl Director {
     /// `was_chosen` is whether an order or a search fired this timer ahead of a held point.
     fn move_clock(&mut self, timer: NextTimer, was_chosen: bool) -> Turn {
         let next_sleep = self.next_sleep();
-        let Some(clock) = &mut self.clock else {
-            return Turn::NothingToDo;
+        let Some((now, turn)) = self.step_clock(timer, was_chosen) else {
+            return match timer {
+                NextTimer::None => Turn::NothingToDo,
+                _ => Turn::RealTime,
+            };
         };
-        let (step, turn) = match timer {
+        let ended_a_sleep = next_sleep.is_some_and(|end| end <= now);
+        let is_short =
+            self.clock.iter().any(|clock| clock.may_be_short_of_timer()) && !ended_a_sleep;
+        self.firing_since = (was_chosen && is_short).then_some(self.generation);
+        self.has_uncounted_skip = !was_chosen && (!is_short || self.tree_clock().is_some());
+        if !is_short {
+            self.count_skip();
+        }
+        turn
+    }
+
+    /// Moves the clock towards the timer, and gives the new time if it got there.
+    pub(super) fn step_clock(
+        &mut self,
+        timer: NextTimer,
+        was_chosen: bool,
+    ) -> Option<(Duration, Turn)> {
+        let clock = self.clock.as_mut()?;
+        let (now, turn) = match timer {
             NextTimer::None => {
                 clock.leave_real_time();
-                return Turn::NothingToDo;
+                return None;
             }
             NextTimer::RealTime(most) if !was_chosen => {
                 let end = clock.now().saturating_add(most);
-                let now = clock.follow_real_time(most);
-                if now != Some(end) {
-                    self.notices.extend(now.map(Notice::AdvanceTo));
-                    return Turn::RealTime;
-                }
-                (Duration::ZERO, Turn::RealTime)
+                let now = clock.follow_real_time(most)?;
+                (now, (now >= end).then_some(Turn::RealTime))
             }
             NextTimer::Skip(step) | NextTimer::RealTime(step) => {
-                let ms = (!clock.has_followed_real_time).then_some(step.as_millis() as u64);
-                self.log.write_skip(ms);
+                self.log.write_skip(clock, clock.now(), step);
                 clock.leave_real_time();
                 clock.skips += 1;
-                (step, Turn::Acted)
+                (clock.advance(step), Some(Turn::Acted))
             }
         };
-        let now = clock.advance(step);
-        self.notices.push(Notice::AdvanceTo(now));
-        let ended_a_sleep = next_sleep.is_some_and(|end| end <= now);
-        let is_short = clock.may_be_short_of_timer() && !ended_a_sleep;
-        self.firing_since = (was_chosen && is_short).then_some(self.generation);
-        if !was_chosen && !is_short {
-            self.schedule.note_idle_timer();
-        }
-        turn
+        self.notices
+            .extend((!clock.covers_tree()).then_some(Notice::AdvanceTo(now)));
+        Some((now, turn?))
     }
 
     /// `None` means that nobody can go on before the clock has moved.
@@ -116,6 +153,9 @@ impl Director {
             return Some(Turn::Acted);
         }
         let intent = self.schedule.intent(timer_can_fire);
+        if intent.iter().any(|intent| self.skips_before(intent)) {
+            return None;
+        }
         if intent.iter().any(|intent| self.is_put_off(intent, rest)) {
             return Some(Turn::RealTime);
         }
@@ -128,6 +168,9 @@ impl Director {
             self.wake(ticket);
         } else {
             let intent = self.schedule.blocked_strict_order()?;
+            if self.skips_before(&intent) {
+                return None;
+            }
             if self.is_put_off(&intent, rest) {
                 return Some(Turn::RealTime);
             }
@@ -170,7 +213,7 @@ impl Director {
     }
 
     /// When the first of the fixtures' sleeps ends.
-    fn next_sleep(&self) -> Option<Duration> {
+    pub(super) fn next_sleep(&self) -> Option<Duration> {
         let waiters = self.waiters.values();
         let ends = waiters.filter_map(|waiter| match waiter.condition {
             WaitCondition::Sleep(end) => Some(end),

@@ -64,7 +64,7 @@ impl Director {
             .missing_strict_step()
             .filter(|_| unused.is_empty());
         let failure = failure.or(missing.as_deref().map(strict_order_failure));
-        let timing = self.timing(failure.is_some());
+        let timing = self.timing(failure.is_some(), hang.as_ref());
         let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
         let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
         let history = self.tracer().map(Tracer::take_history).unwrap_or_default();
@@ -140,6 +140,7 @@ fn hang_failure(hang: &Hang, timeout: Duration) -> Failure {
             FailureKind::Timeout,
             format!("still busy after {timeout}, as in a loop that never blocks"),
         ),
+        HangKind::Idle(idle) => (FailureKind::Timeout, format!("it {idle}")),
     };
     Failure::new(kind, format!("hang: {why}")).with(hang.waits.iter().cloned())
 }

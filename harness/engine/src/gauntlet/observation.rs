@@ -5,7 +5,7 @@ use std::time::Duration;
 use misfire_fixtures::journal::{Entry, event};
 use misfire_process::{End, Tail};
 
-use crate::outcome::{FixtureUse, Outcome};
+use crate::outcome::{FixtureUse, IdleHang, Outcome};
 
 /// The fixture's name, as in `misfire run`.
 pub(super) const CHILD: &str = "child";
@@ -14,6 +14,7 @@ pub(super) const CHILD: &str = "child";
 pub(super) struct Observation {
     pub end: End,
     pub is_deadlock: bool,
+    pub idle_hang: Option<IdleHang>,
     pub timeout: Duration,
     /// The driver spent much of that time waiting for a CPU.
     pub was_starved: bool,
@@ -52,6 +53,7 @@ impl Observation {
         Self {
             end: outcome.end,
             is_deadlock: outcome.is_deadlock(),
+            idle_hang: outcome.idle_hang(),
             timeout,
             stdout: text(&outcome.stdout),
             stderr: text(&outcome.stderr),

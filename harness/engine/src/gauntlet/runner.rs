@@ -12,8 +12,9 @@ use super::judge::{Case, Judgement, judge};
 use super::monitors::{BufferGrowthMonitor, SpinDetector, StarvationMonitor};
 use super::observation::{CHILD, Observation};
 use super::{CONTROL, Evidence, Protocol, Scenario, ScenarioResult, Verdict};
-use crate::director::Director;
+use crate::director::{Director, Interception};
 use crate::env;
+use crate::failure::Failure;
 use crate::outcome::Outcome;
 use crate::run::{Run, launch_with_fixture};
 use crate::text::shell_quote;
@@ -36,6 +37,8 @@ pub struct ScenarioRunner {
     pub protocol: Option<Protocol>,
     /// The time limit for each run.
     pub timeout: Duration,
+    /// Whether the driver runs on the virtual clock, to which the time limit then applies too.
+    pub has_virtual_clock: bool,
     pub cancel: Option<Cancel>,
     /// A guard to revert in the driver.
     pub revert: Option<String>,
@@ -128,6 +131,16 @@ impl ScenarioRunner {
         control_memory: Option<u64>,
     ) -> io::Result<(Observation, Outcome)> {
         let mut run = Run::new()?;
+        if self.has_virtual_clock {
+            let settings = Interception {
+                has_virtual_clock: true,
+                clock_limit: Some(self.timeout),
+                ..Interception::default()
+            };
+            let impossible =
+                |failure: Failure| io::Error::new(io::ErrorKind::Unsupported, failure.message);
+            run.intercept(settings).map_err(impossible)?;
+        }
         let child = run.fixture(CHILD, plan, &[])?;
         let mut launch = launch_with_fixture(&self.command, &child);
         launch.tail(TAIL).memory_cap(memory_cap);
@@ -199,9 +212,13 @@ impl ScenarioRunner {
             "misfire run --plan {}",
             shell_quote(&plan.to_string())
         ));
+        let timeout = humantime::format_duration(self.timeout).to_string();
+        let timeout = timeout.replace(' ', "");
         if self.timeout != Self::DEFAULT_TIMEOUT {
-            let timeout = humantime::format_duration(self.timeout).to_string();
-            words.push(format!("--timeout {}", timeout.replace(' ', "")));
+            words.push(format!("--timeout {timeout}"));
+        }
+        if self.has_virtual_clock {
+            words.push(format!("--clock virtual --clock-limit {timeout}"));
         }
         words.push("--".to_owned());
         words.extend(self.command.iter().map(|word| match word == "{}" {

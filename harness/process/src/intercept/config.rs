@@ -17,6 +17,8 @@ pub struct Config {
     pub stacks_at: Vec<SystemPoint>,
     /// Makes `getrandom` and `/dev/urandom` give the same bytes on every run.
     pub seed: Option<u64>,
+    /// Makes every clock, timeout and timer of the tree follow [`Tracer::now`](super::Tracer::now).
+    pub has_virtual_clock: bool,
     /// A program in this folder is a fixture. It matches only a point that names it with `in`.
     pub fixtures: Option<PathBuf>,
     /// misfire's own files and folders. No call on one of them, or on a socket that is connected

@@ -5,6 +5,7 @@
 
 mod call;
 mod config;
+mod deadline;
 mod errno;
 mod glob;
 mod history;
@@ -33,6 +34,7 @@ mod tracer;
 
 pub use call::{Action, Actor, Call, CallId, Event, Key, StdStream, TEMP_PREFIX};
 pub use config::Config;
+pub use deadline::{Check, Deadline, Rechecked, next_skip};
 pub use errno::Errno;
 pub use history::{Birth, Handlers, History, Record, Stack, Target};
 pub use operation::Operation;
@@ -51,4 +53,8 @@ pub(crate) enum Traced {
     Vfork,
     /// It is in a probe that stands in for the call with this number and these arguments.
     Call(i64, [u64; 6]),
+    /// It sleeps on the virtual clock.
+    Sleep,
+    /// Its call has a timeout on the virtual clock, and none in the kernel.
+    Timeout,
 }

@@ -5,8 +5,9 @@
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
-use super::{Action, CallId, Config, Event, History, SystemPoint, Traced};
+use super::{Action, CallId, Check, Config, Deadline, Event, History, SystemPoint, Traced};
 
 pub fn check() -> Result<(), String> {
     Err("interception needs Linux on x86-64 or aarch64".into())
@@ -37,6 +38,46 @@ impl Tracer {
     }
 
     pub fn take_history(&self) -> History {
+        match self.0 {}
+    }
+
+    pub fn now(&self) -> Duration {
+        match self.0 {}
+    }
+
+    pub fn deadlines(&self) -> Vec<Deadline> {
+        match self.0 {}
+    }
+
+    pub fn advance_to(&self, _: Duration) {}
+
+    pub fn stopped_short_of_timer(&self) -> bool {
+        match self.0 {}
+    }
+
+    pub fn spin_time(&self) -> Option<(Duration, String)> {
+        match self.0 {}
+    }
+
+    pub fn keep_skipping(&self, _: std::ops::Range<Duration>, _: Check) {}
+
+    pub fn skips_so_far(&self) -> Option<u64> {
+        match self.0 {}
+    }
+
+    pub fn recheck(&self) {}
+
+    pub fn stop_skipping(&self) -> u64 {
+        match self.0 {}
+    }
+
+    pub fn note_rest(&self) {}
+
+    pub fn starts_and_ends(&self) -> u64 {
+        match self.0 {}
+    }
+
+    pub(crate) fn has_virtual_clock(&self) -> bool {
         match self.0 {}
     }
 

@@ -4,6 +4,7 @@ mod descriptors;
 mod fd_copy;
 mod kernel;
 mod net;
+mod recheck;
 mod snapshot;
 mod terminal;
 mod thread_files;

@@ -58,6 +58,7 @@ pub(super) struct Snapshot {
     pub scope: Scope,
     pub threads: Vec<Thread>,
     pub connections: Vec<Connection>,
+    pub has_terminal: bool,
 }
 
 impl Snapshot {
@@ -95,6 +96,11 @@ impl Scope {
 
     pub fn ignores(&self, id: ThreadId) -> bool {
         self.ignored_threads.contains(&id.tid) || self.ignored_processes.contains(&id.pid)
+    }
+
+    /// If so, the tracer knows every alarm, timer and timeout, and the kernel has none.
+    pub fn has_virtual_clock(&self) -> bool {
+        self.tracer.as_ref().is_some_and(Tracer::has_virtual_clock)
     }
 
     pub fn is_drained(&self, inode: u64) -> bool {

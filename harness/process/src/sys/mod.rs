@@ -64,6 +64,12 @@ pub(crate) fn clock_time(clock: i32) -> Option<std::time::Duration> {
     ))
 }
 
+/// On Linux, the exact CPU time of all the threads of a process.
+pub(crate) fn cpu_time_of(pid: u32) -> Option<std::time::Duration> {
+    // This is the id that `clock_getcpuclockid` computes.
+    clock_time(!pid.cast_signed() << 3 | 2)
+}
+
 /// Waits for a child, and returns its pid, status and resource usage. The pid is 0 if `WNOHANG`
 /// found none.
 pub(crate) fn wait4(pid: i32, flags: i32) -> nix::Result<(i32, i32, libc::rusage)> {

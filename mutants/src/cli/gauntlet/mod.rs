@@ -15,7 +15,7 @@ use misfire_process::Cancel;
 use self::report::GauntletReport;
 use super::output::Output;
 use super::prove::{at_least_one, duration};
-use super::run::run_error;
+use super::run::{Clock, run_error};
 use crate::error::{Context, Error, Exit, Result};
 use crate::exec::{Progress, Runner};
 use crate::report::Format;
@@ -38,6 +38,10 @@ pub struct GauntletArgs {
     /// Time limit for each run of the driver. A deadlock is reported at once [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+
+    /// With `virtual`, the driver's timeouts take no real time
+    #[arg(long, value_name = "CLOCK", default_value = "real")]
+    pub clock: Clock,
 
     /// How many scenarios run at once [default: two for each core, from 4 to 12]
     #[arg(long, short, value_name = "N", value_parser = at_least_one)]
@@ -85,6 +89,7 @@ pub fn run(args: &GauntletArgs) -> Result<Exit> {
         command: args.command.clone(),
         protocol: args.speak,
         timeout: args.timeout.unwrap_or(ScenarioRunner::DEFAULT_TIMEOUT),
+        has_virtual_clock: args.clock == Clock::Virtual,
         cancel: Some(Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?),
         revert: None,
     };

@@ -19,6 +19,7 @@ use misfire_process::{Cancel, Stdin};
 pub(super) use self::hooks::HookArgs;
 pub(super) use self::report::JsonEvent;
 use self::report::RunReport;
+pub(super) use self::schedule::Clock;
 use self::schedule::ScheduleArgs;
 use super::fixture::{ChildArgs, install_error};
 use super::output::{print, print_styled};
@@ -65,6 +66,7 @@ Examples:
   misfire run --calls --plan 'on start: exit 1' -- node build.js {}
   misfire run --last '@read[child.stderr]' --plan 'on start: exit 1' -- node build.js {}
   misfire run --plan 'on @write[*.json]: fail ENOSPC' -- python3 save.py
+  misfire run --clock virtual --plan 'on start: hang' -- python3 watchdog.py {}
 
 Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
 2 wrong usage or input, 3 the child could not follow its plan, or calls cannot be intercepted.";
@@ -102,7 +104,8 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
     let has_injected_calls = !injected.call_rules().is_empty();
     let has_plan = args.child.plan.is_some() || args.child.plan_file.is_some();
     if !has_plan && !has_injected_calls && args.schedule.asks_for_nothing() {
-        let help = "give --plan <TEXT>, --plan-file, --calls, --last, --order or --seed";
+        let help =
+            "give --plan <TEXT>, --plan-file, --calls, --last, --order, --seed or --clock virtual";
         return Err(Error::usage("nothing says what to test").help(help));
     }
     let call_rules = injected.take_call_rules().then(plan.take_call_rules());

@@ -7,7 +7,7 @@ use misfire_fixtures::Plan;
 use misfire_process::{End, Tail, signal_name};
 use serde::Serialize;
 
-use super::{Executed, RunArgs};
+use super::{Clock, Executed, RunArgs};
 use crate::error::Exit;
 use crate::report::{FORMAT, to_json};
 use crate::text::{indent, printable, printable_lines, shell_quote, truncate};
@@ -89,6 +89,9 @@ impl<'a> RunReport<'a> {
         let mut notes = outcome.unread.clone();
         notes.extend(why_no_rule_fired(args, plan, outcome));
         let Timing { warnings, .. } = &outcome.timing;
+        if args.schedule.clock == Clock::Virtual {
+            notes.extend(outcome.timing.notes.iter().cloned());
+        }
         notes.extend(
             [&outcome.unused, warnings, &outcome.tracer_notes]
                 .into_iter()
@@ -227,10 +230,13 @@ impl<'a> RunReport<'a> {
             (Some(code), _) => format!("exited with code {code}"),
             (_, Some(signal)) => format!("died of {signal}"),
             _ if is_deadlock => "is in a deadlock, with every thread blocked and no timer".into(),
-            _ => format!(
-                "had not ended after {}",
-                humantime::format_duration(self.args.timeout)
-            ),
+            _ => match self.outcome.idle_hang() {
+                Some(idle) => idle.to_string(),
+                None => format!(
+                    "had not ended after {}",
+                    humantime::format_duration(self.args.timeout)
+                ),
+            },
         };
         let program = self.args.command[0].to_string_lossy();
         let program = program.replace("{}", &self.args.name);

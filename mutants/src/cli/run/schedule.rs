@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use misfire_engine::director::Interception;
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
@@ -13,6 +13,7 @@ use misfire_fixtures::Plan;
 use misfire_process::Backend;
 use misfire_process::intercept::SystemPoint;
 
+use crate::cli::prove::duration;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Args)]
@@ -37,26 +38,40 @@ pub struct ScheduleArgs {
     /// Let timers of up to this length fire before a held call goes on [default: 50ms]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     horizon: Option<Duration>,
+
+    /// With `virtual`, every process shares a clock that skips to the next timer when all are waiting
+    #[arg(long, value_name = "CLOCK", default_value = "real")]
+    pub clock: Clock,
+
+    /// Report a hang at this virtual time [default: once only periodic timers fire]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    clock_limit: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Clock {
+    Real,
+    Virtual,
 }
 
 #[derive(Clone, Debug)]
 struct Order(Vec<Step>);
 
 fn order(text: &str) -> Result<Order, String> {
-    let step = |text| match Step::parse(text)? {
-        Step::Timer => Err("the step `@timer` needs a spec with a virtual clock".to_owned()),
-        point => Ok(point),
-    };
     split_list(text)
         .into_iter()
-        .map(step)
+        .map(Step::parse)
         .collect::<Result<_, _>>()
         .map(Order)
 }
 
 impl ScheduleArgs {
     pub fn asks_for_nothing(&self) -> bool {
-        !self.calls && self.last.is_empty() && self.order.is_empty() && self.seed.is_none()
+        !self.intercepts() && self.last.is_empty() && self.order.is_empty()
+    }
+
+    fn intercepts(&self) -> bool {
+        self.calls || self.seed.is_some() || self.clock == Clock::Virtual
     }
 
     /// Gives the options, and the rules for system points in `plan`, to the director.
@@ -67,10 +82,18 @@ impl ScheduleArgs {
         history: Option<Vec<SystemPoint>>,
     ) -> Result<()> {
         let steps = self.order.iter().flat_map(|order| &order.0);
+        if self.clock == Clock::Real {
+            let timer = steps.clone().any(|step| step.pattern().is_none());
+            let limit = self.clock_limit.map(|_| "--clock-limit");
+            if let Some(what) = timer.then_some("the step `@timer`").or(limit) {
+                let error = Error::usage(format!("{what} needs a virtual clock"));
+                return Err(error.help("add --clock virtual"));
+            }
+        }
         let mut points = self.last.iter().chain(steps.filter_map(Step::pattern));
         let has_system_point =
             points.any(|point| point.system().is_some()) || !plan.call_rules().is_empty();
-        if has_system_point || self.calls || self.seed.is_some() {
+        if has_system_point || self.intercepts() {
             let default = Interception::default();
             let seed = self
                 .seed
@@ -80,6 +103,8 @@ impl ScheduleArgs {
                 horizon: self.horizon.unwrap_or(default.horizon),
                 lists_calls: self.calls,
                 history,
+                has_virtual_clock: self.clock == Clock::Virtual,
+                clock_limit: self.clock_limit,
             };
             let impossible = |failure: Failure| {
                 Error::could_not_judge(failure.message).help("`misfire doctor` checks this machine")

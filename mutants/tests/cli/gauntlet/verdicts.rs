@@ -32,6 +32,27 @@ fn a_sound_driver_passes_every_form_of_every_scenario() {
     }
 }
 
+#[misfire_macros::needs_rest]
+#[test]
+fn on_the_virtual_clock_timeouts_take_no_time_and_the_limit_still_holds() {
+    let on_clock = |seconds: u32| {
+        let script = format!(r#"timeout -s KILL {seconds} "$0" </dev/null || exit 1"#);
+        shell(
+            &Project::empty(),
+            "--json --clock virtual --only ignores-term",
+            &script,
+        )
+    };
+    assert_ruling(&on_clock(110), "ignores-term", "pass");
+    let late = on_clock(130).exits(1);
+    assert_ruling(
+        &late,
+        "ignores-term",
+        "fail: the driver had not ended after 2m of virtual time",
+    );
+    late.says("--clock virtual --clock-limit 2m");
+}
+
 #[test]
 fn a_driver_that_fails_the_control_is_not_judged() {
     let ran = only("crash", &format!("({PLAIN}); exit 7")).exits(3);

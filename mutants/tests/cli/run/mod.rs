@@ -1,6 +1,7 @@
 //! `misfire run` and `misfire fixture`.
 
 mod armed;
+mod clock;
 mod last_words;
 mod lasting;
 mod manual;

@@ -24,6 +24,45 @@ pub fn clock(context: &Context) -> Result {
     Ok(())
 }
 
+pub fn tree_clock(context: &Context) -> Result {
+    let tests = TestBinary::build(context, "tree_clock", "dev")?;
+    // A run with no steps shows what starting the test costs.
+    let each = |test, steps| -> Result<Duration> {
+        let total = |steps| median_of(5, || tests.cpu_time(test, steps));
+        Ok(total(steps)?.saturating_sub(total(0)?) / steps)
+    };
+    let (native, skip) = (each("native_reads", 5_000_000)?, each("skips", 5000)?);
+    let rows = [
+        (
+            "a read",
+            each("virtual_reads", 5_000_000)?,
+            native,
+            "a native read",
+        ),
+        ("a skip", skip, native, "a native read"),
+        (
+            "a skip beside 100 idle threads",
+            each("skips_beside_idle_threads", 5000)?,
+            skip,
+            "a skip",
+        ),
+        (
+            "a tick of tokio",
+            each("virtual_ticks", 5000)?,
+            each("paused_ticks", 5000)?,
+            "`start_paused`",
+        ),
+    ];
+    println!("| Step | CPU time | Baseline | Ratio | The baseline is |\n|---|--:|--:|--:|---|");
+    for (step, ours, baseline, what) in rows {
+        println!(
+            "| {step} | {ours:.1?} | {baseline:.1?} | {} | {what} |",
+            ratio(ours, baseline)
+        );
+    }
+    Ok(())
+}
+
 pub fn scale(context: &Context) -> Result {
     let tests = TestBinary::build(context, "scale", "dev")?;
     println!("| Spec | CPU time for 20 | For 200 | Ratio |\n|---|--:|--:|--:|");
@@ -87,7 +126,7 @@ impl TestBinary {
              shuttle = {{ version = \"0.9\", optional = true }}\n\
              misfire = {{ {}, features = [\"arm-release\"] }}\n\
              misfire-points = {{ {} }}\n\
-             tokio = {{ version = \"1\", features = [\"process\"] }}\n",
+             tokio = {{ version = \"1\", features = [\"macros\", \"process\"] }}\n",
             context.path_to("harness"),
             context.path_to("harness/points"),
         );
@@ -95,6 +134,7 @@ impl TestBinary {
         project.write("tests/clock.rs", include_str!("clock.rs.in"))?;
         project.write("tests/explore.rs", include_str!("explore.rs.in"))?;
         project.write("tests/scale.rs", include_str!("scale.rs.in"))?;
+        project.write("tests/tree_clock.rs", include_str!("tree_clock.rs.in"))?;
         let features = if context.with_peers { "peers" } else { "" };
         let args = ["--test", test, "--profile", profile, "--features", features];
         project.build_test(&args).map(Self)

@@ -16,6 +16,8 @@ const SHORTEST_TURN: Duration = Duration::from_millis(1);
 pub(in crate::director) struct Horizon {
     length: Duration,
     threads: BTreeMap<u32, Turns>,
+    /// Its start on a tree's virtual clock.
+    virtual_start: Option<Duration>,
 }
 
 struct Turns {
@@ -28,8 +30,16 @@ struct Turns {
 
 impl Horizon {
     pub fn new(length: Duration) -> Self {
-        let threads = BTreeMap::new();
-        Self { length, threads }
+        Self {
+            length,
+            threads: BTreeMap::new(),
+            virtual_start: None,
+        }
+    }
+
+    pub fn virtual_end(&mut self, now: Duration) -> Option<Duration> {
+        let start = self.virtual_start.get_or_insert(now);
+        (!self.length.is_zero()).then(|| start.saturating_add(self.length) + SHORTEST_TURN)
     }
 
     /// Whether some thread has a short timer, and has had less than the horizon of them.
@@ -58,5 +68,6 @@ impl Horizon {
     /// Call it when something else has happened, to which the timers must get a chance to react.
     pub fn restart(&mut self) {
         self.threads.clear();
+        self.virtual_start = None;
     }
 }

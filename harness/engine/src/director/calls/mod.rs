@@ -15,6 +15,7 @@ use self::fired::TimerWatch;
 use self::horizon::Horizon;
 use self::rules::RuleState;
 use super::Director;
+use super::clock::Clock;
 use super::waiters::Caller;
 use crate::failure::{Failure, FailureKind};
 use crate::schedule::{DEFAULT_SEED, Origin, Ticket};
@@ -33,13 +34,17 @@ const EXPLORED_ON_STREAMS: [&str; 3] = ["@read", "@write", "@close"];
 #[derive(Clone, Debug)]
 pub struct Interception {
     pub seed: u64,
-    /// Real timers of up to this length fire before a held call goes on.
+    /// Timers of up to this length fire before a held call goes on.
     pub horizon: Duration,
     /// Whether [`Outcome::calls`](crate::outcome::Outcome::calls) lists every operation.
     pub lists_calls: bool,
     /// Makes [`Outcome::history`](crate::outcome::Outcome::history) record every operation, with
     /// the stacks at these points.
     pub history: Option<Vec<SystemPoint>>,
+    /// Whether every thread and process of the tree shares one virtual clock.
+    pub has_virtual_clock: bool,
+    /// The virtual time at which the run counts as hung. Without it, misfire looks for endless timers.
+    pub clock_limit: Option<Duration>,
 }
 
 impl Default for Interception {
@@ -49,6 +54,8 @@ impl Default for Interception {
             horizon: Duration::from_millis(50),
             lists_calls: false,
             history: None,
+            has_virtual_clock: false,
+            clock_limit: None,
         }
     }
 }
@@ -90,6 +97,15 @@ impl Calls {
         unfired.map(|state| &state.rule.point)
     }
 
+    /// While a call is held: the virtual time up to which timers fire first.
+    pub fn end_of_horizon(&mut self, now: Duration) -> Option<Duration> {
+        self.holds_any().then(|| self.horizon.virtual_end(now))?
+    }
+
+    pub fn holds_any(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     fn want(&mut self, point: &SystemPoint) {
         let point = point.clone().with_nth(None);
         (self.tracer.iter()).for_each(|tracer| tracer.want(point.clone()));
@@ -103,6 +119,9 @@ impl Director {
         let impossible = |why| format!("cannot intercept system calls: {why}");
         intercept::check().map_err(|why| Failure::new(FailureKind::Skipped, impossible(why)))?;
         self.is_concurrent = true;
+        if settings.has_virtual_clock {
+            self.clock = Some(Clock::of_tree(settings.clock_limit));
+        }
         self.calls = Some(Calls {
             horizon: Horizon::new(settings.horizon),
             timers: TimerWatch::default(),
@@ -126,6 +145,7 @@ impl Director {
             records_all: calls.settings.lists_calls || calls.settings.history.is_some(),
             keeps_history: calls.settings.history.is_some(),
             stacks_at: calls.settings.history.clone().unwrap_or_default(),
+            has_virtual_clock: calls.settings.has_virtual_clock,
             ..intercept::Config::default()
         })
     }

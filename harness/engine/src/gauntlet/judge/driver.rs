@@ -35,9 +35,10 @@ fn hang(run: &Observation) -> String {
         Some(_) => ", and the child is still alive".to_owned(),
     };
     let timeout = humantime::format_duration(run.timeout);
-    match run.is_deadlock {
-        true => format!("the driver hangs in a deadlock{meanwhile}"),
-        false => format!("the driver had not ended after {timeout}{meanwhile}"),
+    match (run.is_deadlock, run.idle_hang) {
+        (true, _) => format!("the driver hangs in a deadlock{meanwhile}"),
+        (_, Some(idle)) => format!("the driver {idle}{meanwhile}"),
+        _ => format!("the driver had not ended after {timeout}{meanwhile}"),
     }
 }
 

@@ -88,7 +88,8 @@ fn check_all(case: &Case) -> Check {
     if let Some(why) = &run.inconclusive {
         return Check::Unsure(why.clone());
     }
-    if run.end == End::Hang && !run.is_deadlock && run.was_starved && !run.was_stopped_early {
+    let has_timed_out = run.end == End::Hang && !run.is_deadlock && run.idle_hang.is_none();
+    if has_timed_out && run.was_starved && !run.was_stopped_early {
         let why = "the driver spent over a third of its time waiting for a CPU, and did not end";
         return Check::Starved(why.to_owned());
     }

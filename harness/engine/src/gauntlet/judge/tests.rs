@@ -18,6 +18,7 @@ fn observe(events: &[&str]) -> Observation {
     Observation {
         end: End::Clean,
         is_deadlock: false,
+        idle_hang: None,
         timeout: Duration::from_secs(30),
         stdout: String::new(),
         stderr: String::new(),

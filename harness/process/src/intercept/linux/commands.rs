@@ -13,6 +13,7 @@ impl State {
             Command::Hold(id) => self.hide_gate(id),
             Command::Abandon(tid) => self.abandon(tid),
             Command::Upgrade => self.interrupt_outdated_threads(),
+            Command::Expire => self.expire(),
             Command::Quit => self.sleeper = None,
         }
     }

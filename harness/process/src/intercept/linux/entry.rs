@@ -9,7 +9,7 @@ use crate::intercept::{Action, Key, Operation, SystemPoint};
 use crate::sys::Entry;
 
 /// Room for the longest filter.
-const FILTER_MAP_SIZE: u64 = 4096;
+const FILTER_MAP_SIZE: u64 = 8192;
 
 /// Whether a call is past one of its points.
 #[derive(PartialEq)]
@@ -80,13 +80,21 @@ impl State {
             Some(unmap @ Purpose::UnmapFilter(at)) => {
                 thread.inject(unmap, libc::SYS_munmap, &[at, FILTER_MAP_SIZE])?;
             }
+            Some(step @ (Purpose::OpenClock | Purpose::MapClock(_) | Purpose::CloseClock(_))) => {
+                self.map_clock(thread, step)?;
+            }
             _ if self.missing_stops(thread).is_some() => {
                 let access = (libc::PROT_READ | libc::PROT_WRITE) as u64;
                 let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
                 let args = [0, FILTER_MAP_SIZE, access, flags, u64::MAX];
                 thread.inject(Purpose::MapFilter, libc::SYS_mmap, &args)?;
             }
-            _ => return self.edit_epoll(thread),
+            _ => {
+                return match self.fire_timerfd(thread)? {
+                    Progress::Passed => self.edit_epoll(thread),
+                    diverted => Ok(diverted),
+                };
+            }
         }
         Ok(Progress::Diverted)
     }
@@ -229,7 +237,11 @@ impl State {
             _ => {}
         }
         thread.shorten(&mut args)?;
-        thread.keep_deadline(&mut args)?;
+        if self.clock.is_none() {
+            thread.keep_deadline(&mut args)?;
+        } else if self.start_clock_call(thread, &mut args)? == Progress::Diverted {
+            return Ok(());
+        }
         self.prepare_wait(thread)?;
         if args != thread.call.entry.args {
             thread.edit(args)?;

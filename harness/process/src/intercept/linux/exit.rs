@@ -26,9 +26,12 @@ impl State {
     }
 
     fn after_call(&mut self, thread: &mut Thread, result: i64) -> Result {
+        let result = self.after_clock_call(thread, result)?;
         thread.undo_patches(result)?;
         let call = &mut thread.call;
-        (call.result, thread.keeps_result) = (result, call.limit.is_some());
+        // A write to a socket that has a timeout may be short.
+        (call.result, thread.keeps_result) =
+            (result, call.limit.is_some() || call.expiry.is_some());
         // The kernel then restarts the call, or gives EINTR if a handler runs.
         let needs_restart = (call.decoded.never_restarts && result == error(libc::EINTR))
             || (call.decoded.set.is_some() && result == RESTART_BLOCK);
@@ -92,6 +95,10 @@ impl State {
     ) -> Result {
         let checked = || u64::try_from(result).map_err(|_| Errno::from_raw(-result as i32));
         match purpose {
+            Purpose::PeekProbe if thread.call.expiry.is_some() && is_restart(result) => {
+                thread.call.is_edited = true;
+                return self.after_call(thread, result);
+            }
             Purpose::PollProbe { .. } | Purpose::PeekProbe | Purpose::ChildProbe => {
                 return thread.after_probe(purpose, result);
             }
@@ -107,6 +114,10 @@ impl State {
             Purpose::UnmapFilter(_) => thread.upgrade = None,
             // It fails only if the program has just removed that descriptor.
             Purpose::EditEpoll => self.process(thread.pid)?.epoll_editor = None,
+            Purpose::OpenClock | Purpose::MapClock(_) | Purpose::CloseClock(_) => {
+                self.after_mapping_step(thread, purpose, checked())?;
+            }
+            Purpose::FireTimerfd => self.after_firing_timerfd(thread, result)?,
             Purpose::GrowStack => {}
             Purpose::ResetHandler(signal) => {
                 thread.crash = None;

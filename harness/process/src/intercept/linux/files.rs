@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use super::decode::PathArg;
+use super::decode::{PathArg, word};
 use super::thread::{Result, Thread};
 use crate::{procfs, sys};
 
@@ -135,6 +135,13 @@ impl OpenFile {
 }
 
 impl Thread {
+    /// A value of the auxiliary vector that the kernel gave its program.
+    pub fn auxiliary_value(&self, key: u64) -> Option<u64> {
+        let vector = fs::read(format!("/proc/{}/auxv", self.tid())).ok()?;
+        let pair = vector.chunks_exact(16).find(|pair| word(pair, 0) == key)?;
+        Some(word(pair, 1))
+    }
+
     /// The absolute form of a path argument. An empty or null path names the descriptor itself.
     pub fn path(&self, PathArg { dir, mut address }: PathArg) -> Result<Option<PathBuf>> {
         let mut name = Vec::new();

@@ -2,8 +2,11 @@
 //!
 //! A filter cannot be changed, so a thread gets one more whenever it must stop for more calls.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
+};
 
+use super::clock::{self, Condition};
 use super::decode::{Decoded, Timeout, WaitSet, decode};
 use crate::intercept::{Config, Operation, SystemPoint};
 use crate::sys::arch;
@@ -14,7 +17,7 @@ pub(super) const TAG: u32 = 0x6D66;
 pub(super) const FOREIGN_TAG: u32 = TAG + 1;
 const STOP: u32 = libc::SECCOMP_RET_TRACE | TAG;
 /// Above every call that `decode` knows.
-const CALL_LIMIT: i64 = 450;
+const CALL_LIMIT: i64 = 456;
 
 pub(crate) type Instruction = [u8; 8];
 
@@ -30,6 +33,8 @@ impl Stops {
     const RANDOM: Self = Self(1 << 29);
     /// `rt_sigaction`, which a history follows.
     const HANDLERS: Self = Self(1 << 24);
+    /// Every call that reads a clock, sets a timer or has a timeout.
+    const CLOCK: Self = Self(1 << 28);
 
     pub fn of(operation: Operation) -> Self {
         Self(1 << operation as u32)
@@ -56,7 +61,8 @@ impl Stops {
         (points
             .chain(listed.filter(|_| config.records_all))
             .chain(config.keeps_history.then_some(Self::HANDLERS))
-            .chain(seeded))
+            .chain(seeded)
+            .chain(config.has_virtual_clock.then_some(Self::CLOCK)))
         .fold(Self::BASE, Self::and)
     }
 
@@ -106,6 +112,12 @@ impl Stops {
             || (number == libc::SYS_rt_sigaction && self.has(Self::HANDLERS))
             || (number == libc::SYS_getrandom && self.has(Self::RANDOM));
         let allow = libc::SECCOMP_RET_ALLOW;
+        if self.has(Self::CLOCK)
+            && !is_wanted
+            && let Some(conditions) = clock::stops_if(number)
+        {
+            return if_all(&conditions);
+        }
         match number {
             libc::SYS_fcntl if is_wanted => {
                 let locks = [
@@ -162,6 +174,41 @@ fn by_argument(
         verdict.push(jump(test, value as u32, (values.len() - done) as u8, 0));
     }
     verdict.extend([give(otherwise), give(if_any)]);
+    verdict
+}
+
+/// Stops a call whose arguments meet every condition.
+fn if_all(conditions: &[Condition]) -> Vec<Instruction> {
+    let mut verdict = Vec::new();
+    for &condition in conditions {
+        // Each test skips the instruction that follows it if the condition holds.
+        let low_half = |index: usize| ARGS_OFFSET + 8 * index as u32;
+        match condition {
+            Condition::OneOf(index, mask, values) => {
+                verdict.push(load(low_half(index)));
+                verdict.push(instruction(BPF_ALU | BPF_AND, mask as u32, 0, 0));
+                for (done, &value) in values.iter().enumerate() {
+                    verdict.push(jump(BPF_JEQ, value as u32, (values.len() - done) as u8, 0));
+                }
+            }
+            Condition::IsPositive(index) => verdict.extend([
+                load(low_half(index)),
+                jump(BPF_JGE, 1 << 31, 1, 0),
+                jump(BPF_JEQ, 0, 0, 1),
+            ]),
+            Condition::IsNotZero(index) => {
+                verdict.extend([load(low_half(index)), jump(BPF_JEQ, 0, 0, 1)]);
+            }
+            Condition::IsNotNull(index) => verdict.extend([
+                load(low_half(index)),
+                jump(BPF_JEQ, 0, 0, 3),
+                load(low_half(index) + 4),
+                jump(BPF_JEQ, 0, 0, 1),
+            ]),
+        }
+        verdict.push(give(libc::SECCOMP_RET_ALLOW));
+    }
+    verdict.push(give(STOP));
     verdict
 }
 

@@ -109,6 +109,7 @@ impl State {
         let Some(end) = file.end else {
             return Ok(self.hold_if_wanted(thread, Operation::Read, keys));
         };
+        self.start_socket_timeout(thread)?;
         let (key, flags) = (GateKey::Stream(end), thread.call.decoded.flags);
         if !takes_stream_data(thread) {
             return Ok(Progress::Passed);

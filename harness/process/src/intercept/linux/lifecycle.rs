@@ -56,7 +56,9 @@ impl State {
     }
 
     fn on_call_stop(&mut self, thread: &mut Thread) -> Result {
-        match thread.tracee.call_stop()? {
+        let stop = thread.tracee.call_stop()?;
+        self.follow_alone(thread, &stop);
+        match stop {
             CallStop::Foreign | CallStop::Filter(_, FOREIGN_TAG) => {
                 self.fail(thread, "it makes 32-bit system calls; build it for 64 bits, or run it without interception");
                 Ok(())
@@ -119,8 +121,10 @@ impl State {
         Ok(())
     }
 
-    fn claim(&mut self, thread: Box<Thread>) {
+    fn claim(&mut self, mut thread: Box<Thread>) {
         let tid = thread.tid();
+        thread.started = self.now();
+        self.starts_and_ends += 1;
         self.threads.insert(tid, thread);
         if let Some(status) = self.unclaimed.remove(&tid) {
             self.on_change(tid, status);
@@ -146,6 +150,7 @@ impl State {
     fn on_end(&mut self, tid: u32) {
         self.unclaimed.remove(&tid);
         self.forget_thread(tid);
+        self.starts_and_ends += 1;
         if let Some(process) = self.processes.remove(&tid) {
             self.withdraw(|arrival| arrival.pid == tid);
             self.names.ended.insert(tid, process.identity.actor);
@@ -226,6 +231,8 @@ impl State {
             thread.phase = Phase::Free;
         }
         self.has_started = true;
+        self.starts_and_ends += 1;
+        self.start_program_clock(thread)?;
         match self.config.seed {
             Some(_) => thread.seed_new_program(),
             None => Ok(()),

@@ -2,9 +2,11 @@
 //!
 //! A seccomp filter stops a call, and [`entry`] takes it past its points. [`exit`] handles its end.
 //! [`gate`] makes data late, and [`signals`] keeps the program from noticing any of it.
+//! [`clock`] gives the tree virtual time.
 
 mod buffers;
 mod check;
+mod clock;
 mod commands;
 mod decode;
 mod entry;
@@ -207,6 +209,7 @@ impl Tracer {
             let (ends, stops) =
                 changes.split_at(changes.partition_point(|&(_, status)| !libc::WIFSTOPPED(status)));
             let has_ended = |tid| ends.iter().any(|&(ended, _)| ended == tid);
+            state.has_unhandled_stops = changes.len() > 1;
             for &(tid, status) in ends
                 .iter()
                 .chain(stops.iter().filter(|&&(tid, _)| !has_ended(tid)))
@@ -218,12 +221,15 @@ impl Tracer {
                 }
             }
             changes.clear();
+            state.has_unhandled_stops = true;
             for command in std::mem::take(&mut state.commands) {
                 state.on_command(command);
             }
+            state.has_unhandled_stops = false;
             if state.sleeper.is_none() {
                 return true;
             }
+            state.skip_again();
         }
         false
     }

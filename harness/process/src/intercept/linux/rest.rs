@@ -61,6 +61,14 @@ impl State {
                 Ok(thread
                     .map(|thread| Traced::Call(thread.call.entry.number, thread.call.entry.args)))
             }
+            (b'S', _) => {
+                Ok(thread
+                    .and_then(|thread| thread.expiry())
+                    .map(|expiry| match expiry.is_sleep {
+                        true => Traced::Sleep,
+                        false => Traced::Timeout,
+                    }))
+            }
             _ => Ok(None),
         }
     }

@@ -3,7 +3,7 @@
 //! Each thread has a generator that depends only on which thread started it, and as which of its
 //! children. So the bytes do not depend on how threads and processes interleave.
 
-use super::decode::{PathArg, word};
+use super::decode::PathArg;
 use super::files::OpenFile;
 use super::filter::Stops;
 use super::state::State;
@@ -54,12 +54,8 @@ impl Generator {
 impl Thread {
     /// Replaces the 16 bytes that the kernel gives each program. Go seeds its maps from them.
     pub fn seed_new_program(&mut self) -> Result {
-        let vector = std::fs::read(format!("/proc/{}/auxv", self.tid())).unwrap_or_default();
-        if let Some(pair) = vector
-            .chunks_exact(16)
-            .find(|pair| word(pair, 0) == libc::AT_RANDOM)
-        {
-            self.tracee.write(word(pair, 1), &self.random.take(16))?;
+        if let Some(address) = self.auxiliary_value(libc::AT_RANDOM) {
+            self.tracee.write(address, &self.random.take(16))?;
         }
         Ok(())
     }

@@ -40,6 +40,10 @@ impl Signals {
             || (IGNORED_BY_DEFAULT.contains(&signal) && !self.catches(signal))
     }
 
+    pub fn is_pending(&self, signal: i32) -> bool {
+        (self.set("SigPnd") | self.set("ShdPnd")) & signal_bit(signal) != 0
+    }
+
     /// Whether the thread will be killed as soon as it runs.
     pub fn has_fatal(&self) -> bool {
         let harmless: u64 = (STOP_SIGNALS.into_iter().chain(IGNORED_BY_DEFAULT))
@@ -54,9 +58,11 @@ impl Thread {
     /// The thread is about to take a signal.
     pub fn on_signal(&mut self, signal: i32) -> Result {
         let is_wait = |call: &Syscall| call.decoded.operations.is_empty();
-        if self.unfinished.iter().any(is_wait) && Signals::of(self.tid()).catches(signal) {
+        let has_timeout = |call: &Syscall| is_wait(call) || call.expiry.is_some();
+        if self.unfinished.iter().any(has_timeout) && Signals::of(self.tid()).catches(signal) {
             // The wait ends with EINTR. If the program makes it again, its timeout starts again.
             self.unfinished.retain(|call| !is_wait(call));
+            (self.unfinished.iter_mut()).for_each(|call| call.expiry = None);
         }
         self.hide_interruption(Some(signal))
     }

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
 
+use super::clock::{Clock, ProcessClock};
 use super::epoll::Edit;
 use super::filter::Stops;
 use super::gate::{Gate, GateKey};
@@ -27,6 +28,8 @@ pub(super) enum Command {
     Abandon(u32),
     /// Interrupts the threads whose filters stop for too little.
     Upgrade,
+    /// Ends the waits, and fires the timers, whose time has come.
+    Expire,
     Quit,
 }
 
@@ -50,6 +53,7 @@ pub(super) struct Process {
     pub epoll_edits: VecDeque<Edit>,
     /// The thread that is making one of those edits. They must not overtake each other.
     pub epoll_editor: Option<u32>,
+    pub clock: ProcessClock,
 }
 
 impl Process {
@@ -63,6 +67,7 @@ impl Process {
             hung_up: BTreeSet::new(),
             epoll_edits: VecDeque::new(),
             epoll_editor: None,
+            clock: ProcessClock::default(),
         }
     }
 }
@@ -89,10 +94,16 @@ pub(super) struct State {
     /// False until the root has run its program. Its calls before that are misfire's own.
     pub has_started: bool,
     pub names: Names,
+    /// `None` unless time is virtual.
+    pub clock: Option<Clock>,
+    /// How many threads and programs have started or ended.
+    pub starts_and_ends: u64,
     pub arrivals: BTreeMap<CallId, Arrival>,
     /// Arrivals at gates that the director has been given, and has not yet resumed or held.
     pub undecided: Vec<CallId>,
     pub commands: Vec<Command>,
+    /// Whether other stops or commands were collected with the one that is being handled.
+    pub has_unhandled_stops: bool,
     /// Signalling it wakes the tracer's thread. `None` once that has ended.
     pub sleeper: Option<Tracee>,
     pub events: Vec<Event>,
@@ -102,8 +113,9 @@ pub(super) struct State {
     pub seen: BTreeMap<String, (usize, u64)>,
     pub recorder: Option<Recorder>,
     last_id: u64,
-    /// It holds a byte while there are events.
+    /// It holds a byte while there is something for the director.
     wake: (PipeReader, PipeWriter),
+    is_awake: bool,
 }
 
 impl State {
@@ -121,6 +133,8 @@ impl State {
         let state = Self {
             stops: Stops::at_start(&config),
             recorder: config.keeps_history.then(Recorder::default),
+            clock: config.has_virtual_clock.then(Clock::new).transpose()?,
+            starts_and_ends: 0,
             config,
             threads: BTreeMap::new(),
             processes: BTreeMap::new(),
@@ -131,6 +145,7 @@ impl State {
             arrivals: BTreeMap::new(),
             undecided: Vec::new(),
             commands: Vec::new(),
+            has_unhandled_stops: false,
             sleeper: None,
             events: Vec::new(),
             failure: None,
@@ -138,6 +153,7 @@ impl State {
             seen: BTreeMap::new(),
             last_id: 0,
             wake,
+            is_awake: false,
         };
         Ok((state, readable))
     }
@@ -189,6 +205,8 @@ impl State {
                     || thread.crash.is_some()
                     || thread.upgrade.is_some()
                     || self.missing_stops(thread).is_some()
+                    || self.must_fire_timerfd(thread.pid)
+                    || self.runs_alone(thread)
             }
         };
         // The signal that cut the write short is an ignored one. Being blocked, it would be queued again.
@@ -302,15 +320,15 @@ impl State {
         self.events.push(event);
     }
 
-    fn wake_director(&mut self) {
-        if self.events.is_empty() && self.failure.is_none() {
+    pub fn wake_director(&mut self) {
+        if !std::mem::replace(&mut self.is_awake, true) {
             // The pipe is empty, and we keep its other end open.
             let _ = self.wake.1.write(&[0]);
         }
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
-        if !self.events.is_empty() {
+        if std::mem::take(&mut self.is_awake) {
             let _ = self.wake.0.read(&mut [0]);
         }
         std::mem::take(&mut self.events)

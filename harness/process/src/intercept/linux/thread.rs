@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 
+use super::clock::{Expiry, NewTimer};
 use super::decode::{Decoded, decode};
 use super::filter::Stops;
 use super::gate::GateKey;
@@ -55,7 +56,12 @@ pub(super) struct Syscall {
     pub limit: Option<u64>,
     /// The `after-` points that are still to come.
     pub after: Vec<(Operation, Subjects)>,
+    /// When its timeout ends, on the real clock.
     pub deadline: Option<Instant>,
+    /// When it ends on the virtual clock.
+    pub expiry: Option<Expiry>,
+    /// The timer that it creates or sets, if it succeeds.
+    pub new_timer: Option<NewTimer>,
     /// Whether the kernel runs it with other arguments.
     pub is_edited: bool,
     /// Memory that was changed, with what to put back at the exit.
@@ -88,6 +94,8 @@ impl Syscall {
             limit: None,
             after: Vec::new(),
             deadline: None,
+            expiry: None,
+            new_timer: None,
             is_edited: false,
             patches: Vec::new(),
             select_sets: Vec::new(),
@@ -99,7 +107,11 @@ impl Syscall {
 
     /// Whether starting on it afresh would lose anything.
     pub fn has_progress(&self) -> bool {
-        self.passed > 0 || self.is_probed || self.child.is_some() || self.deadline.is_some()
+        self.passed > 0
+            || self.is_probed
+            || self.child.is_some()
+            || self.deadline.is_some()
+            || self.expiry.is_some()
     }
 }
 
@@ -112,6 +124,11 @@ pub(super) enum Purpose {
         stops: Stops,
     },
     UnmapFilter(u64),
+    OpenClock,
+    /// With the descriptor of the clock's page.
+    MapClock(u64),
+    CloseClock(u64),
+    FireTimerfd,
     GrowStack,
     EditEpoll,
     ResetHandler(i32),
@@ -162,7 +179,7 @@ pub(super) struct Thread {
     pub phase: Phase,
     /// What its filters stop for.
     pub stops: Stops,
-    /// The next step of adding a filter.
+    /// The next step of adding a filter, or of mapping the clock.
     pub upgrade: Option<Purpose>,
     /// Its latest call that stopped.
     pub call: Syscall,
@@ -179,6 +196,8 @@ pub(super) struct Thread {
     /// The signal that it must die of.
     pub crash: Option<i32>,
     pub random: Generator,
+    /// The virtual time at which it, or its program, started.
+    pub started: u64,
 }
 
 impl Thread {
@@ -197,6 +216,7 @@ impl Thread {
             keeps_result: false,
             crash: None,
             random,
+            started: 0,
         })
     }
 
@@ -248,6 +268,14 @@ impl Thread {
         registers.set_args(args);
         self.call.is_edited = true;
         self.tracee.set_registers(registers)
+    }
+
+    /// At an entry: the kernel runs another call, whose result the program gets.
+    pub fn replace(&mut self, number: i64, args: [u64; 6]) -> Result {
+        let mut registers = self.tracee.registers()?;
+        registers.set_args(args);
+        self.call.is_edited = true;
+        self.tracee.set_call(registers, number)
     }
 
     /// At an exit: the program sees its own arguments, and this result.

@@ -111,6 +111,11 @@ impl NetworkState {
         (!(moving || (sends_packets && has_backlog()))).then_some(connections)
     }
 
+    /// Whether the processes last asked about have a terminal open.
+    pub fn has_terminal(&self) -> bool {
+        self.endpoints.values().any(|it| !it.terminals.is_empty())
+    }
+
     fn connections(&mut self, owner: ThreadId, endpoints: &mut Endpoints) -> Vec<Connection> {
         self.query_sock_diag(owner, endpoints)
             .unwrap_or_else(|| read_tcp_tables(owner, endpoints))

@@ -115,6 +115,11 @@ impl Classifier<'_> {
             "inotify" if self.watches_only_pipes(descriptor) => (Kind::Stuck, "a watch on a pipe"),
             "inotify" | "fanotify" => (Kind::Peer, "a watch on files"),
             "timerfd"
+                if self.has_virtual_clock && field("it_value").as_deref() == Some("(0, 0)") =>
+            {
+                (Kind::Stuck, "a timerfd")
+            }
+            "timerfd"
                 if ["it_value", "it_interval"]
                     .map(field)
                     .iter()
@@ -130,6 +135,7 @@ impl Classifier<'_> {
                     .set(timers.min_by_key(|timer| timer.length));
                 (Kind::Timer, "a timerfd")
             }
+            "signalfd" if self.has_virtual_clock => (Kind::Stuck, "a signalfd"),
             "signalfd" => match field("sigmask")
                 .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
             {

@@ -2,7 +2,7 @@
 
 mod descriptor;
 mod open_fds;
-mod sets;
+pub(super) mod sets;
 mod thread;
 mod timer;
 mod unix;
@@ -16,6 +16,7 @@ use super::descriptors::{Descriptor, FdTarget};
 use super::net::SockDiag;
 use super::snapshot::{Snapshot, Thread};
 use super::thread_files::{BlockedAt, ThreadFiles};
+use crate::intercept::Traced;
 use crate::text::printable;
 use crate::{procfs, sys};
 
@@ -81,6 +82,7 @@ type Description = (Kind, String);
 /// Classifies the waits of one snapshot. It caches the facts that several waits need.
 struct Classifier<'a> {
     snapshot: &'a Snapshot,
+    has_virtual_clock: bool,
     fds_in_tree: OnceCell<Vec<(Descriptor, FdTarget)>>,
     fds_of_neighbours: OnceCell<Vec<FdTarget>>,
     fds_outside_tree: OnceCell<Vec<FdTarget>>,
@@ -93,6 +95,7 @@ struct Classifier<'a> {
 pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
     let classifier = Classifier {
         snapshot,
+        has_virtual_clock: snapshot.scope.has_virtual_clock(),
         fds_in_tree: OnceCell::new(),
         fds_of_neighbours: OnceCell::new(),
         fds_outside_tree: OnceCell::new(),
@@ -102,7 +105,9 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
     };
     let mut descriptions = Vec::new();
     for threads in snapshot.processes() {
-        let timer = process_wide_timer(&threads[0], snapshot.scope.reports_alarms);
+        let timer = (!classifier.has_virtual_clock)
+            .then(|| process_wide_timer(&threads[0], snapshot.scope.reports_alarms))
+            .flatten();
         for thread in threads {
             let skipped = snapshot.scope.skipped_waits.contains(&thread.id.tid);
             if skipped || thread.ignored || thread.status.is_zombie() {
@@ -134,7 +139,7 @@ pub(super) fn classify(snapshot: &Snapshot) -> Vec<Wait> {
             kind = Kind::Timer;
             what.push_str("; it woke up afterwards");
         }
-        if timeout.is_some() {
+        if timeout.is_some() || thread.traced == Some(Traced::Timeout) {
             what.push_str(", with a timeout");
         }
         Wait {

@@ -12,7 +12,7 @@ const MAX_DESCRIPTORS: u32 = 1 << 16;
 
 /// A descriptor in a set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Member {
+pub(in crate::rest) struct Member {
     pub fd: u32,
     /// Whether the thread waits only to write to it.
     pub writing: bool,
@@ -48,7 +48,7 @@ pub(super) fn epoll(set: Descriptor) -> Option<Vec<Member>> {
     Some(members)
 }
 
-pub(super) fn poll(owner: ThreadId, list: u64, count: u32) -> Option<Vec<Member>> {
+pub(in crate::rest) fn poll(owner: ThreadId, list: u64, count: u32) -> Option<Vec<Member>> {
     let count = (count <= MAX_DESCRIPTORS).then_some(count)?;
     let entries = read_memory(owner, list, count as usize * 8)?;
     let member = |&[a, b, c, d, low, high, ..]: &[u8; 8]| {
@@ -58,7 +58,7 @@ pub(super) fn poll(owner: ThreadId, list: u64, count: u32) -> Option<Vec<Member>
     Some(entries.as_chunks().0.iter().filter_map(member).collect())
 }
 
-pub(super) fn select(owner: ThreadId, count: u32, sets: [u64; 3]) -> Option<Vec<Member>> {
+pub(in crate::rest) fn select(owner: ThreadId, count: u32, sets: [u64; 3]) -> Option<Vec<Member>> {
     let mut members = Vec::new();
     let sets = sets.into_iter().zip([READABLE, WRITABLE, READABLE]);
     for (address, events) in sets.filter(|&(address, _)| address != 0) {

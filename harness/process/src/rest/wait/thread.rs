@@ -16,7 +16,8 @@ impl Classifier<'_> {
             Some(Traced::GroupStop) => return (Kind::Stuck, "stopped".into()),
             Some(Traced::Vfork) => return (Kind::Stuck, "waiting for a child to exec".into()),
             Some(Traced::Call(number, args)) => return self.call(thread, number, args),
-            None => {}
+            Some(Traced::Sleep) => return (Kind::Stuck, "sleeping".into()),
+            Some(Traced::Timeout) | None => {}
         }
         match (thread.status.state, &thread.blocked_at) {
             (b'T', _) => (Kind::Stuck, "stopped".into()),
@@ -115,6 +116,9 @@ impl Classifier<'_> {
             |main: &Thread| main.id.pid == thread.id.pid && main.status.catches(libc::SIGCHLD);
         if has_child && self.snapshot.main_threads().any(is_handler) {
             self.child(thread)
+        } else if self.has_virtual_clock {
+            // No alarm is hidden, but the signal may come from outside the tree.
+            (Kind::Listener, "waiting for a signal")
         } else {
             (Kind::Unknown, "waiting for a signal")
         }
@@ -127,6 +131,9 @@ impl Classifier<'_> {
         let Some(FdTarget::Socket(inode)) = descriptor.target() else {
             return (kind, what);
         };
+        if self.has_virtual_clock && kind > Kind::Unknown {
+            return (kind, what);
+        }
         // A socket's own timeout is an option of the socket, not an argument of the call.
         let ask = |socket| sys::socket_has_timeout(socket, writing);
         let has_timeout = self.snapshot.scope.lenders.with_copy(descriptor, ask);

@@ -133,6 +133,7 @@ impl Watch {
         Ok(Snapshot {
             scope: self.scope.clone(),
             connections,
+            has_terminal: self.network.has_terminal(),
             threads,
         })
     }

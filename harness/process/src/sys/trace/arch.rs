@@ -26,6 +26,9 @@ mod this {
     pub(crate) const SYS_SYNC_FILE_RANGE: i64 = SYS_sync_file_range;
     pub(crate) const SYS_POLL: Option<i64> = Some(SYS_poll);
     const CREAT_FLAGS: u64 = (O_CREAT | O_WRONLY | O_TRUNC) as u64;
+    pub(crate) const SYS_SELECT: Option<i64> = Some(SYS_select);
+    pub(crate) const SYS_ALARM: Option<i64> = Some(SYS_alarm);
+    pub(crate) const SYS_TIME: Option<i64> = Some(SYS_time);
 
     /// The call that both architectures have in place of an older one. A timeout keeps its form.
     #[expect(non_upper_case_globals)]
@@ -43,6 +46,7 @@ mod this {
             SYS_vfork => (SYS_clone, [CLONE_VFORK as u64, 0, 0, 0, 0, 0]),
             SYS_pipe => (SYS_pipe2, args),
             SYS_epoll_wait => (SYS_epoll_pwait, args),
+            SYS_epoll_create => (SYS_epoll_create1, [0; 6]),
             SYS_poll => (SYS_ppoll, args),
             SYS_select => (SYS_pselect6, args),
             _ => (number, args),
@@ -57,6 +61,10 @@ mod this {
 
         pub fn set_result(&mut self, result: i64) {
             self.0.rax = result as u64;
+        }
+
+        pub fn stack(&self) -> u64 {
+            self.0.rsp
         }
 
         /// The number, arguments and result of the call that a signal stop comes at the end of.
@@ -104,6 +112,9 @@ mod this {
     pub(crate) const SYS_RENAMEAT: i64 = 38;
     pub(crate) const SYS_SYNC_FILE_RANGE: i64 = 84;
     pub(crate) const SYS_POLL: Option<i64> = None;
+    pub(crate) const SYS_SELECT: Option<i64> = None;
+    pub(crate) const SYS_ALARM: Option<i64> = None;
+    pub(crate) const SYS_TIME: Option<i64> = None;
     const NT_ARM_SYSTEM_CALL: usize = 0x404;
 
     pub(crate) fn modern(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
@@ -118,6 +129,10 @@ mod this {
         /// The result replaces the first argument.
         pub fn set_result(&mut self, result: i64) {
             self.0.regs[0] = result as u64;
+        }
+
+        pub fn stack(&self) -> u64 {
+            self.0.sp
         }
 
         /// By the time of a signal stop, the kernel has discarded the call and its first argument.

@@ -1,6 +1,7 @@
 //! ptrace and seccomp. Only the thread that seized a tracee may make ptrace requests about it.
 
 pub(crate) mod arch;
+mod clock_page;
 mod sleeper;
 
 use std::ffi::c_void;
@@ -12,9 +13,11 @@ use nix::errno::Errno;
 
 use super::retry;
 use arch::Registers;
+pub(crate) use clock_page::{CLOCK_IDS, ClockCode, ClockPage, READ_TIME};
 pub(crate) use sleeper::Sleeper;
 
 // The C libraries disagree on the type of a request, and lack some.
+const POKETEXT: i64 = 4;
 const CONT: i64 = 7;
 const SYSCALL: i64 = 24;
 const GETEVENTMSG: i64 = 0x4201;
@@ -23,6 +26,7 @@ const SETREGSET: i64 = 0x4205;
 const SEIZE: i64 = 0x4206;
 const INTERRUPT: i64 = 0x4207;
 const LISTEN: i64 = 0x4208;
+const PEEKSIGINFO: i64 = 0x4209;
 const GETSIGMASK: i64 = 0x420A;
 const SETSIGMASK: i64 = 0x420B;
 const GET_SYSCALL_INFO: i64 = 0x420E;
@@ -169,6 +173,17 @@ impl Tracee {
         unsafe { self.request(SETSIGMASK, 8, &raw const mask as usize) }
     }
 
+    /// Whether a signal is queued for this stopped thread or its process, or that cannot be told.
+    pub fn has_pending_signal(self) -> bool {
+        [0_u64, 1].into_iter().any(|is_shared| {
+            // A `ptrace_peeksiginfo_args` that asks for the first signal.
+            let (args, mut info) = ([0, is_shared | 1 << 32], [0_u64; 16]);
+            let tid = i64::from(self.0);
+            // SAFETY: it reads 16 bytes, and writes one `siginfo_t` of 128.
+            unsafe { libc::syscall(libc::SYS_ptrace, PEEKSIGINFO, tid, &args, &mut info) != 0 }
+        })
+    }
+
     /// Signals this thread of `pid`. Any number works, unlike with nix's `Signal`.
     pub fn signal_thread(self, pid: u32, signal: i32) {
         // SAFETY: it takes no pointers. A tracee's id is not reused until its tracer has reaped it.
@@ -179,6 +194,45 @@ impl Tracee {
     pub fn signal_process(self, signal: i32) {
         // SAFETY: as for `signal_thread`.
         unsafe { libc::kill(self.0.cast_signed(), signal) };
+    }
+
+    /// Sends the signal of a POSIX timer to this process, or to one of its threads.
+    pub fn signal_from_timer(self, thread: Option<u32>, signal: i32, timer: [i32; 2], value: u64) {
+        /// A `siginfo_t` whose code is `SI_TIMER`.
+        #[repr(C)]
+        struct Info {
+            /// The signal, an error, the code and padding.
+            head: [i32; 4],
+            /// The timer's id, and its overrun count.
+            timer: [i32; 2],
+            value: u64,
+            rest: [u64; 12],
+        }
+        let (head, rest) = ([signal, 0, libc::SI_TIMER, 0], [0; 12]);
+        let info = Info {
+            head,
+            timer,
+            value,
+            rest,
+        };
+        // SAFETY: each call reads 128 bytes, and the ids are as for `signal_thread`.
+        unsafe {
+            match thread {
+                Some(tid) => libc::syscall(libc::SYS_rt_tgsigqueueinfo, self.0, tid, signal, &info),
+                None => libc::syscall(libc::SYS_rt_sigqueueinfo, self.0, signal, &info),
+            }
+        };
+    }
+
+    /// Writes whole words to memory that the program itself may not write.
+    pub fn write_code(self, address: u64, bytes: &[u8]) -> nix::Result<()> {
+        for (at, part) in (address as usize..).step_by(8).zip(bytes.chunks(8)) {
+            let mut word = [0; 8];
+            word[..part.len()].copy_from_slice(part);
+            // SAFETY: it takes the word itself, and no pointer into this process.
+            unsafe { self.request(POKETEXT, at, usize::from_ne_bytes(word)) }?;
+        }
+        Ok(())
     }
 
     /// Reads its memory. `None` if the address is bad, which the kernel will tell the program too.
@@ -248,6 +302,11 @@ fn peek(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<i32> {
 /// Blocks until a tracee of this thread has stopped or ended, and leaves that to be collected.
 pub(crate) fn wait_for_change() -> nix::Result<()> {
     peek(libc::P_ALL, 0, OWN).map(drop)
+}
+
+/// Whether [`wait_for_change`] would return at once.
+pub(crate) fn has_uncollected_change() -> bool {
+    peek(libc::P_ALL, 0, OWN | libc::WNOHANG) != Ok(0)
 }
 
 /// Collects the wait status of a tracee of this thread, if one has stopped or ended.
