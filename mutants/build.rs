@@ -6,6 +6,10 @@ use std::env::var;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!(
+        "cargo::rustc-env=MISFIRE_TARGET={}",
+        var("TARGET").unwrap_or_default()
+    );
     let is = |name, wanted| var(name).is_ok_and(|value| value == wanted);
     // A static build has flags of its own for both, which ours would clash with.
     let is_static = var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|all| all.contains("crt-static"));

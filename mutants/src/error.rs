@@ -27,6 +27,8 @@ pub struct Error {
     pub evidence: Option<String>,
     /// What the user can do about it. The JSON key is `mend`.
     pub help: Option<String>,
+    /// Nothing went wrong: the user or the time budget stopped the work.
+    pub is_stop: bool,
 }
 
 impl Error {
@@ -39,7 +41,17 @@ impl Error {
     }
 
     pub fn interrupted() -> Self {
-        Self::new(Exit::Interrupted, "interrupted")
+        Self {
+            is_stop: true,
+            ..Self::new(Exit::Interrupted, "interrupted")
+        }
+    }
+
+    pub fn out_of_time() -> Self {
+        Self {
+            is_stop: true,
+            ..Self::could_not_judge("the time budget ran out").help("raise --budget")
+        }
     }
 
     fn new(exit: Exit, cause: impl Display) -> Self {
@@ -48,6 +60,7 @@ impl Error {
             cause: cause.to_string(),
             evidence: None,
             help: None,
+            is_stop: false,
         }
     }
 

@@ -32,6 +32,9 @@ pub struct Options {
     pub separate_builds: bool,
 
     pub runs: u32,
+    /// `runs` is only an upper limit, and only tests that decide a verdict are repeated.
+    pub limits_repeats: bool,
+    pub budget: Option<Duration>,
     pub jobs: Option<u32>,
     pub timeout: Option<Duration>,
     pub memory: Option<u64>,
@@ -39,6 +42,8 @@ pub struct Options {
     pub strict: bool,
     /// Only the verdict of `change` decides the exit code.
     pub gate_on_change: bool,
+    /// Print each verdict on stderr as soon as it is known.
+    pub announces: bool,
     /// Whether any output shows the commit. If not, misfire does not start git to ask for it.
     pub reports_commit: bool,
     /// Describes the selected tests. Shards can be merged only if it is the same in all.

@@ -15,6 +15,20 @@ pub fn indent(text: &str, by: &str) -> String {
     text.lines().map(indented).join("\n")
 }
 
+/// Removes the codes that set colours, and the one that GCC puts after them to clear the line.
+pub fn without_colour(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == ':');
+        match rest.strip_prefix(['m', 'K']) {
+            Some(text) => plain += text,
+            None => plain.extend(["\x1b[", piece]),
+        }
+    }
+    plain
+}
+
 /// A command as a user would type it in a shell.
 pub fn shell_join(words: &[OsString]) -> String {
     let quoted = |word: &OsString| shell_quote(&word.to_string_lossy()).into_owned();

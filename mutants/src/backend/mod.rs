@@ -72,6 +72,12 @@ pub trait Backend {
         Ok(false)
     }
 
+    /// Whether it obeys [`Request::only`]. A suite then fails only if one of its cases does.
+    /// The answer is known after the first run.
+    fn can_select_cases(&self) -> bool {
+        false
+    }
+
     /// Which of a suite's test cases the change added or edited.
     fn changed_cases(&mut self, _cases: &[&TestName]) -> Result<BTreeMap<TestName, TestChange>> {
         Ok(BTreeMap::new())
@@ -169,6 +175,15 @@ pub struct Request {
     pub limits: Limits,
     /// The backend may run it in one process with its neighbours, and give all the same result.
     pub may_share_process: bool,
+    /// The part of a suite to run. `None` is all of it.
+    pub only: Option<SomeCases>,
+}
+
+#[derive(Clone)]
+pub struct SomeCases {
+    pub cases: BTreeSet<TestName>,
+    /// Also run the other cases in their files.
+    pub whole_files: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -21,7 +21,7 @@ impl<'a> Session<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
         Ok(Self {
             options,
-            runner: Runner::new(options.jobs)?,
+            runner: Runner::new(options.jobs)?.with_budget(options.budget),
             guards: RefCell::default(),
             allowed: Cell::default(),
             has_change: Cell::default(),

@@ -42,6 +42,9 @@ impl Settings {
             return Err(error.help("choose one with --target"));
         };
 
+        // Cargo knows this name for the host, and rustc does not.
+        let target = target.filter(|target| target != "host-tuple");
+
         let rustc = config.build.rustc.clone().unwrap_or_else(|| "rustc".into());
         let tool = Tool::new(rustc, dir).args(["--print=sysroot", "--print=target-libdir"]);
         let output =

@@ -1,6 +1,7 @@
 //! Parses the command line, runs the command, and returns its exit code.
 
 pub mod any_language;
+mod cargo_test;
 pub mod completions;
 pub mod doctor;
 pub mod explore;

@@ -1,6 +1,7 @@
 //! `misfire prove`.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,11 +10,14 @@ use super::any_language::ChangeArgs;
 use super::output::Output;
 use super::rust::RustArgs;
 use super::selection::{CargoArgs, FilterArgs};
+use crate::backend::command::detect_command;
 use crate::cargo::flag_values;
 use crate::config::Pattern;
 use crate::error::{Context, Error, Exit, Result};
+use crate::git::top_folder;
 use crate::options::Options;
 use crate::report::Shard;
+use crate::text::shell_join;
 
 #[derive(Clone, Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -26,9 +30,13 @@ pub struct ProveArgs {
     #[arg(long = "guard", value_name = "NAME", value_delimiter = ',')]
     pub guards: Vec<String>,
 
-    /// How many times each test runs, intact and with each guard reverted
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = at_least_one)]
-    pub runs: u32,
+    /// How many times each test runs, intact and with each guard reverted; without it, a change repeats only its deciding tests [default: 20]
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
+    pub runs: Option<u32>,
+
+    /// Stop after this time, and report what is known
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub budget: Option<Duration>,
 
     /// How many tests run at once [default: one for each core]
     #[arg(long, short, value_name = "N", value_parser = at_least_one)]
@@ -69,10 +77,12 @@ pub struct ProveArgs {
     #[command(flatten)]
     pub cargo: CargoArgs,
 
-    /// Use this command's exit status as the test, instead of cargo's tests
+    /// The command that runs the tests [default: cargo's tests, or the runner that the project uses]
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
+
+const DEFAULT_RUNS: u32 = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -118,8 +128,43 @@ pub fn refuse_flag_as_command(command: &[OsString]) -> Result<()> {
 pub fn run(args: &ProveArgs) -> Result<Exit> {
     refuse_flag_as_command(&args.command)?;
     args.output.check()?;
-    let report = crate::prove::prove(&args.to_options()?)?;
+    let args = super::cargo_test::absorb(args).unwrap_or_else(|| args.clone());
+    let mut options = args.to_options()?;
+    let detected = detect_runner(&mut options)?;
+    let mut report = crate::prove::prove(&options)?;
+    detected.into_iter().for_each(|note| report.note(note));
     args.output.deliver(&report)
+}
+
+/// Gives a project that has no `Cargo.toml` and no command its usual one, and returns a note about it.
+fn detect_runner(options: &mut Options) -> Result<Option<String>> {
+    let top = top_folder(&options.project);
+    let folders = options.project.ancestors();
+    let mut folders = folders.take_while(|it| top.is_none_or(|top| it.starts_with(top)));
+    if !options.command.is_empty()
+        || options.base.is_none() && !options.config.has_guards()
+        || options.cargo.manifest_path.is_some()
+        || folders.any(|folder| folder.join("Cargo.toml").exists())
+    {
+        return Ok(None);
+    }
+    let Some(command) = detect_command(&options.cwd)? else {
+        return Ok(None);
+    };
+    let text = shell_join(&command);
+    if !options.filter.names.is_empty() || !options.filter.skip.is_empty() {
+        return Err(Error::usage(
+            "TESTNAME and --skip choose among cargo's tests, and there is no Cargo.toml",
+        )
+        .help(format!(
+            "choose tests with the runner's own flags, after `-- {text}`"
+        )));
+    }
+    let _ = writeln!(std::io::stderr(), "Testing with `{text}`");
+    options.command = command;
+    Ok(Some(format!(
+        "the tests ran with `{text}`; to use another command, give it after `--`"
+    )))
 }
 
 impl ProveArgs {
@@ -135,6 +180,8 @@ impl ProveArgs {
             self.cargo.no_default_features,
         );
         let patterns = |flag, all: &[Pattern]| flag_values(flag, all.iter().map(Pattern::as_str));
+        let is_rust_code = !self.rust.files.is_empty() || !self.rust.functions.is_empty();
+        let has_parts = self.base.is_some() || is_rust_code;
         Ok(Options {
             config: self.change.config(&project, &cwd)?,
             // Shard reports store a digest of this text, so its format must stay the same.
@@ -155,7 +202,10 @@ impl ProveArgs {
             cargo,
             filter,
             separate_builds: self.rust.separate_builds,
-            runs: self.runs,
+            runs: self.runs.unwrap_or(DEFAULT_RUNS),
+            limits_repeats: self.runs.is_none() && has_parts,
+            budget: self.budget,
+            announces: has_parts,
             jobs: self.jobs,
             timeout: self.timeout,
             memory: self.memory,

@@ -7,7 +7,7 @@ use clap::Args;
 use crate::cargo::{CargoOptions, flag_values};
 use crate::options::TestFilter;
 
-#[derive(Clone, Debug, Default, Args)]
+#[derive(Clone, Debug, Default, PartialEq, Args)]
 #[command(next_help_heading = "Test selection")]
 pub struct FilterArgs {
     /// Run only tests whose names contain one of these
@@ -38,7 +38,7 @@ impl FilterArgs {
     }
 }
 
-#[derive(Clone, Debug, Default, Args)]
+#[derive(Clone, Debug, Default, PartialEq, Args)]
 #[command(next_help_heading = "Cargo options")]
 pub struct CargoArgs {
     /// Package to test (repeatable)

@@ -108,6 +108,14 @@ pub fn add_mutants(
         ));
     }
     plan.repository = repository.into();
+    if let [first, rest @ ..] = &change.not_checked_out[..] {
+        let more =
+            String::from_iter((!rest.is_empty()).then(|| format!(" and {} more", rest.len())));
+        let first = first.display();
+        plan.notes.push(format!(
+            "changed outside the sparse checkout, and not judged: {first}{more}"
+        ));
+    }
     let mut files = Vec::from_iter(change.files.iter().map(|change| ChangedFile {
         id: plan.add_file(&repository.join(change.path()), bytes_of(&change.new)),
         change,

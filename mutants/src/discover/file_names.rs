@@ -5,6 +5,9 @@ const TEST_FILES: &str = "test test.* tests tests.* conftest conftest.* test_* t
 /// Compared in lower case.
 const TEST_FOLDERS: &str =
     "test tests spec specs testdata __tests__ __mocks__ __snapshots__ __fixtures__ *.tests";
+const RUNNER_CONFIG: &str = "jest.config.* jest.setup.* jest-setup.* vitest.config.* vitest.*.config.* \
+    vitest.setup.* vitest.workspace.* setupTests.* .mocharc .mocharc.* .nycrc* .c8rc* pytest.ini .pytest.ini \
+    pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc";
 const CARGO_TEST_DATA: &str =
     "benches examples fixtures fuzz proptest-regressions snapshots test-data";
 /// With or without a leading dot.
@@ -34,6 +37,10 @@ fn split(path: &str) -> (impl Iterator<Item = &str> + Clone, &str) {
 pub fn is_test(path: &str) -> bool {
     let (mut folders, name) = split(path);
     matches(name, TEST_FILES) || folders.any(|it| matches(&it.to_lowercase(), TEST_FOLDERS))
+}
+
+pub fn is_runner_config(path: &str) -> bool {
+    matches(split(path).1, RUNNER_CONFIG)
 }
 
 /// This applies only to files of a cargo project that are in no crate. In other projects, such

@@ -20,6 +20,7 @@ mod mutant;
 mod named;
 mod new_code;
 mod plan;
+mod runner_config;
 mod sides;
 mod test_command;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use guards::guard_mutants;
 pub use layout::{Layout, Target, TargetKind};
 pub use mutant::{Mutant, Revert, RevertId};
 pub use plan::{Plan, PlanFile};
+pub use runner_config::keep_runner_settings;
 
 use crate::error::Result;
 use crate::git::Change;

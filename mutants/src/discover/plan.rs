@@ -36,7 +36,7 @@ pub struct Plan {
     pub edits_to_base: Vec<Edit>,
     /// The top of the repository, where the paths of a change start.
     pub(super) repository: PathBuf,
-    pub(super) changed_test_files: Vec<FileChange>,
+    pub changed_test_files: Vec<FileChange>,
     /// The first line of each doc example that the change added or edited.
     pub(super) changed_examples: BTreeSet<(FileId, u32)>,
     /// For each part and knockout so far, a digest of the code that it leaves.

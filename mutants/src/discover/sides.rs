@@ -4,7 +4,7 @@
 use super::layout::{Layout, Target, TargetKind};
 use super::membership::Membership;
 use super::test_command::CommandFiles;
-use super::{Options, Plan, PlanFile, file_names};
+use super::{Options, Plan, PlanFile, file_names, runner_config};
 use crate::config::{Config, Side};
 use crate::lang::ChangedFile;
 use crate::lang::rust::is_rust;
@@ -18,6 +18,13 @@ pub fn of_change(
 ) -> Vec<Option<Side>> {
     let side = |file: &ChangedFile| of_file(&plan.files[file.id], &plan.layout, &options.config);
     let mut sides = Vec::from_iter(files.iter().map(side));
+    let setup_files = runner_config::setup_files(&options.cwd);
+    for (file, side) in files.iter().zip(&mut sides) {
+        let path = &plan.files[file.id].path;
+        if setup_files.contains(&path.with_extension("")) && options.config.side(path).is_none() {
+            *side = Some(Side::Test);
+        }
+    }
     let on_side = |side| {
         let found = files.iter().zip(&sides);
         Vec::from_iter(found.filter_map(|(file, it)| (*it == Some(side)).then_some(*file)))
@@ -79,6 +86,8 @@ fn classify(file: &PlanFile, layout: &Layout, config: &Config) -> (Option<Side>,
         }
     } else if file_names::is_test(path) || is_cargo && file_names::is_cargo_test_data(path) {
         return test("its name or folder is a usual one for tests");
+    } else if file_names::is_runner_config(path) {
+        return test("it configures a test runner");
     } else if owner.is_some_and(|member| member.is_test_helper) {
         return test("its package is used only by tests");
     }

@@ -11,11 +11,14 @@ mod test_command;
 pub use process::Tool;
 pub use progress::Progress;
 pub use repeat::Repeat;
-pub use test_command::{FIRST_RUN_TIMEOUT, Limits, Protocol, Run, Termination, TestCommand};
+pub use test_command::{
+    Enough, FIRST_RUN_TIMEOUT, Limits, Protocol, Run, Termination, TestCommand,
+};
 
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use misfire_process::Cancel;
 
@@ -26,6 +29,8 @@ pub struct Runner {
     /// The user gave `--jobs`, so runs that only wait also count as jobs.
     jobs_are_a_limit: bool,
     cancel: Cancel,
+    /// When the time budget ends.
+    deadline: Option<Instant>,
     temp_dirs: temp_dirs::TempDirPool,
 }
 
@@ -38,12 +43,31 @@ impl Runner {
             jobs_are_a_limit: jobs.is_some(),
             temp_dirs: Default::default(),
             cancel: Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?,
+            deadline: None,
         })
     }
 
-    /// Returns an error if the user has interrupted misfire.
+    /// Also stops every run once `budget` has passed.
+    pub fn with_budget(mut self, budget: Option<Duration>) -> Self {
+        if let (Some(budget), cancel) = (budget, self.cancel.clone()) {
+            self.deadline = Instant::now().checked_add(budget);
+            thread::spawn(move || {
+                thread::sleep(budget);
+                cancel.cancel();
+            });
+        }
+        self
+    }
+
+    /// Returns an error if the user has interrupted misfire, or its time is up.
     pub fn check_interrupt(&self) -> Result<()> {
-        Cancel::interrupted_by().map_or(Ok(()), |_| Err(Error::interrupted()))
+        if Cancel::interrupted_by().is_some() {
+            Err(Error::interrupted())
+        } else if self.deadline.is_some_and(|end| Instant::now() >= end) {
+            Err(Error::out_of_time())
+        } else {
+            Ok(())
+        }
     }
 
     /// Does `work` on each item, `jobs` at a time, and returns the results in the same order.

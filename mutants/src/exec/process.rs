@@ -13,6 +13,7 @@ use super::classify::{Observation, classify};
 use super::{Progress, Protocol, Run, Runner, Termination, TestCommand};
 use crate::error::{Context, Error, Result};
 use crate::report::RunResult;
+use crate::text::without_colour;
 
 /// Variables of the user's shell that would change what an intact run does.
 const NOT_INHERITED: [&str; 4] = [env::REVERT, env::REPLAY, env::CASE, env::TRACE];
@@ -29,6 +30,9 @@ const NO_SAVED_STATE: [(&str, Option<&str>); 8] = [
     ("TRYBUILD", None),
     ("TRYCMD", None),
 ];
+
+/// For each stream of a command whose output is searched.
+const MAX_OUTPUT: usize = 128 << 20;
 
 /// A program whose complete output is needed.
 #[derive(Default)]
@@ -78,6 +82,9 @@ impl Runner {
         change_env(&mut launch, command.env.clone());
         launch.envs(command.cargo_env.iter().map(|(name, value)| (name, value)));
         change_env(&mut launch, NO_SAVED_STATE);
+        if !is_one_test {
+            launch.env("HYPOTHESIS_STORAGE_DIRECTORY", dir.path.join(".hypothesis"));
+        }
         launch
             .env(env::TRACE, &dir.trace)
             .env(env::TIMEOUT, spec_timeout(command.limits.timeout));
@@ -86,6 +93,10 @@ impl Runner {
         }
         if let Some(bytes) = command.limits.memory_cap {
             launch.memory_cap(bytes);
+        }
+
+        if command.reads_all_output {
+            launch.tail(MAX_OUTPUT);
         }
 
         let limits = Limits {
@@ -101,7 +112,11 @@ impl Runner {
         // A command may run many specs, so the result of one says nothing about the command.
         let spec = trace.spec.filter(|_| is_one_test);
         let termination = termination(&outcome);
-        let (stdout, stderr) = (outcome.stdout.text(), outcome.stderr.text());
+        let streams = [&outcome.stdout, &outcome.stderr];
+        let [stdout, stderr] = streams.map(|stream| match command.reads_all_output {
+            true => without_colour(&stream.text()),
+            false => stream.text(),
+        });
         let observation = Observation {
             termination: &termination,
             stdout: &stdout,
@@ -118,6 +133,7 @@ impl Runner {
             termination,
             stdout,
             stderr,
+            output_lost: streams.iter().any(|stream| stream.dropped() > 0),
             is_spec: spec.is_some(),
             skipped: outcome.end != End::Clean
                 && spec.is_some_and(|spec| spec.failure == Some(FailureKind::Skipped)),

@@ -3,7 +3,7 @@
 //! A test may use a fixed file or port. So consecutive commands for one test never overlap. Repeats of
 //! one command may: if that breaks the test, its intact runs fail too.
 
-use super::Repeat;
+use super::{Enough, Repeat, Run};
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -23,6 +23,7 @@ pub struct Queue {
 struct Entry {
     unstarted: u32,
     running: u32,
+    enough: Option<Enough>,
     may_overlap: bool,
     /// Its remaining runs have not been started together yet.
     may_start_together: bool,
@@ -41,6 +42,7 @@ impl Queue {
         let entry = |(index, Repeat { command, runs }): (usize, &Repeat)| Entry {
             unstarted: *runs,
             running: 0,
+            enough: command.limits.enough,
             may_overlap: command.limits.may_overlap,
             may_start_together: command.limits.may_overlap,
             waits_for_previous: index > 0 && repeats[index - 1].command.test == command.test,
@@ -88,6 +90,14 @@ impl Queue {
         self.end(index);
     }
 
+    /// Drops the command's remaining runs, if `run` makes them needless.
+    pub fn count(&mut self, index: usize, run: &Run) {
+        let entry = &mut self.entries[index];
+        if entry.enough.as_mut().is_some_and(|it| it.is_met_after(run)) {
+            entry.unstarted = 0;
+        }
+    }
+
     pub fn end(&mut self, index: usize) {
         self.entries[index].running -= 1;
     }
@@ -96,7 +106,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::Next::{Done, Run, Wait};
-    use super::*;
+    use super::{Queue, Repeat};
 
     fn queue(commands: &[(&str, bool, u32)]) -> Queue {
         let repeat = |&(test, may_overlap, runs): &(&str, bool, u32)| {

@@ -78,6 +78,7 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
             let run = self.runner.run(command);
             if let Some(first) = run.as_ref().ok().and_then(IdleFailure::of)
                 && !self.runner.jobs_are_a_limit
+                && command.limits.enough.is_none()
             {
                 self.start_together(scope, index, first);
             }
@@ -129,7 +130,10 @@ impl<F: FnMut(usize, Run) + Send> Batch<'_, F> {
         let mut state = self.lock();
         state.queue.end(index);
         match run {
-            Ok(run) => (state.record)(index, run),
+            Ok(run) => {
+                state.queue.count(index, &run);
+                (state.record)(index, run);
+            }
             Err(error) => drop(state.error.get_or_insert(error)),
         }
         drop(state);

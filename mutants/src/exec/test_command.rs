@@ -30,6 +30,8 @@ pub struct TestCommand {
     pub limits: Limits,
     /// A shell command with which the user can repeat the run.
     pub rerun: Option<String>,
+    /// Keep far more of its output, and remove the colours.
+    pub reads_all_output: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,23 @@ pub struct Limits {
     pub detect_deadlock: bool,
     /// Whether repeats of the command may run at the same time.
     pub may_overlap: bool,
+    /// When to stop repeating it early.
+    pub enough: Option<Enough>,
+}
+
+/// Repeats stop once they have used up both of these, or once one has timed out.
+#[derive(Clone, Copy, Debug)]
+pub struct Enough {
+    pub runs: u32,
+    pub time: Duration,
+}
+
+impl Enough {
+    pub fn is_met_after(&mut self, run: &Run) -> bool {
+        self.runs = self.runs.saturating_sub(1);
+        self.time = self.time.saturating_sub(run.elapsed);
+        self.runs == 0 && self.time.is_zero() || run.termination == Termination::TimedOut
+    }
 }
 
 impl Default for Limits {
@@ -50,6 +69,7 @@ impl Default for Limits {
             memory_cap: None,
             detect_deadlock: true,
             may_overlap: false,
+            enough: None,
         }
     }
 }
@@ -98,9 +118,11 @@ pub enum Termination {
 pub struct Run {
     pub result: RunResult,
     pub termination: Termination,
-    /// The last 64 KiB.
+    /// The last 64 KiB, unless the command asked for all.
     pub stdout: String,
     pub stderr: String,
+    /// The start of the output is missing.
+    pub output_lost: bool,
     /// The guards and switches that it reached.
     pub reached: BTreeSet<String>,
     /// Why that set may be incomplete.
@@ -126,6 +148,7 @@ impl From<RunResult> for Run {
             termination: Termination::Exit(0),
             stdout: String::new(),
             stderr: String::new(),
+            output_lost: false,
             reached: BTreeSet::new(),
             reached_lost: None,
             claim: None,

@@ -1,6 +1,6 @@
 //! The files that differ between a commit and the working tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +17,8 @@ pub struct Change {
     pub base: String,
     /// In order of path. Files inside submodules are listed like any other.
     pub files: Vec<FileChange>,
+    /// The changed files that a sparse checkout leaves out.
+    pub not_checked_out: Vec<PathBuf>,
 }
 
 /// One file, before and after. At least one side is there; the paths differ after a rename.
@@ -156,6 +158,26 @@ pub(super) fn files_since(repo: &Repo, base: &str) -> Result<Vec<FileChange>> {
         }
     }
     Ok(files)
+}
+
+/// Takes out the files that only seem deleted, or would not be checked out if they came back.
+pub(super) fn outside_checkout(repo: &Repo, files: &mut Vec<FileChange>) -> Result<Vec<PathBuf>> {
+    if files.iter().all(|file| file.new.is_some()) {
+        return Ok(Vec::new());
+    }
+    let tagged = repo.git(["ls-files", "-z", "-t"])?;
+    let skipped = fields(&tagged).filter_map(|entry| entry.strip_prefix(b"S "));
+    let skipped = BTreeSet::from_iter(skipped.map(path_of));
+    let is_outside = |file: &mut FileChange| {
+        let is_missing = |path: &&Path| repo.root.join(path).symlink_metadata().is_err();
+        let top = file.path().ancestors().take_while(is_missing).last();
+        top.is_some_and(|top| {
+            let next = skipped.range(top.to_owned()..).next();
+            next.is_some_and(|path| path.starts_with(top))
+        })
+    };
+    let outside = files.extract_if(.., is_outside);
+    Ok(outside.map(|file| file.path().into()).collect())
 }
 
 fn in_submodule(repo: &Repo, path: &Path, base: &str) -> Result<Vec<FileChange>> {

@@ -72,9 +72,15 @@ impl Repo {
     /// The change from the merge base of `revision` and `HEAD` to the working tree.
     pub fn change(&self, revision: &str) -> Result<Change> {
         let base = self.merge_base(revision)?;
-        let files = renames::pair(change::files_since(self, &base)?);
+        let mut files = change::files_since(self, &base)?;
+        let not_checked_out = change::outside_checkout(self, &mut files)?;
+        let files = renames::pair(files);
         tracing::debug!(base, files = files.len(), "found the change");
-        Ok(Change { base, files })
+        Ok(Change {
+            base,
+            files,
+            not_checked_out,
+        })
     }
 
     /// Every tracked file, including those of submodules, relative to the root.

@@ -7,16 +7,16 @@ use std::time::Duration;
 use tracing::debug;
 
 use super::Pipeline;
+use super::cases::{Unit, Width};
+use super::limits::{FULL, MIN_TIMEOUT};
 use super::results::Results;
 use crate::backend::{Request, Test, TestChange, TestIndex, TestRun, Variant};
 use crate::error::Result;
-use crate::exec::{FIRST_RUN_TIMEOUT, Termination};
+use crate::exec::{FIRST_RUN_TIMEOUT, Run, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
 use crate::report::RunResult;
 
-const MIN_TIMEOUT: Duration = Duration::from_secs(15);
-const MIN_MEMORY: u64 = 1 << 30;
 /// With fewer runs, intact runs would not overlap, so nothing would show that a test allows it.
 const MIN_RUNS_TO_OVERLAP: u32 = 4;
 
@@ -34,7 +34,8 @@ pub struct TestState {
     pub is_spec: bool,
     /// The longest run that was not stopped by a limit.
     pub slowest: Duration,
-    peak_memory: u64,
+    pub peak_memory: u64,
+    pub width: Width,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -71,8 +72,29 @@ impl TestState {
         self.intact.tallies().any(|tally| tally.passed() > 0)
     }
 
+    /// The test, or its cases if they can run alone.
+    pub fn units(&self, test: TestIndex) -> Vec<Unit> {
+        let cases = self.intact.cases.keys().cloned().map(Some);
+        match self.intact.is_by_case {
+            true => cases.map(|case| Unit { test, case }).collect(),
+            false => vec![test.into()],
+        }
+    }
+
+    pub fn is_changed(&self, unit: &Unit) -> bool {
+        match &unit.case {
+            Some(case) => self.changed_cases.contains_key(case),
+            None => self.test.change.is_some(),
+        }
+    }
+
     fn record(&mut self, test_run: TestRun) {
-        let run = &test_run.run;
+        self.measure(&test_run.run);
+        self.intact.add_new_cases(&test_run);
+        self.intact.record(test_run);
+    }
+
+    fn measure(&mut self, run: &Run) {
         self.reached.extend(run.reached.iter().cloned());
         self.reached_lost = self.reached_lost.take().or(run.reached_lost.clone());
         if !matches!(
@@ -82,31 +104,10 @@ impl TestState {
             self.peak_memory = self.peak_memory.max(run.peak_memory);
             self.slowest = self.slowest.max(run.elapsed);
         }
-        self.intact.add_new_cases(&test_run);
-        self.intact.record(test_run);
     }
 }
 
 impl Pipeline<'_> {
-    /// A request with the limits that follow from the test's intact runs.
-    pub(super) fn request(&self, test: TestIndex, variant: Variant, runs: u32) -> Request {
-        let (state, options) = (&self.tests[test], self.options);
-        let mut limits = state.test.limits;
-        if state.can_pass() {
-            let timeout = (state.slowest * 20).max(MIN_TIMEOUT);
-            let memory = (state.peak_memory * 10).max(MIN_MEMORY);
-            limits.timeout = options.timeout.unwrap_or(timeout);
-            limits.memory_cap = options.memory.or(Some(memory));
-        }
-        Request {
-            test,
-            variant,
-            runs,
-            limits,
-            may_share_process: false,
-        }
-    }
-
     pub(super) fn tests_where(&self, wanted: impl Fn(&TestState) -> bool) -> Vec<TestIndex> {
         let tests = self.tests.indices();
         tests.filter(|&test| wanted(&self.tests[test])).collect()
@@ -127,7 +128,12 @@ impl Pipeline<'_> {
                 .map(|test| TestState::new(test, self.options))
                 .collect();
             self.run_each_once()?;
-            self.complete_intact_runs(self.tests_where(|test| !test.can_pass()))?;
+            self.time_of_all_tests = self.tests.iter().map(|test| test.slowest).sum();
+            for suite in self.tests.iter_mut().filter(|it| it.test.is_suite) {
+                suite.intact.is_by_case = self.backend.can_select_cases();
+            }
+            let failing = self.tests_where(|test| !test.can_pass());
+            self.complete_intact_runs(failing.into_iter().map(Unit::from))?;
             for test in self.tests_where(|it| it.test.is_optional && !it.can_pass()) {
                 self.tests[test].status = Status::Dropped;
             }
@@ -203,21 +209,56 @@ impl Pipeline<'_> {
         Ok(runs)
     }
 
-    /// Runs each of `tests` intact until it has `--runs` runs.
+    /// Gives each of `units` all its intact runs.
     pub(super) fn complete_intact_runs(
         &mut self,
-        tests: impl IntoIterator<Item = TestIndex>,
+        units: impl IntoIterator<Item = Unit>,
     ) -> Result<()> {
-        let requests = BTreeSet::from_iter(tests).into_iter().filter_map(|test| {
-            let state = &self.tests[test];
-            let missing = self.options.runs.saturating_sub(state.intact.tally.runs);
-            (state.status == Status::Active && missing > 0)
-                .then(|| self.request(test, Variant::Intact, missing))
+        let runs = self.options.runs;
+        let mut units = Vec::from_iter(BTreeSet::from_iter(units));
+        units.retain(|Unit { test, case }| {
+            let state = &self.tests[*test];
+            state.status == Status::Active && !state.intact.is_complete(case, runs)
         });
-        let requests: Vec<_> = requests.collect();
-        if !requests.is_empty() {
-            let record = &mut |at: usize, run| self.tests[requests[at].test].record(run);
-            self.backend.run("Running intact", &requests, record)?;
+        let by_test = Vec::from_iter(units.chunk_by(|a, b| a.test == b.test));
+        let sets = Vec::from_iter(by_test.iter().map(|units| self.case_set(units)));
+        let (mut requests, mut results) = (Vec::new(), Vec::new());
+        for (units, &set) in by_test.iter().zip(&sets) {
+            let test = units[0].test;
+            let tallies = units
+                .iter()
+                .filter_map(|it| self.tests[test].intact.of(&it.case));
+            let done = tallies.map(|tally| tally.runs).max().unwrap_or(0);
+            let request = Request {
+                only: self.only(test, set),
+                ..self.request(test, Variant::Intact, runs - done)
+            };
+            requests.push(self.limit(request, &FULL, by_test.len()));
+            results.push(set.map(|_| self.empty_results(test, set)));
+        }
+        if requests.is_empty() {
+            return Ok(());
+        }
+        self.backend
+            .run("Running intact", &requests, &mut |at, run| {
+                let state = &mut self.tests[requests[at].test];
+                match &mut results[at] {
+                    Some(results) => {
+                        state.measure(&run.run);
+                        results.record(run);
+                    }
+                    None => state.record(run),
+                }
+            })?;
+        for ((units, set), results) in by_test.into_iter().zip(sets).zip(results) {
+            let (test, results) = (units[0].test, results.unwrap_or_default());
+            if self.widen_if_needed(test, set, &results)? {
+                self.complete_intact_runs(units.to_vec())?;
+                continue;
+            }
+            let intact = &mut self.tests[test].intact;
+            intact.add(results, |_| true);
+            (intact.repeated).extend(units.iter().map(|unit| unit.case.clone()));
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ use tracing::debug;
 
 use super::Pipeline;
 use super::baseline::{TestState, add_hint};
+use super::cases::{CaseSet, CaseSetIndex};
 use super::results::Results;
 use crate::backend::{Activation, Buildable, MutantIndex, Request, TestIndex, Variant};
 use crate::error::Result;
@@ -46,6 +47,8 @@ struct Shortcuts {
 pub struct Task {
     pub mutant: MutantIndex,
     pub test: TestIndex,
+    /// The part of a suite whose results count.
+    pub cases: Option<CaseSetIndex>,
     pub runs: u32,
 }
 
@@ -77,7 +80,12 @@ impl Pipeline<'_> {
                 for test in std::mem::take(&mut state.uncontrolled) {
                     let (results, runs) = (self.tests[test].intact.empty_like(), 1);
                     state.results.insert(test, results);
-                    repeat.push(Task { mutant, test, runs });
+                    repeat.push(Task {
+                        mutant,
+                        test,
+                        cases: None,
+                        runs,
+                    });
                 }
             }
         }
@@ -135,9 +143,11 @@ impl Pipeline<'_> {
     /// run does not fail, the results of the task are replaced by as many runs made in the same way.
     fn confirm_alone(&mut self, done: &mut Done) -> Result<()> {
         let pins = done.values().filter(|(task, results)| {
-            let earlier = self.mutants[task.mutant].results[&task.test].tally.failed;
+            let earlier = &self.mutants[task.mutant].results[&task.test].tally;
             let mut evidence = results.evidence(&self.tests[task.test].intact);
-            evidence.any(|tally| earlier + tally.failed == self.options.runs)
+            // Without `--runs`, a first run may be the only one.
+            (earlier.failed + task.runs == self.options.runs || self.options.limits_repeats)
+                && evidence.any(Tally::always_failed)
         });
         let once = Vec::from_iter(pins.map(|&(task, _)| Task { runs: 1, ..task }));
         for (test, (_, results)) in self.run_each_alone(once)? {
@@ -172,7 +182,12 @@ impl Pipeline<'_> {
         };
         let tasks = round.iter().zip(&results).rev();
         let checked = tasks.filter(|(task, results)| self.needs_control(task, results));
-        let mut checked: Vec<Task> = checked.map(|(&task, _)| task).collect();
+        let checked = Vec::from_iter(checked);
+        let mut checked = Vec::from_iter(
+            checked
+                .into_iter()
+                .map(|(&task, results)| self.control_of(task, results)),
+        );
         let skipped = match shortcuts.skip_controls {
             true => self.controls_to_skip(checked.clone()),
             false => Vec::new(),
@@ -180,6 +195,12 @@ impl Pipeline<'_> {
         checked.retain(|task| skipped.iter().all(|it| it.test != task.test));
         let share_process = shortcuts.share_process && checked.len() > SHORTCUT_THRESHOLD;
         let failed = self.run_controls(&checked, share_process)?;
+
+        if let ([task], [control]) = (&checked[..], &failed[..])
+            && self.widen_if_needed(task.test, task.cases, &control.results)?
+        {
+            return self.run_round(round, shortcuts);
+        }
 
         if failed.is_empty() {
             for task in skipped {
@@ -216,6 +237,18 @@ impl Pipeline<'_> {
         results.catches(&self.tests[task.test].intact) || is_switch && task.runs > 1
     }
 
+    /// A control runs the same cases. But after a whole suite, it runs only those that failed.
+    fn control_of(&mut self, task: Task, results: &Results) -> Task {
+        if task.cases.is_none_or(|set| !self.case_sets[set].is_most) {
+            return task;
+        }
+        let failed = results.named_evidence(&self.tests[task.test].intact);
+        let cases = failed.filter_map(|(case, tally)| case.filter(|_| tally.failed > 0));
+        let (cases, is_most) = (cases.cloned().collect(), false);
+        let cases = Some(self.case_sets.push(CaseSet { cases, is_most }));
+        Task { cases, ..task }
+    }
+
     /// A test that the change added or edited never skips it, since its own verdict can be a finding.
     fn controls_to_skip(&self, mut catches: Vec<Task>) -> Vec<Task> {
         catches.sort_by_key(|task| self.tests[task.test].slowest);
@@ -230,17 +263,28 @@ impl Pipeline<'_> {
         catches
     }
 
-    fn empty_results(&self, tasks: &[Task]) -> Vec<Results> {
-        let empty = |task: &Task| self.tests[task.test].intact.empty_like();
-        tasks.iter().map(empty).collect()
+    /// A control has the timeout of the runs that it checks.
+    fn request_for(&self, task: &Task, variant: Variant, runs: u32, peers: usize) -> Request {
+        let request = Request {
+            only: self.only(task.test, task.cases),
+            ..self.request(task.test, variant, runs)
+        };
+        self.limit(request, self.mutants[task.mutant].effort(), peers)
+    }
+
+    /// The cases of a task, or all of them if the whole suite runs.
+    fn counted_cases(&self, task: &Task) -> Results {
+        let cases = task.cases.filter(|&set| !self.case_sets[set].is_most);
+        self.empty_results(task.test, cases)
     }
 
     /// The results of each task, or `None` if the mutant does not build.
     fn run_reverted(&mut self, tasks: &[Task]) -> Result<Option<Vec<Results>>> {
-        let request =
-            |task: &Task| self.request(task.test, Variant::Reverted(task.mutant), task.runs);
+        let request = |task: &Task| {
+            self.request_for(task, Variant::Reverted(task.mutant), task.runs, tasks.len())
+        };
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = self.empty_results(tasks);
+        let mut results = Vec::from_iter(tasks.iter().map(|task| self.counted_cases(task)));
         let label = match tasks.iter().map(|task| task.mutant).all_equal_value() {
             Ok(only) => format!("Reverting {}", self.mutants[only].mutant.guard.name),
             Err(_) => "Reverting".into(),
@@ -264,7 +308,15 @@ impl Pipeline<'_> {
             self.mutants[tasks[0].mutant].rule_out(GuardVerdict::Unbuildable, reason);
             return Ok(None);
         }
-        for (task, Results { tally, .. }) in tasks.iter().zip(&results) {
+        for (task, Results { tally, cases, .. }) in tasks.iter().zip(&mut results) {
+            // A case that had passed without the rest of the suite may fail with it.
+            if let Some(set) = task.cases {
+                let earlier = &self.mutants[task.mutant].results[&task.test].cases;
+                cases.retain(|case, tally| {
+                    self.case_sets[set].cases.contains(case)
+                        || tally.failed > 0 && earlier.get(case).is_some_and(Tally::always_passed)
+                });
+            }
             debug!(
                 guard = %self.mutants[task.mutant].mutant.guard.name,
                 test = %self.tests[task.test].test.id.name,
@@ -284,10 +336,11 @@ impl Pipeline<'_> {
         }
         let request = |task: &Task| Request {
             may_share_process: share_process && is_quick(&self.tests[task.test]),
-            ..self.request(task.test, Variant::Intact, 1)
+            ..self.request_for(task, Variant::Intact, 1, 1)
         };
         let requests: Vec<_> = tasks.iter().map(request).collect();
-        let mut results = self.empty_results(tasks);
+        let empty = |task: &Task| self.empty_results(task.test, task.cases);
+        let mut results = Vec::from_iter(tasks.iter().map(empty));
         // If the intact code no longer builds, there is no run, and the control fails.
         self.backend.run("Running controls", &requests, &mut |at, mut test_run| {
             let guard = &self.mutants[tasks[at].mutant].mutant.guard.name;
@@ -331,8 +384,9 @@ impl Pipeline<'_> {
             return Ok(Some(results));
         }
         for (&task, total) in round.iter().zip(&mut results) {
+            let runs = total.tally.runs;
             *total = total.empty_like();
-            for _ in 0..task.runs {
+            for _ in 0..runs {
                 self.backend.reset()?;
                 let Some(mut one) = self.run_reverted(&[Task { runs: 1, ..task }])? else {
                     return Ok(None);

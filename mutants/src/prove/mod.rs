@@ -5,21 +5,30 @@
 //! 3. [`control`] does those runs, and checks that the revert caused their failures.
 //! 4. [`claims`] runs the `fails_without` tests.
 //! 5. [`record`] puts the runs in the report, from which `report::judge` derives the verdicts.
+//!
+//! [`limits`] bounds what the runs cost, [`cases`] runs a part of a suite, and [`stream`] shows
+//! verdicts early.
 
 mod baseline;
+mod cases;
 mod claims;
 mod control;
+mod limits;
 mod new_code;
 mod provenance;
 mod record;
 mod results;
 mod revert;
+mod stream;
 #[cfg(test)]
 mod tests;
+
+use std::time::Duration;
 
 use index_vec::IndexVec;
 
 use self::baseline::TestState;
+use self::cases::{CaseSet, CaseSetIndex};
 use self::revert::MutantState;
 use crate::backend::cargo::{InPlaceBackend, ScratchBackend};
 use crate::backend::command::CommandBackend;
@@ -32,14 +41,18 @@ pub fn prove(options: &Options) -> Result<Report> {
     let session = Session::new(options)?;
     let mut report = Report::new(options.runs, options.strict);
     report.gate_on_change = options.gate_on_change;
-    run_backends(&session, &mut report)?;
+    // Ctrl-C also ends the tools that misfire started, and their errors would mislead.
+    let or_interrupt = |error| session.runner.check_interrupt().err().unwrap_or(error);
+    run_backends(&session, &mut report).map_err(or_interrupt)?;
     for test in &mut report.tests {
         let mut names = test.table.iter().chain([&test.id.name]);
         test.control |= names.any(|name| options.config.is_control(name));
     }
 
     let known = session.all_guards();
-    if let Some(unknown) = options.guards.iter().find(|name| !known.contains(name)) {
+    if let Some(unknown) = options.guards.iter().find(|name| !known.contains(name))
+        && report.stopped.is_none()
+    {
         let error = Error::usage(format!("there is no guard named {unknown:?}"));
         let known = known.iter().map(String::as_str);
         return Err(error.suggest(unknown, known, "run without --guard to see all guards"));
@@ -69,7 +82,7 @@ fn run_backends(session: &Session, report: &mut Report) -> Result<()> {
     if edits_files {
         let mut backend = ScratchBackend::open(session)?;
         run_pipeline(&mut backend, options, report)?;
-        if options.names_code() || !backend.may_hold_guards() {
+        if options.names_code() || report.stopped.is_some() || !backend.may_hold_guards() {
             return Ok(());
         }
     }
@@ -84,6 +97,9 @@ struct Pipeline<'a> {
     options: &'a Options,
     tests: IndexVec<TestIndex, TestState>,
     mutants: IndexVec<MutantIndex, MutantState>,
+    case_sets: IndexVec<CaseSetIndex, CaseSet>,
+    /// The sum of each test's first run.
+    time_of_all_tests: Duration,
     change_lacks_tests: bool,
     /// Some catch overlapped with the runs of another mutant, at `--runs 1`.
     may_have_unconfirmed_catch: bool,
@@ -95,14 +111,19 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         options,
         tests: IndexVec::new(),
         mutants: IndexVec::new(),
+        case_sets: IndexVec::new(),
+        time_of_all_tests: Duration::ZERO,
         change_lacks_tests: false,
         may_have_unconfirmed_catch: false,
     };
     if pipeline.measure_baseline()? {
-        pipeline.revert_all(report)?;
-        let claims = pipeline.run_claims(report)?;
+        let reverted = pipeline.revert_all(report);
+        let claims = match reverted.and_then(|()| pipeline.run_claims(report)) {
+            Err(why) if why.is_stop => pipeline.stop(why, report).map(|()| Vec::new())?,
+            claims => claims?,
+        };
         let unjudged = pipeline.drop_unbuildable_bodies();
-        pipeline.record(report);
+        pipeline.record(pipeline.mutants.indices().collect(), report);
         new_code::judge_change(report, &unjudged);
         claims::record(claims, report);
     }

@@ -6,18 +6,20 @@ use itertools::Itertools;
 
 use super::Pipeline;
 use super::baseline::{Status, TestState};
+use super::cases::Unit;
 use super::results::Results;
-use super::revert::MutantState;
-use crate::backend::TestChange;
+use crate::backend::{MutantIndex, TestChange};
 use crate::lang::TestName;
 use crate::report::{Guard, GuardSource, GuardVerdict, Report, Tally, TestId};
+use crate::text::count;
 
 impl Pipeline<'_> {
-    pub(super) fn record(&mut self, report: &mut Report) {
+    pub(super) fn record(&self, mutants: Vec<MutantIndex>, report: &mut Report) {
         let mut guards = Vec::new();
-        for state in std::mem::take(&mut self.mutants) {
+        for mutant in mutants {
+            let state = &self.mutants[mutant];
             if !(state.mutant.is_optional && state.reached_by.is_empty()) {
-                guards.push(self.guard(state, report));
+                guards.push(self.guard(mutant, report));
             }
         }
         let change = guards.iter().find(|it| it.source == GuardSource::Change);
@@ -39,6 +41,15 @@ impl Pipeline<'_> {
                 false => "no selected test was added or changed, so the change is judged by the existing tests",
             });
         }
+        let catches = change.iter().flat_map(|change| &change.tests);
+        let catches = catches.filter(|it| it.tally.always_failed());
+        let most = catches.map(|it| it.tally.runs).max();
+        if let Some(runs) = most.filter(|&runs| runs < self.options.runs) {
+            let (runs, all) = (count(runs as usize, "run"), self.options.runs);
+            report.note(format!(
+                "to save time, the change got {runs}, so a test that is rarely flaky may go unnoticed: --runs {all} looks harder"
+            ));
+        }
         if self.may_have_unconfirmed_catch {
             report.note(
                 "with --runs 1, tests ran under different guards at the same time, and failures were \
@@ -50,26 +61,44 @@ impl Pipeline<'_> {
         report.guards.extend(guards);
     }
 
-    fn guard(&self, state: MutantState, report: &mut Report) -> Guard {
-        let mut guard = state.mutant.guard;
-        for (test, results) in state.results {
-            let test = &self.tests[test];
+    fn guard(&self, mutant: MutantIndex, report: &mut Report) -> Guard {
+        let (state, is_pinned) = (&self.mutants[mutant], self.is_pinned(mutant));
+        let mut guard = state.mutant.guard.clone();
+        for (&index, results) in &state.results {
+            let test = &self.tests[index];
+            // A test with fewer runs says little once another test has pinned the guard.
+            let is_listed = |unit: Unit| {
+                results.of(&unit.case).is_some_and(|tally| tally.runs == 0)
+                    || results.is_complete(&unit.case, self.options.runs)
+                    || self.options.limits_repeats && (!is_pinned || test.is_changed(&unit))
+            };
             if test.test.is_suite {
+                let mut results = results.clone();
+                let is_by_case = results.is_by_case;
+                for (case, tally) in results.cases.iter_mut().filter(|_| is_by_case) {
+                    let case = Some(case.clone());
+                    if !is_listed(Unit { test: index, case }) {
+                        *tally = Tally::default();
+                    }
+                }
                 add_suite_runs(&mut guard, test, results, report);
-            } else if !(1..self.options.runs).contains(&results.tally.runs) {
-                // A test has fewer runs only if another test pinned the guard first.
-                guard.add_runs(test.test.id.clone(), results.tally);
+            } else if is_listed(index.into()) {
+                guard.add_runs(test.test.id.clone(), results.tally.clone());
             }
         }
-        if let Some(omitted) = state.mutant.omitted {
-            for &test in state.primary.iter().filter(|it| omitted.tests.contains(it)) {
-                let name = &self.tests[test].test.id.name;
+        if let Some(omitted) = &state.mutant.omitted {
+            for unit in state
+                .primary
+                .iter()
+                .filter(|it| omitted.tests.contains(&it.test))
+            {
+                let name = &self.tests[unit.test].test.id.name;
                 report.note(format!(
                     "{name} does not compile without the fix, so nothing shows that it can fail"
                 ));
             }
             if guard.tests.iter().all(|test| test.tally.failed == 0) {
-                guard.mark_not_run(GuardVerdict::Unbuildable, omitted.reason);
+                guard.mark_not_run(GuardVerdict::Unbuildable, &omitted.reason);
             }
         }
         guard
@@ -146,7 +175,8 @@ fn record_cases(suite: &TestState, ran: &Ran, report: &mut Report) {
 /// Lists the cases that matter, and the suite as a whole only where its cases do not tell enough.
 fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report: &mut Report) {
     let intact = &suite.intact;
-    let cases = results.cases.iter().zip(case_ids(&intact.cases));
+    let cases = intact.cases.keys().zip(case_ids(&intact.cases));
+    let cases = cases.filter_map(|(case, id)| Some((results.cases.get_key_value(case)?, id)));
     let cases = Vec::from_iter(cases.filter(|((case, _), _)| intact.cases[case].always_passed()));
     let has_changed_case = cases
         .iter()
@@ -157,11 +187,13 @@ fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report
         if tally.inconclusive < tally.runs {
             if lists_all || change.is_some() || !tally.always_passed() {
                 guard.add_runs(id, tally.clone());
+            } else {
+                guard.more_passed += 1;
             }
         } else if change == Some(&TestChange::Added) && guard.source == GuardSource::Change {
+            let (name, why) = (id.name, tally.reason.as_deref().unwrap_or_default());
             report.note(format!(
-                "{} is not judged, because it does not run without the fix",
-                id.name
+                "{name} is not judged, because without the fix {why}"
             ));
         }
     }
@@ -176,6 +208,13 @@ fn add_suite_runs(guard: &mut Guard, suite: &TestState, results: Results, report
     if let Some(reason) = whole.reason.as_ref().filter(|_| none_failed) {
         let reason = format!("with it reverted, {reason}");
         guard.mark_not_run(GuardVerdict::Inconclusive, reason);
+    } else if results.is_by_case {
+        if guard.tests.is_empty() {
+            guard.mark_not_run(
+                GuardVerdict::Inconclusive,
+                "no test passes every intact run",
+            );
+        }
     } else if intact.cases.is_empty() || intact.tally.always_passed() {
         guard.add_runs(suite.test.id.clone(), whole);
     } else {

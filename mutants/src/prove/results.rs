@@ -1,6 +1,6 @@
 //! The sum of one test's runs with one version of the code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::backend::{CaseResults, TestRun};
 use crate::lang::TestName;
@@ -14,16 +14,40 @@ pub struct Results {
     pub cases: BTreeMap<TestName, Tally>,
     /// Some run failed although none of its cases did, for example by a crash.
     pub failed_outside_cases: bool,
+    /// Only its cases are evidence, and each may have a different number of runs.
+    pub is_by_case: bool,
+    /// The cases that need no more runs. `None` is the test as a whole.
+    pub repeated: BTreeSet<Option<TestName>>,
 }
 
 impl Results {
     /// No runs yet, for the same cases as `self`.
     pub fn empty_like(&self) -> Self {
-        let cases = self.cases.keys().map(|it| (it.clone(), Tally::default()));
+        self.empty_for(self.cases.keys())
+    }
+
+    pub fn empty_for<'a>(&self, cases: impl IntoIterator<Item = &'a TestName>) -> Self {
+        let cases = cases.into_iter().map(|it| (it.clone(), Tally::default()));
         Self {
             cases: cases.collect(),
+            is_by_case: self.is_by_case,
             ..Self::default()
         }
+    }
+
+    /// The tally of one case, or with `None` of the whole test.
+    pub fn of(&self, case: &Option<TestName>) -> Option<&Tally> {
+        match case {
+            Some(case) => self.cases.get(case),
+            None => Some(&self.tally),
+        }
+    }
+
+    /// Whether a case has had all the runs that it will get, of at most `runs`.
+    pub fn is_complete(&self, case: &Option<TestName>, runs: u32) -> bool {
+        self.repeated.contains(case)
+            || self.repeated.contains(&None)
+            || self.of(case).is_some_and(|tally| tally.runs >= runs)
     }
 
     /// Starts to count the cases that ran for the first time in this run.
@@ -55,11 +79,16 @@ impl Results {
                 tally.record(result);
             }
             // A runner also exits with an error when it cannot load tests, but that catches nothing.
-            if let (RunResult::Failed(FailureKind::Assertion, _), Some(why), false) =
-                (&result, not_run, some_failed)
-            {
-                result = RunResult::Inconclusive(why);
-            }
+            result = match (result, not_run) {
+                (result, _) if some_failed => result,
+                (RunResult::Failed(FailureKind::Assertion, _), Some(why)) => {
+                    RunResult::Inconclusive(why)
+                }
+                (result, _) if !self.is_by_case => result,
+                (RunResult::Inconclusive(why), _) | (_, Some(why)) => RunResult::Inconclusive(why),
+                // A case that is not counted here may have failed.
+                (_, None) => RunResult::Passed,
+            };
             self.failed_outside_cases |= !some_failed && matches!(result, RunResult::Failed(..));
         }
         self.tally.leaked += u32::from(run.leaked);
@@ -69,7 +98,7 @@ impl Results {
     /// A runner reports a file that it could not load as a failed case with a new name.
     fn why_missing(&self, cases: &CaseResults) -> String {
         let load_error = cases.iter().find_map(|(case, result)| match result {
-            RunResult::Failed(_, failure) if !self.cases.contains_key(case) => {
+            RunResult::Failed(_, failure) if !self.cases.contains_key(case) && !self.is_by_case => {
                 let line = failure.output.lines().last().unwrap_or(&failure.message);
                 Some(format!("{NOT_RUN}: {}: {line}", case.name))
             }
@@ -78,14 +107,14 @@ impl Results {
         load_error.unwrap_or_else(|| NOT_RUN.into())
     }
 
-    /// Adds each tally of `later` for which `keep` is true. Both must have the same cases.
+    /// Adds each tally of `later` for which `keep` is true.
     pub fn add(&mut self, later: Self, keep: impl Fn(&Tally) -> bool) {
         self.failed_outside_cases |= later.failed_outside_cases;
-        let cases = self.cases.values_mut().zip(later.cases.into_values());
-        for (tally, later) in cases.chain([(&mut self.tally, later.tally)]) {
-            if keep(&later) {
-                tally.add(later);
-            }
+        for (case, later) in later.cases.into_iter().filter(|(_, later)| keep(later)) {
+            self.cases.entry(case).or_default().add(later);
+        }
+        if keep(&later.tally) {
+            self.tally.add(later.tally);
         }
     }
 
@@ -100,8 +129,23 @@ impl Results {
 
     /// The tallies that count as evidence, because their test or case always passes in `intact`.
     pub fn evidence<'a>(&'a self, intact: &'a Self) -> impl Iterator<Item = &'a Tally> {
-        let pairs = self.tallies().zip(intact.tallies());
-        pairs.filter_map(|(tally, intact)| intact.always_passed().then_some(tally))
+        self.named_evidence(intact).map(|(_, tally)| tally)
+    }
+
+    pub fn named_evidence<'a>(
+        &'a self,
+        intact: &'a Self,
+    ) -> impl Iterator<Item = (Option<&'a TestName>, &'a Tally)> {
+        let whole =
+            (intact.tally.always_passed() && !self.is_by_case).then_some((None, &self.tally));
+        let is_reliable = |case| intact.cases.get(case).is_some_and(Tally::always_passed);
+        let cases = self
+            .cases
+            .iter()
+            .filter(move |(case, _)| is_reliable(*case));
+        whole
+            .into_iter()
+            .chain(cases.map(|(case, tally)| (Some(case), tally)))
     }
 
     /// Whether something failed here that always passes in `intact`.

@@ -3,6 +3,9 @@
 //! A mutant's *primary* tests always get all their runs. For a named guard those are all tests that
 //! reach it. For a change, its parts and its knockouts, they are the tests that the change added or
 //! edited. The *other* tests that reach it run only until one of them pins it.
+//!
+//! Without `--runs`, a test that misses is not repeated, unless it is primary for a guard that
+//! decides the exit code. Of the tests that catch a mutant, one is repeated: the *deciding* test.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,11 +14,13 @@ use tracing::debug;
 
 use super::Pipeline;
 use super::baseline::{Status, TestState};
+use super::cases::Unit;
 use super::control::Task;
+use super::limits::{Effort, FULL, LIGHT};
 use super::results::Results;
 use crate::backend::{Activation, MutantIndex, PreparedMutant, TestIndex};
 use crate::error::Result;
-use crate::report::{FailureKind, GuardSource, GuardVerdict, Report};
+use crate::report::{FailureKind, GuardSource, GuardVerdict, NewCode, Report, Tally};
 
 /// How many other tests are tried first. Each later batch is this many times larger, so that a
 /// mutant that makes every test hang is pinned after a few timeouts.
@@ -26,10 +31,12 @@ pub struct MutantState {
     pub results: BTreeMap<TestIndex, Results>,
     /// The tests that reach it, in order.
     pub reached_by: Vec<TestIndex>,
-    pub primary: Vec<TestIndex>,
-    others: Vec<TestIndex>,
+    pub primary: Vec<Unit>,
+    others: Vec<Unit>,
     /// The tests that caught it, but skipped their control.
     pub uncontrolled: Vec<TestIndex>,
+    /// It has had all its runs.
+    pub is_finished: bool,
 }
 
 impl MutantState {
@@ -40,7 +47,7 @@ impl MutantState {
         self.results.clear();
     }
 
-    fn is_ruled_out(&self) -> bool {
+    pub fn is_ruled_out(&self) -> bool {
         self.mutant.activation == Activation::Impossible
     }
 
@@ -53,20 +60,41 @@ impl MutantState {
             && self.mutant.traced_as.is_some()
     }
 
-    fn runs(&self, test: TestIndex) -> u32 {
-        self.results.get(&test).map_or(0, |it| it.tally.runs)
+    fn is_minor(&self) -> bool {
+        matches!(self.source(), GuardSource::Part | GuardSource::Knockout)
     }
 
-    fn timed_out(&self, test: TestIndex) -> bool {
-        self.results.get(&test).is_some_and(|it| {
-            it.tally.how == Some(FailureKind::Hang)
-                && it.tally.failure.iter().any(|it| !it.deadlock)
+    pub fn effort(&self) -> &'static Effort {
+        if self.is_minor() { &LIGHT } else { &FULL }
+    }
+
+    fn tally(&self, unit: &Unit) -> Option<&Tally> {
+        self.results.get(&unit.test)?.of(&unit.case)
+    }
+
+    fn runs(&self, unit: &Unit) -> u32 {
+        self.tally(unit).map_or(0, |tally| tally.runs)
+    }
+
+    fn is_complete(&self, unit: &Unit, runs: u32) -> bool {
+        (self.results.get(&unit.test)).is_some_and(|it| it.is_complete(&unit.case, runs))
+    }
+
+    fn timed_out(&self, unit: &Unit) -> bool {
+        self.tally(unit).is_some_and(|it| {
+            it.how == Some(FailureKind::Hang) && it.failure.iter().any(|it| !it.deadlock)
         })
     }
 
-    /// Those of `tests` that have not timed out under it.
-    fn without_timeouts(&self, tests: impl IntoIterator<Item = TestIndex>) -> Vec<TestIndex> {
-        Vec::from_iter(tests.into_iter().filter(|&test| !self.timed_out(test)))
+    /// The units that have not passed every run under it.
+    fn not_passed(&self) -> impl Iterator<Item = &Unit> {
+        let units = self.primary.iter().chain(&self.others);
+        units.filter(|unit| self.tally(unit).is_some_and(|it| it.passed() < it.runs))
+    }
+
+    /// Those of `units` that have not timed out under it.
+    fn without_timeouts<'a>(&self, units: impl IntoIterator<Item = &'a Unit>) -> Vec<Unit> {
+        Vec::from_iter(units.into_iter().filter(|it| !self.timed_out(it)).cloned())
     }
 
     fn choose_tests(&mut self, tests: &index_vec::IndexSlice<TestIndex, [TestState]>) {
@@ -83,12 +111,23 @@ impl MutantState {
             self.mutant.guard.reason.get_or_insert(reason.into());
             return;
         }
-        (self.primary, self.others) = reaching.filter(usable).partition(|test| {
-            self.is_named_guard() || is_changed(test) || tests[*test].test.is_suite
+        let is_reliable = |unit: &Unit| {
+            let intact = tests[unit.test].intact.of(&unit.case);
+            unit.case.is_none() || intact.is_some_and(Tally::always_passed)
+        };
+        let units = reaching.filter(usable).flat_map(|it| tests[it].units(it));
+        (self.primary, self.others) = units.filter(is_reliable).partition(|unit| {
+            let test = &tests[unit.test];
+            self.is_named_guard()
+                || test.is_changed(unit)
+                || test.test.is_suite && unit.case.is_none()
         });
         // The whole change decides the verdict of a changed test, even of one that does not reach it.
         if self.source() == GuardSource::Change {
             let changed = tests.indices().filter(is_changed).filter(usable);
+            let changed = changed
+                .filter(|&it| !tests[it].intact.is_by_case)
+                .map(Unit::from);
             self.primary = changed.merge(self.primary.clone()).dedup().collect();
         }
         if self.mutant.omitted.is_some() {
@@ -112,45 +151,75 @@ impl Pipeline<'_> {
             primary: Vec::new(),
             others: Vec::new(),
             uncontrolled: Vec::new(),
+            is_finished: false,
         };
         self.mutants = self.backend.mutants()?.into_iter().map(state).collect();
         self.choose_tests()?;
 
-        let with = |activation| {
-            let mutants = self.mutants.iter_enumerated();
-            let wanted = mutants.filter(|(_, it)| {
-                it.mutant.activation == activation && it.mutant.same_as.is_none()
-            });
-            Vec::from_iter(wanted.map(|(index, _)| index))
-        };
-        let (built, switched) = (with(Activation::Build), with(Activation::Switch));
-        for group in built.chunks(1).chain([&switched[..]]) {
+        let groups = self.groups();
+        for group in &groups {
             self.revert_group(group)?;
-            let is_change = |it: &&MutantIndex| self.mutants[**it].source() == GuardSource::Change;
-            if let Some(&change) = group.iter().find(is_change) {
-                self.check_change(change, report)?;
+            if self.mutants[group[0]].source() == GuardSource::Change {
+                self.check_change(group[0], report)?;
+            }
+            let reusing = self.reuse_runs(group);
+            self.announce(&[group.clone(), reusing].concat());
+        }
+        // A deciding test may since have turned out to be flaky.
+        for group in groups.iter().filter(|_| self.options.limits_repeats) {
+            self.repeat_deciding_tests(group)?;
+        }
+        let all = self.mutants.indices().collect_vec();
+        self.reuse_runs(&all);
+        // The report leaves out some of those that never ran.
+        let ran = all
+            .into_iter()
+            .filter(|&it| !self.mutants[it].results.is_empty());
+        self.announce(&ran.collect_vec());
+        Ok(())
+    }
+
+    /// The mutants that need runs: the whole change first, and then those of each build.
+    fn groups(&self) -> Vec<Vec<MutantIndex>> {
+        let (mut groups, mut switched) = (Vec::new(), Vec::new());
+        for (index, state) in self.mutants.iter_enumerated() {
+            match state.mutant.activation {
+                Activation::Impossible => {}
+                _ if state.mutant.same_as.is_some() => {}
+                _ if state.source() == GuardSource::Change => groups.insert(0, vec![index]),
+                Activation::Build => groups.push(vec![index]),
+                Activation::Switch => switched.push(index),
             }
         }
-        for index in self.mutants.indices() {
-            self.reuse_runs(index);
-        }
-        Ok(())
+        groups.extend((!switched.is_empty()).then_some(switched));
+        // New code decides the verdict of the change too.
+        groups.sort_by_key(|group| {
+            let mut guards = group.iter().map(|&it| &self.mutants[it].mutant.guard);
+            !guards.any(|it| it.source == GuardSource::Change || it.new_code == Some(NewCode::Api))
+        });
+        groups
     }
 
     fn choose_tests(&mut self) -> Result<()> {
         // More intact runs can reach more guards, so the primary tests get all theirs first.
         let mut primary = self.tests_where(|it| {
-            it.test.change.is_some() || it.test.is_suite || !it.test.claims.is_empty()
+            !it.intact.is_by_case
+                && (it.test.change.is_some() || it.test.is_suite || !it.test.claims.is_empty())
         });
         self.find_reaching_tests();
         let guards = self.mutants.iter().filter(|it| it.is_named_guard());
         primary.extend(guards.flat_map(|guard| &guard.reached_by));
-        self.complete_intact_runs(primary)?;
+        self.complete_intact_runs(primary.into_iter().map(Unit::from))?;
         self.find_reaching_tests();
 
         for state in self.tests.iter_mut().filter(|state| state.test.is_suite) {
             let cases = Vec::from_iter(state.intact.cases.keys());
             state.changed_cases = self.backend.changed_cases(&cases)?;
+        }
+        for suite in self.tests_where(|it| it.intact.is_by_case) {
+            let (intact, mut cases) = (&self.tests[suite].intact, self.tests[suite].units(suite));
+            cases.retain(|case| intact.of(&case.case).is_some_and(|it| !it.always_passed()));
+            self.complete_intact_runs(cases)?;
         }
         for state in self.mutants.iter_mut().filter(|it| !it.is_ruled_out()) {
             state.choose_tests(&self.tests);
@@ -200,39 +269,91 @@ impl Pipeline<'_> {
                 .for_each(|&it| self.mutants[it].rule_out(GuardVerdict::Inconclusive, reason));
             return Ok(());
         }
-        // One run first shows which tests time out. A part or a knockout needs only one of those.
-        self.run_up_to(1, Among::All, group, |it| match it.source() {
-            GuardSource::Part | GuardSource::Knockout if it.primary.len() > 1 => it.primary.clone(),
-            _ => Vec::new(),
-        })?;
-        self.run_up_to(runs, Among::All, group, |it| {
-            it.without_timeouts(it.primary.clone())
-        })?;
-        self.repeat_timeouts(group)?;
-
-        let (mut tried, mut batch) = (0, FIRST_BATCH);
+        let is_limited = self.options.limits_repeats;
+        self.run_primary_tests(group)?;
+        // A suite's cases share a process, so they are all tried at once.
+        let is_suite = self.tests.iter().any(|it| it.intact.is_by_case);
+        let (mut tried, mut batch) = (0, if is_suite { usize::MAX } else { FIRST_BATCH });
         while self.any_unpinned(group, |it| it.others.len() > tried) {
-            self.run_up_to(1, Among::Unpinned, group, |it| {
-                Vec::from_iter(it.others.iter().copied().skip(tried).take(batch))
+            self.run_up_to(1, Among::Unpinned, group, |_, it| {
+                Vec::from_iter(it.others.iter().skip(tried).take(batch).cloned())
             })?;
-            self.run_up_to(runs, Among::All, group, |it| {
-                let did_not_pass = |test: &TestIndex| !it.results[test].tally.always_passed();
-                it.without_timeouts(it.results.keys().copied().filter(did_not_pass))
-            })?;
-            self.repeat_timeouts(group)?;
-            (tried, batch) = (tried + batch, batch * FIRST_BATCH);
+            if !is_limited {
+                self.run_up_to(runs, Among::All, group, |_, it| {
+                    it.without_timeouts(it.not_passed())
+                })?;
+            }
+            self.repeat_deciding_tests(group)?;
+            (tried, batch) = (tried + batch, batch.saturating_mul(FIRST_BATCH));
         }
-        self.run_up_to(runs, Among::Unpinned, group, |it| it.others.clone())
+        if !is_limited {
+            self.run_up_to(runs, Among::Unpinned, group, |_, it| it.others.clone())?;
+        }
+        Ok(())
     }
 
-    /// Each of these runs takes a whole timeout, so they go one test at a time until one pins.
-    fn repeat_timeouts(&mut self, group: &[MutantIndex]) -> Result<()> {
+    fn run_primary_tests(&mut self, group: &[MutantIndex]) -> Result<()> {
+        let (runs, is_limited) = (self.options.runs, self.options.limits_repeats);
+        // The repeats of a suite are slow, so the user first hears how one run went.
+        if let [change] = *group
+            && self.mutants[change].source() == GuardSource::Change
+            && self.tests.iter().any(|it| it.intact.is_by_case)
+            && is_limited
+        {
+            self.run_up_to(1, Among::All, group, |_, it| it.primary.clone())?;
+            let state = &self.mutants[change];
+            self.announce_catch(state.primary.iter().find(|it| self.catches(state, it)));
+        }
+        // A mutant that makes one test hang often makes all of them hang.
+        self.run_up_to(1, Among::All, group, |_, it| {
+            let first = it.primary.first().filter(|unit| unit.case.is_none());
+            Vec::from_iter(first.filter(|_| is_limited && it.is_minor()).cloned())
+        })?;
+        // One run first shows which tests time out. A part or a knockout needs only one of those.
+        self.run_up_to(1, Among::All, group, |_, it| {
+            let is_needed = match is_limited {
+                true => !it.primary.iter().any(|unit| it.timed_out(unit)),
+                false => it.primary.len() > 1,
+            };
+            Vec::from_iter(
+                it.primary
+                    .iter()
+                    .filter(|_| it.is_minor() && is_needed)
+                    .cloned(),
+            )
+        })?;
+        self.run_up_to(runs, Among::All, group, |pipeline, it| {
+            // A changed test has a verdict of its own, which one of its catches must decide.
+            let is_needed = |unit: &&Unit| {
+                !(is_limited && it.is_minor())
+                    || pipeline.catches(it, unit) && !pipeline.pins_any(unit)
+            };
+            let needed = it.primary.iter().filter(is_needed);
+            match is_limited {
+                true if !it.is_minor() => needed.cloned().collect(),
+                _ => it.without_timeouts(needed),
+            }
+        })?;
+        self.repeat_deciding_tests(group)
+    }
+
+    /// Repeats the tests that have failed under a mutant, one at a time until one pins it.
+    fn repeat_deciding_tests(&mut self, group: &[MutantIndex]) -> Result<()> {
         let runs = self.options.runs;
-        let next = |it: &MutantState| {
-            let mut tests = it.results.keys().copied();
-            Vec::from_iter(tests.find(|&test| it.runs(test) < runs && it.timed_out(test)))
+        let next = |pipeline: &Self, it: &MutantState| {
+            let open = it.not_passed().filter(|unit| !it.is_complete(unit, runs));
+            let open = open.filter(|unit| pipeline.catches(it, unit));
+            // The cheapest test has not timed out, and has had its intact runs.
+            let deciding = open.min_by_key(|unit| {
+                let test = &pipeline.tests[unit.test];
+                (
+                    it.timed_out(unit),
+                    !test.intact.is_complete(&unit.case, runs),
+                )
+            });
+            Vec::from_iter(deciding.cloned())
         };
-        while self.any_unpinned(group, |it| !next(it).is_empty()) {
+        while self.any_unpinned(group, |it| !next(self, it).is_empty()) {
             self.run_up_to(runs, Among::Unpinned, group, next)?;
         }
         Ok(())
@@ -243,46 +364,94 @@ impl Pipeline<'_> {
         group.any(|&it| wanted(&self.mutants[it]) && !self.is_pinned(it))
     }
 
-    fn is_pinned(&self, mutant: MutantIndex) -> bool {
-        self.mutants[mutant].results.iter().any(|(&test, results)| {
-            let mut evidence = results.evidence(&self.tests[test].intact);
-            evidence.any(|tally| tally.failed == self.options.runs)
+    /// Whether `unit` has failed under the mutant, and never without it.
+    fn catches(&self, mutant: &MutantState, unit: &Unit) -> bool {
+        let (results, intact) = (
+            mutant.results.get(&unit.test),
+            &self.tests[unit.test].intact,
+        );
+        match unit.case {
+            Some(_) => {
+                mutant.tally(unit).is_some_and(|it| it.failed > 0)
+                    && intact.of(&unit.case).is_some_and(Tally::always_passed)
+            }
+            None => results.is_some_and(|results| results.catches(intact)),
+        }
+    }
+
+    fn pins_any(&self, unit: &Unit) -> bool {
+        self.mutants.iter().any(|it| {
+            it.is_complete(unit, self.options.runs)
+                && it.tally(unit).is_some_and(Tally::always_failed)
         })
     }
 
-    /// Runs the tests that `choose` returns for each mutant, until each has `runs` runs under it.
+    pub(super) fn is_pinned(&self, mutant: MutantIndex) -> bool {
+        self.mutants[mutant].results.iter().any(|(&test, results)| {
+            let mut evidence = results.named_evidence(&self.tests[test].intact);
+            evidence.any(|(case, tally)| {
+                tally.always_failed() && results.is_complete(&case.cloned(), self.options.runs)
+            })
+        })
+    }
+
+    /// Runs the units that `choose` returns for each mutant, until each has `runs` runs under it.
     fn run_up_to(
         &mut self,
         runs: u32,
         among: Among,
         group: &[MutantIndex],
-        choose: impl Fn(&MutantState) -> Vec<TestIndex>,
+        choose: impl Fn(&Self, &MutantState) -> Vec<Unit>,
     ) -> Result<()> {
-        let mut tasks = Vec::new();
+        let (mut tasks, mut chosen) = (Vec::new(), Vec::new());
         for &mutant in group {
             let state = &self.mutants[mutant];
             if state.is_ruled_out() || among == Among::Unpinned && self.is_pinned(mutant) {
                 continue;
             }
-            for test in choose(state) {
-                let state = &mut self.mutants[mutant];
-                let omitted = state.mutant.omitted.as_ref();
-                if omitted.is_some_and(|omitted| omitted.tests.contains(&test)) {
-                    continue;
-                }
+            let omitted = state.mutant.omitted.as_ref();
+            let mut units = choose(self, state);
+            units.retain(|unit| {
+                !state.is_complete(unit, runs)
+                    && omitted.is_none_or(|it| !it.tests.contains(&unit.test))
+            });
+            for units in units.chunk_by(|a, b| a.test == b.test) {
+                let (state, test) = (&mut self.mutants[mutant], units[0].test);
                 // A test that never passes is listed under the mutant, but not run.
                 let empty = || self.tests[test].intact.empty_like();
                 state.results.entry(test).or_insert_with(empty);
-                let runs = runs.saturating_sub(state.runs(test));
-                if runs > 0 && self.tests[test].can_pass() {
-                    tasks.push(Task { mutant, test, runs });
+                let runs = runs - units.iter().map(|it| state.runs(it)).max().unwrap_or(0);
+                if !self.tests[test].can_pass() {
+                    continue;
+                }
+                chosen.extend(units.iter().map(|unit| (mutant, unit.clone())));
+                // Each further run would take a whole timeout.
+                let units = match self.options.limits_repeats {
+                    true => state.without_timeouts(units),
+                    false => units.to_vec(),
+                };
+                if !units.is_empty() {
+                    let cases = self.case_set(&units);
+                    tasks.push(Task {
+                        mutant,
+                        test,
+                        cases,
+                        runs,
+                    });
                 }
             }
         }
-        if runs == self.options.runs {
-            self.complete_intact_runs(tasks.iter().map(|task| task.test))?;
+        if runs < self.options.runs {
+            return self.run_tasks(&tasks);
         }
-        self.run_tasks(&tasks)
+        self.complete_intact_runs(chosen.iter().map(|(_, unit)| unit.clone()))?;
+        self.run_tasks(&tasks)?;
+        for (mutant, Unit { test, case }) in chosen {
+            if let Some(results) = self.mutants[mutant].results.get_mut(&test) {
+                results.repeated.insert(case);
+            }
+        }
+        Ok(())
     }
 
     /// Applies the rules that are only for the whole change.
@@ -326,10 +495,26 @@ impl Pipeline<'_> {
         })
     }
 
-    fn reuse_runs(&mut self, index: MutantIndex) {
-        let Some(original) = self.mutants[index].mutant.same_as else {
-            return;
+    /// Gives the runs of `group` to the mutants with the same code, and returns those.
+    fn reuse_runs(&mut self, group: &[MutantIndex]) -> Vec<MutantIndex> {
+        let original = |it: MutantIndex| {
+            self.mutants[it]
+                .mutant
+                .same_as
+                .filter(|it| group.contains(it))
         };
+        let pairs = Vec::from_iter(
+            self.mutants
+                .indices()
+                .filter_map(|it| Some((it, original(it)?))),
+        );
+        for &(index, original) in &pairs {
+            self.copy_runs(original, index);
+        }
+        pairs.into_iter().map(|(index, _)| index).collect()
+    }
+
+    fn copy_runs(&mut self, original: MutantIndex, index: MutantIndex) {
         let original = &self.mutants[original];
         let (mut results, guard) = (original.results.clone(), original.mutant.guard.clone());
         let is_ruled_out = original.is_ruled_out();

@@ -236,7 +236,9 @@ impl Report {
     pub fn exit(&self) -> Exit {
         let nothing_to_judge =
             self.guards.is_empty() && self.claims.is_empty() && self.shard.is_none();
-        if nothing_to_judge || self.why_not_judged().is_some() {
+        if self.stopped == Some(super::Stopped::Interrupted) {
+            Exit::Interrupted
+        } else if nothing_to_judge || self.stopped.is_some() || self.why_not_judged().is_some() {
             Exit::CouldNotJudge
         } else if self.finding_count() == 0 {
             Exit::Success

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{Rate, Shard, Tally};
+use crate::error::Exit;
 use crate::git::top_folder;
 use crate::text::count;
 
@@ -54,6 +55,33 @@ pub struct Report {
     /// In a shard: a digest of the uncommitted edits to tracked files, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncommitted: Option<String>,
+    /// Why some guards were not judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stopped>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stopped {
+    Interrupted,
+    Budget,
+}
+
+impl Stopped {
+    pub fn of(exit: Exit) -> Self {
+        match exit {
+            Exit::Interrupted => Self::Interrupted,
+            _ => Self::Budget,
+        }
+    }
+
+    /// The reason of each guard that was not judged.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Interrupted => "not judged, because misfire was interrupted",
+            Self::Budget => "not judged, because the time budget ran out",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +108,9 @@ pub struct Guard {
     pub new_code: Option<NewCode>,
     /// The tests that ran with this guard reverted.
     pub tests: Vec<RevertedRuns>,
+    /// How many other cases of a suite ran and passed.
+    #[serde(default, skip_serializing_if = "super::tally::is_zero")]
+    pub more_passed: u32,
 }
 
 /// New code stays when the change is reverted, so its knockouts judge the tests of it.
@@ -314,6 +345,7 @@ impl Guard {
         self.verdict = verdict;
         self.reason = Some(reason.into());
         self.tests.clear();
+        self.more_passed = 0;
     }
 }
 

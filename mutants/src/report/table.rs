@@ -22,6 +22,7 @@ const BAD: Style = AnsiColor::Red.on_default().bold();
 /// Under one guard, tests that never failed get at most this many rows.
 const MAX_PASSING_ROWS: usize = 4;
 const MAX_DIFF_LINES: usize = 24;
+const MAX_WIDTH: usize = 100;
 
 /// The text contains colour codes. The caller strips them if the output is not a terminal.
 pub fn render(report: &Report) -> String {
@@ -30,7 +31,8 @@ pub fn render(report: &Report) -> String {
         report,
         name_counts,
     };
-    let is_unpinned = |guard: &&Guard| guard.verdict != GuardVerdict::Pinned;
+    let is_unpinned =
+        |guard: &&Guard| guard.verdict != GuardVerdict::Pinned && !view.is_unjudged(guard);
     let unpinned = report.guards.iter().filter(is_unpinned);
     let mut sections = vec![view.guards(), view.tests()];
     sections.extend(unpinned.map(|guard| view.explain_guard(guard)));
@@ -38,6 +40,23 @@ pub fn render(report: &Report) -> String {
     sections.extend([view.claims(), view.notes(), view.summary()]);
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n") + "\n"
+}
+
+/// A guard's verdict, with the test that pins it or the reason.
+pub fn one_line(report: &Report, guard: &Guard) -> String {
+    let pins = |test: &&RevertedRuns| test.tally.always_failed() && report.is_reliable(&test.id);
+    let deciding = guard
+        .tests
+        .iter()
+        .rev()
+        .filter(pins)
+        .max_by_key(|it| it.tally.runs);
+    let detail = match (deciding, &guard.reason) {
+        (Some(test), _) => format!(" by {}", test.id.name),
+        (None, Some(reason)) => format!(": {}", reason.lines().next().unwrap_or_default()),
+        (None, None) => String::new(),
+    };
+    printable(&format!("{} is {}{detail}", guard.name, guard.verdict))
 }
 
 struct View<'a> {
@@ -54,6 +73,10 @@ impl View<'_> {
             Some(2..) => format!("{} ({} {})", id.name, id.package, id.target),
             _ => id.name.clone(),
         })
+    }
+
+    fn is_unjudged(&self, guard: &Guard) -> bool {
+        (self.report.stopped).is_some_and(|why| guard.reason.as_deref() == Some(why.reason()))
     }
 
     fn guards(&self) -> String {
@@ -79,8 +102,9 @@ impl View<'_> {
         let failing = tests.iter().filter(|test| test.tally.failed > 0).count();
         let mut rows: Vec<_> = tests.into_iter().map(|test| self.runs(test)).collect();
         let hidden = rows.len().saturating_sub(failing + MAX_PASSING_ROWS);
-        if hidden > 1 {
+        if hidden > 1 || guard.more_passed > 0 {
             rows.truncate(rows.len() - hidden);
+            let hidden = hidden + guard.more_passed as usize;
             rows.push(vec![(format!("{hidden} more that never failed"), PLAIN)]);
         }
         rows.resize(rows.len().max(1), Vec::new());
@@ -173,7 +197,7 @@ impl View<'_> {
             (GuardVerdict::Unpinned, _) => {
                 lines.push(format!(
                     "{} ran with it reverted, and no reliable test failed",
-                    count(guard.tests.len(), "test")
+                    count(guard.tests.len() + guard.more_passed as usize, "test")
                 ));
             }
             _ => {}
@@ -242,7 +266,25 @@ impl View<'_> {
         let report = self.report;
         let mut totals = report.pinned_summary();
         totals.extend(report.shard.map(|shard| format!(" in shard {shard}")));
-        totals += &format!(", {} each", count(report.runs as usize, "run"));
+        let reverted = report.guards.iter().flat_map(|guard| &guard.tests);
+        let runs = reverted
+            .map(|test| test.tally.runs as usize)
+            .filter(|runs| *runs > 0);
+        match runs.minmax().into_option() {
+            Some((least, most)) if least < most => {
+                totals += &format!(", {least} to {most} runs each")
+            }
+            Some((_, all)) => totals += &format!(", {} each", count(all, "run")),
+            None => {}
+        }
+        if let Some(why) = report.stopped {
+            let unjudged = report
+                .guards
+                .iter()
+                .filter(|it| self.is_unjudged(it))
+                .count();
+            return format!("{totals}: {BAD}{unjudged} {}{BAD:#}", why.reason());
+        }
         let (verdict, style) = match (report.why_not_judged(), report.finding_count()) {
             (None, 0) => ("no findings".into(), GOOD),
             (None, findings) => (count(findings, "finding"), BAD),
@@ -265,6 +307,24 @@ fn paragraph(title: &str, style: Style, lines: &[String]) -> String {
     format!("{style}{title}{style:#}\n{body}").trim_end().into()
 }
 
+/// Cuts out the middle, since names differ most at their ends.
+fn shorten(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let cuts = text.char_indices().map(|(at, _)| at);
+    let start = cuts
+        .clone()
+        .take_while(|&at| text[..at].width() <= width / 3)
+        .last();
+    let start = &text[..start.unwrap_or(0)];
+    let end = cuts
+        .rev()
+        .take_while(|&at| start.width() + text[at..].width() < width)
+        .last();
+    format!("{start}…{}", &text[end.unwrap_or(text.len())..])
+}
+
 fn columns(headers: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
     if rows.is_empty() {
         return String::new();
@@ -273,8 +333,15 @@ fn columns(headers: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
     rows.insert(0, header.collect());
     let cells = rows.iter().flat_map(|row| row.iter().enumerate());
     let widths = cells.map(|(column, (text, _))| (column, text.width()));
-    let widths = widths.into_grouping_map().max();
+    let mut widths = widths.into_grouping_map().max();
+    while widths.values().map(|width| width + 2).sum::<usize>() > MAX_WIDTH + 2 {
+        let widest = widths
+            .iter_mut()
+            .max_by_key(|(column, width)| (**width, **column));
+        *widest.expect("there is a header").1 -= 1;
+    }
     let pad = |(column, (text, style)): (usize, &Cell)| {
+        let text = shorten(text, widths[&column]);
         let padding = " ".repeat(widths[&column] - text.width() + 2);
         format!("{style}{text}{style:#}{padding}")
     };
@@ -282,4 +349,19 @@ fn columns(headers: &[&str], mut rows: Vec<Vec<Cell>>) -> String {
     rows.iter()
         .map(|row| line(row).trim_end().to_owned())
         .join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_fits_the_width_and_keeps_both_ends_of_a_name() {
+        let long = format!("start{}end", "界".repeat(80));
+        let row = [&long, "pinned", &long].map(|text| (text.to_owned(), PLAIN));
+        let table = columns(&["guard", "verdict", "test"], vec![row.into()]);
+        let line = table.lines().last().unwrap();
+        assert!((96..=MAX_WIDTH).contains(&line.width()), "{line}");
+        assert!(line.starts_with("start") && line.ends_with("end"), "{line}");
+    }
 }

@@ -23,6 +23,15 @@ pub enum RunResult {
     Inconclusive(String),
 }
 
+impl RunResult {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(_, failure) => Some(failure),
+            _ => None,
+        }
+    }
+}
+
 /// The evidence of one failed run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
@@ -80,7 +89,7 @@ pub struct Tally {
     pub leaked: u32,
 }
 
-fn is_zero(n: &u32) -> bool {
+pub(super) fn is_zero(n: &u32) -> bool {
     *n == 0
 }
 

@@ -14,13 +14,15 @@ use crate::git::Repo;
 /// The list of untracked files that git does not show.
 const EXCLUDE_FILE: &str = "info/exclude";
 
+const REFS: [&str; 3] = ["refs/heads", "refs/remotes", "refs/tags"];
+
 pub(super) fn create(original: &Path, copy: &Path) -> io::Result<()> {
     let git_dir = copy.join(".git");
     let Some(wanted) = git_files(original) else {
         return files::remove(&git_dir);
     };
     // Branches that a test made would otherwise override the packed ones.
-    for folder in ["refs/heads", "refs/tags"] {
+    for folder in REFS {
         files::remove(&git_dir.join(folder))?;
     }
     for folder in ["refs", "objects/info", "info"] {
@@ -99,12 +101,8 @@ fn git_files(original: &Path) -> Option<Vec<(String, Option<Vec<u8>>)>> {
         _ => "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
     };
     let line = |bytes: &[u8]| Some([bytes, b"\n"].concat());
-    let refs = [
-        "for-each-ref",
-        "--format=%(objectname) %(refname)",
-        "refs/heads",
-        "refs/tags",
-    ];
+    let refs = ["for-each-ref", "--format=%(objectname) %(refname)"];
+    let refs = refs.into_iter().chain(REFS);
     let alternates = line(path(objects).as_os_str().as_bytes());
     let mut files = vec![
         ("HEAD".into(), line(head)),

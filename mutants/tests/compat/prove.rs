@@ -38,7 +38,10 @@ fn check(name: &str, project: &Project, args: &[&str]) {
     for second in [stored::read(&format!("{name}-shard-2.json")), new] {
         project.write("../2.json", second);
         let merged = project.misfire(&["merge", "--json", "../2.json", "../1.json"]);
-        assert_eq!(snapshot::of(&merged), whole, "{merged}");
+        // The stored shards are older than the note about a command's weaker evidence.
+        let whole = whole.replace("  \"notes\": [\"…\"],\n", "");
+        let merged_text = snapshot::of(&merged).replace("  \"notes\": [\"…\"],\n", "");
+        assert_eq!(merged_text, whole, "{merged}");
     }
 }
 

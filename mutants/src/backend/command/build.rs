@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::framework::Outcome;
+use super::run::printed;
 use super::{CommandBackend, CopyState, output};
 use crate::backend::common::FIRST_SUITE_TIMEOUT;
 use crate::backend::{Buildable, TestRun};
@@ -13,7 +15,7 @@ use crate::paths::has_extension;
 use crate::report::{FailureKind, RunResult};
 use crate::scratch::{Edit, wait_for_next_second};
 
-/// These languages have no cache that compares times in whole seconds, or an edit clears it.
+/// These languages have no build that goes by file times.
 const NEVER_STALE: [&str; 5] = ["py", "js", "mjs", "cjs", "sh"];
 
 /// Many makefiles do not say which sources include which headers.
@@ -65,7 +67,8 @@ impl CommandBackend<'_> {
         self.state = CopyState::Unbuildable;
         let edited: Vec<PathBuf> = edits.iter().map(|edit| edit.path().into()).collect();
         let changing: BTreeSet<&PathBuf> = self.edited.iter().chain(&edited).collect();
-        if !changing.iter().all(|it| has_extension(it, &NEVER_STALE)) {
+        // The `make` of macOS compares times in whole seconds.
+        if cfg!(target_os = "macos") && !changing.iter().all(|it| has_extension(it, &NEVER_STALE)) {
             wait_for_next_second();
         }
         self.scratch.apply(edits)?;
@@ -94,13 +97,16 @@ impl CommandBackend<'_> {
         &self,
         TestRun { run, cases }: &TestRun,
     ) -> Result<Option<String>> {
-        let RunResult::Failed(FailureKind::Assertion, failure) = &run.result else {
+        if !matches!(run.result, RunResult::Failed(FailureKind::Assertion, _)) {
             return Ok(None);
-        };
-        // The tests of a compiler print its errors when they fail, but they also write their XML.
-        let tests_ran = matches!(cases, Some(Ok(cases)) if !cases.is_empty());
-        let error = output::compiler_error(&failure.output);
+        }
+        // The tests of a compiler print its errors when they fail, but they also report results.
+        let mut cases = cases.iter().flatten().flatten();
+        let tests_ran = cases.any(|(case, _)| !Outcome::is_error(case));
+        let printed = self.scratch.with_original_paths(&printed(run));
+        let error = output::compiler_error(&printed);
         if let Some(line) = error.filter(|_| !tests_ran && !self.intact.prints_errors) {
+            let line = output::shorten(line);
             return Ok(Some(format!("the command fails to build it: {line}")));
         }
         for file in &self.edited {
@@ -129,11 +135,11 @@ impl CommandBackend<'_> {
         let RunResult::Failed(_, failure) = &run.result else {
             return None;
         };
-        let printed = self.scratch.with_original_paths(&failure.output);
+        let printed = self.scratch.with_original_paths(&printed(run));
         let names_error = |line: &&str| line.contains("error") || line.contains("Error");
         let line = output::compiler_error(&printed)
             .or_else(|| printed.lines().find(names_error))
-            .or(printed.lines().last());
-        Some(line.unwrap_or(&failure.message).trim().into())
+            .or(printed.trim().lines().last());
+        Some(output::shorten(line.unwrap_or(&failure.message)))
     }
 }

@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::framework::Selection;
+use super::run::printed;
 use super::{CommandBackend, output};
 use crate::backend::TestRun;
 use crate::error::{Error, Result};
 use crate::lang::text;
 use crate::paths::display_from;
-use crate::report::{FailureKind, Guard, Report, RunResult};
+use crate::report::{FailureKind, Report, RunResult};
 use crate::scratch::{Edit, Scratch};
+
+const WEAKER_EVIDENCE: &str = "the evidence is only the command's exit status, which is weaker than a \
+    named test that failed: run a known test runner, or use --junit";
 
 /// What the command prints with nothing reverted.
 #[derive(Default)]
@@ -30,7 +35,7 @@ impl IntactOutput {
         self.junit_error = cases.iter().find_map(|it| it.as_ref().err().cloned());
         match &run.result {
             RunResult::Passed => {
-                let printed = format!("{}\n{}", run.stdout, run.stderr);
+                let printed = printed(run);
                 let error = output::compiler_error(&printed).or(output::failure_to_load(&printed));
                 self.prints_errors |= error.is_some();
                 self.prints_failures |= output::reported_failure(&printed).is_some();
@@ -39,6 +44,12 @@ impl IntactOutput {
             RunResult::Failed(_, failure) => self.failed_output.clone_from(&failure.output),
             RunResult::Inconclusive(_) => {}
         }
+    }
+
+    pub fn no_tests_error(&self) -> Error {
+        Error::could_not_judge("there is nothing to judge: the command runs no test")
+            .evidence(self.no_tests_line.as_ref().unwrap_or(&self.failed_output))
+            .help("check the names, paths and filters in the command")
     }
 
     pub fn no_cases_error(&self, junit: &Path) -> Error {
@@ -60,7 +71,7 @@ impl IntactOutput {
         if cases.is_some() {
             return None;
         }
-        let printed = scratch.with_original_paths(&format!("{}\n{}", run.stdout, run.stderr));
+        let printed = scratch.with_original_paths(&printed(run));
         let is_trusted = run.result != RunResult::Passed || self.prints_failures;
         let no_test_ran = match run.result {
             RunResult::Passed => output::empty_run(&printed),
@@ -73,26 +84,32 @@ impl IntactOutput {
             run.result = RunResult::Inconclusive(format!("no test ran: {line}"));
         }
         let line = output::reported_failure(&printed).filter(|_| !is_trusted)?;
-        Some(line.chars().take(200).collect())
+        Some(output::shorten(line))
     }
 }
 
 impl CommandBackend<'_> {
     pub(super) fn diagnose(&mut self, report: &Report) -> Result<()> {
         let mut runs = report.guards.iter().flat_map(|guard| &guard.tests);
-        if let Some(line) = &self.intact.no_tests_line
-            && self.junit.is_none()
+        let is_caught = runs.any(|runs| runs.tally.failed > 0);
+        let has_cases = self.junit.is_some() || self.framework.is_some();
+        if self.intact.no_tests_line.is_some()
+            && !has_cases
+            && !is_caught
             && report.tests.iter().all(|test| test.intact.always_passed())
-            && runs.all(|runs| runs.tally.failed == 0)
         {
-            return Err(Error::could_not_judge(
-                "there is nothing to judge: the command runs no test",
-            )
-            .evidence(line)
-            .help("check the names, paths and filters in the command"));
+            return Err(self.intact.no_tests_error());
         }
+        let left_out = self.framework.iter().flat_map(|it| it.left_out());
         self.notes
-            .extend(report.guards.iter().filter_map(missing_name_note));
+            .extend(left_out.map(|step| format!("this step of the script was not run: {step}")));
+        if is_caught && !has_cases {
+            self.notes.push(WEAKER_EVIDENCE.into());
+        }
+        // The check below takes a whole run for each file.
+        if report.stopped.is_some() || is_caught && self.session.options.limits_repeats {
+            return Ok(());
+        }
 
         let mut is_noticed = BTreeMap::<PathBuf, bool>::new();
         let mutants = self.mutants.iter().zip(&report.guards);
@@ -127,23 +144,12 @@ impl CommandBackend<'_> {
             .filter(|line| line.starts_with(b"#!"))
             .unwrap_or_default();
         let broken = [shebang, b") misfire broke this file (\n", &source].concat();
-        let run = self.run_once("Checking", &[Edit::Write(file.into(), broken)])?;
+        let edits = [Edit::Write(file.into(), broken)];
+        let run = self.run_edited("Checking", &edits, &Selection::default())?;
         Ok(run.is_some_and(|it| it.run.result == RunResult::Passed))
     }
 
     pub(super) fn display_path(&self, file: &Path) -> String {
         display_from(self.scratch.original_root(), file)
     }
-}
-
-/// Half of a rename fails every test, and so does a test of a function that the fix adds.
-fn missing_name_note(guard: &Guard) -> Option<String> {
-    let failures = guard.tests.iter().flat_map(|test| &test.tally.failure);
-    let errors =
-        failures.map(|it| output::missing_name(&it.message).or(output::missing_name(&it.output)));
-    let error = *errors.collect::<Option<Vec<_>>>()?.first()?;
-    Some(format!(
-        "without {}, tests fail on a missing name, which may say nothing about behaviour: {error}",
-        guard.name
-    ))
 }

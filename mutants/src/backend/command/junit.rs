@@ -1,15 +1,17 @@
 //! Reads the JUnit XML that a test command wrote.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use itertools::Itertools;
 use roxmltree::{Document, Node, ParsingOptions};
 
+use super::output::{add_case, case_failure};
 use crate::backend::CaseResults;
 use crate::lang::TestName;
 use crate::paths::{entries, has_extension};
-use crate::report::{Failure, FailureKind, RunResult};
+use crate::report::{FailureKind, RunResult};
 
 /// Removes the last run's files, so that they are never read as this run's.
 pub fn clear(path: &Path) -> io::Result<()> {
@@ -48,16 +50,15 @@ fn files(path: &Path) -> Vec<PathBuf> {
 
 fn parse(text: &str, results: &mut CaseResults) -> Result<(), roxmltree::Error> {
     // Runners copy colour codes and the like into messages, where XML forbids them.
-    let text = text.replace(
-        |c: char| c.is_control() && !"\t\n\r".contains(c),
-        "\u{fffd}",
-    );
+    let text = without_controls(text);
     let options = ParsingOptions {
         allow_dtd: true,
         ..ParsingOptions::default()
     };
     let document = Document::parse_with_options(text.trim_start(), options)?;
     let is_case = |node: &Node| node.has_tag_name("testcase");
+    let mut uses = BTreeMap::<TestName, u32>::new();
+    let mut failed_hooks = Vec::new();
     for node in document.descendants().filter(is_case) {
         let suites = node.ancestors().filter(|it| it.has_tag_name("testsuite"));
         let mut suites: Vec<_> = suites.filter_map(|suite| suite.attribute("name")).collect();
@@ -65,23 +66,68 @@ fn parse(text: &str, results: &mut CaseResults) -> Result<(), roxmltree::Error> 
         // Node's runner calls every class "test".
         let class = node
             .attribute("classname")
-            .filter(|class| !["", "test"].contains(class));
-        let case = TestName {
-            group: class.map_or_else(|| suites.join(" "), str::to_owned),
+            .filter(|class| !class.is_empty());
+        let is_node = class == Some("test");
+        let mut case = TestName {
+            group: (class.filter(|_| !is_node)).map_or_else(|| suites.join(" "), str::to_owned),
             name: node.attribute("name").unwrap_or_default().to_owned(),
         };
-        // Tests that share a name count as one, which fails if any of them does.
-        let weight = |result: &RunResult| match result {
-            RunResult::Inconclusive(_) => 0,
-            RunResult::Passed => 1,
-            RunResult::Failed(..) => 2,
-        };
         let result = result_of(node);
-        if results.get(&case).map(weight) < Some(weight(&result)) {
-            results.insert(case, result);
+        if let Some(test) = test_of_hook(&case.name) {
+            case.name = test.into();
+            failed_hooks.push((case, result));
+            continue;
         }
+        // Other runners repeat a name for each try of one test. Node repeats it for each file.
+        let count = uses.entry(case.clone()).or_default();
+        *count += 1;
+        if is_node && *count > 1 {
+            case.name += &format!(" ({count})");
+        } else if *count > 1 && is_pytest(node) && result == RunResult::Passed {
+            let failure = case_failure("it passed only when it was retried", "");
+            add_case(
+                results,
+                case.clone(),
+                RunResult::Failed(FailureKind::Assertion, failure),
+            );
+        }
+        add_case(results, case, result);
+    }
+    for (case, result) in failed_hooks {
+        add_case(results, case, result);
     }
     Ok(())
+}
+
+/// Replaces each control character, and each reference to one such as `&#x1B;`.
+fn without_controls(text: &str) -> String {
+    let is_forbidden = |c: char| c.is_control() && !"\t\n\r".contains(c);
+    let mut pieces = text.split("&#");
+    let mut cleaned = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (number, rest) = piece.split_once(';').unwrap_or_default();
+        let code = match number.strip_prefix('x') {
+            Some(digits) => u32::from_str_radix(digits, 16),
+            None => number.parse(),
+        };
+        match code.map(char::from_u32) {
+            Ok(c) if c.is_none_or(is_forbidden) => cleaned.extend(["\u{fffd}", rest]),
+            _ => cleaned.extend(["&#", piece]),
+        }
+    }
+    cleaned.replace(is_forbidden, "\u{fffd}")
+}
+
+/// pytest-rerunfailures writes an entry for each try, and marks none but the last as failed.
+fn is_pytest(case: Node) -> bool {
+    (case.parent_element()).is_some_and(|suite| suite.attribute("name") == Some("pytest"))
+}
+
+/// Mocha reports a test whose hook fails as `"before each" hook: NAME for "TEST"`.
+fn test_of_hook(name: &str) -> Option<&str> {
+    let (hook, rest) = name.split_once("\" hook")?;
+    let test = rest.split_once(" for \"")?.1.strip_suffix('"')?;
+    (hook.starts_with("\"before ") || hook.starts_with("\"after ")).then_some(test)
 }
 
 fn result_of(case: Node) -> RunResult {
@@ -101,17 +147,39 @@ fn result_of(case: Node) -> RunResult {
     let body = failure.text().unwrap_or_default().trim();
     let message = failure.attribute("message").filter(|it| !it.is_empty());
     let message = message.or(body.lines().next()).unwrap_or("it failed");
-    let failure = Failure {
-        message: message.chars().take(500).collect(),
-        output: body.chars().take(8000).collect(),
-        ..Failure::default()
-    };
+    let failure = case_failure(message, body);
     RunResult::Failed(FailureKind::Assertion, failure)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::Failure;
+
+    fn failed(cases: &str) -> Vec<(String, bool)> {
+        let mut results = CaseResults::new();
+        parse(
+            &format!("<testsuite name='pytest'>{cases}</testsuite>"),
+            &mut results,
+        )
+        .unwrap();
+        Vec::from_iter(
+            results
+                .into_iter()
+                .map(|(case, it)| (case.name, it.failure().is_some())),
+        )
+    }
+
+    #[test]
+    fn each_runners_dialect_is_read() {
+        let mocha = "<testcase classname='c' name='\"before each\" hook for \"a\"'>\
+            <failure>&#x1B;[31m &#27; &#x41;</failure></testcase>";
+        assert_eq!(failed(mocha), [("a".into(), true)]);
+        let node = "<testcase classname='test' name='a'><failure/></testcase><testcase classname='test' name='a'/>";
+        assert_eq!(failed(node), [("a".into(), true), ("a (2)".into(), false)]);
+        let retried = "<testcase classname='c' name='a'/>".repeat(2);
+        assert_eq!(failed(&retried), [("a".into(), true)]);
+    }
 
     #[test]
     fn passes_failures_errors_and_skips_are_read() {

@@ -1,10 +1,14 @@
 //! `misfire prove -- COMMAND`: edits files in a scratch copy, and uses a command as the test suite.
 
 mod build;
+mod changed_cases;
 mod diagnose;
+mod framework;
 mod junit;
+mod missing_name;
 mod output;
 mod python;
+mod run;
 mod setup;
 
 use std::collections::BTreeMap;
@@ -14,14 +18,16 @@ use std::path::PathBuf;
 use index_vec::{IndexVec, index_vec};
 
 use self::diagnose::IntactOutput;
-use super::common::{command_as_test, restore_paths};
+use self::framework::Framework;
+pub use self::framework::detect_command;
+use super::common::command_as_test;
 use super::{
     Activation, Backend, Buildable, MutantIndex, Prepared, PreparedMutant, Record, Request,
-    Session, Test, TestChange, TestRun, Variant,
+    Session, Test, TestChange,
 };
 use crate::discover::Plan;
-use crate::error::{Context, Error, Result};
-use crate::exec::{Repeat, TestCommand};
+use crate::error::Result;
+use crate::exec::TestCommand;
 use crate::lang::{TestName, text};
 use crate::report::{Failure, Guard, Report};
 use crate::scratch::{Edit, Scratch};
@@ -34,6 +40,10 @@ pub struct CommandBackend<'a> {
     /// The user's command, with the limits of its latest run.
     command: TestCommand,
     build: Option<TestCommand>,
+    /// The runner that the command starts, if misfire knows it.
+    framework: Option<Framework>,
+    /// The runner has loaded misfire's reporter at least once.
+    has_reported: bool,
     junit: Option<PathBuf>,
     python: OsString,
     state: CopyState,
@@ -58,101 +68,6 @@ enum CopyState {
     Unbuildable,
 }
 
-impl CommandBackend<'_> {
-    /// Runs the command with the code that is in the copy now.
-    fn repeat(&self, label: &str, runs: u32, mut record: impl FnMut(TestRun) + Send) -> Result<()> {
-        let (scratch, junit) = (&self.scratch, self.junit.as_deref());
-        let clear = || {
-            junit
-                .map_or(Ok(()), junit::clear)
-                .could_not(|| "remove the last run's JUnit XML")
-        };
-        let mut cleared = Ok(clear()?);
-        let command = self.command.clone();
-        self.session
-            .runner
-            .repeat(label, &[Repeat { command, runs }], |_, mut run| {
-                restore_paths(scratch, &mut run);
-                let cases =
-                    junit.map(|path| junit::read(path, |text| scratch.with_original_paths(text)));
-                record(TestRun { run, cases });
-                if cleared.is_ok() {
-                    cleared = clear();
-                }
-            })?;
-        cleared
-    }
-
-    /// One run with these edits. `None` if they do not build.
-    fn run_once(&mut self, label: &str, edits: &[Edit]) -> Result<Option<TestRun>> {
-        let mut only = None;
-        if self.activate(edits)? == Buildable::Yes {
-            self.repeat(label, 1, |run| only = Some(run))?;
-        }
-        Ok(only)
-    }
-
-    fn run_intact(&mut self, label: &str, runs: u32, record: Record<'_>) -> Result<Buildable> {
-        let was_clean = self.state == CopyState::Clean;
-        match self.activate(&[])? {
-            Buildable::Yes => {}
-            Buildable::No(_) if was_clean => {
-                return Err(Error::could_not_judge(
-                    "the code built with nothing reverted at first, but now it does not",
-                )
-                .help("make the build independent of what the tests leave outside the project"));
-            }
-            unbuildable => return Ok(unbuildable),
-        }
-        let mut intact = std::mem::take(&mut self.intact);
-        self.repeat(label, runs, |run| {
-            intact.learn(&run);
-            record(0, run);
-        })?;
-        self.intact = intact;
-        Ok(Buildable::Yes)
-    }
-
-    fn run_reverted(
-        &mut self,
-        label: &str,
-        mutant: MutantIndex,
-        runs: u32,
-        record: Record<'_>,
-    ) -> Result<Buildable> {
-        self.mutants[mutant].has_run = true;
-        if let unbuildable @ Buildable::No(_) =
-            self.activate(&self.mutants[mutant].edits.clone())?
-        {
-            return Ok(unbuildable);
-        }
-        // The first run is alone, since the command may also build.
-        let mut first = None;
-        self.repeat(label, 1, |run| first = Some(run))?;
-        let mut first = first.expect("it ran once");
-        let (intact, scratch) = (&self.intact, &self.scratch);
-        let mut hidden_failure = intact.check_reverted(&mut first, scratch);
-        if let Some(reason) = self.why_unbuildable(&first)? {
-            return Ok(Buildable::No(reason));
-        }
-        record(0, first);
-        self.repeat(label, runs - 1, |mut run| {
-            hidden_failure = intact
-                .check_reverted(&mut run, scratch)
-                .or(hidden_failure.take());
-            record(0, run);
-        })?;
-        if let Some(line) = hidden_failure {
-            self.notes.push(format!(
-                "without {}, the command exits 0 though it prints {line:?}: only its exit status counts, \
-                 so make it exit with an error when a test fails",
-                self.mutants[mutant].guard.name
-            ));
-        }
-        Ok(Buildable::Yes)
-    }
-}
-
 impl Backend for CommandBackend<'_> {
     fn prepare(&mut self) -> Result<Option<Prepared>> {
         self.build_intact()?;
@@ -164,8 +79,8 @@ impl Backend for CommandBackend<'_> {
             change: has_new_tests.then_some(TestChange::Added),
             ..command_as_test(options)
         };
-        // Runs that overlap would write the same XML file.
-        test.limits.may_overlap &= self.junit.is_none();
+        // Runs that overlap would write the same file of results.
+        test.limits.may_overlap &= self.junit.is_none() && self.framework.is_none();
         Ok(Some(Prepared {
             tests: index_vec![test],
             change_lacks_tests: self.plan.lacks_tests,
@@ -184,11 +99,11 @@ impl Backend for CommandBackend<'_> {
         let [request] = requests else {
             unreachable!("the command is the only test");
         };
-        self.command.limits = request.limits;
-        match request.variant {
-            Variant::Reverted(mutant) => self.run_reverted(label, mutant, request.runs, record),
-            _ => self.run_intact(label, request.runs, record),
-        }
+        self.run_request(label, request, record)
+    }
+
+    fn can_select_cases(&self) -> bool {
+        self.framework.is_some()
     }
 
     fn reset(&mut self) -> Result<bool> {
@@ -200,30 +115,12 @@ impl Backend for CommandBackend<'_> {
 
     fn changed_cases(&mut self, cases: &[&TestName]) -> Result<BTreeMap<TestName, TestChange>> {
         let junit = self.session.options.config.junit.as_ref();
-        if let Some(path) = junit.filter(|_| cases.is_empty()) {
-            return Err(self.intact.no_cases_error(path));
-        } else if cases.is_empty() || self.session.options.base.is_none() {
-            return Ok(BTreeMap::new());
+        match junit {
+            _ if cases.is_empty() && self.framework.is_some() => Err(self.intact.no_tests_error()),
+            Some(path) if cases.is_empty() => Err(self.intact.no_cases_error(path)),
+            _ if cases.is_empty() || self.session.options.base.is_none() => Ok(BTreeMap::new()),
+            _ => self.find_changed_cases(cases),
         }
-        let at_base = self.run_once("At the base", &self.plan.edits_to_base.clone())?;
-        let at_base = at_base.and_then(|run| run.cases?.ok()).unwrap_or_default();
-        let added = match at_base.is_empty() {
-            // The base has no tests, or this command cannot run them. So only their names can tell.
-            true => self.plan.newly_named_tests(cases),
-            false => {
-                let is_new = |case: &&TestName| !at_base.contains_key(case);
-                cases.iter().copied().filter(is_new).cloned().collect()
-            }
-        };
-        // With no test code in the change, a new case comes from the fix itself, such as a doctest.
-        let new = match self.plan.lacks_tests {
-            true => TestChange::Edited,
-            false => TestChange::Added,
-        };
-        let edited = self.plan.edited_tests(cases).into_iter();
-        let mut changes = BTreeMap::from_iter(edited.map(|case| (case, TestChange::Edited)));
-        changes.extend(added.into_iter().map(|case| (case, new)));
-        Ok(changes)
     }
 
     fn keep_missing_data(&mut self, mutant: MutantIndex, failures: &[&Failure]) -> Option<String> {

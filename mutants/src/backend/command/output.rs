@@ -3,6 +3,40 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::backend::CaseResults;
+use crate::lang::TestName;
+use crate::report::{Failure, RunResult};
+use crate::text::without_colour;
+
+/// A line of output, short enough to quote.
+pub fn shorten(line: &str) -> String {
+    line.trim().chars().take(300).collect()
+}
+
+/// The evidence of a failed test case, without colour.
+pub fn case_failure(message: &str, output: &str) -> Failure {
+    let [message, output] = [message, output].map(|text| without_colour(text.trim()));
+    // Python's error is at the end of its traceback, and JavaScript's is also in the message.
+    let excess = output.chars().count().saturating_sub(8000);
+    Failure {
+        message: message.chars().take(500).collect(),
+        output: output.chars().skip(excess).collect(),
+        ..Failure::default()
+    }
+}
+
+/// Results that share a name count as one, which fails if any of them does.
+pub fn add_case(cases: &mut CaseResults, case: TestName, result: RunResult) {
+    let weight = |result: &RunResult| match result {
+        RunResult::Inconclusive(_) => 0,
+        RunResult::Passed => 1,
+        RunResult::Failed(..) => 2,
+    };
+    if cases.get(&case).map(weight) < Some(weight(&result)) {
+        cases.insert(case, result);
+    }
+}
+
 fn contains_any(line: &str, patterns: &[&str]) -> bool {
     patterns.iter().any(|pattern| line.contains(pattern))
 }
@@ -12,7 +46,7 @@ pub fn compiler_error(output: &str) -> Option<&str> {
     const SOURCES: [&str; 10] = [
         ".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".m", ".java", ".kt", ".swift",
     ];
-    const PATTERNS: [&str; 12] = [
+    const PATTERNS: [&str; 13] = [
         "cc1: fatal error: ",
         "error: linker command failed",
         ": multiple definition of ",
@@ -21,6 +55,7 @@ pub fn compiler_error(output: &str) -> Option<&str> {
         "Undefined symbols for architecture ",
         "error: could not compile `",
         " [build failed]",
+        " [setup failed]",
         " error TS",
         ": error CS",
         "[ERROR] COMPILATION ERROR",
@@ -73,7 +108,10 @@ fn ran_tests(line: &str) -> Option<bool> {
 
 /// The line in which a test runner that failed says that it could not find or load its tests.
 pub fn failure_to_load(output: &str) -> Option<&str> {
-    const PATTERNS: [&str; 9] = [
+    const PATTERNS: [&str; 12] = [
+        " ERROR collecting ",
+        " Failed Suites ",
+        "ERROR: found no collectors for ",
         " error during collection !",
         " errors during collection !",
         "ImportError while loading conftest ",
@@ -85,11 +123,12 @@ pub fn failure_to_load(output: &str) -> Option<&str> {
         " Missing script: ",
     ];
     let matches = |line: &&str| contains_any(line, &PATTERNS);
-    // Unittest and Jest still run the files that they can load.
+    // Most runners still run the files that they can load.
     let is_real_failure = |line: &str| {
         (line.starts_with("FAIL: ") || line.starts_with("ERROR: ") && line.ends_with(')'))
             && !matches(&line)
-            || line.starts_with("Tests: ") && line.contains(" failed")
+            || line.trim_start().starts_with("Tests") && line.contains(" failed")
+            || line.starts_with("FAILED ") && line.contains("::")
     };
     let line = output.lines().find(matches)?;
     let summary = missing_name(output).unwrap_or(line.trim_matches([' ', '!', '=']));

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use index_vec::IndexVec;
 
-use super::{CommandBackend, CopyState, Selected, python};
+use super::{CommandBackend, CopyState, Framework, Selected, python};
 use crate::backend::Session;
 use crate::backend::common::{FIRST_SUITE_TIMEOUT, command_as_test};
 use crate::discover::{self, Layout, MutantId};
@@ -25,7 +25,9 @@ impl<'a> CommandBackend<'a> {
         let (change, root) = match &options.base {
             Some(revision) => {
                 let repo = Repo::discover(&options.cwd)?;
-                (Some(repo.change(revision)?), repo.root().to_owned())
+                let mut change = repo.change(revision)?;
+                discover::keep_runner_settings(&mut change);
+                (Some(change), repo.root().to_owned())
             }
             None => {
                 let dir = options.config.folder().unwrap_or(&options.cwd);
@@ -58,6 +60,8 @@ impl<'a> CommandBackend<'a> {
         let mut backend = Self {
             python: python::interpreter(&command.program, &command.cwd),
             junit: junit.map(|path| junit_path(&scratch, path)).transpose()?,
+            framework: Framework::find(&command)?,
+            has_reported: false,
             build: None,
             state: CopyState::Clean,
             edited: Vec::new(),
@@ -73,6 +77,22 @@ impl<'a> CommandBackend<'a> {
         let files: Vec<PathBuf> = edits.map(|edit| edit.path().into()).collect();
         if files.iter().any(|file| has_extension(file, &["py"])) {
             backend.redirect_python()?;
+        }
+        if backend
+            .command
+            .cwd
+            .ancestors()
+            .any(|it| it.join("go.mod").exists())
+            || files.iter().any(|file| has_extension(file, &["go"]))
+        {
+            backend.turn_off_go_cache()?;
+        }
+        if backend
+            .framework
+            .as_ref()
+            .is_some_and(Framework::may_replay)
+        {
+            backend.find_go_converter()?;
         }
         backend.link_target_folder();
         backend.force_rebuild(&files)?;
@@ -104,6 +124,32 @@ impl<'a> CommandBackend<'a> {
         let import_path = run.map(|run| run.stdout).unwrap_or_default();
         if let Some(path) = python::redirect(&import_path, &self.scratch) {
             self.command.env.push(("PYTHONPATH".into(), Some(path)));
+        }
+        self.session.runner.check_interrupt()
+    }
+
+    /// For a `go test` that a script or a makefile starts. It would repeat a pass without running.
+    fn turn_off_go_cache(&mut self) -> Result<()> {
+        let ask = self.tool("go".into(), vec!["env".into(), "GOFLAGS".into()]);
+        let flags = self.session.runner.run(&ask).map(|run| run.stdout);
+        let flags = format!("-count=1 {}", flags.unwrap_or_default().trim());
+        let flags = Some(flags.trim().into());
+        self.command.env.push(("GOFLAGS".into(), flags));
+        self.session.runner.check_interrupt()
+    }
+
+    fn find_go_converter(&mut self) -> Result<()> {
+        let args = ["tool", "-n", "test2json"].map(Into::into);
+        let ask = self.tool(self.command.program.clone(), args.into());
+        let path = self
+            .session
+            .runner
+            .run(&ask)
+            .map(|run| run.stdout.trim().to_owned());
+        if let (Ok(path), Some(framework)) = (path, &mut self.framework)
+            && Path::new(&path).is_file()
+        {
+            framework.start_replaying(path);
         }
         self.session.runner.check_interrupt()
     }
@@ -148,6 +194,7 @@ fn command_in_copy(session: &Session, scratch: &Scratch) -> Result<TestCommand> 
     let mut command = TestCommand::new(words.next().unwrap_or_default(), words, &cwd);
     command.test = command_as_test(options).id;
     command.env = scratch.env();
+    command.reads_all_output = true;
     // A makefile's `$(PWD)` reads the variable, not the real working directory.
     command.env.push(("PWD".into(), Some(cwd.into())));
     Ok(command)

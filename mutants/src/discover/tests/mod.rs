@@ -31,6 +31,7 @@ impl Project {
             root: folder.path().canonicalize().unwrap(),
             _folder: folder,
             change: Change {
+                not_checked_out: Vec::new(),
                 base: "base".into(),
                 files: Vec::new(),
             },

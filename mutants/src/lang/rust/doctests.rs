@@ -6,6 +6,11 @@ use itertools::Itertools;
 
 use super::syntax::{self, ItemKind, RustFile};
 
+/// `ExitCode` cannot be compared in older versions of Rust, but its text can.
+const RUN_MAIN: &str = "::std::assert_eq!(\
+    ::std::format!(\"{:?}\", ::std::process::Termination::report(main())), \
+    ::std::format!(\"{:?}\", ::std::process::ExitCode::SUCCESS));";
+
 /// An example that rustdoc would run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Example {
@@ -59,7 +64,13 @@ pub fn examples(source: &RustFile) -> Vec<Example> {
 
 fn empty_example(source: &RustFile, at: usize, tags: &str) -> Option<Example> {
     let tags = Vec::from_iter(tags.split([',', ' ']).filter(|tag| !tag.is_empty()));
-    let runs = |tag: &&str| matches!(*tag, "rust" | "should_panic") || tag.starts_with("edition");
+    let runs = |tag: &&str| match tag.strip_prefix("ignore-") {
+        Some(target) => !env!("MISFIRE_TARGET").contains(target),
+        None => {
+            matches!(*tag, "rust" | "should_panic" | "standalone_crate")
+                || tag.starts_with("edition")
+        }
+    };
     if !tags.iter().all(runs) {
         return None;
     }
@@ -104,21 +115,24 @@ impl Example {
         let block = syntax::lex(&format!("{{{code}\n}}"))
             .and_then(syntax::parse::<syn::Block>)
             .ok()?;
-        let main = block.stmts.iter().find_map(|statement| match statement {
-            syn::Stmt::Item(syn::Item::Fn(function)) if function.sig.ident == "main" => {
-                Some(&function.sig.output)
-            }
-            _ => None,
+        let has_main = block.stmts.iter().any(|statement| {
+            matches!(statement, syn::Stmt::Item(syn::Item::Fn(it)) if it.sig.ident == "main")
         });
-        let body = match main {
-            Some(syn::ReturnType::Default) => format!("{code}\nmain();"),
-            Some(_) => format!("{code}\nmain().unwrap();"),
-            None if self.normalized_code().ends_with("(())") => {
+        let is_item = |it: &syn::Stmt| matches!(it, syn::Stmt::Item(_));
+        let body = match has_main {
+            // In a module, as at the top of a crate, inner modules reach its items by `super`.
+            true if block.stmts.iter().all(is_item) => {
+                format!(
+                    "mod example {{\n{code}\npub fn misfire_run() {{ {RUN_MAIN} }}\n}}\nexample::misfire_run();"
+                )
+            }
+            true => format!("{code}\n{RUN_MAIN}"),
+            false if self.normalized_code().ends_with("(())") => {
                 format!(
                     "fn main() -> ::std::result::Result<(), impl ::std::fmt::Debug> {{\n{code}\n}}\nmain().unwrap();"
                 )
             }
-            None => code,
+            false => code,
         };
         let cfgs = String::from_iter(self.cfgs.iter().map(|cfg| format!("#[cfg({cfg})]\n")));
         let should_panic = String::from_iter(self.should_panic.then_some("#[should_panic]\n"));

@@ -1,15 +1,15 @@
 //! A backend whose tests are closures. It runs them one after another, in the order requested.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
 use index_vec::IndexVec;
 
 use crate::backend::{
     Activation, Backend, Buildable, CaseResults, MutantIndex, Prepared, PreparedMutant, Record,
-    Request, Test, TestChange, TestRun, Variant,
+    Request, SomeCases, Test, TestChange, TestRun, Variant,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::{Limits, Run, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
@@ -25,6 +25,7 @@ pub struct Env<'a> {
     pub run: TestRun,
     /// The guards that are reverted in the same batch, and so could be running now.
     pub overlapping: &'a [&'a str],
+    only: Option<&'a SomeCases>,
     reverted: Option<&'a str>,
     message: String,
 }
@@ -56,6 +57,12 @@ impl Env<'_> {
     pub fn panic_at(&mut self, place: &str) -> bool {
         self.message = format!("failed\nat {place}");
         false
+    }
+
+    /// Whether this run includes the case.
+    pub fn selects(&self, name: &str) -> bool {
+        self.only
+            .is_none_or(|it| it.whole_files || it.cases.iter().any(|case| case.name == name))
     }
 
     /// Reports a test case, and returns `passed`.
@@ -95,6 +102,10 @@ pub struct Fake {
     turns: HashMap<String, u32>,
     /// Like the command backend: its test is a suite, and it can reset its files.
     pub is_command: bool,
+    /// Like a known runner. A case is added if its name starts with `new`.
+    pub can_select_cases: bool,
+    /// As without `--runs`.
+    pub limits_repeats: bool,
     pub change_lacks_tests: bool,
     pub jobs: Option<u32>,
     /// `TEST` or `TEST-GUARD` for each run, with a `+` before it if it may share a process.
@@ -134,6 +145,7 @@ impl Fake {
         let options = Options {
             runs,
             jobs: self.jobs,
+            limits_repeats: self.limits_repeats,
             ..Options::default()
         };
         let mut report = Report::new(runs, false);
@@ -178,7 +190,10 @@ impl Backend for Fake {
             let (test, reverted) = (&self.tests[request.test.index()], reverted_in(request));
             if reverted == Some("does-not-build") {
                 return Ok(Buildable::No("an error".into()));
+            } else if reverted == Some("ctrl-c") {
+                return Err(Error::interrupted());
             }
+            let mut enough = request.limits.enough;
             for _ in 0..request.runs {
                 let turn = self.turns.entry(test.name.clone()).or_default();
                 let files_before = self.files.clone();
@@ -188,6 +203,7 @@ impl Backend for Fake {
                     limits: request.limits,
                     run: Run::from(RunResult::Passed).into(),
                     overlapping: &overlapping,
+                    only: request.only.as_ref(),
                     reverted,
                     message: String::new(),
                 };
@@ -204,6 +220,9 @@ impl Backend for Fake {
                 if let RunResult::Failed(_, failure) = &mut env.run.run.result {
                     failure.message = env.message;
                 }
+                let is_enough = enough
+                    .as_mut()
+                    .is_some_and(|it| it.is_met_after(&env.run.run));
                 record(at, env.run);
                 if self.files != files_before {
                     self.files_changed = Some(self.file_time());
@@ -212,10 +231,26 @@ impl Backend for Fake {
                 let guard = reverted
                     .map(|guard| format!("-{guard}"))
                     .unwrap_or_default();
-                self.log.push(format!("{shared}{}{guard}", test.name));
+                let only = request.only.iter().flat_map(|only| &only.cases);
+                let only = String::from_iter(only.map(|case| format!(":{}", case.name)));
+                self.log.push(format!("{shared}{}{only}{guard}", test.name));
+                if is_enough {
+                    break;
+                }
             }
         }
         Ok(Buildable::Yes)
+    }
+
+    fn can_select_cases(&self) -> bool {
+        self.can_select_cases
+    }
+
+    fn changed_cases(&mut self, cases: &[&TestName]) -> Result<BTreeMap<TestName, TestChange>> {
+        let added = cases.iter().filter(|case| case.name.starts_with("new"));
+        Ok(added
+            .map(|&case| (case.clone(), TestChange::Added))
+            .collect())
     }
 
     fn reset(&mut self) -> Result<bool> {

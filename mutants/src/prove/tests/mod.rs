@@ -1,6 +1,7 @@
 //! The rules of the pipeline, tested with a fake backend.
 
 mod control;
+mod cost;
 mod fake;
 mod selection;
 

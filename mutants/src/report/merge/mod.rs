@@ -66,6 +66,7 @@ pub fn merge(mut reports: Vec<(String, Report)>) -> Result<Report> {
         .ok_or_else(|| Error::usage("there is no report to merge").help(HOW_TO_WRITE_SHARDS))?;
     for shard in reports {
         whole.untested |= shard.untested;
+        whole.stopped = whole.stopped.or(shard.stopped);
         whole.guards.extend(shard.guards);
         whole.tests.extend(shard.tests);
         whole.claims.extend(shard.claims);

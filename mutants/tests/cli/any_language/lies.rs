@@ -196,6 +196,26 @@ fn a_test_that_does_not_compile_is_no_catch_even_after_a_good_build() {
 }
 
 #[test]
+fn a_compiler_error_is_found_in_colour_and_before_much_other_output() {
+    let error = r"printf 'a.c:1:2: \033[31merror: \033[0mno\n'; yes note | head -n 50000; exit 1";
+    let project = shell_change(error, ":\n", ". ./lib.sh\n");
+    let ran = against_main(&project, &SH).exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "unbuildable");
+}
+
+#[test]
+fn a_failure_store_lasts_for_one_run_and_a_runners_settings_stay() {
+    let test = "mkdir \"$HYPOTHESIS_STORAGE_DIRECTORY\" && . ./lib.sh && . ./pytest.ini\n";
+    let project = shell_change("n=1\n", "n=2\n", test);
+    project.write("pytest.ini", "a=1\n");
+    let ran = against_main(&project, &SH).exits(1);
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["change unpinned", "lib.sh:1 unpinned"]
+    );
+}
+
+#[test]
 fn the_first_intact_run_rebuilds_what_a_revert_will() {
     let project = Project::empty();
     let makefile = "built: value.in\n\techo >> $(BUILDS); cp value.in built\n";

@@ -2,6 +2,7 @@
 
 mod junit;
 mod lies;
+mod runners;
 mod safety;
 
 use std::os::unix::fs::PermissionsExt;
@@ -147,6 +148,74 @@ fn an_added_name_stays() {
         ran.verdicts("guards"),
         ["change pinned", "pool.py:3 pinned"]
     );
+}
+
+#[test]
+fn a_failure_by_a_missing_name_is_no_catch() {
+    let project = shell_change(
+        "n=1\n",
+        "two() { echo 2; }\n:\nn=1\n",
+        "set -e; . ./lib.sh; two\n",
+    );
+    let ran = against_main(&project, &["--", "sh", "test_lib.sh"]).exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "inconclusive");
+    ran.says("a name is missing");
+}
+
+#[test]
+fn a_sparse_checkout_deletes_nothing_and_the_copy_has_remote_branches() {
+    let project = Project::empty();
+    project
+        .write("app/lib.sh", "n=1\n")
+        .write("other/a", "1")
+        .write("other/b", "1")
+        .commit("base");
+    project.git(&["update-ref", "refs/remotes/origin/main", "HEAD"]);
+    project.git(&["rm", "--quiet", "other/b"]);
+    let test = "git rev-parse --verify origin/main && . app/lib.sh && [ $n = 2 ]\n";
+    project
+        .write("app/lib.sh", "n=2\n")
+        .write("app/test.sh", test)
+        .write("other/a", "2")
+        .commit("fix");
+    project.git(&["sparse-checkout", "set", "app"]);
+    let ran = project
+        .prove(&["--base", "origin/main", "--", "sh", "app/test.sh"])
+        .exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["app/lib.sh:1 pinned", "change pinned"]
+    );
+    ran.says("not judged: other/a and 1 more")
+        .says("only the command's exit status");
+}
+
+#[test]
+fn the_change_is_announced_first_and_kept_when_the_proof_is_interrupted() {
+    // With only the second part reverted, it interrupts misfire and waits to be ended.
+    let test =
+        ". ./lib.sh; [ $n$m != 21 ] || { kill -INT $(cat \"$1\"); exec sleep 600; }; [ $n = 2 ]\n";
+    let project = shell_change("n=1\n:\nm=1\n", "n=2\n:\nm=2\n", test);
+    let script = "echo $$ > \"$1\"; exec \"$0\" prove --json --base main -- sh test_lib.sh \"$1\"";
+    let mut shell = project.command("sh");
+    shell
+        .args(["-c", script, env!("CARGO_BIN_EXE_misfire")])
+        .arg(project.outside("pid"));
+    let ran = Ran::of(&mut shell).exits(130);
+    assert!(ran.stderr.contains("[1/3] change is pinned"), "{ran}");
+    assert_eq!(
+        ran.verdicts("guards"),
+        ["change pinned", "lib.sh:1 pinned", "lib.sh:3 inconclusive"]
+    );
+    assert_eq!(ran.json()["stopped"], "interrupted");
+}
+
+#[test]
+fn the_time_budget_ends_a_run() {
+    let project = shell_change("n=1\n", "n=2\n", "sleep 600\n");
+    against_main(&project, &["--budget", "100ms", "--", "sh", "test_lib.sh"])
+        .exits(3)
+        .says("time budget ran out");
 }
 
 #[test]

@@ -215,6 +215,38 @@ fn test_modules_helper_programs_and_doctests_stay() {
 }
 
 #[test]
+fn cargo_test_as_the_command_runs_each_kind_of_doctest_on_the_host() {
+    let docs = "/// ```
+/// fn main() -> std::process::ExitCode { (sample::n() - 2).into() }
+/// ```
+/// ```ignore-windows
+/// assert_eq!(sample::n(), 2);
+/// ```
+/// ```
+/// struct A;
+/// mod m { pub fn f(_: super::A) {} }
+/// fn main() { m::f(A); assert_eq!(sample::n(), 2); }
+/// ```
+pub fn n() -> u8 { 2 }";
+    let project = changed("pub fn n() -> u8 { 3 }", docs);
+    let command = [
+        "--guard",
+        "change",
+        "--",
+        "cargo",
+        "test",
+        "-q",
+        "--target",
+        "host-tuple",
+    ];
+    let tests = prove(&project, &command).exits(0).verdicts("tests");
+    assert_eq!(
+        tests,
+        [1, 4, 7].map(|line| format!("src/lib.rs - n (line {line}) can-fail"))
+    );
+}
+
+#[test]
 fn an_older_doctest_may_pin_a_knockout_and_examples_that_do_not_link_are_left_out() {
     let lib = "/// ```\n/// assert_eq!(sample::sorted(vec![2, 1]), [1, 2]);\n/// ```\n\
                pub fn sorted(mut list: Vec<u8>) -> Vec<u8> {\n    list.sort();\n    list\n}\n\

@@ -1,0 +1,209 @@
+//! The test runners whose results misfire reads test by test.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`detect`] | chooses a command for a project |
+//! | [`invocation`] | finds the runner in a command |
+//! | [`arguments`] | makes it report to misfire, and run only some tests |
+//! | `plugins` | the reporters that run inside it |
+//! | [`events`], [`go`] | read its reports |
+//! | [`replay`] | repeats a Go test quickly |
+
+mod arguments;
+mod detect;
+mod events;
+mod go;
+mod invocation;
+mod replay;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+pub use detect::detect_command;
+use serde::Serialize;
+use tempfile::TempDir;
+
+pub use self::events::Outcome;
+use self::events::{Event, Location};
+use self::invocation::Invocation;
+use self::replay::{Replay, Step};
+use crate::error::{Context, Result};
+use crate::exec::{Run, TestCommand};
+use crate::lang::TestName;
+use crate::scratch::Scratch;
+
+macro_rules! plugins {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("plugins/", $name)))),*] };
+}
+
+const PLUGINS: [(&str, &str); 8] = plugins![
+    "events.cjs",
+    "jest.cjs",
+    "misfire_events.py",
+    "misfire_pytest.py",
+    "misfire_unittest.py",
+    "mocha.cjs",
+    "node.cjs",
+    "vitest.mjs"
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Pytest,
+    Unittest,
+    Vitest,
+    #[strum(serialize = "Jest")]
+    Jest,
+    #[strum(serialize = "Mocha")]
+    Mocha,
+    #[strum(serialize = "node --test")]
+    Node,
+    #[strum(serialize = "go test")]
+    Go,
+}
+
+/// The tests of one run, in the runner's terms. `None` means all. With no ids, the tests are listed
+/// as skipped.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Selection {
+    /// For Go, packages.
+    pub files: Option<BTreeSet<String>>,
+    pub ids: Option<BTreeSet<String>>,
+}
+
+pub struct Framework {
+    invocation: Invocation,
+    /// Holds the plugins, the selection and the events.
+    folder: TempDir,
+    /// Every test that a run has reported.
+    locations: BTreeMap<TestName, Location>,
+    replay: Option<Replay>,
+}
+
+impl Framework {
+    /// `None` if `command` does not run exactly one known runner.
+    pub fn find(command: &TestCommand) -> Result<Option<Self>> {
+        let Some(invocation) = Invocation::find(command) else {
+            return Ok(None);
+        };
+        let write = || {
+            let folder = TempDir::with_prefix("misfire-plugins-")?;
+            for (name, text) in PLUGINS {
+                fs::write(folder.path().join(name), text)?;
+            }
+            io::Result::Ok(folder)
+        };
+        Ok(Some(Self {
+            invocation,
+            folder: write().could_not(|| "write to the temporary folder")?,
+            locations: BTreeMap::new(),
+            replay: None,
+        }))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.invocation.kind
+    }
+
+    /// Whether the command is `go test` alone, and its test programs need nothing more from it.
+    pub fn may_replay(&self) -> bool {
+        const NEEDS_GO: [&str; 5] = [
+            "-exec",
+            "-cover",
+            "-coverpkg",
+            "-coverprofile",
+            "-covermode",
+        ];
+        self.kind() == Kind::Go && self.invocation.is_bare() && !self.invocation.has(&NEEDS_GO)
+    }
+
+    /// `converter` is the path of Go's `test2json`.
+    pub fn start_replaying(&mut self, converter: String) {
+        self.replay = Some(Replay::new(converter));
+    }
+
+    /// The commands of a script that are not run.
+    pub fn left_out(&self) -> &[String] {
+        &self.invocation.left_out
+    }
+
+    /// The file of a test that has run, in the copy. For Go, its package.
+    pub fn file_of(&self, case: &TestName) -> Option<&str> {
+        Some(&*self.locations.get(case)?.file).filter(|file| !file.is_empty())
+    }
+
+    /// The files of `cases`, and unless `whole_files` is set, only those tests in them.
+    pub fn select(&self, cases: &BTreeSet<TestName>, whole_files: bool) -> Selection {
+        let id = |case| Some(self.locations.get(case)?.id.clone()).filter(|id| !id.is_empty());
+        let file = |case| self.file_of(case).map(str::to_owned);
+        let files: Option<_> = cases.iter().map(file).collect();
+        let ids: Option<BTreeSet<_>> = cases.iter().map(id).collect();
+        // Linux limits one argument to 128 KiB.
+        let fits = |ids: &BTreeSet<String>| ids.iter().map(String::len).sum::<usize>() < 50_000;
+        let ids = ids.filter(|ids| files.is_some() && !whole_files && fits(ids));
+        Selection { files, ids }
+    }
+
+    /// The user's `command`, changed to report on the selected tests. Call it before each run.
+    /// `revert` identifies the edits in the copy, if there are any.
+    pub fn prepare(
+        &mut self,
+        command: &TestCommand,
+        selection: &Selection,
+        revert: Option<u64>,
+    ) -> Result<TestCommand> {
+        let folder = self.folder.path();
+        let json = serde_json::to_vec(selection).expect("it holds only text");
+        fs::write(folder.join("selection.json"), json)
+            .and_then(|()| fs::write(folder.join("events"), ""))
+            .could_not(|| "write to the temporary folder")?;
+        let mut invocation = self.invocation.clone();
+        arguments::rewrite(&mut invocation, folder, selection);
+        match (self.replay.as_mut()).and_then(|it| it.step(command, selection, revert, folder)) {
+            Some(Step::Repeat(command)) => return Ok(*command),
+            Some(Step::Keep(flag)) => invocation.prepend([flag]),
+            None => {}
+        }
+        let mut command = invocation.apply_to(command);
+        if matches!(self.kind(), Kind::Pytest | Kind::Unittest) {
+            extend_path(&mut command, "PYTHONPATH", &[], &[folder.into()]);
+        }
+        Ok(command)
+    }
+
+    /// What the runner reported in `run`. `None` if it never loaded the plugin.
+    pub fn read(&mut self, run: &Run, scratch: &Scratch) -> Option<Outcome> {
+        let events: Vec<Event> = match self.kind() {
+            Kind::Go => go::events(&run.stdout, &run.stderr),
+            _ => {
+                let bytes = fs::read(self.folder.path().join("events")).ok()?;
+                // The last line may be unfinished.
+                let lines = bytes.split(|&byte| byte == b'\n');
+                lines.flat_map(serde_json::from_slice).collect()
+            }
+        };
+        let root = format!("{}/", scratch.original_root().display());
+        let restore = |text: &str| scratch.with_original_paths(text).replace(&root, "");
+        (!events.is_empty()).then(|| Outcome::of(events, run, &mut self.locations, restore))
+    }
+}
+
+/// Adds folders to both ends of a variable such as `PATH`.
+fn extend_path(command: &mut TestCommand, name: &str, first: &[PathBuf], last: &[PathBuf]) {
+    let set = command.env.iter().rfind(|(known, _)| known == name);
+    let old = set.map_or_else(|| env::var_os(name), |(_, value)| value.clone());
+    let old = old.filter(|old| !old.is_empty());
+    let old = Vec::from_iter(old.iter().flat_map(env::split_paths));
+    let new: Option<OsString> = env::join_paths([first, &old, last].concat()).ok();
+    command.env.extend(new.map(|new| (name.into(), Some(new))));
+}
+
+/// The nearest `package.json` at or above `dir`, with its folder.
+fn package_json(dir: &Path) -> Option<(&Path, serde_json::Value)> {
+    let folder = (dir.ancestors()).find(|folder| folder.join("package.json").is_file())?;
+    let bytes = fs::read(folder.join("package.json")).ok()?;
+    Some((folder, serde_json::from_slice(&bytes).ok()?))
+}

@@ -1,0 +1,243 @@
+//! Runs the command, and reads the result of each test that it reports.
+
+use super::framework::{Outcome, Selection};
+use super::missing_name::Versions;
+use super::{CommandBackend, CopyState, junit, output};
+use crate::backend::common::restore_paths;
+use crate::backend::{Buildable, MutantIndex, Record, Request, SomeCases, TestRun, Variant};
+use crate::digest::hash;
+use crate::error::{Context, Error, Result};
+use crate::exec::{Progress, Repeat, Run, Termination};
+use crate::lang::TestName;
+use crate::report::{FailureKind, GuardSource, RunResult};
+use crate::scratch::Edit;
+
+impl CommandBackend<'_> {
+    pub(super) fn run_request(
+        &mut self,
+        label: &str,
+        request: &Request,
+        record: Record<'_>,
+    ) -> Result<Buildable> {
+        self.command.limits = request.limits;
+        let mutant = match request.variant {
+            Variant::Reverted(mutant) => Some(mutant),
+            _ => None,
+        };
+        if let unbuildable @ Buildable::No(_) = self.activate_variant(mutant)? {
+            return Ok(unbuildable);
+        }
+        let progress = Progress::counting(label, request.runs.into());
+        let mut enough = request.limits.enough;
+        for done in 0..request.runs {
+            // The first run is alone, since the command may also build.
+            if done > 0 && request.limits.may_overlap {
+                drop(progress);
+                let mut command = self.command.clone();
+                command.limits.enough = enough;
+                let (runs, mut finished) = (request.runs - done, Vec::new());
+                let repeat = [Repeat { command, runs }];
+                (self.session.runner).repeat(label, &repeat, |_, run| finished.push(run))?;
+                for mut run in finished {
+                    restore_paths(&self.scratch, &mut run);
+                    record(0, self.check(run.into(), mutant));
+                }
+                break;
+            }
+            let (mut run, mut build_error) = self.run_cases(request.only.as_ref())?;
+            if let Some(mutant) = mutant {
+                if done == 0 && build_error.is_none() {
+                    build_error = self.why_unbuildable(&run)?;
+                }
+                if let Some(reason) = build_error {
+                    return Ok(Buildable::No(reason));
+                }
+                if self.mutants[mutant].guard.source == GuardSource::Change {
+                    self.run_after_crash(&mut run, request.only.as_ref())?;
+                }
+            }
+            let is_enough = enough.as_mut().is_some_and(|it| it.is_met_after(&run.run));
+            record(0, self.check(run, mutant));
+            progress.step();
+            if is_enough {
+                break;
+            }
+        }
+        Ok(Buildable::Yes)
+    }
+
+    fn activate_variant(&mut self, mutant: Option<MutantIndex>) -> Result<Buildable> {
+        if let Some(mutant) = mutant {
+            self.mutants[mutant].has_run = true;
+            return self.activate(&self.mutants[mutant].edits.clone());
+        }
+        let was_clean = self.state == CopyState::Clean;
+        match self.activate(&[])? {
+            Buildable::No(_) if was_clean => Err(Error::could_not_judge(
+                "the code built with nothing reverted at first, but now it does not",
+            )
+            .help("make the build independent of what the tests leave outside the project")),
+            buildable => Ok(buildable),
+        }
+    }
+
+    /// One run with these edits. `None` if they do not build.
+    pub(super) fn run_edited(
+        &mut self,
+        label: &str,
+        edits: &[Edit],
+        selection: &Selection,
+    ) -> Result<Option<TestRun>> {
+        let _progress = Progress::waiting(label);
+        if self.activate(edits)? != Buildable::Yes {
+            return Ok(None);
+        }
+        Ok(Some(self.run_selection(selection, None)?.0))
+    }
+
+    fn run_cases(&mut self, only: Option<&SomeCases>) -> Result<(TestRun, Option<String>)> {
+        let Some((only, framework)) = only.zip(self.framework.as_ref()) else {
+            return self.run_selection(&Selection::default(), None);
+        };
+        let selection = framework.select(&only.cases, only.whole_files);
+        let sole =
+            (only.cases.first()).filter(|_| only.cases.len() == 1 && selection.ids.is_some());
+        self.run_selection(&selection, sole)
+    }
+
+    /// One run with the code that is in the copy now, and why the runner could not build it.
+    /// `sole` is the selected test, if there is just one.
+    fn run_selection(
+        &mut self,
+        selection: &Selection,
+        sole: Option<&TestName>,
+    ) -> Result<(TestRun, Option<String>)> {
+        let revert = match &self.state {
+            CopyState::Built(edits) if !edits.is_empty() => Some(hash(&format!("{edits:?}"))),
+            _ => None,
+        };
+        let command = match &mut self.framework {
+            Some(framework) => framework.prepare(&self.command, selection, revert)?,
+            None => self.command.clone(),
+        };
+        let cleared = self.junit.as_deref().map_or(Ok(()), junit::clear);
+        cleared.could_not(|| "remove the last run's JUnit XML")?;
+        tracing::debug!(program = ?command.program, args = ?command.args, "running the command");
+        let mut run = self.session.runner.run(&command)?;
+        // Ctrl-C may also have reached the command, and must not count as its failure.
+        self.session.runner.check_interrupt()?;
+        restore_paths(&self.scratch, &mut run);
+
+        let Some(framework) = &mut self.framework else {
+            let restore = |text: &str| self.scratch.with_original_paths(text);
+            let cases = self.junit.as_ref().map(|path| junit::read(path, restore));
+            return Ok((TestRun { run, cases }, None));
+        };
+        let outcome = framework.read(&run, &self.scratch);
+        if outcome.is_none() && !self.has_reported {
+            let runner = framework.kind();
+            self.notes.push(format!(
+                "the command seems to run {runner}, but did not load misfire's reporter"
+            ));
+            self.framework = None;
+            return self.run_selection(selection, None);
+        }
+        self.has_reported = true;
+        let mut outcome = outcome.unwrap_or_default();
+        outcome.explain(&run, selection.files.is_none(), sole);
+        let has_failure = outcome.cases.values().any(|it| it.failure().is_some());
+        let Outcome {
+            mut cases,
+            errors,
+            build_error,
+        } = outcome;
+        cases.extend(errors);
+        let (cases, build_error) = (Some(Ok(cases)), build_error.filter(|_| !has_failure));
+        let reason = build_error.map(|error| format!("the tests do not compile: {error}"));
+        Ok((TestRun { run, cases }, reason))
+    }
+
+    /// A crash or a hang ends the process before the later tests run, and each needs its verdict.
+    fn run_after_crash(&mut self, run: &mut TestRun, only: Option<&SomeCases>) -> Result<()> {
+        let (Some(Ok(cases)), Some(only)) = (&mut run.cases, only) else {
+            return Ok(());
+        };
+        let has_crashed = |result: &RunResult| {
+            matches!(
+                result,
+                RunResult::Failed(FailureKind::Crash | FailureKind::Hang, _)
+            )
+        };
+        let mut rest = only.clone();
+        rest.cases.retain(|case| !cases.contains_key(case));
+        let is_cut_short = only
+            .cases
+            .iter()
+            .filter_map(|it| cases.get(it))
+            .any(has_crashed);
+        if is_cut_short && !rest.cases.is_empty() {
+            let (mut later, _) = self.run_cases(Some(&rest))?;
+            self.run_after_crash(&mut later, Some(&rest))?;
+            let later = later.cases.into_iter().flatten().flatten();
+            cases.extend(later.filter(|(case, _)| rest.cases.contains(case)));
+        }
+        Ok(())
+    }
+
+    /// Makes each failure that says nothing about behaviour inconclusive.
+    fn check(&mut self, mut test_run: TestRun, mutant: Option<MutantIndex>) -> TestRun {
+        match mutant {
+            Some(mutant) => self.check_reverted(&mut test_run, mutant),
+            None => self.intact.learn(&test_run),
+        }
+        if let (Some(_), Some(Ok(cases))) = (&self.framework, &test_run.cases) {
+            test_run.run.result = Outcome::result_of_suite(cases);
+        }
+        test_run
+    }
+
+    fn check_reverted(&mut self, test_run: &mut TestRun, mutant: MutantIndex) {
+        let mutant = &self.mutants[mutant];
+        if let Some(line) = self.intact.check_reverted(test_run, &self.scratch) {
+            self.notes.push(format!(
+                "without {}, the command exits 0 though it prints {line:?}: only its exit status counts, \
+                 so make it exit with an error when a test fails",
+                mutant.guard.name
+            ));
+        }
+        let tests = self.plan.files.iter().filter(|file| file.is_test);
+        let tests = tests.map(|file| format!("{}\n", file.text));
+        let tests = (mutant.guard.source == GuardSource::Change).then(|| tests.collect());
+        let root = self.scratch.original_root();
+        let versions = Versions::new(root, &mutant.edits, &self.plan.edits_to_base, tests);
+        let check = |result: &mut RunResult, printed: &str| {
+            let Some(failure) = result.failure() else {
+                return;
+            };
+            let texts = [&failure.message, &failure.output, printed];
+            if let Some(line) = texts.iter().find_map(|text| versions.missing_name(text)) {
+                let line = output::shorten(&self.scratch.with_original_paths(line));
+                *result = RunResult::Inconclusive(format!("a name is missing: {line}"));
+            }
+        };
+        let TestRun { run, cases } = test_run;
+        match cases {
+            Some(cases) => {
+                let results = cases.iter_mut().flat_map(|cases| cases.values_mut());
+                results.for_each(|result| check(result, ""));
+            }
+            None => {
+                let printed = printed(run);
+                check(&mut run.result, &printed);
+                if run.output_lost && matches!(run.termination, Termination::Exit(1..)) {
+                    let reason = "the command printed too much for misfire to see why it failed";
+                    run.result = RunResult::Inconclusive(reason.into());
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn printed(run: &Run) -> String {
+    format!("{}\n{}", run.stdout, run.stderr)
+}

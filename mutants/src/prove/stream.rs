@@ -1,0 +1,88 @@
+//! Tells the user each verdict as soon as it is known, and keeps those when `prove` is stopped.
+
+use std::io::Write;
+
+use super::cases::Unit;
+use super::{Pipeline, new_code};
+use crate::backend::MutantIndex;
+use crate::error::Error;
+use crate::report::{GuardSource, GuardVerdict, NewCode, Report, Stopped, table};
+use crate::text::printable;
+
+impl Pipeline<'_> {
+    /// Call it when `group` has had its runs. The report has the last word, since a test may still
+    /// turn out to be flaky.
+    pub(super) fn announce(&mut self, group: &[MutantIndex]) {
+        let is_change = |it: &MutantIndex| self.mutants[*it].source() == GuardSource::Change;
+        let change = self.mutants.indices().find(is_change);
+        let mut group = group.to_vec();
+        group.retain(|&it| !self.mutants[it].is_finished && Some(it) != change);
+        self.print_verdicts(&group, &[]);
+
+        // The knockouts of a new function may yet pin the change.
+        let is_api =
+            |it: &MutantIndex| self.mutants[*it].mutant.guard.new_code == Some(NewCode::Api);
+        let of_api = Vec::from_iter(self.mutants.indices().filter(is_api));
+        if let Some(change) = change.filter(|&it| !self.mutants[it].is_finished)
+            && (of_api.iter().chain([&change]).any(|&it| self.is_pinned(it))
+                || of_api
+                    .iter()
+                    .all(|&it| self.mutants[it].is_finished || self.mutants[it].is_ruled_out()))
+        {
+            self.print_verdicts(&[change], &of_api);
+        }
+    }
+
+    /// The verdicts of `group` may depend on `related`.
+    fn print_verdicts(&mut self, group: &[MutantIndex], related: &[MutantIndex]) {
+        let done = self.mutants.iter().filter(|it| it.is_finished).count();
+        for &mutant in group {
+            self.mutants[mutant].is_finished = true;
+        }
+        if !self.options.announces || group.is_empty() {
+            return;
+        }
+        let mut report = Report::new(self.options.runs, self.options.strict);
+        self.record([group, related].concat(), &mut report);
+        new_code::judge_change(&mut report, &[]);
+        let silent = tracing::subscriber::NoSubscriber::default();
+        tracing::subscriber::with_default(silent, || report.judge());
+        let guards = report.guards.iter().take(group.len());
+        for (count, guard) in (done + 1..).zip(guards) {
+            let (total, line) = (self.mutants.len(), table::one_line(&report, guard));
+            let _ = writeln!(std::io::stderr(), "[{count}/{total}] {line}");
+        }
+    }
+
+    /// Says that `case` failed its first run without the change, and passed its control.
+    pub(super) fn announce_catch(&self, case: Option<&Unit>) {
+        if let Some(case) = case
+            .and_then(|it| it.case.as_ref())
+            .filter(|_| self.options.announces)
+        {
+            let name = printable(&case.name);
+            let _ = writeln!(
+                std::io::stderr(),
+                "change is caught by {name}; repeating it to rule out chance"
+            );
+        }
+    }
+
+    /// Ends the proof early. Returns `why` if no verdict is known.
+    pub(super) fn stop(&mut self, why: Error, report: &mut Report) -> Result<(), Error> {
+        let is_known = |it: &MutantIndex| {
+            let state = &self.mutants[*it];
+            state.is_finished || state.is_ruled_out() || self.is_pinned(*it)
+        };
+        let (known, unknown): (Vec<_>, Vec<_>) = self.mutants.indices().partition(is_known);
+        if known.iter().all(|&it| self.mutants[it].results.is_empty()) {
+            return Err(why);
+        }
+        let stopped = Stopped::of(why.exit);
+        for mutant in unknown {
+            self.mutants[mutant].rule_out(GuardVerdict::Inconclusive, stopped.reason());
+        }
+        (report.stopped, report.untested) = (Some(stopped), false);
+        Ok(())
+    }
+}
