@@ -84,7 +84,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// ```
 pub use misfire_macros::test;
 pub use misfire_process::Stream;
-pub use stage::{Cancellation, Fixture, Hold, Spawn, SpawnState, Stage, Wait};
+pub use stage::{Cancellation, FaultRound, Fixture, Hold, Spawn, SpawnState, Stage, Wait};
 
 #[cfg(feature = "proptest")]
 #[doc(hidden)]

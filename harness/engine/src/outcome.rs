@@ -78,10 +78,16 @@ pub struct Timing {
 /// What became of the real timers that ran while a system call was held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HeldTimers {
-    /// Whether a timeout may have expired: a timed wait ended, or one thread slept more than once.
-    pub may_have_expired: bool,
+    /// The longest timed wait that ended, which may have been a timeout.
+    pub longest_timeout: Option<Duration>,
+    /// The longest sleep of a thread that slept more than once, which may have polled until a deadline.
+    pub longest_poll: Option<Duration>,
     /// The longest plain sleep that had not ended when a call went on.
     pub longest_pending_sleep: Duration,
+    /// For how long some call was held. A deadline that a program spins for shows no timer.
+    pub held_for: Duration,
+    /// Whether the run ended with a call still held.
+    pub is_still_held: bool,
 }
 
 /// How far a fixture came, in the spawn that came furthest.

@@ -2,6 +2,7 @@
 
 mod cancel;
 mod event_name;
+mod faults;
 mod fixture;
 mod hold;
 mod wait;
@@ -23,6 +24,7 @@ use misfire_fixtures::{Plan, find_program};
 use misfire_process::Backend;
 
 pub use self::cancel::Cancellation;
+pub use self::faults::FaultRound;
 pub use self::fixture::{Fixture, Spawn, SpawnState};
 pub use self::hold::Hold;
 pub use self::wait::Wait;

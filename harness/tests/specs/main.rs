@@ -12,6 +12,7 @@ mod clock;
 mod completeness;
 mod control;
 mod exploring;
+mod fault_sweeps;
 mod fixtures;
 mod generated;
 mod hangs;

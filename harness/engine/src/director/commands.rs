@@ -70,6 +70,8 @@ impl Director {
                 self.schedule.add_fault(point)?;
             }
             Command::Inject(plan) => self.inject(&plan)?,
+            Command::BeginFaultRound(index) => self.begin_fault_round(index)?,
+            Command::EndFaultRound => return self.end_fault_round().map(Response::Flags),
 
             Command::Release(hold) => self.release(hold),
             Command::Signal { hold, signal } => self.signal(hold, &signal)?,

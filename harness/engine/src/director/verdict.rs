@@ -68,7 +68,11 @@ impl Director {
         let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
         let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
         let history = self.tracer().map(Tracer::take_history).unwrap_or_default();
-        let held_timers = self.calls.as_mut().map(|calls| calls.timers.finish());
+        let is_holding = self.schedule.holds_any();
+        let held_timers = self
+            .calls
+            .as_mut()
+            .map(|calls| calls.timers.finish(is_holding));
         let entries = self.log.read();
         let rules = entries.iter().filter(|entry| entry.event == event::RULE);
         Outcome {

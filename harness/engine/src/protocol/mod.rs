@@ -58,6 +58,10 @@ pub enum Command {
     Fault(Pattern),
     /// Adds rules for system points, as the text of a plan.
     Inject(String),
+    /// Starts a round of `each_fault`: the one that records, or that of the fault with this index.
+    BeginFaultRound(Option<usize>),
+    /// Gives, for each fault of the sweep, whether it is harsh.
+    EndFaultRound,
 
     Release(HoldId),
     /// Signals each other process that is held there.
@@ -136,6 +140,7 @@ pub enum Response {
     Hold(HoldId),
     Ticket(Option<Ticket>),
     Flag(bool),
+    Flags(Vec<bool>),
     Entries(Vec<Entry>),
     Bytes(Option<u64>),
     State(Option<State>),

@@ -121,7 +121,7 @@ enums! {
         Connect, Start(info), Returned, Finish, Fail(failure), Abandon(failure),
         AddFixture { name, plan, wrapped }, SettleBeforeIdle, ReachGuard(line), StateOf { pid },
         WrittenBytes { actor, stream }, ExpectLeak { actor }, Last(point), Order(steps),
-        StrictOrder(steps), Inject(plan),
+        StrictOrder(steps), Inject(plan), BeginFaultRound(index), EndFaultRound,
         Hold(point), Fault(point), Release(hold), Signal { hold, signal }, ReleaseActor { actor },
         Record { event, detail }, Context(context), Arrive { name, key, on_body_thread, origin },
         ArriveAtFault { name, key, rank }, Wait(condition), Withdraw(ticket), HasArrived(hold),
@@ -138,7 +138,7 @@ enums! {
     Notice { Wake(ticket), AdvanceTo(time), AskAlarm, Inspect { threads, wants_stacks }, Exit }
     Response {
         Done, Job(job), Hold(hold), Ticket(ticket), Flag(flag), Entries(entries), Bytes(bytes),
-        State(state)
+        State(state), Flags(flags)
     }
     Result<Response, Failure> { Ok(response), Err(failure) }
     State { Running, Stopped, Zombie }

@@ -150,6 +150,13 @@ impl<'a> Recording<'a> {
         self.history.births.get(&pid).map(|birth| birth.parent_pid)
     }
 
+    /// The position of the call that started this process.
+    pub fn spawn_of(&self, pid: u32) -> Option<usize> {
+        let birth = self.history.births.get(&pid)?;
+        let mut spawns = self.of(Operation::Spawn);
+        spawns.rfind(|&at| at < birth.position && self.records[at].call.tid == birth.parent)
+    }
+
     /// Whether a new process made the call on its way to another program.
     pub fn is_before_exec(&self, at: usize) -> bool {
         let call = &self.records[at].call;

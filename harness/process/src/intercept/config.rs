@@ -11,7 +11,7 @@ pub struct Config {
     pub points: Vec<SystemPoint>,
     /// Stops at every operation, so that [`Tracer::seen`](super::Tracer::seen) lists them all.
     pub records_all: bool,
-    /// Keeps each arrival for [`Tracer::take_history`](super::Tracer::take_history).
+    /// With `records_all`, keeps each arrival for [`Tracer::take_history`](super::Tracer::take_history).
     pub keeps_history: bool,
     /// The history also has the stack of each arrival at one of these. It does not want them.
     pub stacks_at: Vec<SystemPoint>,

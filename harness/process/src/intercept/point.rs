@@ -115,6 +115,18 @@ impl SystemPoint {
         Self { is_after, ..self }
     }
 
+    /// The same point, with `offset` of each numbered actor's name added to its number.
+    pub fn renumbered(mut self, offset: impl Fn(&str) -> u64) -> Self {
+        let in_key = match &mut self.key {
+            Some(KeyPattern::Stream(Some(actor), _) | KeyPattern::Actor(actor)) => Some(actor),
+            _ => None,
+        };
+        for actor in in_key.into_iter().chain(&mut self.actor) {
+            actor.number = actor.number.map(|number| number + offset(&actor.name));
+        }
+        self
+    }
+
     /// Whether it has a key.
     pub fn has_key(&self) -> bool {
         self.key.is_some()

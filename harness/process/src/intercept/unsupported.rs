@@ -2,6 +2,7 @@
 
 #![expect(missing_docs)]
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -34,6 +35,12 @@ impl Tracer {
     }
 
     pub fn seen(&self) -> Vec<(String, u64)> {
+        match self.0 {}
+    }
+
+    pub fn restart_history(&self) {}
+
+    pub fn actor_counts(&self) -> BTreeMap<String, u64> {
         match self.0 {}
     }
 

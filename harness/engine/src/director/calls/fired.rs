@@ -1,6 +1,7 @@
 //! Notices the real timers that fire while a call is held, since they may be the program's timeouts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use misfire_process::{Timer, Wait};
 
@@ -10,21 +11,34 @@ use crate::outcome::HeldTimers;
 pub(in crate::director) struct TimerWatch {
     /// The timed waits of the last rest by thread and switches, unless the director has acted since.
     pending: BTreeMap<(u32, u64), Timer>,
-    have_slept: BTreeSet<u32>,
+    last_sleeps: BTreeMap<u32, Duration>,
+    last_tick: Option<Instant>,
     result: HeldTimers,
 }
 
 impl TimerWatch {
     /// From one rest to the next with no move between, only a timer can have woken a thread.
     pub fn on_rest(&mut self, waits: &[Wait]) {
-        let timed =
-            (waits.iter()).filter_map(|wait| Some(((wait.tid, wait.switches), wait.timer?)));
-        let mut ended = std::mem::replace(&mut self.pending, timed.collect());
-        ended.retain(|wait, _| !self.pending.contains_key(wait));
+        let mut ended = std::mem::take(&mut self.pending);
+        for wait in waits {
+            // The first look is nearest to the timer's whole length.
+            let id = (wait.tid, wait.switches);
+            self.pending
+                .extend(ended.remove(&id).or(wait.timer).map(|timer| (id, timer)));
+        }
         // The first to fire may have woken the others.
-        if let Some(((tid, _), timer)) = ended.into_iter().min_by_key(|(_, timer)| timer.length) {
-            // A thread that sleeps again may be polling until a deadline.
-            self.result.may_have_expired |= !timer.is_sleep || !self.have_slept.insert(tid);
+        let Some(((tid, _), timer)) = ended.into_iter().min_by_key(|(_, it)| it.length) else {
+            return;
+        };
+        let HeldTimers {
+            longest_timeout,
+            longest_poll,
+            ..
+        } = &mut self.result;
+        if !timer.is_sleep {
+            *longest_timeout = Some(timer.length).max(*longest_timeout);
+        } else if let Some(earlier) = self.last_sleeps.insert(tid, timer.length) {
+            *longest_poll = Some(timer.length.max(earlier)).max(*longest_poll);
         }
     }
 
@@ -35,7 +49,18 @@ impl TimerWatch {
         *longest = sleeps.map(|timer| timer.length).fold(*longest, Ord::max);
     }
 
-    pub fn finish(&mut self) -> HeldTimers {
+    /// Call it at each turn of the director's loop, before new arrivals.
+    pub fn tick(&mut self, is_holding: bool) {
+        let last = self
+            .last_tick
+            .replace(Instant::now())
+            .filter(|_| is_holding);
+        self.result.held_for += last.map(|last| last.elapsed()).unwrap_or_default();
+        self.result.is_still_held = is_holding;
+    }
+
+    pub fn finish(&mut self, is_holding: bool) -> HeldTimers {
+        self.tick(is_holding);
         self.on_rest(&[]);
         self.result
     }

@@ -3,6 +3,7 @@
 mod fired;
 mod horizon;
 mod rules;
+mod sweep;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use misfire_process::{Rest, Wait};
 use self::fired::TimerWatch;
 use self::horizon::Horizon;
 use self::rules::RuleState;
+use self::sweep::Sweep;
 use super::Director;
 use super::clock::Clock;
 use super::waiters::Caller;
@@ -74,6 +76,7 @@ pub(super) struct Calls {
     /// The points that were wanted only for `explore`, and only on streams.
     only_on_streams: Vec<SystemPoint>,
     rules: Vec<RuleState>,
+    sweep: Sweep,
     held: BTreeMap<CallId, HeldCall>,
 }
 
@@ -93,7 +96,10 @@ struct HeldCall {
 impl Calls {
     /// The trigger of each rule that never fired.
     pub fn unfired(&self) -> impl Iterator<Item = &SystemPoint> {
-        let unfired = self.rules.iter().filter(|state| !state.has_fired);
+        let unfired = self
+            .rules
+            .iter()
+            .filter(|state| !state.has_fired && !state.is_over);
         unfired.map(|state| &state.rule.point)
     }
 
@@ -131,6 +137,7 @@ impl Director {
             wanted: BTreeMap::new(),
             only_on_streams: Vec::new(),
             rules: Vec::new(),
+            sweep: Sweep::default(),
             held: BTreeMap::new(),
         });
         Ok(())
@@ -143,7 +150,7 @@ impl Director {
             points: calls.wanted.values().cloned().collect(),
             seed: Some(calls.settings.seed),
             records_all: calls.settings.lists_calls || calls.settings.history.is_some(),
-            keeps_history: calls.settings.history.is_some(),
+            keeps_history: calls.settings.history.is_some() || self.spec.is_some(),
             stacks_at: calls.settings.history.clone().unwrap_or_default(),
             has_virtual_clock: calls.settings.has_virtual_clock,
             ..intercept::Config::default()
@@ -207,6 +214,8 @@ impl Director {
             }
         };
         let any = !events.is_empty();
+        let is_holding = self.schedule.holds_any();
+        (self.calls.iter_mut()).for_each(|calls| calls.timers.tick(is_holding));
         self.end_real_sleeps();
         for event in events {
             match event {

@@ -17,13 +17,15 @@ pub(super) struct RuleState {
     pub rule: CallRule,
     arrivals: u64,
     pub has_fired: bool,
+    /// Its round of a sweep has ended.
+    pub is_over: bool,
 }
 
 impl RuleState {
     /// Counts the call if it matches, and says whether the rule is to fire.
     pub fn count(&mut self, call: &Call) -> bool {
         let point = &self.rule.point;
-        let matches = point.matches(call);
+        let matches = !self.is_over && point.matches(call);
         self.arrivals += u64::from(matches);
         matches && point.nth().is_none_or(|nth| nth == self.arrivals)
     }
@@ -42,6 +44,7 @@ impl Director {
             rule: rule.clone(),
             arrivals: 0,
             has_fired: false,
+            is_over: false,
         });
         Ok(())
     }

@@ -19,7 +19,7 @@ const PAGE: u64 = 4096;
 
 #[derive(Default)]
 pub(super) struct Recorder {
-    pub history: History,
+    history: History,
     handlers: BTreeMap<u32, Handlers>,
     /// The position of each arrival that the director has not answered.
     held: BTreeMap<CallId, usize>,
@@ -27,6 +27,21 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
+    /// The threads that exist by now count as started before the first record.
+    pub fn restart(&mut self) {
+        self.take();
+        (self.history.births.values_mut()).for_each(|birth| birth.position = 0);
+    }
+
+    pub fn take(&mut self) -> History {
+        self.held.clear();
+        let empty = History {
+            births: self.history.births.clone(),
+            ..History::default()
+        };
+        std::mem::replace(&mut self.history, empty)
+    }
+
     pub fn on_birth(&mut self, parent: &Thread, tid: u32, pid: u32) {
         let birth = Birth {
             parent: parent.tid(),
@@ -75,7 +90,7 @@ impl Recorder {
 
 impl State {
     pub fn record(&mut self, thread: &Thread, call: &Call, gate: Option<GateKey>) {
-        let Some(mut recorder) = self.recorder.take() else {
+        let Some(mut recorder) = self.recorder.take_if(|_| self.config.records_all) else {
             return;
         };
         let position = recorder.history.records.len();

@@ -26,6 +26,7 @@ mod signals;
 mod state;
 mod thread;
 
+use std::collections::BTreeMap;
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -39,6 +40,7 @@ use crate::backoff::Backoff;
 use crate::procfs;
 use crate::sys::{self, Sleeper, Tracee};
 use filter::Stops;
+use history::Recorder;
 use state::{Command, State};
 
 /// The director's handle to a tree's tracer. Its descriptor is readable while there are events.
@@ -82,6 +84,24 @@ impl Tracer {
         if !state.config.points.contains(&point) {
             state.config.points.push(point);
         }
+        self.stop_for(stops, state);
+    }
+
+    /// Starts the history again, and records every operation until it is taken.
+    pub fn restart_history(&self) {
+        let mut state = self.state();
+        state.config.records_all = true;
+        state.recorder.iter_mut().for_each(Recorder::restart);
+        let stops = Stops::at_start(&state.config);
+        self.stop_for(stops, state);
+    }
+
+    /// How many actors have had each name so far.
+    pub fn actor_counts(&self) -> BTreeMap<String, u64> {
+        self.state().names.counts.clone()
+    }
+
+    fn stop_for(&self, stops: Stops, mut state: MutexGuard<'_, State>) {
         if state.stops.has(stops) {
             return;
         }
@@ -143,7 +163,13 @@ impl Tracer {
 
     /// Ends the history, and gives it. See [`Config::keeps_history`].
     pub fn take_history(&self) -> History {
-        self.state().recorder.take().unwrap_or_default().history
+        let mut state = self.state();
+        state.config.records_all = false;
+        state
+            .recorder
+            .as_mut()
+            .map(Recorder::take)
+            .unwrap_or_default()
     }
 
     /// The filter that the root installs once it is traced.

@@ -15,7 +15,7 @@ use crate::procfs;
 #[derive(Default)]
 pub(super) struct Names {
     /// How many actors have had each name.
-    counts: BTreeMap<String, u64>,
+    pub counts: BTreeMap<String, u64>,
     /// The actor of each process that has ended.
     pub ended: BTreeMap<u32, Actor>,
     /// For the far end of a stream, the actors that started with it, oldest first.
