@@ -44,6 +44,8 @@ pub struct Options {
     pub gate_on_change: bool,
     /// Print each verdict on stderr as soon as it is known.
     pub announces: bool,
+    /// With `--explore`, what runs the search for an order.
+    pub explore: Option<crate::explore::Launcher>,
     /// Whether any output shows the commit. If not, misfire does not start git to ask for it.
     pub reports_commit: bool,
     /// Describes the selected tests. Shards can be merged only if it is the same in all.

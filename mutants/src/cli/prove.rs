@@ -58,6 +58,10 @@ pub struct ProveArgs {
     #[arg(long, requires = "base", conflicts_with = "strict")]
     pub gate_on_change: bool,
 
+    /// For a flaky catch, search for the order of system calls that makes it certain
+    #[arg(long)]
+    pub explore: bool,
+
     /// Run shard K of N, counting from 1; combine the results with `misfire merge`
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
@@ -128,6 +132,9 @@ pub fn refuse_flag_as_command(command: &[OsString]) -> Result<()> {
 pub fn run(args: &ProveArgs) -> Result<Exit> {
     refuse_flag_as_command(&args.command)?;
     args.output.check()?;
+    if args.explore {
+        super::explore::check_machine()?;
+    }
     let args = super::cargo_test::absorb(args).unwrap_or_else(|| args.clone());
     let mut options = args.to_options()?;
     let detected = detect_runner(&mut options)?;
@@ -211,6 +218,7 @@ impl ProveArgs {
             memory: self.memory,
             strict: self.strict,
             gate_on_change: self.gate_on_change,
+            explore: self.explore.then_some(super::explore::launch),
             reports_commit: self.output.json || !self.output.reports.is_empty(),
             mutant_flags: [
                 flag_values("--base", &self.base),

@@ -81,7 +81,7 @@ impl Runner {
         }
         change_env(&mut launch, command.env.clone());
         launch.envs(command.cargo_env.iter().map(|(name, value)| (name, value)));
-        change_env(&mut launch, NO_SAVED_STATE);
+        save_no_state(&mut launch);
         if !is_one_test {
             launch.env("HYPOTHESIS_STORAGE_DIRECTORY", dir.path.join(".hypothesis"));
         }
@@ -135,6 +135,7 @@ impl Runner {
             stderr,
             output_lost: streams.iter().any(|stream| stream.dropped() > 0),
             is_spec: spec.is_some(),
+            command: Some(Box::new(command.clone())),
             skipped: outcome.end != End::Clean
                 && spec.is_some_and(|spec| spec.failure == Some(FailureKind::Skipped)),
             reached: trace.reached,
@@ -174,6 +175,10 @@ impl Runner {
             .err()
             .unwrap_or_else(|| Error::could_not_judge(error))
     }
+}
+
+pub fn save_no_state(launch: &mut Launch) {
+    change_env(launch, NO_SAVED_STATE);
 }
 
 fn change_env(

@@ -129,6 +129,8 @@ pub struct Run {
     pub reached_lost: Option<String>,
     pub claim: Option<ClaimRecord>,
     pub is_spec: bool,
+    /// What ran, if a process did.
+    pub command: Option<Box<TestCommand>>,
     /// It is a spec that cannot run on this machine.
     pub skipped: bool,
     /// It left a process running, which misfire killed.
@@ -153,6 +155,7 @@ impl From<RunResult> for Run {
             reached_lost: None,
             claim: None,
             is_spec: false,
+            command: None,
             skipped: false,
             leaked: false,
             elapsed: Duration::ZERO,

@@ -7,15 +7,8 @@ use misfire_engine::recording::Fault;
 use misfire_engine::schedule::DEFAULT_SEED;
 use misfire_process::intercept::SystemPoint;
 
+use super::subject::Subject;
 use crate::report::Shard;
-
-/// What to explore.
-#[derive(Clone, Debug)]
-pub struct Subject {
-    /// `None` for a command that the user gave.
-    pub test: Option<String>,
-    pub command: Vec<OsString>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -31,6 +24,8 @@ pub struct Settings {
     pub only: Vec<SystemPoint>,
     pub except: Vec<SystemPoint>,
     pub budget: u32,
+    /// Whether one finding is enough.
+    pub stops_early: bool,
     pub jobs: Option<u32>,
     pub seed: u64,
     pub timeout: Option<Duration>,
@@ -53,6 +48,7 @@ impl Default for Settings {
             only: Vec::new(),
             except: Vec::new(),
             budget: Self::DEFAULT_BUDGET,
+            stops_early: false,
             jobs: None,
             seed: DEFAULT_SEED,
             timeout: None,

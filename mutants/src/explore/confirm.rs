@@ -1,21 +1,23 @@
 //! Turns one failed run into an attempt that fails on every run, with the fewest points.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use itertools::Itertools;
-use misfire_engine::timeline::word;
 use misfire_process::intercept::SystemPoint;
 
 use super::attempt::Attempt;
 use super::baseline::Baseline;
-use super::judge::{Failure, Verdict, judge};
+use super::judge::{Failure, Trial, Verdict, judge};
 use super::queue::{Queue, is_same_call};
-use super::session::{Session, Trial};
+use super::session::Session;
 use crate::error::Result;
 
 /// Failures in a row that make an attempt worth more runs.
 const PROMISING: u32 = 5;
+/// The same for a flaky program, where many delays raise the rate and few make it certain.
+const PROMISING_IF_FLAKY: u32 = 15;
 /// Failures in a row that make it a finding.
 const CERTAIN: u32 = 20;
 /// The same, where there is a sign that chance plays a part.
@@ -26,11 +28,13 @@ const CERTAIN_TIMEOUT: u32 = 2;
 /// How many other delays an attempt must withstand, and how many may be added to it.
 const PROBES: usize = 16;
 const REPAIRS: usize = 24;
-const MAX_REPAIRS_MADE: usize = 3;
+/// After this many runs, no more delays are tried as repairs.
+const RUNS_FOR_REPAIRS: u32 = 100;
 /// Any scheduler delays a thread for this long, so a timer that is as short is no timeout.
-pub const SHORT_HORIZON: Duration = Duration::from_millis(5);
-/// This many holds can add up to a timeout, if they add this much time.
-const MANY_HOLDS: (usize, Duration) = (32, Duration::from_millis(100));
+const SHORT_HORIZON: Duration = Duration::from_millis(5);
+/// A delay that is longer than twice the whole undisturbed run, by this much, may have used up a
+/// timeout: by many holds, or by one beside a thread that spins until its deadline.
+const LONG_HOLD: Duration = Duration::from_millis(100);
 
 pub enum Confirmation {
     /// With the number of replays, all of which failed.
@@ -52,8 +56,10 @@ pub struct Confirmer<'a> {
     /// The delays to probe and to repair with, the most promising first.
     delays: Vec<SystemPoint>,
     failure: &'a Failure,
-    has_timer_fired: AtomicBool,
-    has_many_holds: AtomicBool,
+    /// The longest timeout and the longest poll that ended during a hold, in any failed replay.
+    fired: Mutex<[Option<Duration>; 2]>,
+    /// Whether some replay failed with no long hold. Load makes only some of them long.
+    has_short_hold: AtomicBool,
 }
 
 impl<'a> Confirmer<'a> {
@@ -71,8 +77,8 @@ impl<'a> Confirmer<'a> {
             undisturbed,
             delays: delays.take(REPAIRS).cloned().collect(),
             failure,
-            has_timer_fired: AtomicBool::new(false),
-            has_many_holds: AtomicBool::new(false),
+            fired: Mutex::default(),
+            has_short_hold: AtomicBool::new(false),
         }
     }
 
@@ -85,7 +91,7 @@ impl<'a> Confirmer<'a> {
             }
         }
         let must_spare_timeouts = || {
-            let has_fired = self.has_timer_fired.load(Ordering::Relaxed);
+            let has_fired = *self.fired() != [None; 2];
             has_fired && attempt.horizon.is_none() && !attempt.lasts.is_empty()
         };
         let failed = self.streak(attempt, 1)?;
@@ -94,25 +100,44 @@ impl<'a> Confirmer<'a> {
             false => Confirmation::Unstable(attempt.clone(), failed),
         };
         if must_spare_timeouts() {
-            let horizon = Some(SHORT_HORIZON);
-            let hasty = Attempt {
-                horizon,
-                ..attempt.clone()
-            };
-            result = match self.make_certain(&hasty)? {
-                Confirmation::Unstable(_, 0) if failed == 1 => Confirmation::NeedsTime,
-                result => result,
-            };
+            for horizon in self.harmless_horizons() {
+                let hasty = Attempt {
+                    horizon: Some(horizon),
+                    ..attempt.clone()
+                };
+                result = match self.make_certain(&hasty)? {
+                    Confirmation::Unstable(_, 0) if failed == 1 => Confirmation::NeedsTime,
+                    result => result,
+                };
+                if let Confirmation::Certain(..) = result {
+                    break;
+                }
+            }
         }
         match result {
             Confirmation::Certain(..)
-                if self.has_many_holds.load(Ordering::Relaxed) && attempt.horizon.is_none() =>
+                if !self.has_short_hold.load(Ordering::Relaxed)
+                    && self.session.settings.horizon.is_none() =>
             {
                 Ok(Confirmation::NeedsTime)
             }
             Confirmation::Certain(..) => Ok(self.control()?.map_or(result, Confirmation::Polluted)),
             _ => Ok(result),
         }
+    }
+
+    fn fired(&self) -> MutexGuard<'_, [Option<Duration>; 2]> {
+        self.fired.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The horizons within which no timeout expires. One turn of a polling loop is such a one:
+    /// the loop looks again, and only more turns could use up its time.
+    fn harmless_horizons(&self) -> Vec<Duration> {
+        let [timeout, poll] = *self.fired();
+        let step = SHORT_HORIZON.as_micros();
+        let turn = poll.map(|poll| SHORT_HORIZON * poll.as_micros().div_ceil(step) as u32);
+        let turn = turn.filter(|&turn| turn > SHORT_HORIZON && timeout <= Some(SHORT_HORIZON));
+        [SHORT_HORIZON].into_iter().chain(turn).collect()
     }
 
     /// Looks for one more delay, with which an unstable attempt fails every time.
@@ -131,7 +156,8 @@ impl<'a> Confirmer<'a> {
     fn make_certain(&self, attempt: &Attempt) -> Result<Confirmation> {
         let promising = match self.failure.is_timeout {
             true => CERTAIN_TIMEOUT,
-            false => PROMISING,
+            false if self.baseline.failures.is_empty() => PROMISING,
+            false => PROMISING_IF_FLAKY,
         };
         let failed = self.streak(attempt, promising)?;
         if failed < promising {
@@ -149,7 +175,7 @@ impl<'a> Confirmer<'a> {
                 true if self.baseline.slowest_pass.as_secs() > 0 => CERTAIN_IF_SLOW,
                 true => CERTAIN_DESPITE_CHANCE,
             };
-            self.has_many_holds.store(false, Ordering::Relaxed);
+            self.has_short_hold.store(false, Ordering::Relaxed);
             most = most.max(self.streak(&robust, needed)?);
             if most >= needed {
                 return Ok(Confirmation::Certain(robust, needed));
@@ -171,6 +197,10 @@ impl<'a> Confirmer<'a> {
             Result::<()>::Ok(())
         };
         keep_if_failing(&|it| it.with_seed(self.undisturbed.seed))?;
+        // The search took another seed if the first runs failed, which may have been by chance.
+        if attempt.fault.is_none() && !attempt.lasts.is_empty() {
+            keep_if_failing(&|it| it.with_seed(self.session.settings.seed))?;
+        }
         for point in &attempt.lasts {
             keep_if_failing(&|it| {
                 it.with_lasts(it.lasts.iter().filter(|it| *it != point).cloned())
@@ -183,7 +213,8 @@ impl<'a> Confirmer<'a> {
     /// call is slow, the attempt relies on chance to make that call early. This adds a delay
     /// that removes the chance, and also says whether any is left.
     fn harden(&self, attempt: &Attempt) -> Result<(Attempt, bool)> {
-        let (mut best, mut is_fragile, mut repairs) = (attempt.clone(), false, 0);
+        let (mut best, mut is_fragile) = (attempt.clone(), false);
+        let limit = self.session.executed() + RUNS_FOR_REPAIRS;
         if attempt.fault.is_some() {
             return Ok((best, is_fragile));
         }
@@ -197,8 +228,8 @@ impl<'a> Confirmer<'a> {
                 continue;
             }
             let mut repaired = None;
-            repairs += 1;
-            for stronger in extensions(&best, &self.delays).filter(|_| repairs <= MAX_REPAIRS_MADE)
+            for stronger in
+                extensions(&best, &self.delays).take_while(|_| self.session.executed() < limit)
             {
                 if !stronger
                     .lasts
@@ -233,12 +264,16 @@ impl<'a> Confirmer<'a> {
     fn is_same_failure(&self, attempt: &Attempt, trial: &Trial) -> bool {
         let failure = judge(trial, attempt.fault.as_ref()).failure();
         let is_same = failure.is_some_and(|it| it.what == self.failure.what);
-        let events = trial.outcome.timeline.events().iter();
-        let has_many = events.filter(|it| it.event() == word::HELD).count() > MANY_HOLDS.0
-            && trial.elapsed > self.baseline.slowest_pass + MANY_HOLDS.1;
-        let has_fired = trial.outcome.held_timers.may_have_expired;
-        (self.has_many_holds).fetch_or(is_same && has_many, Ordering::Relaxed);
-        (self.has_timer_fired).fetch_or(is_same && has_fired, Ordering::Relaxed);
+        let longest = self.baseline.slowest_pass * 2 + LONG_HOLD;
+        let is_short = trial.outcome.held_timers.held_for <= longest;
+        (self.has_short_hold).fetch_or(is_same && is_short, Ordering::Relaxed);
+        if is_same {
+            let (timers, mut fired) = (trial.outcome.held_timers, self.fired());
+            *fired = [
+                fired[0].max(timers.longest_timeout),
+                fired[1].max(timers.longest_poll),
+            ];
+        }
         is_same
     }
 

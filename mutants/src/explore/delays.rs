@@ -15,7 +15,7 @@ const ENDS_COMPARED: usize = 4;
 /// How likely a delay is to matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
-    /// Learning about another process, or changing a file that another thread uses.
+    /// A child's end, learning about another process, or changing a file that another thread uses.
     Likely,
     /// Any other call that can conflict.
     Conflict,
@@ -70,6 +70,7 @@ pub fn ranks(run: &Recording<'_>) -> BTreeMap<usize, Rank> {
             // Go preempts its own threads with it.
             Kill if call.keys == [Key::Signal(libc::SIGURG)] => return None,
             Wait | Kill => Rank::Likely,
+            Exit if run.parent_of(call.pid).is_some() => Rank::Likely,
             Read if is_far_output(record) => Rank::Likely,
             _ if conflicts && is_change(record) => Rank::Likely,
             Spawn | Exit | Lock | Bind | Listen | Connect | Accept => Rank::Conflict,

@@ -28,6 +28,7 @@ pub fn explain(
     finding: &mut Finding,
 ) -> Result<()> {
     let mut stacks_at = Vec::from_iter(attempt.points().map(|it| it.clone().with_nth(None)));
+    stacks_at.extend("@spawn".parse::<SystemPoint>());
     // The first failing run shows which calls matter, and the second has the stacks of both.
     let mut failures = 0;
     for _ in 0..TRIES {
@@ -42,7 +43,11 @@ pub fn explain(
         };
         let event = |&at: &usize| Event {
             point: run.records[at].call.point(),
-            source: source(&run.records[at]),
+            // `posix_spawn` gives its child a stack of its own, with none of the program's frames.
+            source: source(&run.records[at]).or_else(|| {
+                let spawn = run.spawn_of(run.records[at].call.pid);
+                source(&run.records[spawn.filter(|_| run.is_before_exec(at))?])
+            }),
         };
         finding.timeline = timeline(&run, attempt, &events);
         finding.explained_by(attempt, &failure, events.iter().map(event).collect());

@@ -1,11 +1,13 @@
 //! Decides whether a run broke the program, and which failures have one cause.
 
+use std::time::Duration;
+
 use itertools::Itertools;
+use misfire_engine::outcome::Outcome;
 use misfire_engine::recording::{Fault, Severity};
 use misfire_process::intercept::TEMP_PREFIX;
 use misfire_process::{End, signal_name};
 
-use super::session::Trial;
 use crate::text::truncate;
 
 /// What runtimes print for the use of a missing value. In C it would be a crash by a signal.
@@ -18,6 +20,14 @@ const NULL_DEREFERENCES: [&str; 5] = [
 ];
 const LINES_SHOWN: usize = 12;
 const LINE_WIDTH: usize = 300;
+
+/// The result of one run.
+pub struct Trial {
+    pub outcome: Outcome,
+    /// The output of `--check`, if that failed.
+    pub failed_check: Option<String>,
+    pub elapsed: Duration,
+}
 
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -53,6 +63,11 @@ impl Verdict {
 pub fn judge(trial: &Trial, fault: Option<&Fault>) -> Verdict {
     let outcome = &trial.outcome;
     if let Some(why) = outcome.inconclusive() {
+        return Verdict::Void(why.to_owned());
+    }
+    let is_unfinished = outcome.end == End::Hang || outcome.leaks.iter().flatten().next().is_some();
+    if is_unfinished && outcome.held_timers.is_still_held {
+        let why = "a thread spins while a call is held, so that call could never go on";
         return Verdict::Void(why.to_owned());
     }
     let severity = fault.map_or(Severity::Harmless, |fault| fault.severity);

@@ -15,8 +15,11 @@ mod report;
 mod search;
 mod session;
 mod source;
+mod subject;
 
-pub use self::attempt::{Settings, Subject};
+pub use self::attempt::Settings;
+pub use self::judge::Trial;
 pub use self::report::{Exploration, TestResult};
 pub use self::search::explore;
-pub use self::session::Trial;
+pub use self::session::{Launcher, Session};
+pub use self::subject::Subject;

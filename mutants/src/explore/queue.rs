@@ -143,6 +143,11 @@ impl<'a> Queue<'a> {
         }
     }
 
+    /// Recording slows a run. It is needed to check a fault, and to [learn](Self::learn) from a main delay.
+    pub fn needs_history(&self, attempt: &Attempt) -> bool {
+        attempt.fault.is_some() || matches!(&attempt.lasts[..], [only] if self.main.contains(only))
+    }
+
     /// Adds the conflicting calls that the program made only because of one delay, each after it.
     pub fn learn(&mut self, attempt: &Attempt, history: &History) {
         let ([first], None) = (&attempt.lasts[..], &attempt.fault) else {

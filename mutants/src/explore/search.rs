@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use misfire_engine::recording::Recording;
 
-use super::attempt::{Attempt, Settings, Subject};
+use super::attempt::{Attempt, Settings};
 use super::baseline::{Baseline, RECORDED_RUNS, shared_resource};
 use super::confirm::{Confirmation, Confirmer};
 use super::explain::explain;
-use super::judge::{Failure, Verdict, judge};
+use super::judge::{Failure, Trial, Verdict, judge};
 use super::queue::{Queue, is_same_call};
 use super::report::{Finding, TestResult, Undisturbed};
-use super::session::{Launcher, Session, Trial};
+use super::session::{Launcher, Session};
+use super::subject::Subject;
 use crate::error::{Exit, Result};
 use crate::report::Rate;
 use crate::text::shell_join;
@@ -103,6 +104,7 @@ pub fn explore(
     };
     result.runs = result.runs.max(baseline.runs.min(1));
     result.replays = session.executed().saturating_sub(result.runs);
+    result.seconds_to_first_failure = session.first_failure.get().map(Duration::as_secs_f64);
     result.notes.extend(baseline.tracer_notes);
     Ok((result, findings.into_iter().map(|(it, ..)| it).collect()))
 }
@@ -130,7 +132,7 @@ impl Search<'_> {
             let attempt = self.undisturbed.with_seed(*seed);
             self.suspect(failure, run).attempts.push((attempt, 0));
         }
-        while self.result.problem.is_none() {
+        while !self.is_over() {
             let size = match session.jobs() {
                 1 => 1,
                 jobs => jobs * BATCH,
@@ -143,16 +145,25 @@ impl Search<'_> {
                 break;
             }
             session.progress.set_message(|| batch[0].name());
-            let trials = session.each(&batch, |attempt| session.record(attempt, &[]))?;
+            let trials =
+                session.each(&batch, |attempt| match self.queue.needs_history(attempt) {
+                    true => session.record(attempt, &[]),
+                    false => session.replay(attempt),
+                })?;
             for (attempt, trial) in batch.iter().zip(trials) {
                 self.result.runs += 1;
                 session.progress.step();
-                if self.result.problem.is_none() {
+                if !self.is_over() {
                     self.consider(attempt, &trial)?;
                 }
             }
         }
         self.strengthen_suspects()
+    }
+
+    fn is_over(&self) -> bool {
+        let has_enough = self.session.settings.stops_early && !self.findings.is_empty();
+        has_enough || self.result.problem.is_some()
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -296,7 +307,7 @@ impl Search<'_> {
                 .sort_by_key(|(attempt, failed)| (std::cmp::Reverse(*failed), attempt.lasts.len()));
             for (attempt, _) in attempts.into_iter().take(STRENGTHENED) {
                 let is_open = self.suspects.contains_key(&signature) && !failure.is_timeout;
-                if is_open && self.result.problem.is_none() {
+                if is_open && !self.is_over() {
                     self.session
                         .progress
                         .set_message(|| format!("adding to {}", attempt.name()));

@@ -1,26 +1,20 @@
 //! Runs attempts for one subject, and counts them.
 
 use std::ffi::OsString;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use misfire_engine::outcome::Outcome;
 use misfire_process::intercept::SystemPoint;
 
-use super::attempt::{Attempt, Settings, Subject};
+use super::attempt::{Attempt, Settings};
+use super::judge::{Trial, Verdict, judge};
+use super::subject::Subject;
 use crate::error::Result;
 use crate::exec::{Progress, Runner};
 
 /// Executes a `misfire run` command. With some points it records a history, with their stacks.
 pub type Launcher = fn(&[OsString], Option<Vec<SystemPoint>>) -> Result<Trial>;
-
-/// The result of one run.
-pub struct Trial {
-    pub outcome: Outcome,
-    /// The output of `--check`, if that failed.
-    pub failed_check: Option<String>,
-    pub elapsed: Duration,
-}
 
 pub struct Session<'a> {
     pub settings: &'a Settings,
@@ -29,6 +23,9 @@ pub struct Session<'a> {
     launcher: Launcher,
     runner: Runner,
     executed: AtomicU32,
+    started: Instant,
+    /// How long after the start a run first failed.
+    pub first_failure: OnceLock<Duration>,
 }
 
 impl<'a> Session<'a> {
@@ -42,6 +39,8 @@ impl<'a> Session<'a> {
             launcher,
             runner: Runner::new(Some(1))?,
             executed: AtomicU32::new(0),
+            started: Instant::now(),
+            first_failure: OnceLock::new(),
         })
     }
 
@@ -66,6 +65,16 @@ impl<'a> Session<'a> {
         self.launch(attempt, None)
     }
 
+    /// Whether it passes that many replays in a row.
+    pub fn always_passes(&self, attempt: &Attempt, runs: u32) -> Result<bool> {
+        for _ in 0..runs {
+            if !matches!(judge(&self.replay(attempt)?, None), Verdict::Pass) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn record(&self, attempt: &Attempt, stacks_at: &[SystemPoint]) -> Result<Trial> {
         self.launch(attempt, Some(stacks_at.to_vec()))
     }
@@ -76,6 +85,9 @@ impl<'a> Session<'a> {
         // A program that shares our terminal's Ctrl-C may have died of it.
         self.runner.check_interrupt()?;
         self.executed.fetch_add(1, Ordering::Relaxed);
+        if let Verdict::Fail(_) = judge(&trial, attempt.fault.as_ref()) {
+            self.first_failure.get_or_init(|| self.started.elapsed());
+        }
         tracing::debug!(attempt = attempt.name(), end = %trial.outcome.end, elapsed = ?trial.elapsed, "ran");
         Ok(trial)
     }

@@ -15,6 +15,7 @@ mod claims;
 mod control;
 mod limits;
 mod new_code;
+mod orders;
 mod provenance;
 mod record;
 mod results;
@@ -123,6 +124,7 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
             claims => claims?,
         };
         let unjudged = pipeline.drop_unbuildable_bodies();
+        pipeline.explore_flaky_catches(report)?;
         pipeline.record(pipeline.mutants.indices().collect(), report);
         new_code::judge_change(report, &unjudged);
         claims::record(claims, report);

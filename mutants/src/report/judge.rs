@@ -72,7 +72,10 @@ impl Report {
                 pairs.push((intact, tally));
             }
             if !pairs.is_empty() {
-                guard.verdict = self::guard(pairs.iter().copied());
+                guard.verdict = match self::guard(pairs.iter().copied()) {
+                    GuardVerdict::Flaky if guard.order.is_some() => GuardVerdict::Pinned,
+                    verdict => verdict,
+                };
                 guard.reason =
                     (guard.verdict == GuardVerdict::Inconclusive).then(|| why_inconclusive(&pairs));
             }

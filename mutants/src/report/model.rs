@@ -106,6 +106,9 @@ pub struct Guard {
     /// Set for a knockout in code that the change added and that its tests name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new_code: Option<NewCode>,
+    /// The order under which a flaky catch became certain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
     /// The tests that ran with this guard reverted.
     pub tests: Vec<RevertedRuns>,
     /// How many other cases of a suite ran and passed.
@@ -121,6 +124,14 @@ pub enum NewCode {
     Helper,
     /// It stands alone, so a test that catches its knockout pins the change.
     Api,
+}
+
+/// With these options of `misfire run`, the test failed each of `runs` reverted runs, and no intact one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub test: TestId,
+    pub options: Vec<String>,
+    pub runs: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

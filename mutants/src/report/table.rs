@@ -110,7 +110,10 @@ impl View<'_> {
         rows.resize(rows.len().max(1), Vec::new());
         let mut first_cells = [
             (printable(&guard.name), PLAIN),
-            (guard.verdict.to_string(), self.style(guard)),
+            match guard.order.is_some() {
+                true => (format!("{} in one order", guard.verdict), self.style(guard)),
+                false => (guard.verdict.to_string(), self.style(guard)),
+            },
         ];
         for row in &mut rows {
             row.splice(..0, std::mem::take(&mut first_cells));

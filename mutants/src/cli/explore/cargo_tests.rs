@@ -1,14 +1,11 @@
 //! The tests of a cargo package, each as a command that `misfire run` can repeat.
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
-
 use itertools::Itertools;
 
 use crate::cargo::{TestCase, Workspace, build_in_place};
 use crate::cli::selection::{CargoArgs, FilterArgs};
 use crate::error::{Context, Error, Result};
-use crate::exec::{Runner, TestCommand};
+use crate::exec::Runner;
 use crate::explore::Subject;
 use crate::text::count;
 
@@ -41,7 +38,7 @@ pub fn find(
 
     let (mut subjects, mut specs) = (Vec::new(), 0);
     for (_, tests) in &chosen.iter().chunk_by(|test| &test.binary.executable) {
-        let mut variables = None;
+        let mut binary = None;
         for test in tests {
             let command = test.command(&test.id.name);
             // A spec has a director of its own, which cannot work below another.
@@ -49,8 +46,8 @@ pub fn find(
                 specs += 1;
                 continue;
             }
-            let variables = variables
-                .get_or_insert_with(|| needed_variables(&command, &test.binary.executable));
+            let binary = binary
+                .get_or_insert_with(|| std::fs::read(&test.binary.executable).unwrap_or_default());
             let is_unique = chosen
                 .iter()
                 .filter(|it| it.id.name == test.id.name)
@@ -60,10 +57,7 @@ pub fn find(
                 true => test.id.name.clone(),
                 false => format!("{} {} {}", test.id.package, test.id.target, test.id.name),
             };
-            subjects.push(Subject {
-                test: Some(name),
-                command: as_one_command(&command, variables, &cwd),
-            });
+            subjects.push(Subject::of_test(name, &command, Some(binary), &cwd));
         }
     }
     if specs > 0 {
@@ -73,33 +67,4 @@ pub fn find(
         ));
     }
     Ok(subjects)
-}
-
-/// Cargo sets about twenty variables that describe the package. To keep the command short, this
-/// leaves out each of those whose name is not in the test's binary.
-pub fn needed_variables(command: &TestCommand, executable: &Path) -> Vec<OsString> {
-    let binary = std::fs::read(executable).unwrap_or_default();
-    let is_needed = |name: &OsStr| {
-        let name = name.as_encoded_bytes();
-        let describes = name.starts_with(b"CARGO_PKG_") || name == b"CARGO_MANIFEST_PATH";
-        !describes || memchr::memmem::find(&binary, name).is_some()
-    };
-    let needed = command.cargo_env.iter().filter(|(name, _)| is_needed(name));
-    needed
-        .map(|(name, value)| OsString::from_iter([name, OsStr::new("="), value]))
-        .collect()
-}
-
-/// The test's command, behind an `env` that gives it its folder and its variables.
-pub fn as_one_command(command: &TestCommand, variables: &[OsString], cwd: &Path) -> Vec<OsString> {
-    let mut words = vec!["env".into()];
-    if command.cwd != cwd {
-        words.extend(["-C".into(), command.cwd.clone().into()]);
-    }
-    // Printing a backtrace takes much longer than a small test does.
-    words.extend(std::env::var_os("RUST_BACKTRACE").map(|_| "RUST_BACKTRACE=0".into()));
-    words.extend_from_slice(variables);
-    words.push(command.program.clone());
-    words.extend_from_slice(&command.args);
-    words
 }

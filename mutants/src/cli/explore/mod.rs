@@ -189,6 +189,7 @@ impl ExploreArgs {
             only: self.only.clone(),
             except: self.except.clone(),
             budget: self.budget,
+            stops_early: false,
             jobs: self.jobs,
             seed: seed.map_err(Error::usage)?,
             timeout: self.timeout,

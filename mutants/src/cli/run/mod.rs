@@ -123,7 +123,9 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
     if !io::stdin().is_terminal() && temp_dir.is_none() {
         launch.stdin(Stdin::Inherit);
     }
-    launch.envs(temp_dir.map(|path| ("TMPDIR", path)));
+    if let Some(path) = temp_dir {
+        crate::exec::save_no_state(launch.env("TMPDIR", path));
+    }
     // A fixture passes these rules to the program that it wraps. Without one, the command gets them.
     let at_points = plan.at_points().filter(|_| wrapped.is_empty());
     if at_points.is_some() || has_injected_calls {

@@ -11,8 +11,9 @@ use misfire_engine::schedule::DEFAULT_SEED;
 use misfire_process::intercept::{Operation, SystemPoint};
 use serde::{Deserialize, Serialize};
 
-use super::attempt::{Attempt, Subject};
+use super::attempt::Attempt;
 use super::judge::Failure;
+use super::subject::Subject;
 use crate::error::Exit;
 use crate::report::{FORMAT, Format, Rate, Shard, Site, Step, to_json};
 use crate::text::{count, shell_join, shell_quote};
@@ -48,6 +49,7 @@ pub struct TestResult {
     pub untried: u32,
     pub interrupted: bool,
     pub undisturbed: Undisturbed,
+    pub seconds_to_first_failure: Option<f64>,
     /// Why it could not be explored.
     pub problem: Option<String>,
     /// Other reasons why the search is not complete.
@@ -90,6 +92,8 @@ pub struct Finding {
     pub merged: u32,
     /// Findings of two shards with the same one are merged.
     pub signature: String,
+    #[serde(skip)]
+    pub attempt: Option<Attempt>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -225,6 +229,7 @@ impl Finding {
             order: attempt.lasts.iter().map(SystemPoint::to_string).collect(),
             fault: attempt.fault.as_ref().map(|fault| fault.rule.to_string()),
             seed: attempt.seed,
+            attempt: Some(attempt.clone()),
             signature: crate::digest::digest([&failure.signature]),
             ..self
         };

@@ -2,6 +2,7 @@
 
 mod faults;
 mod orders;
+mod proof;
 mod reports;
 
 use serde_json::Value;

@@ -59,6 +59,17 @@ fn a_delay_makes_a_timeout_expire_only_on_request() {
 
 #[needs_rest]
 #[test]
+fn a_hold_that_a_spinning_thread_prolongs_is_no_finding() {
+    let (project, options) = (programs(), ["--only", "@write", "--budget", "4"]);
+    for (mode, says) in [("bug", "a thread spins"), ("fix", "a timeout to expire")] {
+        explore(&project, &options, "spin", mode)
+            .exits(0)
+            .says(says);
+    }
+}
+
+#[needs_rest]
+#[test]
 fn a_failure_that_depends_on_the_seed_is_found_from_any_first_seed() {
     let project = programs();
     let code = |seed: &str| {

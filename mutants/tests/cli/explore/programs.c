@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static int fixed, fds[2];
@@ -87,6 +88,16 @@ static int short_timeout(void) {
     return poll(&ready, 1, 45) == 1 ? 0 : 7;
 }
 
+// It is correct, and spins for its thread: for ever, or with `fix` for a second or two.
+static int spin(void) {
+    pthread_t other;
+    if (pipe(fds)) return 2;
+    pthread_create(&other, NULL, answer, NULL);
+    for (time_t start = time(NULL); pthread_tryjoin_np(other, NULL);)
+        if (fixed && time(NULL) > start + 1) return 7;
+    return 0;
+}
+
 static int unlucky_seed(void) {
     unsigned char byte;
     return getrandom(&byte, 1, 0) == 1 && byte % 2 ? 7 : 0;
@@ -131,6 +142,6 @@ int main(int count, char **words) {
     child = count > 3 ? words[3] : NULL;
 #define PROGRAM(name) if (!strcmp(words[1], #name)) return name();
     PROGRAM(late_read) PROGRAM(busy_file) PROGRAM(short_timeout) PROGRAM(unlucky_seed)
-    PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save)
+    PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save) PROGRAM(spin)
     return 2;
 }
