@@ -183,6 +183,7 @@ impl Search<'_> {
                 return Ok(());
             }
             Verdict::Void(why) => {
+                self.queue.note_failing(attempt);
                 self.result.gap(format!("a run was inconclusive: {why}"));
                 return Ok(());
             }
