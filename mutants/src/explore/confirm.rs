@@ -94,7 +94,19 @@ impl<'a> Confirmer<'a> {
             let has_fired = *self.fired() != [None; 2];
             has_fired && attempt.horizon.is_none() && !attempt.lasts.is_empty()
         };
+        let is_slow = || {
+            !self.has_short_hold.load(Ordering::Relaxed) && self.session.settings.horizon.is_none()
+        };
         let failed = self.streak(attempt, 1)?;
+        // Such runs take long, so one more must do to rule out a moment of load.
+        if failed == 1
+            && !must_spare_timeouts()
+            && is_slow()
+            && self.streak(attempt, 1)? == 1
+            && is_slow()
+        {
+            return Ok(Confirmation::NeedsTime);
+        }
         let mut result = match failed == 1 && !must_spare_timeouts() {
             true => self.make_certain(attempt)?,
             false => Confirmation::Unstable(attempt.clone(), failed),
@@ -115,12 +127,7 @@ impl<'a> Confirmer<'a> {
             }
         }
         match result {
-            Confirmation::Certain(..)
-                if !self.has_short_hold.load(Ordering::Relaxed)
-                    && self.session.settings.horizon.is_none() =>
-            {
-                Ok(Confirmation::NeedsTime)
-            }
+            Confirmation::Certain(..) if is_slow() => Ok(Confirmation::NeedsTime),
             Confirmation::Certain(..) => Ok(self.control()?.map_or(result, Confirmation::Polluted)),
             _ => Ok(result),
         }

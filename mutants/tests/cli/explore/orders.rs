@@ -60,8 +60,12 @@ fn a_delay_makes_a_timeout_expire_only_on_request() {
 #[needs_rest]
 #[test]
 fn a_hold_that_a_spinning_thread_prolongs_is_no_finding() {
-    let (project, options) = (programs(), ["--only", "@write", "--budget", "4"]);
-    for (mode, says) in [("bug", "a thread spins"), ("fix", "a timeout to expire")] {
+    let (project, options) = (programs(), ["--only", "@write", "--jobs", "1"]);
+    for (mode, timeout, says) in [
+        ("bug", "2s", "a thread spins"),
+        ("fix", "1m", "a timeout to expire"),
+    ] {
+        let options = [&options[..], &["--timeout", timeout]].concat();
         explore(&project, &options, "spin", mode)
             .exits(0)
             .says(says);

@@ -88,13 +88,20 @@ static int short_timeout(void) {
     return poll(&ready, 1, 45) == 1 ? 0 : 7;
 }
 
-// It is correct, and spins for its thread: for ever, or with `fix` for a second or two.
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+// It is correct, and spins for its thread: for ever, or with `fix` for two seconds.
 static int spin(void) {
     pthread_t other;
     if (pipe(fds)) return 2;
     pthread_create(&other, NULL, answer, NULL);
-    for (time_t start = time(NULL); pthread_tryjoin_np(other, NULL);)
-        if (fixed && time(NULL) > start + 1) return 7;
+    struct pollfd ready = {fds[0], POLLIN, 0};
+    for (double start = seconds(); poll(&ready, 1, 0) != 1;)
+        if (fixed && seconds() > start + 2) return 7;
     return 0;
 }
 
