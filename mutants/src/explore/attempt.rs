@@ -10,6 +10,9 @@ use misfire_process::intercept::SystemPoint;
 use super::subject::Subject;
 use crate::report::Shard;
 
+/// Any scheduler delays a thread for this long, so a timer that is as short is no timeout.
+pub const SHORT_HORIZON: Duration = Duration::from_millis(5);
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The options that every `misfire run` gets, such as `--wrap`.
@@ -19,6 +22,7 @@ pub struct Settings {
     pub has_faults: bool,
     pub has_hooks: bool,
     pub has_check: bool,
+    pub has_virtual_clock: bool,
     /// With `None`, no finding may need a timeout to expire.
     pub horizon: Option<Duration>,
     pub only: Vec<SystemPoint>,
@@ -44,6 +48,7 @@ impl Default for Settings {
             has_faults: false,
             has_hooks: false,
             has_check: false,
+            has_virtual_clock: false,
             horizon: None,
             only: Vec::new(),
             except: Vec::new(),
@@ -63,6 +68,7 @@ pub struct Attempt {
     pub lasts: Vec<SystemPoint>,
     pub fault: Option<Fault>,
     pub seed: u64,
+    pub has_virtual_clock: bool,
     pub horizon: Option<Duration>,
     pub timeout: Option<Duration>,
 }
@@ -73,7 +79,9 @@ impl Attempt {
             lasts: Vec::new(),
             fault: None,
             seed: settings.seed,
-            horizon: settings.horizon,
+            has_virtual_clock: settings.has_virtual_clock,
+            // Nothing shows which virtual timers fired during a hold, so none that could be a timeout may.
+            horizon: (settings.horizon).or(settings.has_virtual_clock.then_some(SHORT_HORIZON)),
             timeout: settings.timeout,
         }
     }
@@ -136,6 +144,9 @@ impl Attempt {
         // With no system point, it is the seed that turns interception on.
         if [self.seed, settings.seed] != [DEFAULT_SEED; 2] || self.points().next().is_none() {
             option("--seed", self.seed.to_string());
+        }
+        if self.has_virtual_clock {
+            option("--clock", "virtual".to_owned());
         }
         for (name, time) in [("--horizon", self.horizon), ("--timeout", self.timeout)] {
             time.into_iter()

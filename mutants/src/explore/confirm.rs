@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use misfire_process::intercept::SystemPoint;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, SHORT_HORIZON};
 use super::baseline::Baseline;
 use super::judge::{Failure, Trial, Verdict, judge};
 use super::queue::{Queue, is_same_call};
@@ -30,8 +30,6 @@ const PROBES: usize = 16;
 const REPAIRS: usize = 24;
 /// After this many runs, no more delays are tried as repairs.
 const RUNS_FOR_REPAIRS: u32 = 100;
-/// Any scheduler delays a thread for this long, so a timer that is as short is no timeout.
-const SHORT_HORIZON: Duration = Duration::from_millis(5);
 /// A delay that is longer than twice the whole undisturbed run, by this much, may have used up a
 /// timeout: by many holds, or by one beside a thread that spins until its deadline.
 const LONG_HOLD: Duration = Duration::from_millis(100);
@@ -272,7 +270,7 @@ impl<'a> Confirmer<'a> {
         let failure = judge(trial, attempt.fault.as_ref()).failure();
         let is_same = failure.is_some_and(|it| it.what == self.failure.what);
         let longest = self.baseline.slowest_pass * 2 + LONG_HOLD;
-        let is_short = trial.outcome.held_timers.held_for <= longest;
+        let is_short = attempt.has_virtual_clock || trial.outcome.held_timers.held_for <= longest;
         (self.has_short_hold).fetch_or(is_same && is_short, Ordering::Relaxed);
         if is_same {
             let (timers, mut fired) = (trial.outcome.held_timers, self.fired());

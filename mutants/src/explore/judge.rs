@@ -125,7 +125,7 @@ pub fn judge(trial: &Trial, fault: Option<&Fault>) -> Verdict {
         signature: format!("{name} {what}: {signature}"),
         what,
         evidence: last_lines(&evidence),
-        is_timeout: name == "hang" && !outcome.is_deadlock(),
+        is_timeout: name == "hang" && !outcome.is_deadlock() && outcome.idle_hang().is_none(),
     })
 }
 

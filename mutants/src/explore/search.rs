@@ -356,6 +356,20 @@ impl Search<'_> {
                 "no delay outlasted the program's own sleep; to try that, give --horizon {time}"
             ));
         }
+        let runs = self.baseline.passing.iter().chain(&self.baseline.failing);
+        let calls = || {
+            runs.clone()
+                .flat_map(|history| &history.records)
+                .map(|it| &it.call)
+        };
+        for point in &self.session.settings.only {
+            let before = point.clone().before();
+            if !calls().any(|call| before.matches(call)) {
+                result.gap(format!(
+                    "`{point}` of --only never came; `misfire run --calls` lists those that do"
+                ));
+            }
+        }
         if self.queue.is_truncated {
             result.gap("it makes too many calls to try them all; choose some with --only".into());
         }

@@ -14,7 +14,7 @@ use misfire_process::intercept::{self, SystemPoint, TEMP_PREFIX};
 use super::fixture::ChildArgs;
 use super::output::Output;
 use super::prove::{at_least_one, duration, refuse_flag_as_command};
-use super::run::{self, HookArgs, Observer, RunArgs};
+use super::run::{self, Clock, HookArgs, Observer, RunArgs};
 use super::selection::{CargoArgs, FilterArgs};
 use crate::digest::digest;
 use crate::error::{Context, Error, Exit, Result};
@@ -46,6 +46,10 @@ pub struct ExploreArgs {
     /// How many runs at once, if they share no file or port [default: one for each core]
     #[arg(long, short, value_name = "N", value_parser = at_least_one)]
     jobs: Option<u32>,
+
+    /// With `virtual`, no run waits for a sleep or a timeout
+    #[arg(long, value_name = "CLOCK", default_value = "real")]
+    clock: Clock,
 
     /// Let a delay outlast sleeps and timeouts of up to this length
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
@@ -185,6 +189,7 @@ impl ExploreArgs {
             has_faults: self.faults,
             has_hooks: setup.is_some() || check.is_some(),
             has_check: check.is_some(),
+            has_virtual_clock: self.clock == Clock::Virtual,
             horizon: self.horizon,
             only: self.only.clone(),
             except: self.except.clone(),

@@ -299,7 +299,10 @@ fn spec_lines(attempt: &Attempt) -> Vec<String> {
     let seed = (attempt.seed != DEFAULT_SEED).then(|| format!(", seed = {}", attempt.seed));
     let horizon = attempt.horizon.map(humantime::format_duration);
     let horizon = horizon.map(|time| format!(", horizon = \"{time}\""));
-    let options = seed.into_iter().chain(horizon).join("");
+    let clock = attempt
+        .has_virtual_clock
+        .then(|| ", clock = \"virtual\"".to_owned());
+    let options = seed.into_iter().chain(clock).chain(horizon).join("");
     let rule = attempt.fault.iter().map(|fault| fault.rule.to_string());
     let lasts = attempt.lasts.iter().map(SystemPoint::to_string);
     let counts_start_up = attempt.points().any(|point| {

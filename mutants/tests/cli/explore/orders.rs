@@ -113,6 +113,25 @@ fn only_except_and_the_budget_limit_the_search() {
 
 #[needs_rest]
 #[test]
+fn a_sleep_is_outlasted_only_within_the_horizon() {
+    let script = r#"echo 1 >"$TMPDIR/n" & sleep 100; test -s "$TMPDIR/n""#;
+    let project = Project::empty();
+    let explore = |options: &[&str]| {
+        let start = ["explore", "--json", "--clock", "virtual", "--budget", "4"];
+        project.misfire(&[&start, options, &["--", "sh", "-c", script]].concat())
+    };
+    explore(&["--only", "@open[n]"]).exits(0);
+    explore(&["--only", "@open[m]"])
+        .exits(0)
+        .says("`@open[m]` of --only never came");
+    finding(
+        &project,
+        explore(&["--only", "@open[n]", "--horizon", "200s"]),
+    );
+}
+
+#[needs_rest]
+#[test]
 fn a_command_that_never_passes_cannot_be_judged() {
     let project = Project::empty();
     let ran = project.misfire(&["explore", "--", "sh", "-c", "echo broken >&2; exit 4"]);
