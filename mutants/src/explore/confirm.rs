@@ -68,7 +68,10 @@ impl<'a> Confirmer<'a> {
         queue: &Queue<'_>,
         failure: &'a Failure,
     ) -> Self {
-        let delays = queue.main.iter().take(PROBES).chain(&queue.others);
+        // The moment after one call is close to the moment before the next, so it adds least.
+        let others = queue.others.iter().take(2 * REPAIRS);
+        let others = others.sorted_by_key(|point| point.is_after());
+        let delays = queue.main.iter().take(PROBES).chain(others);
         Self {
             session,
             baseline,
