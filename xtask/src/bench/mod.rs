@@ -9,6 +9,7 @@ mod intercept;
 mod measure;
 mod process;
 mod proof;
+mod races;
 mod schedule;
 
 use std::path::PathBuf;
@@ -56,6 +57,12 @@ enum Benchmark {
     Fixture,
     /// The CPU time of intercepted programs, compared with native runs and with strace
     Intercept,
+    /// The runs and time to a race's first failure: `misfire explore`, repetition and `hermit`
+    Races {
+        /// A racy command to measure, instead of the six parents that lose their child's stderr
+        #[arg(last = true, value_name = "COMMAND")]
+        command: Vec<std::ffi::OsString>,
+    },
 }
 
 pub fn run(options: Options) -> Result {
@@ -71,5 +78,6 @@ pub fn run(options: Options) -> Result {
         Benchmark::Proof { parts } => proof::run(&context, &parts),
         Benchmark::Fixture => fixture::run(&context),
         Benchmark::Intercept => intercept::run(&context),
+        Benchmark::Races { command } => races::run(&context, command),
     })
 }

@@ -11,7 +11,7 @@ use crate::load::{cores, repeat, with_busy_threads};
 use crate::task::{self, Checkout, Result};
 
 const POINT: &str = "@read[child.stderr]";
-const PLAN: &str = r#"on start: write stderr "bye\n", exit 1"#;
+pub const PLAN: &str = r#"on start: write stderr "bye\n", exit 1"#;
 /// A parent's exit code when it has lost the words.
 const LOST: i32 = 7;
 
@@ -40,7 +40,7 @@ pub fn run(runs: usize) -> Result {
 }
 
 /// Each parent's name and command.
-fn build_parents(checkout: &Checkout) -> Result<[(&'static str, Vec<OsString>); 6]> {
+pub fn build_parents(checkout: &Checkout) -> Result<[(&'static str, Vec<OsString>); 6]> {
     let build = ["build", "--quiet", "--package=xtask", "--examples"];
     task::execute(checkout.cargo().args(build))?;
     let built = |name| checkout.target.join("debug/examples").join(name);

@@ -2,7 +2,7 @@
 
 mod cases;
 mod explore;
-mod last_words;
+pub mod last_words;
 mod pairs;
 mod rest;
 mod timeouts;
