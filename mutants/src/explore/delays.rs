@@ -9,6 +9,8 @@ use misfire_process::intercept::{Key, Operation, Record, SystemPoint, Target};
 
 /// Beyond this many points, no budget reaches all of their pairs.
 const MAX_PAIRED: usize = 100;
+/// They are tried first, so they must not use up the budget.
+const MAX_PATTERNS: usize = 4;
 /// The pairs are made of this many arrivals from each end of a point's.
 const ENDS_COMPARED: usize = 4;
 
@@ -251,5 +253,6 @@ fn inherited_descriptors(run: &Recording<'_>, allowed: &BTreeSet<usize>) -> Vec<
     let all = closes.flat_map(|close| spawns_beside(run, close).map(move |spawn| (close, spawn)));
     (all.filter_map(|(close, spawn)| order(close, spawn)))
         .unique()
+        .take(MAX_PATTERNS)
         .collect()
 }

@@ -152,9 +152,13 @@ fn stable_text(text: &str) -> String {
 }
 
 fn last_lines(text: &str) -> String {
-    // A backtrace would push a panic's message out.
+    // A backtrace would push the error's message out.
     let text = text.split("\nstack backtrace:").next().unwrap_or(text);
-    let lines = text.trim().lines().tail(LINES_SHOWN);
+    let lines = text
+        .trim()
+        .lines()
+        .filter(|line| !line.starts_with("    at "));
+    let lines = lines.tail(LINES_SHOWN);
     lines.map(|line| truncate(line, LINE_WIDTH)).join("\n")
 }
 

@@ -109,8 +109,8 @@ impl<'a> Queue<'a> {
         let alone =
             |points: &[SystemPoint]| Vec::from_iter(points.iter().map(|it| vec![it.clone()]));
         for (stage, orders) in [
-            (Stage::Conflicts, alone(&delays.main)),
             (Stage::Conflicts, delays.patterns),
+            (Stage::Conflicts, alone(&delays.main)),
             (Stage::Singles, alone(&delays.others)),
             (Stage::Pairs, delays.pairs),
         ] {
