@@ -118,13 +118,13 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         may_have_unconfirmed_catch: false,
     };
     if pipeline.measure_baseline()? {
-        let reverted = pipeline.revert_all(report);
+        let reverted =
+            (pipeline.revert_all(report)).and_then(|()| pipeline.explore_flaky_catches(report));
         let claims = match reverted.and_then(|()| pipeline.run_claims(report)) {
             Err(why) if why.is_stop => pipeline.stop(why, report).map(|()| Vec::new())?,
             claims => claims?,
         };
         let unjudged = pipeline.drop_unbuildable_bodies();
-        pipeline.explore_flaky_catches(report)?;
         pipeline.record(pipeline.mutants.indices().collect(), report);
         new_code::judge_change(report, &unjudged);
         claims::record(claims, report);
