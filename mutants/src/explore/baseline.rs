@@ -14,6 +14,7 @@ use crate::error::Result;
 pub const RECORDED_RUNS: u32 = 3;
 /// A program that has failed runs this often, for its rate, unless that takes too long.
 const RUNS_FOR_A_RATE: u32 = 20;
+const MIN_RUNS_FOR_A_RATE: u32 = 6;
 const TIME_FOR_A_RATE: Duration = Duration::from_secs(20);
 /// Linux chooses ports from here up.
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
@@ -69,7 +70,9 @@ impl Baseline {
         match self.failures.is_empty() {
             true => self.runs < recorded,
             false => {
-                self.runs < 2
+                let only_hangs = self.failures.iter().all(|(_, it)| it.is_timeout);
+                let fewest = if only_hangs { 2 } else { MIN_RUNS_FOR_A_RATE };
+                self.runs < fewest
                     || (self.runs < RUNS_FOR_A_RATE && started.elapsed() < TIME_FOR_A_RATE)
             }
         }

@@ -18,6 +18,7 @@ const POINTERS: [u16; 2] = match cfg!(target_arch = "aarch64") {
     true => [29, 31],
     false => [6, 7],
 };
+const LINK_REGISTER: u16 = 30;
 
 type Registers = BTreeMap<u16, u64>;
 
@@ -76,6 +77,7 @@ fn unwind(stack: &Stack, files: &mut BTreeMap<PathBuf, Vec<u8>>) -> Vec<(PathBuf
         let Some(address) = address else { break };
         frames.push((path, address));
         next = by_table(&file, address, stack, &mut registers)
+            .or_else(|| (frames.len() == 1).then(|| as_leaf(stack, &mut registers))?)
             .or_else(|| by_frame_pointer(stack, &mut registers));
     }
     frames
@@ -128,6 +130,16 @@ fn by_table(
     }
     registers.insert(POINTERS[1], frame);
     Some((registers.remove(&entry.cie().return_address_register().0)).unwrap_or_default())
+}
+
+/// glibc's `clone3` ends its table before the system call. Like Go's system calls, it has no frame.
+fn as_leaf(stack: &Stack, registers: &mut Registers) -> Option<u64> {
+    if cfg!(target_arch = "aarch64") {
+        return registers.remove(&LINK_REGISTER);
+    }
+    let caller = word(stack, stack.start).filter(|&it| mapping(&stack.maps, it).is_some())?;
+    registers.insert(POINTERS[1], stack.start + 8);
+    Some(caller)
 }
 
 /// Go has no `.eh_frame`, but keeps frame pointers.

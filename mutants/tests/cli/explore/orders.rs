@@ -39,6 +39,8 @@ fn a_race_of_three_calls_gets_every_delay_that_it_needs() {
     let order = found["order"].as_array().unwrap();
     assert!(order.len() >= 2, "{found}");
     assert_eq!(order.last().unwrap(), "@exec[true]", "{found}");
+    let late = found["events"].as_array().unwrap().last().unwrap();
+    assert_eq!(late["source"]["file"], "programs.c", "{found}");
     explore(&project, &["--budget", "30"], "busy_file", "fix").exits(0);
 }
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,8 @@ static int late_read(void) {
 
 static void *run_true(void *unused) {
     pthread_mutex_lock(&forks);
-    pid_t pid = start("/bin/true", 1);
+    pid_t pid;
+    if (posix_spawn(&pid, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, NULL)) exit(2);
     waitpid(pid, NULL, 0);
     pthread_mutex_unlock(&forks);
     return unused;
