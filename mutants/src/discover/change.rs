@@ -162,14 +162,17 @@ pub fn add_mutants(
         };
         knockouts.extend(is_wanted.then_some((file, knockout, kind)));
     }
-    let has_new_api = knockouts.iter().any(|it| it.2 == Some(NewCode::Api));
-    add_whole_fix(plan, &languages, &fix, has_new_api).ok_or_else(|| no_fix(change))?;
+    let is_feature = knockouts.iter().any(|it| it.2 == Some(NewCode::Standalone));
+    add_whole_fix(plan, &languages, &fix, is_feature).ok_or_else(|| no_fix(change))?;
 
     let mut parts = BTreeSet::new();
     for file in &fix {
         let exemptions = languages.of(file).exemptions(file);
         let exemptions = exemptions.map_err(|error| plan.files[file.id].bad_exemption(error))?;
         for part in plan.reverts_where(|it| it.file == file.id && it.piece.role == Role::Fix) {
+            if plan.reverts[part].piece.is_type_only {
+                continue;
+            }
             note_unparsed_file(plan, part);
             let joined = languages.join(plan, &fix, &[part].into());
             // A new variable is judged through the parts that use it.
@@ -216,14 +219,14 @@ fn add_whole_fix(
     plan: &mut Plan,
     languages: &Languages,
     fix: &[ChangedFile],
-    has_new_api: bool,
+    is_feature: bool,
 ) -> Option<()> {
     let mut mutant = Mutant::new("change", GuardSource::Change);
-    mutant.reverts = reverts_of_whole_fix(plan, has_new_api)?;
+    mutant.reverts = reverts_of_whole_fix(plan, is_feature)?;
     if (mutant.reverts.iter()).all(|id| plan.reverts[*id].piece.role == Role::Added) {
         let reason = "the change only adds code, so there is no older behaviour to revert to";
         // Only a compiler can tell for certain that a test needs a name that is gone.
-        match has_new_api || !plan.layout.is_cargo() {
+        match is_feature || !plan.layout.is_cargo() {
             true => mutant.not_run = Some(reason),
             false => (plan.notes).push(format!(
                 "{reason}; its knockouts show which of the new code the tests need"
@@ -268,11 +271,11 @@ fn add_whole_fix(
 }
 
 /// The pieces that change behaviour. If the change only adds or deletes code, all of that code.
-fn reverts_of_whole_fix(plan: &Plan, has_new_api: bool) -> Option<BTreeSet<RevertId>> {
+fn reverts_of_whole_fix(plan: &Plan, is_feature: bool) -> Option<BTreeSet<RevertId>> {
     let in_rust = |revert: &Revert| is_rust(&plan.files[revert.file].path);
     let fix = plan.reverts_where(|it| it.piece.role == Role::Fix);
     let added = plan.reverts_where(|it| it.piece.role == Role::Added && !it.piece.is_import);
-    if fix.is_empty() && has_new_api {
+    if fix.is_empty() && is_feature {
         return Some(added);
     } else if !plan.layout.is_cargo() {
         // Old code may find a deleted definition by a name that it computes.

@@ -17,7 +17,8 @@ const LOCK_FILES: &str =
     "*.lock *.lockb *-lock.json *-lock.yaml *.lock.json go.sum go.work.sum npm-shrinkwrap.json";
 /// Compared in lower case.
 const DOCUMENTS: &str = "*.md *.markdown *.mdx *.rst *.adoc *.rdoc *.pod .gitignore .gitattributes .mailmap \
-    .editorconfig .travis.yml .gitlab-ci.yml .pre-commit-config.yaml";
+    .editorconfig .travis.yml .gitlab-ci.yml .pre-commit-config.yaml .eslintrc* eslint.config.* \
+    .prettierrc* prettier.config.* biome.json .golangci.* ruff.toml .ruff.toml .flake8";
 /// Compared in lower case, with no extension or with `.txt`.
 const PLAIN_DOCUMENTS: &str = "readme changelog changes history news authors contributors thanks license \
     licence copying notice release-notes todo";
@@ -54,12 +55,20 @@ pub fn is_cargo_tool_config(path: &str) -> bool {
     matches(split(path).1.trim_start_matches('.'), CARGO_TOOL_FILES)
 }
 
+/// Whether `path` describes a package to its installer, which does not run again for a revert.
+pub fn is_package_metadata(path: &str) -> bool {
+    matches(
+        split(path).1,
+        "package.json jsr.json pyproject.toml setup.cfg",
+    )
+}
+
 /// Reverting a lock file would not change the versions that are installed.
 pub fn is_lock_file(path: &str) -> bool {
     matches(split(path).1, LOCK_FILES)
 }
 
-/// Whether `path` is for people, or for git, CI or an editor, and not for the program.
+/// Whether `path` is for people, or for git, CI, a linter or an editor, and not for the program.
 pub fn is_documentation(path: &str) -> bool {
     let (folders, name) = split(path);
     let in_folder = |patterns| folders.clone().any(|folder| matches(folder, patterns));

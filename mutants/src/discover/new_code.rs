@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
+use super::file_names::is_package_metadata;
 use super::{FileId, Plan, Revert, RevertId};
 use crate::lang::edit::contains;
 use crate::lang::hunks::LineDiff;
@@ -13,7 +14,8 @@ use crate::lang::{ChangedFile, Knockout, Role, bytes_of, words_in};
 use crate::report::NewCode;
 
 pub struct NewCodeMap {
-    ranges: Vec<(FileId, Range<usize>, NewCode)>,
+    kind: NewCode,
+    ranges: Vec<(FileId, Range<usize>)>,
     /// The words on the changed lines of tests.
     test_words: HashSet<String>,
 }
@@ -22,59 +24,41 @@ impl NewCodeMap {
     /// The plan must have the pieces of the change.
     pub fn find(plan: &Plan, files: &[ChangedFile]) -> Self {
         let test_words = HashSet::from_iter(files.iter().flat_map(|it| test_words(plan, it)));
-        let mut used_by_fix = HashSet::new();
-        for revert in plan
-            .reverts
-            .iter()
-            .filter(|it| it.piece.role != Role::Added)
-        {
-            let piece = &revert.piece;
-            let is_new_file = piece
-                .whole_file
-                .as_ref()
-                .is_some_and(|it| it.change.old.is_none());
-            let only_adds = is_new_file
-                || !piece.defines.is_empty()
-                    && piece.whole_file.is_none()
-                    && piece.edits.iter().all(|it| it.text.is_empty());
-            if !only_adds {
-                // What was defined before is not new, wherever it is now.
-                used_by_fix.extend(piece.defines.iter().cloned());
-                used_by_fix.extend(
-                    piece
-                        .edits
-                        .iter()
-                        .flat_map(|it| words(plan, revert, &it.range)),
-                );
-            }
-        }
-        let helpers = added_code_used_by(plan, used_by_fix);
         let mut tested = added_code_used_by(plan, test_words.clone());
         // Whatever the tests check, it can only be the added code.
         if !plan.lacks_tests && plan.reverts.iter().all(|it| it.piece.role == Role::Added) {
             tested = plan.reverts_where(|_| true);
         }
+        // Otherwise a test of a new accessor would pin a fix that no test notices.
+        let edits_old_code = plan.reverts.iter().any(|Revert { file, piece, .. }| {
+            let is_metadata = is_package_metadata(&plan.files[*file].name);
+            let is_moved =
+                |id: &RevertId| !plan.reverts[*id].piece.defines.is_disjoint(&piece.defines);
+            match piece.role {
+                Role::Added => false,
+                Role::Fix => !(piece.is_unused || piece.is_type_only || is_metadata),
+                _ => !piece.is_import && tested.iter().any(is_moved),
+            }
+        });
         let mut ranges = Vec::new();
-        for id in tested {
-            let revert = &plan.reverts[id];
-            let kind = if helpers.contains(&id) {
-                NewCode::Helper
-            } else {
-                NewCode::Api
-            };
-            ranges.extend(
-                extent(plan, revert)
-                    .into_iter()
-                    .map(|it| (revert.file, it, kind)),
-            );
+        for revert in tested.iter().map(|id| &plan.reverts[*id]) {
+            ranges.extend(extent(plan, revert).into_iter().map(|it| (revert.file, it)));
         }
-        Self { ranges, test_words }
+        Self {
+            kind: if edits_old_code {
+                NewCode::Mixed
+            } else {
+                NewCode::Standalone
+            },
+            ranges,
+            test_words,
+        }
     }
 
     pub fn of(&self, file: FileId, knockout: &Knockout) -> Option<NewCode> {
         let mut ranges = self.ranges.iter();
         let around = ranges.find(|it| it.0 == file && contains(&it.1, &knockout.range));
-        around.map(|it| it.2)
+        around.map(|_| self.kind)
     }
 
     /// True for `None`.

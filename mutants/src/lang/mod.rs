@@ -114,5 +114,6 @@ pub fn control_marks(text: &str) -> Vec<u32> {
 
 /// Whether `word` is in `list`, whose words are separated by spaces.
 pub fn is_one_of(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    let mut words = list.as_bytes().split(|byte| *byte == b' ');
+    words.any(|listed| listed == word.as_bytes())
 }

@@ -28,6 +28,10 @@ pub struct Piece {
     /// The same, if it only removes some.
     pub removed_entries: Vec<BTreeSet<String>>,
     pub is_import: bool,
+    /// It only adds a function, a class or a file that no changed code names.
+    pub is_unused: bool,
+    /// It only changes type annotations. It is reverted with the change, and is not a part.
+    pub is_type_only: bool,
     /// The function around it, in the new file.
     pub function: Option<Range<usize>>,
     /// For a language that joins its pieces by their names.

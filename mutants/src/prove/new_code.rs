@@ -49,13 +49,20 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
     let mut notes = Vec::new();
 
     let mut change = report.guards[at].clone();
-    let of_api = report
+    let standalone = report
         .guards
         .iter()
-        .filter(|it| it.new_code == Some(NewCode::Api));
+        .filter(|it| it.new_code == Some(NewCode::Standalone));
     let did_not_run = change.tests.is_empty() && change.verdict == GuardVerdict::Unbuildable;
-    if !is_pinned(&change) && (did_not_run || of_api.clone().any(is_pinned)) {
-        let all = change.tests.iter().chain(of_api.flat_map(|it| &it.tests));
+    let is_cut_short = report.stopped.is_some_and(|stopped| {
+        let mut of_new_code = report.guards.iter().filter(|it| it.new_code.is_some());
+        of_new_code.any(|it| it.reason.as_deref() == Some(stopped.reason()))
+    });
+    if !is_pinned(&change) && (did_not_run && !is_cut_short || standalone.clone().any(is_pinned)) {
+        let all = change
+            .tests
+            .iter()
+            .chain(standalone.flat_map(|it| &it.tests));
         let worst = all.into_grouping_map_by(|it| &it.id);
         let worst = worst.max_by_key(|_, it| (pins(it), it.tally.failed, it.tally.passed()));
         change.tests = worst.into_values().cloned().collect();
@@ -70,7 +77,8 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
     report.untested = is_untested;
 
     // With nothing to show that it can fail, nothing shows that it cannot.
-    let has_no_knockout = did_not_run && report.guards.iter().all(|it| it.new_code.is_none());
+    let has_no_knockout =
+        is_cut_short || did_not_run && report.guards.iter().all(|it| it.new_code.is_none());
     for test in report
         .tests
         .iter_mut()
@@ -78,7 +86,7 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
     {
         let is_evidence = |guard: &Guard| {
             let mut own = guard.tests.iter().filter(|it| it.id == test.id);
-            own.any(|it| it.tally.failed > 0 || guard.new_code.is_some())
+            own.any(|it| it.tally.failed > 0 || guard.new_code.is_some() && !is_cut_short)
         };
         if (has_no_knockout || unjudged.contains(&test.id))
             && !report.guards.iter().any(is_evidence)
@@ -102,6 +110,11 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
     (report.tests).retain(|it| {
         it.added || !it.intact.always_passed() || !is_unjudged(&it.id) || is_listed(&it.id)
     });
+    // A test that cannot run without the fix is judged after all if it ran under a knockout.
+    for test in report.tests.iter().filter(|it| it.added) {
+        let outdated = format!("{} is not judged, because", test.id.name);
+        report.notes.retain(|note| !note.starts_with(&outdated));
+    }
     notes.into_iter().for_each(|note| report.note(note));
 }
 

@@ -94,7 +94,7 @@ impl Pipeline<'_> {
             {
                 let name = &self.tests[unit.test].test.id.name;
                 report.note(format!(
-                    "{name} does not compile without the fix, so nothing shows that it can fail"
+                    "{name} does not compile without the fix, so only parts and knockouts judge it"
                 ));
             }
             if guard.tests.iter().all(|test| test.tally.failed == 0) {

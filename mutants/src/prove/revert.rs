@@ -195,7 +195,9 @@ impl Pipeline<'_> {
         // New code decides the verdict of the change too.
         groups.sort_by_key(|group| {
             let mut guards = group.iter().map(|&it| &self.mutants[it].mutant.guard);
-            !guards.any(|it| it.source == GuardSource::Change || it.new_code == Some(NewCode::Api))
+            !guards.any(|it| {
+                it.source == GuardSource::Change || it.new_code == Some(NewCode::Standalone)
+            })
         });
         groups
     }

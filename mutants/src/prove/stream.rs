@@ -20,16 +20,19 @@ impl Pipeline<'_> {
         self.print_verdicts(&group, &[]);
 
         // The knockouts of a new function may yet pin the change.
-        let is_api =
-            |it: &MutantIndex| self.mutants[*it].mutant.guard.new_code == Some(NewCode::Api);
-        let of_api = Vec::from_iter(self.mutants.indices().filter(is_api));
+        let is_standalone =
+            |it: &MutantIndex| self.mutants[*it].mutant.guard.new_code == Some(NewCode::Standalone);
+        let standalone = Vec::from_iter(self.mutants.indices().filter(is_standalone));
         if let Some(change) = change.filter(|&it| !self.mutants[it].is_finished)
-            && (of_api.iter().chain([&change]).any(|&it| self.is_pinned(it))
-                || of_api
+            && (standalone
+                .iter()
+                .chain([&change])
+                .any(|&it| self.is_pinned(it))
+                || standalone
                     .iter()
                     .all(|&it| self.mutants[it].is_finished || self.mutants[it].is_ruled_out()))
         {
-            self.print_verdicts(&[change], &of_api);
+            self.print_verdicts(&[change], &standalone);
         }
     }
 

@@ -120,10 +120,10 @@ pub struct Guard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NewCode {
-    /// Changed code calls it, and a test must notice that for the change to be pinned.
-    Helper,
-    /// It stands alone, so a test that catches its knockout pins the change.
-    Api,
+    /// The change also edits existing code, and is pinned only if a test notices that.
+    Mixed,
+    /// The change edits no existing code, so a test that catches its knockout pins the change.
+    Standalone,
 }
 
 /// With these options of `misfire run`, the test failed each of `runs` reverted runs, and no intact one.

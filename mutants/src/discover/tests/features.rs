@@ -22,7 +22,7 @@ fn a_helper_judges_tests_only_if_they_name_it_and_never_pins_the_change() {
     );
     assert_eq!(
         new_code(&plan_of("a.py", old, new, "h")),
-        [("a.py:5:body", NewCode::Helper)]
+        [("a.py:5:body", NewCode::Mixed)]
     );
 }
 
@@ -36,7 +36,10 @@ fn a_change_that_only_adds_code_is_not_run() {
     );
     assert!(plan.mutants[0].not_run.is_some());
     let expected = ["a.py:2:body", "a.py:3:statement", "a.py:4:body"];
-    assert_eq!(new_code(&plan), expected.map(|it| (it, NewCode::Api)));
+    assert_eq!(
+        new_code(&plan),
+        expected.map(|it| (it, NewCode::Standalone))
+    );
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn a_function_that_only_moved_is_not_a_feature() {
         .changed("b.py", "", function)
         .changed("test_a.py", "", "from b import g")
         .command(&["true"]);
-    assert!(new_code(&plan).iter().all(|it| it.1 == NewCode::Helper));
+    assert!(new_code(&plan).iter().all(|it| it.1 == NewCode::Mixed));
     assert_eq!(plan.mutants[0].not_run, None);
 }
 
@@ -84,4 +87,23 @@ fn a_change_with_no_tests_gets_knockouts_for_all_its_changed_lines() {
         names(&plan),
         ["change", "a.py:2", "a.py:1:body", "a.py:3:statement"]
     );
+}
+
+#[test]
+fn new_code_pins_the_change_only_if_no_existing_code_was_edited() {
+    let old = "def f():\n  a()\n";
+    let kind = |rest: &str| {
+        new_code(&plan_of(
+            "a.py",
+            old,
+            &format!("def size():\n  x = 1\n{rest}"),
+            "size",
+        ))[0]
+            .1
+    };
+    assert_eq!(
+        kind(&format!("{old}def unused():\n  x = 1\n")),
+        NewCode::Standalone
+    );
+    assert_eq!(kind("def f():\n  fixed()\n"), NewCode::Mixed);
 }

@@ -356,3 +356,31 @@ fn a_new_name_that_a_test_uses_stays_and_its_callers_are_one_part() {
         [code("old").replace("def a", "def new(): pass\ndef a")]
     );
 }
+
+#[test]
+fn a_type_annotation_is_reverted_only_with_the_whole_change() {
+    for (path, old, new) in [
+        ("a.py", "def f(a): pass\n", "def f(a: int) -> int: pass\n"),
+        (
+            "a.ts",
+            "type T = 1;\nlet a: T = f<T>();\n",
+            "type T = 2;\nlet a: U = f<U>();\n",
+        ),
+    ] {
+        let plan = plan_of(path, old, new, "");
+        assert_eq!(
+            (names(&plan), &*reverted(&plan, "change")),
+            (vec!["change"], old)
+        );
+    }
+    assert_eq!(
+        parts(
+            "a.py",
+            "def f(a: T = 1): pass\n",
+            "def f(a: U = 2): pass\n",
+            ""
+        )
+        .len(),
+        1
+    );
+}

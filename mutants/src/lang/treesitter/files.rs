@@ -88,6 +88,7 @@ fn whole_file(change: FileChange, source: &Source, mentions: &Mentions) -> Piece
     };
     let lines = changed_lines(b"", bytes_of(&change.new));
     Piece {
+        is_unused: is_new && role == Role::Fix,
         whole_file: Some(WholeFile::new(change, lines)),
         ..names.into_piece(role, Vec::new())
     }

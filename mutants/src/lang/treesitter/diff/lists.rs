@@ -251,7 +251,9 @@ impl<'a> Differ<'a> {
             let elements = runs.iter().flat_map(|run| &list.children[run.clone()]);
             elements.flat_map(Node::all).collect()
         });
-        self.push(Role::Fix, edits, nodes);
+        let mut added = news.iter().flat_map(|run| &new.children[run.clone()]);
+        let is_unused = olds.is_empty() && added.all(|it| self.is_unused(new, it));
+        self.push(Role::Fix, edits, nodes).is_unused = is_unused;
     }
 
     fn deleted_imports(&mut self, statement: &'a Node, new: &'a Node, place: usize) {

@@ -11,10 +11,11 @@ use std::ops::Range;
 use super::join::{Names, Side};
 use super::layout::narrowed;
 use super::mentions::Mentions;
+use super::names::Sort;
 use super::tree::{Grammar, Node, Source};
 use crate::lang::edit::TextEdit;
 use crate::lang::hunks::hunks;
-use crate::lang::{Piece, Role};
+use crate::lang::{Piece, Role, is_one_of};
 
 /// The pieces that turn `new` into `old`. Insertions at one point must be applied in this order.
 ///
@@ -122,11 +123,38 @@ impl<'a> Differ<'a> {
             && !new.is("var_declaration var_spec const_declaration const_spec");
         let was_exported = old.kind == "export_statement" && new.kind != old.kind;
         let is_async = |it: &Node| it.walk(|it| !it.is_list()).any(|it| it.kind == "async");
+        let is_type = definition.is_some_and(|it| it.sort == Sort::Type);
+        // Python's annotated assignments can be the fields of a data class.
+        let is_field = self.new.grammar == Grammar::Python && new.kind == "expression_statement";
+        let is_type_only = is_type || !is_field && self.differ_only_in_types(&header.nodes);
         let piece = self.push(Role::Fix, edits, nodes);
+        piece.is_type_only = is_type_only;
         if changes_type || was_exported || is_async(old) != is_async(new) {
             piece.names.signature = name.map(Into::into);
             piece.names.signature_body = new.is_function().then(|| new.range.clone());
         }
+    }
+
+    /// Whether the old and new nodes of `replaced` are equal but for their type annotations.
+    fn differ_only_in_types(&self, replaced: &[Vec<&Node>; 2]) -> bool {
+        let is_type =
+            |it: &Node| is_one_of(it.field, "type return_type type_parameters type_arguments");
+        let code = |nodes: &[&Node]| {
+            let leaves = nodes.iter().flat_map(|it| it.walk(|it| !is_type(it)));
+            let leaves =
+                leaves.filter(|it| it.children.is_empty() && !is_type(it) && !it.is("-> :"));
+            Vec::from_iter(leaves.map(|it| it.hash))
+        };
+        let has_type = replaced.iter().flatten().any(|it| it.all().any(is_type));
+        // The same tokens can also differ in their blocks.
+        let has_list = replaced
+            .iter()
+            .flatten()
+            .any(|it| lists_in(it).next().is_some());
+        self.new.grammar != Grammar::Go
+            && has_type
+            && !has_list
+            && code(&replaced[0]) == code(&replaced[1])
     }
 
     /// Whether Python's list of public names, or of slots, only grew.

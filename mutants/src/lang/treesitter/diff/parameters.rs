@@ -43,7 +43,9 @@ impl<'a> Differ<'a> {
                 };
                 if old.hash != new.hash && !gained_keys {
                     let edits = vec![self.edit(old.range.clone(), new.range.clone())];
-                    self.push(Role::Fix, edits, [old, new].map(|it| it.all().collect()));
+                    let is_type_only = self.differ_only_in_types(&[vec![old], vec![new]]);
+                    let nodes = [old, new].map(|it| it.all().collect());
+                    self.push(Role::Fix, edits, nodes).is_type_only = is_type_only;
                 }
             }
             return;

@@ -75,6 +75,18 @@ impl<'a> Differ<'a> {
         }
     }
 
+    /// Whether the added `element` of `list` is a plain function or class, which is part of the fix
+    /// only because no changed code names it.
+    pub(super) fn is_unused(&self, list: &Node, element: &'a Node) -> bool {
+        self.named(self.new, list, element).is_some_and(|it| {
+            matches!(it.sort, Sort::Function | Sort::Class)
+                && !self
+                    .mentions
+                    .is_used(true, it.names[0], self.new.of(element))
+                && !self.overrides(self.new, self.old, element, &it)
+        })
+    }
+
     /// Whether a definition takes the place of an inherited or built-in one.
     fn overrides(&self, source: &Source, other: &Source, element: &Node, it: &Definition) -> bool {
         let name = it.names[0];
