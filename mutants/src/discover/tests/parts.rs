@@ -51,6 +51,12 @@ fn one_edit_is_one_part_that_gives_the_old_code() {
             "if a:\n    b()\nelif x:\n    y()\nelse:\n    c()\n",
         ),
         ("a.py", "if a: b()\n", "if a:\n    b()\n    c()\n"),
+        // Two cases that became one.
+        (
+            "a.go",
+            "package a\nfunc f() {\n\tswitch {\n\tcase a:\n\t\tfallthrough\n\tcase b:\n\t\tg()\n\t}\n}\n",
+            "package a\nfunc f() {\n\tswitch {\n\tcase c:\n\t\tg()\n\t}\n}\n",
+        ),
         // A move.
         (
             "a.py",

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::{Differ, equal_pairs, is_related};
+use super::{Differ, equal_pairs, has_same_header, is_related};
 use crate::lang::edit::TextEdit;
 use crate::lang::treesitter::imports::Import;
 use crate::lang::treesitter::layout::span;
@@ -46,12 +46,23 @@ impl<'a> Differ<'a> {
         let fates = self.fates([old, new], &keys, &pairs);
         let ends = (old.children.len(), new.children.len());
         for (olds, news) in gaps(&pairs.clone(), ends) {
-            let mut news = news.filter(|at| fates[1][*at] == Fate::Replaced);
-            for a in olds.filter(|at| fates[0][*at] == Fate::Replaced) {
-                let mut rest = news.clone();
-                if let Some(b) = rest.find(|b| is_related(&old.children[a], &new.children[*b])) {
-                    pairs.push((a, b));
-                    news = rest;
+            let olds = olds
+                .filter(|at| fates[0][*at] == Fate::Replaced)
+                .collect_vec();
+            let news = news
+                .filter(|at| fates[1][*at] == Fate::Replaced)
+                .collect_vec();
+            let mut next = 0;
+            for (position, &a) in olds.iter().enumerate() {
+                // A changed header may stand for several old ones, unless the elements line up.
+                let corresponds = |at: &usize| {
+                    let (old, new) = (&old.children[a], &new.children[news[*at]]);
+                    let lines_up = olds.len() == news.len() && *at == position;
+                    has_same_header(old, new) || lines_up && is_related(old, new)
+                };
+                if let Some(at) = (next..news.len()).find(corresponds) {
+                    pairs.push((a, news[at]));
+                    next = at + 1;
                 }
             }
         }

@@ -278,21 +278,25 @@ fn can_compare_parts(old: &Node, new: &Node) -> bool {
         && (!old.is("if_statement elif_clause") || is_related(old, new))
 }
 
-/// Whether two elements have the same header, or share something in the same place.
-fn is_related(old: &Node, new: &Node) -> bool {
+/// Whether two elements have the same condition, or differ only in their lists.
+fn has_same_header(old: &Node, new: &Node) -> bool {
     let header = |node: &Node| {
         let leaves = node.walk(|it| !it.is_list());
         let leaves = leaves.filter(|it| it.children.is_empty() && !it.is_list() && !it.is(", ;"));
         Vec::from_iter(leaves.map(|it| it.hash))
     };
-    let share = |(a, b): (&Node, &Node)| {
-        let mut elements = a.children.iter();
-        elements.any(|a| b.children.iter().any(|b| a.hash == b.hash))
-    };
     let condition = |node: &Node| node.get("condition").map(|it| it.hash);
     old.kind == new.kind
         && lists_in(old).next().is_some()
         && (header(old) == header(new)
-            || condition(old).is_some() && condition(old) == condition(new)
-            || lists_in(old).zip(lists_in(new)).any(share))
+            || condition(old).is_some() && condition(old) == condition(new))
+}
+
+/// Whether two elements have the same header, or share something in the same place.
+fn is_related(old: &Node, new: &Node) -> bool {
+    let share = |(a, b): (&Node, &Node)| {
+        let mut elements = a.children.iter();
+        elements.any(|a| b.children.iter().any(|b| a.hash == b.hash))
+    };
+    has_same_header(old, new) || old.kind == new.kind && lists_in(old).zip(lists_in(new)).any(share)
 }
