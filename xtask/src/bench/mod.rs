@@ -3,6 +3,7 @@
 
 mod build;
 mod cases;
+mod change;
 mod context;
 mod fixture;
 mod intercept;
@@ -53,6 +54,8 @@ enum Benchmark {
         #[arg(value_name = "PART", default_values = proof::DEFAULT_PARTS)]
         parts: Vec<proof::Part>,
     },
+    /// `misfire prove --base` with default options, compared with one plain run of the tests
+    Change,
     /// The start of a fixture, compared with /bin/true; and memory in a 1 GiB flood
     Fixture,
     /// The CPU time of intercepted programs, compared with native runs and with strace
@@ -76,6 +79,7 @@ pub fn run(options: Options) -> Result {
         Benchmark::Build => build::run(&context),
         Benchmark::Process => process::run(&context),
         Benchmark::Proof { parts } => proof::run(&context, &parts),
+        Benchmark::Change => change::run(&context),
         Benchmark::Fixture => fixture::run(&context),
         Benchmark::Intercept => intercept::run(&context),
         Benchmark::Races { command } => races::run(&context, command),
