@@ -73,7 +73,9 @@ impl Pipeline<'_> {
             runs: effort.runs.saturating_sub(options.runs - request.runs),
             time: time / peers as u32,
         });
-        if state.can_pass() && options.timeout.is_none() {
+        // An unknown command may have to compile more under a revert than it did intact.
+        let is_unknown = state.test.is_suite && !state.intact.is_by_case;
+        if state.can_pass() && options.timeout.is_none() && !is_unknown {
             request.limits.timeout = state.slowest * 3 + effort.patience;
         }
         request

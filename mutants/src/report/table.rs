@@ -178,6 +178,8 @@ impl View<'_> {
         };
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
             TestVerdict::CanFail => test.added,
+            // A guard that was not judged might have made it fail.
+            TestVerdict::CannotFail if self.report.stopped.is_some() => false,
             _ => self.report.is_worth_listing(test),
         });
         let tests = tests.sorted_by_key(|test| test.table.is_some() && !test.added);

@@ -1,9 +1,9 @@
 //! Runs the command, and reads the result of each test that it reports.
 
-use super::framework::{Outcome, Selection};
+use super::framework::{Kind, Outcome, Selection};
 use super::missing_name::Versions;
 use super::{CommandBackend, CopyState, junit, output};
-use crate::backend::common::restore_paths;
+use crate::backend::common::{FIRST_SUITE_TIMEOUT, restore_paths};
 use crate::backend::{Buildable, MutantIndex, Record, Request, SomeCases, TestRun, Variant};
 use crate::digest::hash;
 use crate::error::{Context, Error, Result};
@@ -45,6 +45,9 @@ impl CommandBackend<'_> {
                 break;
             }
             let (mut run, mut build_error) = self.run_cases(request.only.as_ref())?;
+            if done == 0 && run.run.termination == Termination::TimedOut && self.compile_tests()? {
+                (run, build_error) = self.run_cases(request.only.as_ref())?;
+            }
             if let Some(mutant) = mutant {
                 if done == 0 && build_error.is_none() {
                     build_error = self.why_unbuildable(&run)?;
@@ -64,6 +67,23 @@ impl CommandBackend<'_> {
             }
         }
         Ok(Buildable::Yes)
+    }
+
+    /// `go test` compiles first, which the timeout does not allow for if the intact runs found it all
+    /// in the cache. This fills the cache. False if the runner has none to fill.
+    fn compile_tests(&mut self) -> Result<bool> {
+        let is_go = (self.framework.as_ref()).is_some_and(|it| it.kind() == Kind::Go);
+        if !is_go || self.edited.is_empty() {
+            return Ok(false);
+        }
+        let timeout = std::mem::replace(&mut self.command.limits.timeout, FIRST_SUITE_TIMEOUT);
+        let no_tests = Selection {
+            files: None,
+            ids: Some(Default::default()),
+        };
+        let compiled = self.run_selection(&no_tests, None);
+        self.command.limits.timeout = timeout;
+        compiled.map(|_| true)
     }
 
     fn activate_variant(&mut self, mutant: Option<MutantIndex>) -> Result<Buildable> {
@@ -143,6 +163,9 @@ impl CommandBackend<'_> {
             return self.run_selection(selection, None);
         }
         self.has_reported = true;
+        // Other runners say which test is running. Without a report, an earlier step has failed.
+        let is_silent = matches!(framework.kind(), Kind::Vitest | Kind::Node);
+        let sole = sole.filter(|_| is_silent && outcome.is_some());
         let mut outcome = outcome.unwrap_or_default();
         outcome.explain(&run, selection.files.is_none(), sole);
         let has_failure = outcome.cases.values().any(|it| it.failure().is_some());

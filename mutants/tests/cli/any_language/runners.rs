@@ -202,6 +202,28 @@ fn a_test_that_only_calls_a_name_that_is_missing_catches_nothing() {
     ran.says("a name is missing: AttributeError");
 }
 
+/// A `go` whose test passes, but whose first build of the old code outlasts any short timeout.
+const SLOW_COMPILER: &str = r#"#!/bin/sh
+[ "$1" = test ] || exit 0
+case $* in *-exec=true*) touch "$0.cache" ;; esac
+grep -q 2 lib.go || [ -e "$0.cache" ] || exec sleep 600
+for action in run pass; do echo '{"Action":"'$action'","Package":"p","Test":"Test_new"}'; done
+"#;
+
+#[test]
+fn a_slow_compiler_is_not_a_test_that_hangs() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let project = GO.project(&[("go.mod", "module p\n")]);
+    project.append(GO.tests, &GO.test("new", ""));
+    let go = project.outside("go");
+    std::fs::write(&go, SLOW_COMPILER).unwrap();
+    std::fs::set_permissions(&go, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let flags = ["--base=main", "--guard=change", "--timeout=3s", "--"];
+    let ran = project.prove(&[&flags[..], &[go.to_str().unwrap(), "test"]].concat());
+    assert_eq!(ran.exits(1).verdicts("guards"), ["change unpinned"]);
+}
+
 #[test]
 #[ignore = "needs pytest"]
 fn pytest() {

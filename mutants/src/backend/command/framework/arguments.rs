@@ -96,7 +96,11 @@ pub fn rewrite(command: &mut Invocation, folder: &Path, selection: &Selection) {
                 command.remove_operands(GO_SWITCHES, false);
                 command.prepend(files);
             }
-            if let Some(names) = names.filter(|_| !command.has(&["-run", "-test.run"])) {
+            if names.as_deref() == Some(NOTHING) {
+                // It builds each test program, and starts none.
+                command.remove_options(&["-exec"]);
+                command.prepend(["-exec=true"]);
+            } else if let Some(names) = names.filter(|_| !command.has(&["-run", "-test.run"])) {
                 command.prepend([format!("-run=^({names})$")]);
             }
             command.prepend(["-json", "-count=1", "-vet=off"]);
