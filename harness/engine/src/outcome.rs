@@ -142,7 +142,7 @@ impl fmt::Display for IdleHang {
         match *self {
             Self::Ticking(time) => write!(
                 f,
-                "did nothing but run its timers for {} of virtual time",
+                "did nothing but run its timers for over {} of virtual time",
                 text(time)
             ),
             Self::Listening => {

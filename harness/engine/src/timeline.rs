@@ -154,7 +154,10 @@ impl Timeline {
             None => "to the next timer".to_owned(),
         };
         skip.entry = skip.entry.with("ms", total);
-        self.events.push(skip);
+        // Only a runtime's own tiny sleeps add up to nothing.
+        if total != Some(0) || !skip.entry.fields.contains_key(word::ROUNDED) {
+            self.events.push(skip);
+        }
     }
 
     /// The events in the order that they happened, which may differ from run to run.

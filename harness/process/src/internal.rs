@@ -5,6 +5,7 @@ pub use crate::probe::{
     EndWatch, SchedTimes, cpu_time, has_ended, open_pipe, own_fd_path, own_thread_count,
 };
 pub use crate::rest::{SocketPeer, can_copy_descriptors, kernel_limits, lend_descriptors};
+pub use crate::sys::times::Times;
 pub use crate::sys::{
     PollFd, allow_inspection_by, block_all_signals, find, inode, kill, own_alarm_is_set, poll,
     poll_now, reserve_descriptors, set_nonblocking, unread_bytes, writer_has_closed,

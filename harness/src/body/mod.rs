@@ -87,6 +87,7 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<()> {
         return Err(io::ErrorKind::InvalidData.into());
     };
     record_panics();
+    sys::hook_epoll(settings.has_virtual_clock && settings.intercepts);
     if settings.search.is_some() {
         files::watch();
     }

@@ -38,7 +38,7 @@ mod glibc {
     any(target_arch = "x86_64", target_arch = "aarch64"),
     not(any(miri, target_feature = "crt-static"))
 ))]
-mod glibc {
+pub(super) mod glibc {
     use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
     use std::os::unix::ffi::OsStrExt;
     use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -56,7 +56,7 @@ mod glibc {
     }
 
     /// The C library's function. This takes no lock, so that a forked child can call it.
-    fn next(cache: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
+    pub fn next(cache: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
         if cache.load(Relaxed).is_null() {
             // SAFETY: `name` ends with a zero byte.
             let found = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) };

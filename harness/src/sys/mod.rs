@@ -1,5 +1,6 @@
 //! Calls to the operating system.
 
+mod epoll;
 mod file_calls;
 mod local_cell;
 mod memory;
@@ -10,6 +11,7 @@ pub mod stacks;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+pub use self::epoll::hook_epoll;
 pub use self::file_calls::{FileUse, hook_file_calls};
 pub use self::local_cell::{LocalCell, Snapshot};
 pub use self::memory::Image;

@@ -159,18 +159,22 @@ impl<'a> EventLoop<'a> {
 
     /// Returns once the tracer makes no more skips, or the director has something else to do.
     fn pause_while_skipping(&mut self, tree: &mut Tree, mut skips: u64) -> io::Result<()> {
-        let (started, mut pause) = (Instant::now(), SKIPPING_PAUSE.0);
+        let (started, mut pause, mut has_asked) = (Instant::now(), SKIPPING_PAUSE.0, false);
         while started.elapsed() < SKIPPING_TIME && self.pause(tree, pause)? {
             let Some(more) = self.director.skips_so_far() else {
                 break;
             };
             pause = match more - std::mem::replace(&mut skips, more) {
                 0 => {
+                    has_asked = true;
                     self.director.tracer().into_iter().for_each(Tracer::recheck);
-                    SKIPPING_PAUSE.0
+                    (pause * 2).min(SKIPPING_PAUSE.1)
                 }
-                1 => SKIPPING_PAUSE.0,
-                _ => SKIPPING_PAUSE.1,
+                1 if std::mem::take(&mut has_asked) => SKIPPING_PAUSE.0,
+                _ => {
+                    has_asked = false;
+                    SKIPPING_PAUSE.1
+                }
             };
         }
         Ok(())

@@ -1,13 +1,14 @@
 //! What real timers and outside peers mean for a move at rest, and what the report says of them.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use misfire_process::{Kind, Rest, Wait};
 
 use super::clock::NextTimer;
 use super::{Director, Phase};
 use crate::failure::{Failure, FailureKind};
-use crate::outcome::{Hang, HangKind, Timing};
+use crate::outcome::{HangKind, Timing};
 use crate::schedule::{Incomplete, Intent, TIMER};
 use crate::timeline::word;
 
@@ -183,21 +184,38 @@ impl Director {
         add(&mut self.timing.notes, note);
     }
 
+    /// Says how a tree's clock may have caused a run to go wrong.
+    pub(super) fn note_clock_failure(&mut self, hang: Option<HangKind>) {
+        let Some(clock) = self.clock.as_ref().filter(|clock| clock.covers_tree()) else {
+            return;
+        };
+        let (seconds, skips) = (Duration::from_secs(clock.now().as_secs()), clock.skips);
+        let time = humantime::format_duration(seconds);
+        self.timing.notes.insert(match hang {
+            Some(HangKind::Waiting | HangKind::Busy) if skips > 0 => format!(
+                "the virtual clock had reached {time} in {skips} skips, which take real time: if \
+                 the program waits for a later time, raise the timeout"
+            ),
+            Some(_) => return,
+            None => format!(
+                "the virtual clock counted {time}; the times of files and packets, and \
+                 `ntp_gettime`, stay real and disagree with it"
+            ),
+        });
+    }
+
     fn describe_once(&mut self, topic: Topic, rest: &Rest, wait: &Wait) -> Option<String> {
         let is_new = self.timing.described.insert((topic, wait.tid));
         is_new.then(|| self.describe_wait(rest, wait))
     }
 
-    pub(super) fn timing(&mut self, has_failed: bool, hang: Option<&Hang>) -> Timing {
+    pub(super) fn timing(&mut self, has_failed: bool) -> Timing {
         let TimingNotes {
             mut notes,
             warnings,
             ..
         } = std::mem::take(&mut self.timing);
-        // A tree's skips are cheap, and matter only if they may have used up the timeout.
-        let has_timed_out =
-            hang.is_some_and(|it| matches!(it.kind, HangKind::Waiting | HangKind::Busy));
-        let clock = (self.clock.as_ref()).filter(|clock| !clock.covers_tree() || has_timed_out);
+        let clock = self.clock.as_ref().filter(|clock| !clock.covers_tree());
         if let Some(skips @ MANY_SKIPS..) = clock.map(|clock| clock.skips) {
             notes.insert(format!(
                 "the virtual clock skipped {skips} times, and each skip takes real time to check \

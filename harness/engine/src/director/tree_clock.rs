@@ -17,7 +17,7 @@ const REAL_SPEED_STEP: Duration = Duration::from_millis(1);
 
 impl Director {
     /// The tracer, if it keeps the clock.
-    pub(super) fn tree_clock(&self) -> Option<&Tracer> {
+    pub(crate) fn tree_clock(&self) -> Option<&Tracer> {
         self.clock.as_ref()?.tracer.as_ref()
     }
 
@@ -102,6 +102,7 @@ impl Director {
         let first_size = size();
         tracer.keep_skipping(
             now + step..limit,
+            recheck.has_no_delays(),
             Box::new(move |alone| match recheck.check(alone) {
                 // The timeline must show the time between two events, and someone may wait for one.
                 Rechecked::AtRest if size() != first_size => Rechecked::Changed,

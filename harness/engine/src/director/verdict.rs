@@ -64,7 +64,12 @@ impl Director {
             .missing_strict_step()
             .filter(|_| unused.is_empty());
         let failure = failure.or(missing.as_deref().map(strict_order_failure));
-        let timing = self.timing(failure.is_some(), hang.as_ref());
+        let has_failed = failure.iter().any(|it| it.kind == FailureKind::Assertion)
+            || (self.spec.is_none() && tree.ended().is_some_and(|end| end != End::Clean));
+        if has_failed || hang.is_some() {
+            self.note_clock_failure(hang.as_ref().map(|hang| hang.kind));
+        }
+        let timing = self.timing(failure.is_some());
         let calls = self.tracer().map(Tracer::seen).unwrap_or_default();
         let tracer_notes = self.tracer().map(Tracer::notes).unwrap_or_default();
         let history = self.tracer().map(Tracer::take_history).unwrap_or_default();

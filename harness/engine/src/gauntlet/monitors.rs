@@ -48,6 +48,8 @@ pub(super) struct BufferGrowthMonitor {
     control_memory: u64,
     interval: Interval,
     cpu_at_first_byte: Option<Duration>,
+    /// The real and the virtual time then.
+    time_at_first_byte: Option<(Instant, Duration)>,
     pub has_stopped_the_run: bool,
 }
 
@@ -62,6 +64,7 @@ impl BufferGrowthMonitor {
             control_memory,
             interval: Interval::new(Self::PERIOD, Self::PERIOD),
             cpu_at_first_byte: None,
+            time_at_first_byte: None,
             has_stopped_the_run: false,
         }
     }
@@ -75,7 +78,14 @@ impl BufferGrowthMonitor {
             return;
         };
         let cpu = cpu_time_of(tree);
-        let is_slow = cpu >= *self.cpu_at_first_byte.get_or_insert(cpu) + Self::CPU_ALLOWED;
+        let cpu = cpu.saturating_sub(*self.cpu_at_first_byte.get_or_insert(cpu));
+        // A driver may end the flood after a grace period, which must pass while the flood goes on.
+        if let Some(tracer) = director.tree_clock() {
+            let (real, start) =
+                *(self.time_at_first_byte).get_or_insert((Instant::now(), tracer.now()));
+            tracer.advance_to(start + real.elapsed());
+        }
+        let is_slow = cpu >= Self::CPU_ALLOWED;
         let growth = (tree.peak_memory().unwrap_or(0)).saturating_sub(self.control_memory);
         if is_slow && keeps_all_input(growth, written) {
             self.has_stopped_the_run = true;

@@ -66,7 +66,7 @@ impl Tracer {
         match self.0 {}
     }
 
-    pub fn keep_skipping(&self, _: std::ops::Range<Duration>, _: Check) {}
+    pub fn keep_skipping(&self, _: std::ops::Range<Duration>, _: bool, _: Check) {}
 
     pub fn skips_so_far(&self) -> Option<u64> {
         match self.0 {}

@@ -87,6 +87,11 @@ impl Rest {
 }
 
 impl Recheck {
+    /// Whether the tree has nothing that can hold bytes in flight.
+    pub fn has_no_delays(&self) -> bool {
+        self.network.is_none()
+    }
+
     /// Checks once, without waiting.
     ///
     /// `alone` is the only thread that was woken since the last rest, if it has sent no signal and

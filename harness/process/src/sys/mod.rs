@@ -10,6 +10,8 @@ mod poll;
 mod search;
 mod signal;
 mod socket;
+#[allow(dead_code, reason = "only Linux has a tracer")]
+pub(crate) mod times;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]

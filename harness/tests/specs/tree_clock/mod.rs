@@ -248,3 +248,32 @@ fn a_repeated_skip_never_passes_a_thread_that_was_woken() {
         assert!(worker.join().unwrap().unwrap() < millis(1));
     }
 }
+
+/// By the end of each run of ticks, the spec skips by itself. Each thing that follows must end that.
+#[misfire::test(intercept, clock = "virtual")]
+#[ignore = "another test runs it"]
+async fn ticks_alone(stage: Stage) {
+    let tick = async || {
+        for _ in 0..50 {
+            tokio::time::sleep(millis(9)).await;
+        }
+    };
+    tick().await;
+    timeout(millis(1), stage.settle()).await.unwrap();
+    tick().await;
+    let status = tokio::process::Command::new("true").status();
+    timeout(millis(1), status).await.unwrap().unwrap();
+    // An outside peer could send to this socket, which is added with no stop for the tracer.
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_nonblocking(true).unwrap();
+    tick().await;
+    let _socket = tokio::net::UdpSocket::from_std(socket).unwrap();
+    tokio::time::sleep(millis(5)).await;
+}
+
+#[misfire_macros::needs_rest]
+#[test]
+fn a_spec_stops_skipping_by_itself_when_something_else_can_happen() {
+    let mut launch = crate::support::launch("tree_clock::ticks_alone");
+    crate::support::finish(launch.arg("--nocapture")).passed_saying(&["ran at real speed", "UDP"]);
+}

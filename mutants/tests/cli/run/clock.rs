@@ -28,7 +28,8 @@ fn a_long_timeout_fires_in_each_language() {
         assert_eq!(ran.json()["code"], 7, "{ran}");
         assert_eq!(ran.json()["stdout"], "120\n", "{ran}");
         assert!(timeline(&ran).contains("hang; clock skips 2m; "), "{ran}");
-        assert_eq!(ran.list("notes"), [""; 0]);
+        assert_eq!(ran.list("notes").len(), 1, "{ran}");
+        ran.says("the virtual clock counted 2m; the times of files");
     }
 }
 
@@ -79,4 +80,52 @@ fn the_clocks_options_need_the_clock() {
             .exits(2)
             .says("add --clock virtual");
     }
+}
+
+#[needs_rest]
+#[test]
+fn a_loop_of_short_lived_processes_counts_as_a_spin_wait() {
+    let script = "timeout 0.05 sh -c 'while :; do env true; done'; echo $?";
+    let ran = on_clock("", &[], &["sh", "-c", script]);
+    assert_eq!(ran.json()["stdout"], "124\n", "{ran}");
+    ran.says("followed the CPU time of sh");
+}
+
+#[needs_rest]
+#[test]
+fn two_dates_with_work_between_them_differ() {
+    let script = "
+import time
+for _ in range(200):
+    started = time.time()
+    sum(range(10000))
+    assert 0 < time.time() - started < 0.001";
+    on_clock("", &[], &["python3", "-S", "-c", script]).exits(0);
+}
+
+/// As Go does, it listens with MPTCP where the kernel has that.
+#[needs_rest]
+#[test]
+fn a_connection_to_a_listener_like_gos_is_inside_the_tree() {
+    let script = "
+import select, socket
+try:
+    listener = socket.socket(proto=262)
+except OSError:
+    listener = socket.socket()
+listener.bind(('127.0.0.1', 0))
+listener.listen()
+client = socket.create_connection(listener.getsockname())
+select.select([listener, client, listener.accept()[0]], [], [], 3600)";
+    let ran = on_clock("", &[], &["python3", "-S", "-c", script]).exits(0);
+    assert_eq!(timeline(&ran), "clock skips 1h");
+}
+
+#[needs_rest]
+#[test]
+fn a_timeout_in_real_time_says_how_far_the_clock_came() {
+    let script = "while :; do sleep 1000; done";
+    let ran = on_clock("", &["--timeout", "3s"], &["sh", "-c", script]).exits(1);
+    ran.says("the virtual clock had reached")
+        .says("raise the timeout");
 }

@@ -47,9 +47,9 @@ pub fn tree_clock(context: &Context) -> Result {
             "a skip",
         ),
         (
-            "a tick of tokio",
-            each("virtual_ticks", 5000)?,
-            each("paused_ticks", 5000)?,
+            "one of 500 ticks of tokio",
+            each("virtual_ticks", 500)?,
+            each("paused_ticks", 500)?,
             "`start_paused`",
         ),
     ];

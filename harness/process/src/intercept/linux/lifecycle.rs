@@ -31,6 +31,7 @@ impl State {
 
     /// Handles one wait status.
     pub fn on_change(&mut self, tid: u32, status: i32) {
+        self.end_own_skips();
         if !libc::WIFSTOPPED(status) {
             return self.on_end(tid);
         }

@@ -38,7 +38,8 @@ pub(super) enum Protocol {
 impl Protocol {
     pub fn of(socket: Descriptor) -> Self {
         match sys::socket_protocol(&socket.link()).as_deref() {
-            Some("TCP" | "TCPv6") => Self::Tcp,
+            // Go listens with MPTCP, whose first subflow is in the TCP tables under the same inode.
+            Some("TCP" | "TCPv6" | "MPTCP" | "MPTCPv6") => Self::Tcp,
             Some("UDP" | "UDPv6") => Self::Udp,
             Some("UNIX" | "UNIX-STREAM") => Self::Unix,
             _ => Self::Other,

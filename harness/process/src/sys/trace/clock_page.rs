@@ -4,22 +4,10 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicU64;
 
 use nix::errno::Errno;
 
-/// The nanoseconds that each read adds, so that a loop that waits by reading the clock ends.
-pub(crate) const READ_TIME: u64 = 20;
-/// One more than the highest id of a clock that follows the virtual time.
-pub(crate) const CLOCK_IDS: usize = 12;
-
-#[repr(C)]
-pub(crate) struct Times {
-    /// The virtual nanoseconds since the run began.
-    pub elapsed: AtomicU64,
-    /// What each clock showed then, by its id. It is 0 for a clock that stays real.
-    pub starts: [AtomicU64; CLOCK_IDS],
-}
+use crate::sys::times::{PAGE_NAME, Times};
 
 /// A page that every process of the tree maps.
 pub(crate) struct ClockPage {
@@ -34,7 +22,7 @@ impl ClockPage {
     pub const SIZE: usize = size_of::<Times>();
 
     pub fn new() -> io::Result<Self> {
-        let (name, flags) = (c"misfire-clock", libc::MFD_CLOEXEC);
+        let (name, flags) = (PAGE_NAME, libc::MFD_CLOEXEC);
         // SAFETY: the name ends in a zero, and nothing else owns the new descriptor.
         let file = unsafe {
             let fd = libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags);
@@ -96,7 +84,18 @@ impl ClockCode {
                 "22: mov r8, [rip + 20b]",
                 "test r8, r8",
                 "jz 23f",
-                "mov rcx, [r8 + 8 + 8 * rcx]",
+                "test ecx, ecx",
+                "jnz 24f",
+                "rdtsc",
+                "shl rdx, 32",
+                "or rdx, rax",
+                "mov rax, rdx",
+                "sub rax, [r8 + {date_cycles}]",
+                "cmp rax, 5 * {date_step}",
+                "jb 24f",
+                "mov [r8 + {date_cycles}], rdx",
+                "lock add qword ptr [r8 + 8], {date_step}",
+                "24: mov rcx, [r8 + 8 + 8 * rcx]",
                 "test rcx, rcx",
                 "jz 23f",
                 "mov eax, {read_time}",
@@ -165,8 +164,10 @@ impl ClockCode {
                 timeofday = out(reg) timeofday,
                 time = out(reg) time,
                 end = out(reg) end,
-                read_time = const READ_TIME,
-                clock_ids = const CLOCK_IDS,
+                read_time = const crate::sys::times::READ_TIME,
+                date_step = const crate::sys::times::DATE_STEP,
+                date_cycles = const std::mem::offset_of!(Times, date_cycles),
+                clock_ids = const crate::sys::times::CLOCK_IDS,
                 sys_gettime = const libc::SYS_clock_gettime,
                 sys_timeofday = const libc::SYS_gettimeofday,
                 sys_time = const libc::SYS_time,

@@ -13,7 +13,7 @@ use nix::errno::Errno;
 
 use super::retry;
 use arch::Registers;
-pub(crate) use clock_page::{CLOCK_IDS, ClockCode, ClockPage, READ_TIME};
+pub(crate) use clock_page::{ClockCode, ClockPage};
 pub(crate) use sleeper::Sleeper;
 
 // The C libraries disagree on the type of a request, and lack some.

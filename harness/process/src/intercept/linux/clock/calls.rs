@@ -1,7 +1,8 @@
 //! Which system calls concern the clock, and where each has its time.
 
 use super::super::thread::error;
-use crate::sys::{CLOCK_IDS, Entry, arch};
+use crate::sys::times::CLOCK_IDS;
+use crate::sys::{Entry, arch};
 
 /// The clocks that follow the virtual time. Those that count CPU time stay real.
 pub(super) const VIRTUAL_CLOCKS: [i32; 9] = [
@@ -217,6 +218,9 @@ pub(in super::super) fn stops_if(number: i64) -> Option<Vec<Condition>> {
     let never_restarts = super::super::decode::decode(number, entry.args).never_restarts;
     Some(match ClockCall::of(entry)? {
         ClockCall::Read(Read::Clock) => vec![OneOf(0, !0, &VIRTUAL_CLOCKS)],
+        ClockCall::Timer(TimerCall::SetInterval | TimerCall::GetInterval) => {
+            vec![OneOf(0, !0, &[libc::ITIMER_REAL])]
+        }
         ClockCall::SocketOption => vec![
             OneOf(1, !0, &[libc::SOL_SOCKET]),
             OneOf(2, !0, &TIMEOUT_OPTIONS),

@@ -37,7 +37,8 @@ use super::entry::Progress;
 use super::state::{Command, State};
 use super::thread::{Hold, Phase, Result, Thread};
 use crate::intercept::{Deadline, Operation};
-use crate::sys::{self, ClockPage, READ_TIME};
+use crate::sys::times::DATE_STEP;
+use crate::sys::{self, ClockPage};
 
 // Times are nanoseconds since the run began.
 const SECOND: u64 = 1_000_000_000;
@@ -62,6 +63,8 @@ pub(super) struct Clock {
     first_tick: Option<i64>,
     /// When [`Tracer::spin_time`] last measured. `None` after a rest.
     measured: Option<std::time::Instant>,
+    /// The time of a spinning process that has been put off, because another was working.
+    owed: Duration,
 }
 
 /// What the clock keeps for each process. A fork inherits none of it.
@@ -109,16 +112,17 @@ impl Clock {
             has_new_wait: false,
             first_tick: None,
             measured: None,
+            owed: Duration::ZERO,
         })
     }
 
     fn now(&self) -> u64 {
         // A program could write anything to the page.
-        self.page.times().elapsed.load(SeqCst).min(NEVER)
+        self.page.times().now().min(NEVER)
     }
 
     fn advance_to(&mut self, time: u64) {
-        if self.page.times().elapsed.fetch_max(time.min(NEVER), SeqCst) < time {
+        if self.page.times().advance_to(time.min(NEVER)) {
             self.woken.clear();
         }
     }
@@ -131,8 +135,11 @@ impl Clock {
 
     /// Reads a clock for a program.
     fn read(&self, id: i32) -> Option<u64> {
+        if id == libc::CLOCK_REALTIME {
+            self.page.times().starts[0].fetch_add(DATE_STEP, SeqCst);
+        }
         let start = self.start_of(id)?;
-        Some(start.saturating_add(self.page.times().elapsed.fetch_add(READ_TIME, SeqCst)))
+        Some(start.saturating_add(self.page.times().read()))
     }
 
     /// The deadline for `time`, which is a reading of the clock `on` if that is given, or else a length.

@@ -4,9 +4,11 @@
 //! each would be slow. The director gives a cheap check for that rest, and does not look meanwhile.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::super::Tracer;
+use super::super::decode::WaitSet;
 use super::super::state::{Command, State};
 use super::super::thread::Thread;
 use super::calls::ClockCall;
@@ -24,6 +26,8 @@ pub(super) struct Skipping {
     /// `None` once something else has happened.
     check: Option<Check>,
     limit: Duration,
+    /// Whether every write of the tree wakes its reader before it returns.
+    has_no_delays: bool,
     starts_and_ends: u64,
     count: u64,
     /// The thread that was [next to wake](State::is_next_to_wake), until it shows that it would block.
@@ -36,13 +40,15 @@ impl Tracer {
     /// Skips to the start of `times`, and then to the next deadline whenever `check` finds rest.
     ///
     /// It stays within `times`. The descriptor becomes readable if it has to stop.
-    pub fn keep_skipping(&self, times: Range<Duration>, check: Check) {
+    /// Only if the tree `has_no_delays`, as on a TCP connection, may a spec skip by itself.
+    pub fn keep_skipping(&self, times: Range<Duration>, has_no_delays: bool, check: Check) {
         let mut state = self.state();
         let starts_and_ends = state.starts_and_ends;
         if let Some(clock) = &mut state.clock {
             clock.skipping = Some(Skipping {
                 check: Some(check),
                 limit: times.end,
+                has_no_delays,
                 starts_and_ends,
                 count: 1,
                 trial: None,
@@ -56,8 +62,9 @@ impl Tracer {
     /// How many skips it has made, unless it has had to stop.
     pub fn skips_so_far(&self) -> Option<u64> {
         let state = self.state();
-        let skipping = state.clock.as_ref()?.skipping.as_ref()?;
-        skipping.check.as_ref().map(|_| skipping.count)
+        let clock = state.clock.as_ref()?;
+        let skipping = clock.skipping.as_ref().filter(|it| it.check.is_some())?;
+        Some(skipping.count + clock.page.times().own_skips.load(SeqCst))
     }
 
     /// Makes it check again. It checks by itself only when a thread starts a wait with a timeout.
@@ -69,8 +76,12 @@ impl Tracer {
 
     /// Ends [`keep_skipping`](Self::keep_skipping), and says how many skips it has made.
     pub fn stop_skipping(&self) -> u64 {
-        let skipping = (self.state().clock.as_mut()).and_then(|clock| clock.skipping.take());
-        skipping.map_or(0, |skipping| skipping.count)
+        let mut state = self.state();
+        state.end_own_skips();
+        state.clock.as_mut().map_or(0, |clock| {
+            let own = clock.page.times().own_skips.swap(0, SeqCst);
+            own + clock.skipping.take().map_or(0, |skipping| skipping.count)
+        })
     }
 }
 
@@ -80,8 +91,29 @@ impl State {
         skipping.filter(|skipping| skipping.check.is_some())
     }
 
+    /// Call it at each stop: the spec has done more than to wait in its epoll set.
+    pub fn end_own_skips(&self) {
+        (self.clock.iter()).for_each(|clock| clock.page.times().end_own_skips());
+    }
+
+    /// After a skip for this thread: lets it make the next ones, if nothing else could wake or be woken.
+    fn allow_own_skips(&mut self, thread: &Thread) {
+        let is_alone = thread.call.decoded.set == Some(WaitSet::Epoll)
+            && self
+                .threads
+                .keys()
+                .all(|tid| self.ignored_threads.contains(tid))
+            && self.deadlines().is_empty();
+        let limit = (self.skipping().filter(|it| is_alone && it.has_no_delays)).map(|it| it.limit);
+        if let Some((clock, limit)) = self.clock.as_ref().zip(limit) {
+            let set = thread.call.entry.args[0] as i32;
+            (clock.page.times()).allow_own_skips(set, nanos(limit).min(NEVER));
+        }
+    }
+
     /// The director must look at the tree before the clock moves again.
     pub fn end_skipping(&mut self) {
+        self.end_own_skips();
         if self.skipping().and_then(|it| it.check.take()).is_some() {
             self.wake_director();
         }
@@ -134,6 +166,7 @@ impl State {
         let trial = self.skipping().and_then(|skipping| skipping.trial.take());
         if trial == Some(thread.tid()) && would_block {
             self.skip(Some(thread));
+            self.allow_own_skips(thread);
         }
     }
 

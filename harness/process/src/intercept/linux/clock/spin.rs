@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 use super::super::Tracer;
 use super::super::state::State;
 use super::super::thread::{Phase, Thread};
-use crate::{procfs, sys};
+use super::Clock;
+use crate::{probe, procfs};
 
 /// A process that has used this much CPU time since the last rest counts as spinning.
 const WORK_LIMIT: Duration = Duration::from_secs(1);
 /// The shortest time between two measurements. The kernel may count CPU time only this often.
 const PERIOD: Duration = Duration::from_millis(10);
 
-/// A process's CPU time.
+/// The CPU time of a process and of the children that it has reaped, as in a shell's polling loop.
 #[derive(Default)]
 pub(super) struct Work {
     total: Option<Duration>,
@@ -37,27 +38,32 @@ impl Tracer {
 
 impl State {
     fn spin_time(&mut self) -> Option<(Duration, String)> {
-        let measured = &mut self.clock.as_mut()?.measured;
+        let Clock { measured, owed, .. } = self.clock.as_mut()?;
         let Some(real) = measured.map(|measured| measured.elapsed()) else {
-            *measured = Some(Instant::now());
+            (*measured, *owed) = (Some(Instant::now()), Duration::ZERO);
             (self.processes.values_mut()).for_each(|process| process.clock.work = Work::default());
             return None;
         };
         (real >= PERIOD).then(|| *measured = Some(Instant::now()))?;
         let mut longest = None;
         for (&pid, process) in &mut self.processes {
-            let (work, total) = (&mut process.clock.work, sys::cpu_time_of(pid));
+            let (work, total) = (&mut process.clock.work, Some(probe::cpu_time(pid)));
             let before = std::mem::replace(&mut work.total, total);
             let used =
                 (total.zip(before)).map_or(Duration::ZERO, |(now, then)| now.saturating_sub(then));
-            // Several threads use CPU time faster than time passes.
+            // Several threads use CPU time faster than time passes, and a child's comes all at once.
             let used = used.min(real);
             work.since_rest += used;
             if work.since_rest > WORK_LIMIT && !used.is_zero() {
                 longest = longest.max(Some((used, process.identity.actor.to_string())));
             }
         }
-        longest.filter(|_| !self.threads.values().any(|thread| self.is_working(thread)))
+        let (used, actor) = longest?;
+        let is_at_work = self.threads.values().any(|thread| self.is_working(thread));
+        // A loop may always have some new child at work, so those put the time off only for a while.
+        let owed = &mut self.clock.as_mut()?.owed;
+        *owed += used;
+        (!is_at_work || *owed > WORK_LIMIT).then(|| (std::mem::take(owed), actor))
     }
 
     /// Whether it can run, in a process that does not count as spinning.
