@@ -15,25 +15,26 @@ impl Pipeline<'_> {
     pub(super) fn announce(&mut self, group: &[MutantIndex]) {
         let is_change = |it: &MutantIndex| self.mutants[*it].source() == GuardSource::Change;
         let change = self.mutants.indices().find(is_change);
-        let mut group = group.to_vec();
-        group.retain(|&it| !self.mutants[it].is_finished && Some(it) != change);
-        self.print_verdicts(&group, &[]);
-
-        // The knockouts of a new function may yet pin the change.
         let is_standalone =
             |it: &MutantIndex| self.mutants[*it].mutant.guard.new_code == Some(NewCode::Standalone);
         let standalone = Vec::from_iter(self.mutants.indices().filter(is_standalone));
+        let has_run = |it: &MutantIndex| {
+            let state = &self.mutants[*it];
+            state.is_finished || state.is_ruled_out() || group.contains(it)
+        };
+        // The knockouts of a new function may yet pin the change.
         if let Some(change) = change.filter(|&it| !self.mutants[it].is_finished)
             && (standalone
                 .iter()
                 .chain([&change])
                 .any(|&it| self.is_pinned(it))
-                || standalone
-                    .iter()
-                    .all(|&it| self.mutants[it].is_finished || self.mutants[it].is_ruled_out()))
+                || standalone.iter().all(has_run))
         {
             self.print_verdicts(&[change], &standalone);
         }
+        let mut group = group.to_vec();
+        group.retain(|&it| !self.mutants[it].is_finished && Some(it) != change);
+        self.print_verdicts(&group, &[]);
     }
 
     /// The verdicts of `group` may depend on `related`.
