@@ -16,15 +16,8 @@ pub struct Subject {
 
 impl Subject {
     /// The test's command, behind an `env` that gives it its folder and its variables.
-    ///
-    /// Cargo sets about twenty variables that describe the package. To keep the command short, this
-    /// leaves out each of those whose name is not in `binary`, the content of the test's program.
-    pub fn of_test(name: String, test: &TestCommand, binary: Option<&[u8]>, cwd: &Path) -> Self {
-        let is_needed = |name: &OsStr| {
-            let name = name.as_encoded_bytes();
-            let describes = name.starts_with(b"CARGO_PKG_") || name == b"CARGO_MANIFEST_PATH";
-            !describes || binary.is_none_or(|binary| memchr::memmem::find(binary, name).is_some())
-        };
+    /// It leaves out the `unused` ones of those that cargo sets.
+    pub fn of_test(name: String, test: &TestCommand, unused: &[OsString], cwd: &Path) -> Self {
         let assignment =
             |name: &OsStr, value: &OsStr| OsString::from_iter([name, "=".as_ref(), value]);
         let mut command = vec!["env".into()];
@@ -41,7 +34,7 @@ impl Subject {
             .iter()
             .filter_map(|(name, value)| Some((name, value.as_ref()?)));
         let from_cargo = test.cargo_env.iter().map(|(name, value)| (name, value));
-        let variables = set.chain(from_cargo.filter(|(name, _)| is_needed(name)));
+        let variables = set.chain(from_cargo.filter(|(name, _)| !unused.contains(name)));
         command.extend(variables.map(|(name, value)| assignment(name, value)));
         command.extend(
             test.revert

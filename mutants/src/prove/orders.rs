@@ -110,6 +110,6 @@ impl Pipeline<'_> {
         self.backend
             .run("Preparing to explore", &[request], &mut keep)?;
         let name = self.tests[test].test.id.name.clone();
-        Ok(command.map(|command| Subject::of_test(name, &command, None, &self.options.cwd)))
+        Ok(command.map(|command| Subject::of_test(name, &command, &[], &self.options.cwd)))
     }
 }

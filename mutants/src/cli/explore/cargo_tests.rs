@@ -1,8 +1,10 @@
 //! The tests of a cargo package, each as a command that `misfire run` can repeat.
 
+use std::ffi::OsString;
+
 use itertools::Itertools;
 
-use crate::cargo::{TestCase, Workspace, build_in_place};
+use crate::cargo::{TestBinary, TestCase, Workspace, build_in_place};
 use crate::cli::selection::{CargoArgs, FilterArgs};
 use crate::error::{Context, Error, Result};
 use crate::exec::Runner;
@@ -38,7 +40,7 @@ pub fn find(
 
     let (mut subjects, mut specs) = (Vec::new(), 0);
     for (_, tests) in &chosen.iter().chunk_by(|test| &test.binary.executable) {
-        let mut binary = None;
+        let mut unused = None;
         for test in tests {
             let command = test.command(&test.id.name);
             // A spec has a director of its own, which cannot work below another.
@@ -46,8 +48,7 @@ pub fn find(
                 specs += 1;
                 continue;
             }
-            let binary = binary
-                .get_or_insert_with(|| std::fs::read(&test.binary.executable).unwrap_or_default());
+            let unused = unused.get_or_insert_with(|| unused_variables(&test.binary));
             let is_unique = chosen
                 .iter()
                 .filter(|it| it.id.name == test.id.name)
@@ -57,7 +58,7 @@ pub fn find(
                 true => test.id.name.clone(),
                 false => format!("{} {} {}", test.id.package, test.id.target, test.id.name),
             };
-            subjects.push(Subject::of_test(name, &command, Some(binary), &cwd));
+            subjects.push(Subject::of_test(name, &command, unused, &cwd));
         }
     }
     if specs > 0 {
@@ -67,4 +68,19 @@ pub fn find(
         ));
     }
     Ok(subjects)
+}
+
+/// Cargo sets about twenty variables that describe the package. To keep a command short, it leaves
+/// out each of those whose name is not in the test's program.
+fn unused_variables(binary: &TestBinary) -> Vec<OsString> {
+    let Ok(program) = std::fs::read(&binary.executable) else {
+        return Vec::new();
+    };
+    let is_unused = |name: &&OsString| {
+        let name = name.as_encoded_bytes();
+        let describes = name.starts_with(b"CARGO_PKG_") || name == b"CARGO_MANIFEST_PATH";
+        describes && memchr::memmem::find(&program, name).is_none()
+    };
+    let names = binary.env.iter().map(|(name, _)| name);
+    names.filter(is_unused).cloned().collect()
 }
