@@ -76,6 +76,8 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
 /// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
 ///
+/// With rstest or test-case, put this attribute first. Each case is then a spec.
+///
 /// tokio can pause only a current-thread runtime, so this needs `intercept`:
 ///
 /// ```compile_fail
@@ -110,5 +112,6 @@ pub mod __private {
     pub use misfire_engine::claim::Claim;
     pub use misfire_engine::schedule::Search;
 
-    pub use crate::spec::{Returned, Spec};
+    pub use crate::body::stage;
+    pub use crate::spec::{Returned, Spec, without_runtime};
 }

@@ -4,6 +4,8 @@
 //! again below a warden, directs it, and reports the result. In that new process it is the *body*.
 
 use std::fmt::Debug;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 use misfire_engine::claim::Claim;
 use misfire_engine::env;
@@ -143,6 +145,14 @@ impl Spec {
     /// Runs one `fails_without`.
     pub fn check(self, claim: Claim) {
         Host::new(&self.settings, self.plans.as_ref()).test_claim(&claim);
+    }
+}
+
+/// Runs a plain function that was made `async` only so that test-case adds no `#[test]` to it.
+pub fn without_runtime<T>(function: impl Future<Output = T>) -> T {
+    match pin!(function).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(returned) => returned,
+        Poll::Pending => panic!("a spec that uses `.await` must be an `async fn`"),
     }
 }
 

@@ -38,12 +38,11 @@ fn spec_test(function: &Function, options: &Options) -> TokenStream {
             options,
             &format!("::core::concat!(::core::module_path!(), \"::{name}\")")
         ),
-        run = if function.is_async {
-            "run_async"
-        } else {
-            "run"
-        },
+        run = if options.is_async { "run_async" } else { "run" },
         body = match (function.takes_stage, function.takes_plan) {
+            _ if function.is_async != options.is_async => {
+                format!("|_| ::misfire::__private::without_runtime({name}())")
+            }
             (false, _) => format!("|_| {name}()"),
             (true, false) => name.to_string(),
             (true, true) => format!("|stage| {name}(stage.clone(), stage.__generated_plan())"),

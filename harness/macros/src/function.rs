@@ -32,7 +32,13 @@ pub struct Attribute {
     inside: Vec<TokenTree>,
 }
 
-impl Function {
+/// An item's attributes, and everything after them.
+pub struct Parts {
+    pub attributes: Vec<Attribute>,
+    pub item: Vec<TokenTree>,
+}
+
+impl Parts {
     pub fn parse(item: TokenStream) -> Result<Self> {
         let tokens = flatten(item);
         let mut rest = tokens.as_slice();
@@ -43,6 +49,14 @@ impl Function {
             attributes.push(Attribute::parse(hash, group)?);
             rest = after;
         }
+        let item = rest.to_vec();
+        Ok(Self { attributes, item })
+    }
+}
+
+impl Function {
+    pub fn parse(Parts { attributes, item }: Parts) -> Result<Self> {
+        let rest = item.as_slice();
         let keyword = rest.iter().position(|token| is_word(token, "fn"));
         let (qualifiers, signature) = rest.split_at(keyword.unwrap_or(rest.len()));
         let [_, TokenTree::Ident(name), parameters, .., body] = signature else {
@@ -62,16 +76,15 @@ impl Function {
         if let Some(third) = each.next() {
             return error(
                 third[0].span(),
-                "too many parameters: a spec can take `stage: Stage` and, with the `plans` option, `plan: Plan`",
+                "too many parameters: a spec can take `stage: Stage` and, with the `plans` option, `plan: Plan`; with rstest or test-case, put `#[misfire::test]` first",
             );
         }
-        let stage_name = stage.and_then(|stage| stage.iter().find(|token| !is_word(token, "mut")));
         Ok(Self {
             name: name.clone(),
             is_async: qualifiers.iter().any(|token| is_word(token, "async")),
             takes_stage: stage.is_some(),
             takes_plan: plan.is_some(),
-            needs_rest: stage_name.is_some_and(|stage| calls_rest_method(body, &stage.to_string())),
+            needs_rest: stage.is_some_and(|stage| calls_rest_method(body, stage)),
             attributes,
             item: rest.iter().cloned().collect(),
         })
@@ -118,13 +131,15 @@ impl Attribute {
     }
 }
 
-fn calls_rest_method(token: &TokenTree, stage: &str) -> bool {
-    let TokenTree::Group(group) = token else {
+/// Whether `token` holds a call of one of [`NEED_REST`] on the parameter `stage`.
+pub fn calls_rest_method(token: &TokenTree, stage: &[TokenTree]) -> bool {
+    let name = stage.iter().find(|token| !is_word(token, "mut"));
+    let (TokenTree::Group(group), Some(name)) = (token, name.map(ToString::to_string)) else {
         return false;
     };
     let tokens = flatten(group.stream());
     let is_call = |call: &[TokenTree]| {
-        is_word(&call[0], stage)
+        is_word(&call[0], &name)
             && is_punct(&call[1], '.')
             && NEED_REST.iter().any(|method| is_word(&call[2], method))
             && matches!(&call[3], TokenTree::Group(list) if list.delimiter() == Delimiter::Parenthesis)

@@ -3,6 +3,7 @@
 //! Every user compiles this crate, so it reads the few tokens that it needs with no parser crate.
 //! All behaviour lives in `misfire`: the attribute only describes the spec to it.
 
+mod cases;
 mod expand;
 mod function;
 mod options;
@@ -10,13 +11,17 @@ mod tokens;
 
 use proc_macro::TokenStream;
 
-use crate::function::Function;
+use crate::function::{Function, Parts};
 use crate::options::Options;
 
 /// Defines a spec: a test that runs in a process tree of its own, and may take a `Stage`.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
-    let spec = Function::parse(item.clone()).and_then(|function| {
+    let spec = Parts::parse(item.clone()).and_then(|parts| {
+        if let Some(with_cases) = cases::delegate(&options, &parts) {
+            return Ok(with_cases);
+        }
+        let function = Function::parse(parts)?;
         let options = Options::parse(options, &function)?;
         Ok(expand::tests(&function, &options))
     });

@@ -18,6 +18,8 @@ pub struct Options {
     pub plans: Option<String>,
     pub cases: Option<u64>,
     pub needs_rest: bool,
+    /// False for a plain function that `cases` has made `async`.
+    pub is_async: bool,
 }
 
 /// One `fails_without`.
@@ -30,7 +32,10 @@ pub struct Claim {
 
 impl Options {
     pub fn parse(stream: TokenStream, function: &Function) -> Result<Self> {
-        let mut options = Self::default();
+        let mut options = Self {
+            is_async: function.is_async,
+            ..Self::default()
+        };
         let (mut multi_thread, mut workers, mut virtual_clock) = (None, None, None);
         let arguments = Argument::parse_list(stream)?;
         check_no_duplicates(&arguments)?;
@@ -77,7 +82,8 @@ impl Options {
                     options.calls += ".intercept()";
                     options.needs_rest = true;
                 }
-                ("needs_rest", Argument::Flag(_)) => options.needs_rest = true,
+                ("needs_rest" | "__needs_rest", Argument::Flag(_)) => options.needs_rest = true,
+                ("__never_awaits", Argument::Flag(_)) => options.is_async = false,
                 (name, _) => {
                     return error(
                         span,
@@ -104,7 +110,7 @@ impl Options {
             return error(function.name.span(), why);
         }
         match (multi_thread, workers, virtual_clock) {
-            (Some(span), ..) if !function.is_async => {
+            (Some(span), ..) if !options.is_async => {
                 return error(span, "`flavor = \"multi_thread\"` needs an `async fn`");
             }
             (Some(_), _, Some(span)) if !has_tree_clock => {

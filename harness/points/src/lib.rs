@@ -30,6 +30,9 @@
 //! a build without `debug_assertions` also needs the `arm-release` feature. In any other build the
 //! marks compile to nothing, read no environment and never evaluate a key.
 //!
+//! Unarmed, this crate has no dependencies and needs Rust 1.70. The marks of a crate from a
+//! registry or from git act only if a spec or a plan names them.
+//!
 //! # Names
 //!
 //! A name is a string literal with no `,`, `[`, `#` or control character. It does not start with
@@ -40,12 +43,15 @@
 //! ```
 
 #![no_std]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![deny(unsafe_op_in_unsafe_fn)]
 
 #[cfg(all(feature = "armed", unix))]
 extern crate std;
 
 #[cfg(all(feature = "armed", unix))]
 #[doc(hidden)]
+#[clippy::msrv = "1.89"]
 pub mod armed;
 mod macros;
 #[doc(hidden)]

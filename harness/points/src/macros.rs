@@ -191,6 +191,8 @@ macro_rules! __key {
     ($key:expr) => {{
         #[allow(unused_imports)]
         use $crate::armed::{DisplayKey as _, PathKey as _};
-        ::core::option::Option::Some((&$crate::armed::Key(&$key)).misfire_key())
+        // A statement, so that a lock that the key takes is released before the thread is held.
+        let key = (&$crate::armed::Key(&$key)).misfire_key();
+        ::core::option::Option::Some(key)
     }};
 }

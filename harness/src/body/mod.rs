@@ -11,12 +11,14 @@ mod statics;
 use std::io;
 use std::path::Path;
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use misfire_engine::env;
 use misfire_engine::failure::Failure;
 use misfire_engine::protocol::{BodyInfo, Command, Response};
 use misfire_engine::run_dir::RunDir;
+use misfire_engine::schedule::Pattern;
 use misfire_process::Watch;
 
 use self::runtime::{Executor, catch_failure, record_panics};
@@ -36,6 +38,13 @@ pub(crate) enum Body<'a> {
 
 /// Whether the body's thread is waiting to end the process by returning to libtest.
 static RETURNS_TO_LIBTEST: AtomicBool = AtomicBool::new(false);
+
+static STAGE: OnceLock<Stage> = OnceLock::new();
+
+/// The stage of a spec with cases, whose function is called by another crate's code.
+pub fn stage() -> Stage {
+    STAGE.get().expect("only a spec can call a spec").clone()
+}
 
 pub(crate) fn run(settings: &Settings, dir: &Path, body: Body<'_>) {
     // A test binary that the spec starts must be a host again.
@@ -91,7 +100,10 @@ fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<()> {
     if settings.search.is_some() {
         files::watch();
     }
-    let stage = Stage::new(client, job.plan);
+    for point in settings.only.iter().flat_map(|point| Pattern::parse(point)) {
+        client.report_arrivals(&point.name);
+    }
+    let stage = STAGE.get_or_init(|| Stage::new(client, job.plan)).clone();
     if let (Some(progress), Body::Async(body)) = (job.search, body) {
         seed::install(job.seed, is_async);
         in_place::search(client, progress, &|| body(stage.clone()));

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use misfire_points::armed::decided_guards;
+use misfire_points::armed::{decided_guards, prepare_scopes};
 
 use crate::sys::Image;
 
@@ -22,6 +22,7 @@ impl Statics {
     /// `warm_up` does all that an order does, without the code under test.
     pub fn after_warm_up(mut warm_up: impl FnMut()) -> Self {
         drop(decided_guards());
+        prepare_scopes();
         warm_up();
         let images = Image::of_statics();
         warm_up();

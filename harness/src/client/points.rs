@@ -174,6 +174,10 @@ impl armed::Director for &'static Client {
             && (self.wants_all_marks || lock(&self.connection).named.contains(name))
     }
 
+    fn names(&self, name: &str) -> bool {
+        self.wants(name) && lock(&self.connection).named.contains(name)
+    }
+
     fn rechecks_sites(&self) -> bool {
         true
     }

@@ -6,11 +6,14 @@ mod support;
 
 mod bugs;
 mod cancellation;
+mod cases;
 mod claims;
 mod clean_up;
 mod clock;
 mod completeness;
 mod control;
+#[cfg(target_os = "linux")]
+mod dependencies;
 mod exploring;
 mod fault_sweeps;
 mod fixtures;

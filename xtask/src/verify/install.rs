@@ -9,9 +9,10 @@ use crate::sample::Sample;
 use crate::task::{self, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const PUBLISHED: [&str; 6] = [
+const PUBLISHED: [&str; 7] = [
     "cargo-misfire",
     "misfire",
+    "misfire-engine",
     "misfire-fixtures",
     "misfire-macros",
     "misfire-points",

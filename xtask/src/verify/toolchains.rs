@@ -6,26 +6,59 @@ use std::process::Command;
 use crate::task::{self, Result};
 
 const MSRV: &str = env!("CARGO_PKG_RUST_VERSION");
+const MARKS_MSRV: &str = "1.70";
 /// A release for which conda-forge has the standard library of both targets.
 const CROSS: &str = "1.94";
 const MACOS: &str = "aarch64-apple-darwin";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
 
 pub fn msrv(only_libraries: bool) -> Result {
-    let mut cargo = Command::new("rustup");
-    cargo.args(["run", MSRV, "cargo"]);
-    if task::output(
-        Command::new("rustup")
-            .args(["which", "--toolchain", MSRV, "cargo"])
-            .env("RUSTUP_AUTO_INSTALL", "0"),
-    )
-    .is_err()
-    {
-        cargo = from_conda(MSRV, &[], &format!("rustup toolchain install {MSRV}"))?;
-    }
     let mut args = vec!["--package=misfire", "--all-features"];
     args.extend((!only_libraries).then_some("--package=cargo-misfire"));
-    check(cargo, "msrv", &args)
+    check(cargo_of(MSRV)?, "msrv", &args)?;
+    unarmed_marks()
+}
+
+/// A crate with every kind of mark builds on an old Rust, and gains no other dependency.
+fn unarmed_marks() -> Result {
+    const LIBRARY: &str = r#"use misfire_points::*;
+        pub async fn f(key: u8) -> bool {
+            point!("a", key);
+            point_async!("b").await;
+            fault!("c") || guard!("d")
+        }"#;
+    let user = tempfile::tempdir()?;
+    let points = task::root().join("harness/points");
+    let manifest = format!(
+        "[package]\nname = 'user'\nversion = '0.1.0'\nedition = '2018'\n[lib]\npath = 'lib.rs'\n\
+         [dependencies]\nmisfire-points = {{ path = {points:?} }}\n"
+    );
+    std::fs::write(user.path().join("Cargo.toml"), manifest)?;
+    std::fs::write(user.path().join("lib.rs"), LIBRARY)?;
+    let mut cargo = cargo_of(MARKS_MSRV)?;
+    cargo
+        .current_dir(user.path())
+        .env_remove("RUSTUP_TOOLCHAIN");
+    cargo.env("RUSTFLAGS", "-D warnings");
+    task::execute(cargo.args(["check", "--quiet", "--offline", "--target-dir", "target"]))?;
+    let lock = std::fs::read_to_string(user.path().join("Cargo.lock"))?;
+    if lock.matches("[[package]]").count() != 2 {
+        return Err(format!("misfire-points adds packages to a lock file:\n{lock}").into());
+    }
+    println!("ok: unarmed marks on Rust {MARKS_MSRV}");
+    Ok(())
+}
+
+/// The cargo of another release: rustup's if it is installed, or else conda-forge's.
+fn cargo_of(version: &str) -> Result<Command> {
+    let mut which = Command::new("rustup");
+    which.args(["which", "--toolchain", version, "cargo"]);
+    if task::output(which.env("RUSTUP_AUTO_INSTALL", "0")).is_err() {
+        return from_conda(version, &[], &format!("rustup toolchain install {version}"));
+    }
+    let mut cargo = Command::new("rustup");
+    cargo.args(["run", version, "cargo"]);
+    Ok(cargo)
 }
 
 pub fn macos() -> Result {

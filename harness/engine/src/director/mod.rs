@@ -150,6 +150,9 @@ impl Director {
             }
             director.sleeps = Sleeps::new(setup.sleeps);
             if let Some(script) = setup.script {
+                if let Some(table) = &director.wanted {
+                    (script.only.iter()).try_for_each(|point| table.want(&point.name))?;
+                }
                 director.schedule.start_exploring(script);
             }
             director.spec = Some(SpecState {

@@ -1,6 +1,7 @@
 //! Who decides what happens at this process's points: a stage, a plan, both or nobody.
 
 use std::boxed::Box;
+use std::future::Future;
 use std::pin::Pin;
 use std::sync::OnceLock;
 
@@ -29,6 +30,8 @@ pub type Held = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 pub trait Director: Sync {
     /// Whether arrivals at this name must be reported in full.
     fn wants(&self, name: &str) -> bool;
+    /// Whether the spec has named it. A search also wants all other names.
+    fn names(&self, name: &str) -> bool;
     /// Whether [`recheck_sites`](super::recheck_sites) is called whenever `wants` changes its answer.
     fn rechecks_sites(&self) -> bool;
     /// Counts an arrival that nobody asked for.

@@ -6,6 +6,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::vec::Vec;
 
 use super::director::local;
+use super::scope::{Marker, Scope};
 use super::trace;
 
 /// The variable that names the guards to revert, separated by commas.
@@ -18,7 +19,7 @@ const REVERTED: u8 = 2;
 /// One `guard!` in the source.
 pub struct Guard {
     name: &'static str,
-    marker: &'static str,
+    marker: Marker,
     state: AtomicU8,
 }
 
@@ -27,7 +28,7 @@ impl Guard {
     pub const fn new(name: &'static str, marker: &'static str) -> Self {
         Self {
             name,
-            marker,
+            marker: Marker::new(marker),
             state: AtomicU8::new(UNDECIDED),
         }
     }
@@ -45,8 +46,11 @@ impl Guard {
     #[cold]
     fn decide(&'static self) -> bool {
         decided_guards().push(self);
-        let mut place = self.marker.trim_end_matches('\0').rsplit('\t');
-        let (line, file) = (place.next().unwrap_or("0"), place.next().unwrap_or("-"));
+        if self.marker.scope() == Scope::Hidden {
+            self.state.store(HOLDS, Ordering::Relaxed);
+            return true;
+        }
+        let (file, line) = self.marker.file_and_line();
         let line = trace::reached_line(self.name, file, line);
         if !local().is_some_and(|director| director.reach_guard(&line)) {
             trace::append(&line);

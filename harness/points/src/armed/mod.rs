@@ -9,6 +9,7 @@ mod key;
 mod orphan;
 mod point_future;
 mod remote;
+mod scope;
 mod site;
 mod sys;
 pub mod trace;
@@ -19,6 +20,7 @@ pub use guard::{Guard, REVERT_VARIABLE, decided_guards, reverted};
 pub use idle::HOOKS;
 pub use key::{DisplayKey, Key, PathKey};
 pub use point_future::PointFuture;
+pub use scope::prepare_scopes;
 pub use site::{Site, recheck_sites};
 pub use sys::is_fork;
 

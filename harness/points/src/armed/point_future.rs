@@ -1,5 +1,6 @@
 //! The future of `point_async!`.
 
+use std::future::Future;
 use std::pin::Pin;
 use std::string::String;
 use std::task::{Context, Poll, ready};

@@ -4,6 +4,7 @@
 
 use std::borrow::ToOwned;
 use std::boxed::Box;
+use std::future::Future;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -70,6 +71,10 @@ impl Remote {
 impl Director for Remote {
     fn wants(&self, name: &str) -> bool {
         self.wanted.wants(name)
+    }
+
+    fn names(&self, name: &str) -> bool {
+        self.wanted.names(name)
     }
 
     fn rechecks_sites(&self) -> bool {

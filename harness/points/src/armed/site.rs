@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
-use super::director::{COUNTED, Kind, director, injector};
+use super::director::{COUNTED, Director, Kind, director, injector};
 use super::point_future::PointFuture;
+use super::scope::{Marker, Scope};
 
 static IDLE_SITES: Mutex<Vec<&'static Site>> = Mutex::new(Vec::new());
 
@@ -14,8 +15,8 @@ static IDLE_SITES: Mutex<Vec<&'static Site>> = Mutex::new(Vec::new());
 pub struct Site {
     kind: Kind,
     name: &'static str,
-    /// Keeps the text in the binary, for tools that look for it there.
-    _marker: &'static str,
+    /// It also keeps the text in the binary, for tools that look for it there.
+    marker: Marker,
     idle: AtomicBool,
     counted: AtomicU32,
 }
@@ -26,7 +27,7 @@ impl Site {
         Self {
             kind,
             name,
-            _marker: marker,
+            marker: Marker::new(marker),
             idle: AtomicBool::new(false),
             counted: AtomicU32::new(0),
         }
@@ -40,14 +41,24 @@ impl Site {
 
     #[cold]
     fn ask(&'static self) -> bool {
-        if injector().mentions(self.name) {
+        let scope = self.marker.scope();
+        let is_wanted_by = |director: &dyn Director| match scope {
+            Scope::Own => director.wants(self.name),
+            Scope::Dependency => director.names(self.name),
+            Scope::Hidden => false,
+        };
+        if injector().mentions(self.name) && scope != Scope::Hidden {
             return true;
         }
         if let Some(director) = director() {
-            if director.wants(self.name) {
+            if is_wanted_by(director) {
                 return true;
             }
-            if self.counted.load(Ordering::Relaxed) < COUNTED {
+            // A search must find this static unchanged.
+            if scope != Scope::Own && director.wants(self.name) {
+                return false;
+            }
+            if scope != Scope::Hidden && self.counted.load(Ordering::Relaxed) < COUNTED {
                 self.counted.fetch_add(1, Ordering::Relaxed);
                 director.count(self.kind, self.name);
                 return false;
@@ -58,7 +69,7 @@ impl Site {
         }
         // Asked again under the lock: a request is either seen here, or makes the site ask again afterwards.
         let mut idle_sites = IDLE_SITES.lock().unwrap_or_else(PoisonError::into_inner);
-        let wanted = director().is_some_and(|director| director.wants(self.name));
+        let wanted = director().is_some_and(is_wanted_by);
         if !wanted && !self.idle.swap(true, Ordering::Relaxed) {
             idle_sites.push(self);
         }

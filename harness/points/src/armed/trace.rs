@@ -42,7 +42,7 @@ pub fn append(line: &str) {
 }
 
 /// The fields of each record. A process that was killed may have left an unfinished last line.
-pub fn records(text: &str) -> impl Iterator<Item = Vec<String>> {
+pub fn records(text: &str) -> impl Iterator<Item = Vec<String>> + '_ {
     let lines = text.split_inclusive('\n');
     let finished = lines.filter_map(|line| line.strip_suffix('\n'));
     finished.map(|line| line.split('\t').map(unescape).collect())

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 const FLAGS: usize = 4096;
+/// The flag of a name that the spec has given. Any other flag but 0 means that a search wants all names.
+const NAMED: u8 = 2;
 /// What a process marks as lost, beside the socket, if it cannot report to the stage.
 pub const ARRIVAL: &str = "arrival";
 
@@ -46,7 +48,7 @@ impl Writer {
     /// Asks other processes to report `name`.
     pub fn want(&self, name: &str) -> io::Result<()> {
         self.1.store(true, Ordering::Relaxed);
-        self.0.write_all_at(&[1], flag_of(name) as u64)
+        self.0.write_all_at(&[NAMED], flag_of(name) as u64)
     }
 
     /// Whether any name is wanted.
@@ -65,5 +67,9 @@ impl Reader {
 
     pub(super) fn wants(&self, name: &str) -> bool {
         self.0[flag_of(name)].load(Ordering::Relaxed) != 0
+    }
+
+    pub(super) fn names(&self, name: &str) -> bool {
+        self.0[flag_of(name)].load(Ordering::Relaxed) == NAMED
     }
 }
