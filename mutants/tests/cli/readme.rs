@@ -18,7 +18,8 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 
 /// The README's dependencies, by path.
 fn manifest() -> String {
-    let (_, dependencies) = blocks("README.md").remove(0);
+    let mut blocks = blocks("README.md").into_iter();
+    let (_, dependencies) = blocks.find(|(language, _)| language == "toml").unwrap();
     let path = |folder| format!("path = {:?}", Project::checkout().join(folder));
     let dependencies = dependencies
         .replacen(GIT_URL, &path("harness/points"), 1)
@@ -49,14 +50,16 @@ fn shell(project: &Project, line: &str) -> Ran {
 fn run_session(project: &Project, session: &str) {
     for step in format!("\n{session}").split("\n$ ").skip(1) {
         let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
-        if line.starts_with("cargo install") {
+        // `xtask verify git` installs, and `explore::orders` finds a late read in far less time.
+        if line.starts_with("cargo install") || line.starts_with("misfire explore") {
             continue;
         }
-        let ran = shell(project, line).exits(if line.starts_with("MISFIRE_REVERT=") {
-            101
-        } else {
-            0
-        });
+        let code = match line.split_once("# exits ") {
+            Some((_, code)) => code.parse().unwrap(),
+            None if line.starts_with("MISFIRE_REVERT=") => 101,
+            None => 0,
+        };
+        let ran = shell(project, line).exits(code);
         shown
             .lines()
             .filter(|line| line.trim() != "…")
@@ -80,8 +83,13 @@ fn follow(project: &Project, page: &str) {
                 let so_far = std::fs::read_to_string(project.root().join(file)).unwrap_or_default();
                 project.write(file, so_far + &text);
             }
+            // The test `cases` of `misfire` has the same examples.
+            "rust,ignore" if text.contains("rstest") => {}
             // `run::system_points` checks the other blocks of this page.
             _ if page == "docs/system-points.md" => {}
+            "python" => {
+                project.write(&text.lines().next().unwrap()[2..], &text);
+            }
             "console" => run_session(project, &text),
             _ => assert!(
                 text.contains(GIT_URL),
