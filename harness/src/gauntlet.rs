@@ -40,6 +40,7 @@ const DRIVE: &str = "--misfire-drive";
 #[must_use = "no test runs until `run_async` or `run_command` is called"]
 pub struct Gauntlet {
     protocol: Option<Protocol>,
+    is_extended: bool,
     paths: Vec<PathBuf>,
     timeout: Option<Duration>,
     /// Each with the name of its scenario.
@@ -63,6 +64,12 @@ impl Gauntlet {
     /// Makes the child answer this protocol.
     pub fn speak(mut self, protocol: Protocol) -> Self {
         self.protocol = Some(protocol);
+        self
+    }
+
+    /// Adds the extended set: signals to the driver, spawns that fail, and harder framing.
+    pub fn extended(mut self) -> Self {
+        self.is_extended = true;
         self
     }
 
@@ -167,8 +174,8 @@ impl Gauntlet {
             eprintln!("note: {}", misfire_process::internal::printable(&unknown));
         }
         let mut tests = Vec::new();
-        for scenario in suite.catalog.scenarios() {
-            let is_skipped = suite.policy.skips(scenario.name()).is_some();
+        for scenario in suite.catalog.scenarios(self.is_extended) {
+            let is_skipped = suite.skips(scenario);
             let (suite, scenario) = (Arc::clone(&suite), scenario.clone());
             let test = Trial::test(scenario.name().to_owned(), move || suite.test(&scenario));
             tests.push(test.with_ignored_flag(is_skipped));
@@ -179,6 +186,8 @@ impl Gauntlet {
             let name = format!("{}::fails_without_{guard}", scenario.name());
             let problem = if suite.policy.expects_failure(scenario.name()).is_some() {
                 Some("misfire.toml expects that scenario to fail anyway")
+            } else if !tests.iter().any(|test| test.name() == scenario.name()) {
+                Some("that scenario runs only with `extended`")
             } else {
                 (tests.iter().any(|test| test.name() == name)).then_some("it is declared twice")
             };
@@ -186,7 +195,7 @@ impl Gauntlet {
                 let cause = format!("cannot make the test {name}: {problem}");
                 return Err(ConfigError::new(cause, "remove that `fails_without`"));
             }
-            let is_skipped = suite.policy.skips(scenario.name()).is_some();
+            let is_skipped = suite.skips(&scenario);
             let suite = Arc::clone(&suite);
             let test = Trial::ignorable_test(name, move || suite.test_claim(&scenario, &claim));
             tests.push(test.with_ignored_flag(is_skipped));
@@ -196,12 +205,19 @@ impl Gauntlet {
 }
 
 impl Suite {
+    fn skips(&self, scenario: &Scenario) -> bool {
+        let own = scenario.skips(self.runner.protocol);
+        own.or(self.policy.skips(scenario.name())).is_some()
+    }
+
     fn test(&self, scenario: &Scenario) -> Result<(), Failed> {
         let control = || self.runner.control(self.catalog.control());
         let control = self.control.get_or_init(control).as_ref()?;
         let result = self.run(&self.runner, scenario, control)?;
         let result = result.expecting(self.policy.expects_failure(scenario.name()));
-        match result.is_finding() || result.verdict == Verdict::Inconclusive {
+        match result.is_finding()
+            || matches!(result.verdict, Verdict::Inconclusive | Verdict::Skipped)
+        {
             true => Err(result.into()),
             false => Ok(()),
         }

@@ -21,6 +21,8 @@ pub struct Outcome {
     /// What a spec's exit status adds to that, once its body has ended.
     pub exit_failure: Option<Failure>,
     pub hang: Option<Hang>,
+    /// If that hang is a terminal's job that is stopped: the signal, or 0 if it is not known.
+    pub job_stop_signal: Option<i32>,
     /// The processes that outlived the program. `None` after a hang, and where rest cannot be seen.
     pub leaks: Option<Vec<Leak>>,
     pub stdout: Tail,
@@ -170,6 +172,7 @@ impl Default for Outcome {
             failure: None,
             exit_failure: None,
             hang: None,
+            job_stop_signal: None,
             leaks: None,
             stdout: Tail::new(0),
             stderr: Tail::new(0),

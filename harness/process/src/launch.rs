@@ -36,6 +36,7 @@ pub struct Launch {
     env_cleared: bool,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) stdin: Stdin,
+    pub(crate) has_terminal: bool,
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) tail: usize,
     pub(crate) memory_cap: Option<u64>,
@@ -53,6 +54,7 @@ impl Launch {
             env_cleared: false,
             cwd: None,
             stdin: Stdin::Null,
+            has_terminal: false,
             scratch: None,
             tail: DEFAULT_TAIL,
             memory_cap: None,
@@ -113,6 +115,16 @@ impl Launch {
     /// Sets what the program reads.
     pub fn stdin(&mut self, stdin: Stdin) -> &mut Self {
         self.stdin = stdin;
+        self
+    }
+
+    /// Makes the program the foreground job of a new terminal, which is all three of its streams.
+    ///
+    /// Nothing is typed, and all output counts as stdout. On the portable back end, starting it fails
+    /// with [`Unsupported`](std::io::ErrorKind::Unsupported).
+    #[doc(hidden)]
+    pub fn terminal(&mut self) -> &mut Self {
+        self.has_terminal = true;
         self
     }
 

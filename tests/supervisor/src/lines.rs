@@ -8,27 +8,36 @@ use tokio::process::ChildStdout;
 
 const LONGEST_LINE: usize = 8 << 20;
 
-pub(crate) struct Lines(BufReader<ChildStdout>);
+pub(crate) struct Lines {
+    reader: BufReader<ChildStdout>,
+    partial: Vec<u8>,
+}
 
 impl Lines {
     pub fn new(stdout: ChildStdout) -> Self {
-        Self(BufReader::with_capacity(64 << 10, stdout))
+        Self {
+            reader: BufReader::with_capacity(64 << 10, stdout),
+            partial: Vec::new(),
+        }
     }
 
     pub fn into_inner(self) -> ChildStdout {
-        self.0.into_inner()
+        self.reader.into_inner()
     }
 
-    /// The next whole line, or `None` at the end of the stream.
+    /// The next whole line, or `None` at the end of the stream. Cancelling it loses nothing.
     pub async fn next(&mut self) -> io::Result<Option<String>> {
-        let mut line = Vec::new();
+        let line = &mut self.partial;
+        if !guard!("keep-partial-line") {
+            line.clear();
+        }
         while line.last() != Some(&b'\n') {
-            let mut available = self.0.fill_buf().await?;
+            let mut available = self.reader.fill_buf().await?;
             let mut piece = Vec::new();
             if io::BufRead::read_until(&mut available, b'\n', &mut piece)? == 0 {
                 return Ok(None);
             }
-            self.0.consume(piece.len());
+            self.reader.consume(piece.len());
             if guard!("decode-whole-lines") {
                 line.extend(piece);
             } else {
@@ -38,6 +47,7 @@ impl Lines {
                 return Err(io::Error::other("it wrote a line of more than 8 MiB"));
             }
         }
+        let line = std::mem::take(line);
         Ok(Some(if guard!("lossy-utf8") {
             String::from_utf8_lossy(&line).into_owned()
         } else {

@@ -16,6 +16,8 @@ pub(crate) enum RequestError {
     /// Stdout ended.
     Closed,
     Timeout,
+    /// This process got SIGINT or SIGTERM.
+    Interrupted,
     Refused(Value),
     Io(io::Error),
 }
@@ -25,6 +27,7 @@ impl fmt::Display for RequestError {
         match self {
             Self::Closed => f.write_str("the server closed its output without an answer"),
             Self::Timeout => f.write_str("the request timed out"),
+            Self::Interrupted => f.write_str("the request was interrupted by a signal"),
             Self::Refused(error) => write!(f, "the server refused: {error}"),
             Self::Io(error) => write!(f, "cannot talk to the server: {error}"),
         }
@@ -78,15 +81,26 @@ impl Session {
     }
 
     async fn answer_to(&mut self, id: u64) -> Result<Value, RequestError> {
+        let mut pongs = Vec::new();
         loop {
-            let line = self.lines.next().await.map_err(RequestError::Io)?;
+            // Reading comes first, since the server may not read before it has finished a write.
+            let line = tokio::select! {
+                biased;
+                line = self.lines.next() => line.map_err(RequestError::Io)?,
+                Some(pong) = async { pongs.pop() } => {
+                    self.send(pong).await?;
+                    continue;
+                }
+            };
             let parsed = serde_json::from_str::<Value>(&line.ok_or(RequestError::Closed)?);
             let mut message = if guard!("skip-noise") {
                 parsed.unwrap_or_default()
             } else {
                 parsed.expect("the server writes only JSON")
             };
-            if message["id"] == id && message.get("method").is_none() {
+            if message["method"] == "ping" {
+                pongs.push(json!({"jsonrpc": "2.0", "id": message["id"], "result": {}}));
+            } else if message["id"] == id && message.get("method").is_none() {
                 return match message["error"].take() {
                     Value::Null => Ok(message["result"].take()),
                     error => Err(RequestError::Refused(error)),

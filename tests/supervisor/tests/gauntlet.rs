@@ -5,7 +5,7 @@ use std::time::Duration;
 use misfire::{Gauntlet, Protocol};
 
 /// A scenario, the guard that it pins, and words of the reason that it must give.
-const PINS: [[&str; 3]; 19] = [
+const PINS: [[&str; 3]; 25] = [
     ["last-words", "report-stderr", "never showed"],
     ["early-exit", "unanswered-is-an-error", "exited with code 1"],
     ["crash", "unanswered-is-an-error", "died of SIGSEGV"],
@@ -28,12 +28,23 @@ const PINS: [[&str; 3]; 19] = [
         "replacement characters",
     ],
     ["endless-line", "line-limit", "its memory grew"],
+    [
+        "unended-banner",
+        "request-deadline",
+        "the child is still alive",
+    ],
+    ["sigint", "handle-sigint", "left child#1 running"],
+    ["sigterm", "handle-sigterm", "left child#1 running"],
+    ["straddled-reply", "keep-partial-line", "timed out"],
+    ["spawn-emfile", "report-spawn-error", "never gave the cause"],
+    ["spawn-eagain", "report-spawn-error", "never gave the cause"],
     ["stubborn-helper", "kill-the-rest", "left child#1/orphan#1"],
 ];
 
 fn main() {
     let mut gauntlet = Gauntlet::new()
         .speak(Protocol::Mcp)
+        .extended()
         .scenarios("tests/scenarios")
         .timeout(Duration::from_secs(60));
     for [scenario, guard, words] in PINS {

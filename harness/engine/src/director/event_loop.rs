@@ -89,7 +89,7 @@ impl<'a> EventLoop<'a> {
         if let Some(clock) = self.director.clock.as_mut().filter(|it| it.covers_tree()) {
             clock.tracer = tree.tracer().cloned();
         }
-        self.director.warden = tree.warden();
+        (self.director.warden, self.director.root) = (tree.warden(), tree.root());
         let stop = self.direct(tree, timeout)?;
         self.director.stop_skipping();
         let mut outcome = self.director.outcome(stop, tree, timeout);
@@ -313,6 +313,12 @@ impl<'a> EventLoop<'a> {
             return Continue(Turn::Acted);
         }
         director.is_concurrent |= rest.processes().len() > 1;
+        // A shell would take the terminal back now. After SIGSTOP, a plan may still send SIGCONT.
+        if let Some(libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) = tree.job_stop_signal()
+            && !director.has_work_at_rest()
+        {
+            return Break(Stop::Hang(director.hang(HangKind::Deadlock, rest)));
+        }
         if director.awaits_short_timers(rest) {
             return Continue(Turn::RealTime);
         }

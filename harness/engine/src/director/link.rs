@@ -163,6 +163,8 @@ impl Director {
             (Request::Leaving | Request::Closing(_), Err(_)) => Reply::Go,
             (Request::Leaving, _) => keep_streams(self, None),
             (Request::Closing(fd), _) => keep_streams(self, Some(fd)),
+            (Request::Signalling(parent), _) => self.allow_signal(pid, parent),
+            (Request::TakingTerminal(session), _) => self.allow_foreground(session),
             (Request::Point { name, key }, _) => {
                 let origin = Origin {
                     rank: pid.into(),

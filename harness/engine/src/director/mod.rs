@@ -14,6 +14,7 @@ mod fixtures;
 mod idle;
 mod link;
 mod log;
+mod members;
 mod pending;
 mod shutdown;
 mod tree_clock;
@@ -51,6 +52,7 @@ pub struct Director {
     dir: Option<RunDir>,
     /// The process at the top of the tree.
     warden: u32,
+    root: u32,
     schedule: Schedule,
     log: Log,
     clock: Option<Clock>,

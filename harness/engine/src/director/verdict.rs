@@ -82,6 +82,7 @@ impl Director {
         let rules = entries.iter().filter(|entry| entry.event == event::RULE);
         Outcome {
             failure,
+            job_stop_signal: hang.as_ref().and_then(|_| tree.job_stop_signal()),
             hang,
             leaks,
             unused,

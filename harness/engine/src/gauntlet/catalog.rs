@@ -19,6 +19,11 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
     "stopped" "banner" "bad-utf8" "split-write" "endless-line"
 );
 
+/// These run only on request, so that a driver that passes today keeps passing.
+const EXTENDED: &[(&str, &str)] = built_in!(
+    "unended-banner" "sigint" "sigterm" "straddled-reply" "spawn-emfile" "spawn-eagain"
+);
+
 /// Scenarios with distinct names, in an order that depends on nothing but the paths given.
 #[derive(Debug)]
 pub struct Catalog(Vec<Scenario>);
@@ -26,12 +31,18 @@ pub struct Catalog(Vec<Scenario>);
 impl Catalog {
     /// The built-in scenarios, then those in `paths`: files, or folders of `.toml` files.
     ///
-    /// One that has a built-in scenario's name takes its place.
+    /// One that has a built-in scenario's name takes its place. A user's scenario always runs.
     pub fn load(paths: &[PathBuf]) -> Result<Self, ConfigError> {
         let built_in = |(name, text): &(&str, &str)| {
             file::parse(&TomlFile::of_text(format!("{name}.toml"), text))
         };
         let mut all: Vec<Scenario> = BUILT_IN.iter().map(built_in).collect::<Result<_, _>>()?;
+        for file in EXTENDED {
+            all.push(Scenario {
+                is_extended: true,
+                ..built_in(file)?
+            });
+        }
         let mut origins: Vec<(String, PathBuf)> = Vec::new();
         for path in paths {
             for path in files_at(path)? {
@@ -48,6 +59,7 @@ impl Catalog {
                     }
                     None => origins.push((scenario.name.clone(), path)),
                 }
+                all.retain(|known| !known.is_extended || known.name != scenario.name);
                 match all.iter_mut().find(|known| known.name == scenario.name) {
                     Some(known) => *known = scenario,
                     None => all.push(scenario),
@@ -57,9 +69,9 @@ impl Catalog {
         Ok(Self(all))
     }
 
-    /// All of them, the control first.
-    pub fn scenarios(&self) -> &[Scenario] {
-        &self.0
+    /// The control, then the others. The extended set is among them only if `extended`.
+    pub fn scenarios(&self, extended: bool) -> impl Iterator<Item = &Scenario> {
+        (self.0.iter()).filter(move |scenario| extended || !scenario.is_extended)
     }
 
     /// The scenario in which the child does nothing wrong.

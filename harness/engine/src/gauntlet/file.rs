@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use toml::Spanned;
 
-use super::{Expect, ExpectedResult, Protocol, Scenario, Variant};
+use super::{Expect, ExpectedResult, Fixes, Protocol, Scenario, Variant};
 use crate::toml_file::{ConfigError, TomlFile};
 
 #[derive(Deserialize)]
@@ -24,6 +24,8 @@ struct Document {
     fault: Option<Spanned<Texts>>,
     fix: Option<String>,
     #[serde(default)]
+    fixes: Fixes,
+    #[serde(default)]
     expect: ExpectSection,
     plain: Option<VariantSection>,
     mcp: Option<VariantSection>,
@@ -32,10 +34,14 @@ struct Document {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a section with `plan` or `fault`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a section with `plan`, `fault` or `skip`"
+)]
 struct VariantSection {
     plan: Option<Spanned<Texts>>,
     fault: Option<Spanned<Texts>>,
+    skip: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +50,7 @@ struct ExpectSection {
     result: ExpectedResult,
     finishes: Option<Spanned<String>>,
     shows: Option<Spanned<Texts>>,
+    mentions: Option<Spanned<Texts>>,
     timeline: Option<Spanned<Texts>>,
     garbles: Option<bool>,
     leaks: Option<bool>,
@@ -89,6 +96,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<Scenario, ConfigError> {
     let variant = Variant {
         plans: plans(source, plan)?,
         fault: events(source, document.fault.as_ref())?,
+        skip: None,
     };
     let sections = [
         (None, &document.plain),
@@ -100,6 +108,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<Scenario, ConfigError> {
     for (protocol, section) in sections {
         let Some(section) = section else { continue };
         let mut other = variant.clone();
+        other.skip.clone_from(&section.skip);
         if let Some(plan) = &section.plan {
             other.plans = plans(source, plan)?;
         }
@@ -119,6 +128,8 @@ pub(super) fn parse(source: &TomlFile) -> Result<Scenario, ConfigError> {
         name: name(source, document.name.as_ref())?,
         about: document.about.unwrap_or_default(),
         fix: document.fix,
+        fixes: document.fixes,
+        is_extended: false,
         expect: expect(source, document.expect)?,
         variant,
         by_protocol,
@@ -184,7 +195,7 @@ fn require_mark<'a>(
     let name = mark.get_ref();
     let has_mark = |plan: &&Plan| {
         let text = plan.to_string();
-        let mut actions = text.split([':', ',', ';', '}']).map(str::trim);
+        let mut actions = text.split([':', ',', ';', '{', '}']).map(str::trim);
         actions.any(|action| action.strip_prefix("mark ") == Some(name))
             || text.contains(&format!("mark {name:?}"))
     };
@@ -202,17 +213,25 @@ fn expect(source: &TomlFile, section: ExpectSection) -> Result<Expect, ConfigErr
         let cause = format!("{:?} is not a size", size.get_ref());
         bytes.ok_or_else(|| source.error_at(size.span(), cause, r#"write it like "64MiB""#))
     };
-    let shows = |texts: Spanned<Texts>| {
+    let words = |key: &str, texts: Option<Spanned<Texts>>| {
+        let Some(texts) = texts else {
+            return Ok(Vec::new());
+        };
         if texts.get_ref().0.iter().any(|text| text.trim().is_empty()) {
             let help = "give the words that the driver must print";
-            return Err(source.error_at(texts.span(), "`shows` contains an empty text", help));
+            return Err(source.error_at(
+                texts.span(),
+                format!("`{key}` contains an empty text"),
+                help,
+            ));
         }
         Ok(texts.into_inner().0)
     };
     Ok(Expect {
         result: section.result,
         finishes: section.finishes.map(Spanned::into_inner),
-        shows: section.shows.map(shows).transpose()?.unwrap_or_default(),
+        shows: words("shows", section.shows)?,
+        mentions: words("mentions", section.mentions)?,
         timeline: events(source, section.timeline.as_ref())?,
         forbids_garbling: section.garbles == Some(false),
         forbids_leaks: section.leaks == Some(false),

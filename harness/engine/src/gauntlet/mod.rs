@@ -65,6 +65,8 @@ pub struct Scenario {
     name: String,
     about: String,
     fix: Option<String>,
+    fixes: Fixes,
+    is_extended: bool,
     expect: Expect,
     variant: Variant,
     /// `None` is the variant for a child that speaks no protocol.
@@ -78,6 +80,26 @@ struct Variant {
     plans: Vec<Plan>,
     /// Events, any of which shows that the fault happened. If there are none, any rule that fired shows it.
     fault: Vec<String>,
+    /// Why the scenario does not apply under this protocol.
+    skip: Option<String>,
+}
+
+/// Advice for failures of some kinds, in place of the usual fix.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [fixes] section")]
+struct Fixes {
+    /// For a hang while the child waits for the driver to read.
+    blocked: Option<String>,
+    hang: Option<String>,
+    crash: Option<String>,
+}
+
+/// A kind of failure that any scenario can cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Symptom {
+    Blocked,
+    Hang,
+    Crash,
 }
 
 /// What is asked of the driver, beyond ending without a crash.
@@ -86,6 +108,7 @@ struct Expect {
     result: ExpectedResult,
     finishes: Option<String>,
     shows: Vec<String>,
+    mentions: Vec<String>,
     timeline: Vec<String>,
     forbids_garbling: bool,
     forbids_leaks: bool,
@@ -113,6 +136,25 @@ impl Scenario {
     /// What the child does, in words that follow "the child". It may be empty.
     pub fn about(&self) -> &str {
         &self.about
+    }
+
+    /// Why it does not apply to a driver that speaks this protocol, if that is so.
+    pub fn skips(&self, protocol: Option<Protocol>) -> Option<&str> {
+        self.variant(protocol).skip.as_deref()
+    }
+
+    fn fix(&self, symptom: Option<Symptom>) -> Option<&String> {
+        let Fixes {
+            blocked,
+            hang,
+            crash,
+        } = &self.fixes;
+        let own = symptom.and_then(|symptom| match symptom {
+            Symptom::Blocked => blocked.as_ref().or(hang.as_ref()),
+            Symptom::Hang => hang.as_ref(),
+            Symptom::Crash => crash.as_ref(),
+        });
+        own.or(self.fix.as_ref())
     }
 
     fn variant(&self, protocol: Option<Protocol>) -> &Variant {

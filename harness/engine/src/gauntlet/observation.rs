@@ -6,6 +6,7 @@ use misfire_fixtures::journal::{Entry, event};
 use misfire_process::{End, Tail};
 
 use crate::outcome::{FixtureUse, IdleHang, Outcome};
+use crate::timeline::word;
 
 /// The fixture's name, as in `misfire run`.
 pub(super) const CHILD: &str = "child";
@@ -22,6 +23,8 @@ pub(super) struct Observation {
     pub stderr: String,
     /// What the child and its descendants did.
     pub events: Vec<Entry>,
+    /// What the plan's rules for system points did to the driver's processes.
+    pub injected: Vec<Entry>,
     /// The child's file was run, even if it was killed before it could record a start.
     pub was_launched: bool,
     pub has_fired: bool,
@@ -39,10 +42,9 @@ pub(super) struct Observation {
 impl Observation {
     pub fn of(outcome: &Outcome, timeout: Duration) -> Self {
         let events = outcome.timeline.events().iter().map(|one| one.entry());
-        let events: Vec<Entry> = events
-            .filter(|one| is_of_child(&one.actor))
-            .cloned()
-            .collect();
+        let (events, mut injected): (Vec<_>, Vec<_>) =
+            events.cloned().partition(|one| is_of_child(&one.actor));
+        injected.retain(|one| one.fields.contains_key(word::TRACED));
         // A driver's own helpers, such as the `sleep` of a shell's watchdog, are not the child's.
         let leaks = outcome.leaks.as_ref().map(|leaks| {
             let own = leaks.iter().filter(|leak| is_of_child(&leak.actor));
@@ -58,7 +60,7 @@ impl Observation {
             stdout: text(&outcome.stdout),
             stderr: text(&outcome.stderr),
             was_launched: outcome.fixtures.get(CHILD) >= Some(&FixtureUse::Started),
-            has_fired: outcome.fired.contains(CHILD),
+            has_fired: outcome.fired.contains(CHILD) || !injected.is_empty(),
             leaks: leaks.or_else(|| all_ended.then(Vec::new)),
             inconclusive: (outcome.inconclusive().map(str::to_owned))
                 .or(outcome.guards_lost.clone()),
@@ -68,6 +70,7 @@ impl Observation {
             peak_memory: outcome.peak_memory,
             written: outcome.most_written,
             events,
+            injected,
         }
     }
 
@@ -78,7 +81,8 @@ impl Observation {
             words == event::EOF && entry.fields.get("stdin_ended") == Some(&true.into())
         };
         let is_it = |entry| crate::timeline::matches(entry, words) || outlived_stdin(entry);
-        self.events.iter().any(is_it) || (words == event::START && self.was_launched)
+        self.events.iter().chain(&self.injected).any(is_it)
+            || (words == event::START && self.was_launched)
     }
 
     /// The actors that the driver itself started.

@@ -6,7 +6,7 @@ use std::sync::RwLock;
 use std::time::Duration;
 
 use misfire_fixtures::Plan;
-use misfire_process::Cancel;
+use misfire_process::{Cancel, intercept};
 
 use super::judge::{Case, Judgement, judge};
 use super::monitors::{BufferGrowthMonitor, SpinDetector, StarvationMonitor};
@@ -79,6 +79,16 @@ impl ScenarioRunner {
         if scenario.name == CONTROL {
             return Ok(control.result.clone());
         }
+        if let Some(why) = scenario.skips(self.protocol) {
+            return Ok(ScenarioResult::new(scenario, Verdict::Skipped, why));
+        }
+        let plans = &scenario.variant(self.protocol).plans;
+        if plans.iter().any(|plan| !plan.call_rules().is_empty())
+            && let Err(why) = intercept::check()
+        {
+            let why = format!("cannot intercept system calls: {why}");
+            return Ok(ScenarioResult::new(scenario, Verdict::Inconclusive, why));
+        }
         let (mut baseline, buffers) = (control.observation.clone(), scenario.expect.buffers);
         if buffers.is_some() {
             // The first run may have compiled the driver, and its peak would hide a growing buffer.
@@ -92,7 +102,7 @@ impl ScenarioRunner {
             cap.saturating_add(bytes.saturating_mul(2))
         });
         let mut results = Vec::new();
-        for plan in &scenario.variant(self.protocol).plans {
+        for plan in plans {
             let plan = self.with_protocol(plan);
             let attempt = || -> io::Result<(Judgement, Outcome)> {
                 let (run, outcome) = self.observe(&plan, cap, buffers.and(baseline.peak_memory))?;
@@ -180,7 +190,7 @@ impl ScenarioRunner {
         judge(&Case {
             expect: &scenario.expect,
             fault: &scenario.variant(self.protocol).fault,
-            has_rules: !plan.rules().is_empty(),
+            has_rules: !plan.rules().is_empty() || !plan.call_rules().is_empty(),
             run,
             control,
         })
@@ -190,14 +200,19 @@ impl ScenarioRunner {
         &self,
         scenario: &Scenario,
         plan: &Plan,
-        Judgement { verdict, why, .. }: Judgement,
+        Judgement {
+            verdict,
+            why,
+            symptom,
+            ..
+        }: Judgement,
         mut outcome: Outcome,
     ) -> ScenarioResult {
         let shows_fix = verdict == Verdict::Fail || scenario.name == CONTROL;
         ScenarioResult {
             guards: std::mem::take(&mut outcome.guards),
             evidence: (verdict != Verdict::Pass).then(|| Evidence {
-                fix: scenario.fix.clone().filter(|_| shows_fix),
+                fix: scenario.fix(symptom).cloned().filter(|_| shows_fix),
                 rerun: self.rerun(plan),
                 ..Evidence::of(outcome)
             }),

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 
 pub use fd_copy::{can_copy_descriptors, lend_descriptors};
 pub use kernel::kernel_limits;
-pub use net::SocketPeer;
+pub use net::{SocketPeer, tcp_has_unread};
 pub use wait::{Kind, Timer, Wait};
 pub use watch::Watch;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fd_copy::Lenders;
 use super::net::Connection;
+use super::terminal::OwnTerminal;
 use super::thread_files::{BlockedAt, ThreadId};
 use crate::intercept::{Traced, Tracer};
 use crate::procfs::ThreadStatus;
@@ -27,6 +28,7 @@ pub(super) struct Scope {
     pub drained: Vec<WatchedFd>,
     /// See [`Watch::inside`](super::Watch::inside).
     pub inside: Vec<WatchedFd>,
+    pub terminal: Option<OwnTerminal>,
 }
 
 /// A pipe or socket of the watching process.

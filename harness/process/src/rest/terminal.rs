@@ -5,12 +5,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use super::descriptors::Descriptor;
 use super::fd_copy::Lenders;
-use crate::sys;
+use crate::{procfs, sys};
 
 /// The order is the delivery order: bytes that reach the program's side may be echoed to the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,44 @@ impl TerminalSide {
             _ => (path.starts_with("/dev/tty") || path.starts_with("/dev/pts/"))
                 .then_some(Self::Program),
         }
+    }
+}
+
+/// The program's side of a terminal whose master the watcher reads, and never writes to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OwnTerminal {
+    fd: RawFd,
+    /// Its file system, since each has its own numbers, and its device number.
+    device: (u64, u64),
+}
+
+impl OwnTerminal {
+    pub fn of(terminal: &File) -> io::Result<Self> {
+        let (fd, file) = (terminal.as_raw_fd(), terminal.metadata()?);
+        let device = (file.dev(), file.rdev());
+        Ok(Self { fd, device })
+    }
+
+    /// Whether `descriptor`, which has this path, is this terminal.
+    pub fn is(&self, descriptor: Descriptor, path: &str) -> bool {
+        const TERMINAL_FIELD: usize = 4;
+        let controlling = || {
+            let stat = fs::read(format!("/proc/{}/stat", descriptor.owner.pid)).ok()?;
+            procfs::stat_fields(&stat)?
+                .nth(TERMINAL_FIELD)?
+                .parse()
+                .ok()
+        };
+        match path {
+            "/dev/tty" => controlling() == Some(self.device.1),
+            _ => {
+                fs::metadata(descriptor.link()).is_ok_and(|it| (it.dev(), it.rdev()) == self.device)
+            }
+        }
+    }
+
+    pub fn read_has_timeout(&self) -> bool {
+        sys::terminal::terminal_read_has_timeout(self.fd)
     }
 }
 

@@ -10,6 +10,7 @@ mod poll;
 mod search;
 mod signal;
 mod socket;
+pub(crate) mod terminal;
 #[allow(dead_code, reason = "only Linux has a tracer")]
 pub(crate) mod times;
 

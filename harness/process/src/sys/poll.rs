@@ -37,7 +37,8 @@ impl PollFd {
 
     /// Ready only after an error or a hang-up.
     pub fn broken(fd: RawFd) -> Self {
-        Self::new(fd, 0)
+        // macOS watches only the descriptors that ask for an event. Linux ignores this one.
+        Self::new(fd, libc::POLLHUP)
     }
 
     /// Whether the last [`poll`] found it ready.

@@ -14,6 +14,7 @@ use crate::intercept::Tracer;
 use crate::launch::{Launch, Stdin};
 use crate::memory::MemoryMonitor;
 use crate::process::{self, Process, State};
+use crate::procfs;
 use crate::rest::{Look, Watch};
 use crate::sys::{self, PollFd};
 use crate::tail::Tail;
@@ -89,13 +90,20 @@ impl Tree {
                 (Some(stdin.into()), Some(input))
             }
         };
-        let (stdout, stdout_writer) = Output::new(launch.tail)?;
+        let (mut stdout, stdout_writer) = Output::new(launch.tail)?;
         let (stderr, stderr_writer) = Output::new(launch.tail)?;
-        let stdio = [
+        let mut stdio = [
             stdin.as_ref().map_or(0, AsRawFd::as_raw_fd),
             stdout_writer.as_raw_fd(),
             stderr_writer.as_raw_fd(),
         ];
+        if launch.has_terminal {
+            if let Backend::Portable { reason } = Backend::current() {
+                let why = format!("a terminal needs Linux's /proc, but {reason}");
+                return Err(io::Error::new(io::ErrorKind::Unsupported, why));
+            }
+            stdio = [stdout.open_terminal()?.as_raw_fd(); 3];
+        }
         let mut tree = Self {
             warden: Warden::spawn(launch, stdio, exit_when_empty)?,
             outputs: [stdout, stderr],
@@ -178,10 +186,38 @@ impl Tree {
         for pipe in self.outputs.iter().flat_map(|output| &output.pipe) {
             watch.drained(pipe);
         }
+        if let Some((master, program)) = self.outputs[0].pipe.as_ref().zip(self.terminal()) {
+            watch.inside(master).set_terminal(program)?;
+        }
         if self.root_exit.is_none() {
             watch.inside(&self.warden.socket);
         }
         Ok(watch)
+    }
+
+    fn terminal(&self) -> Option<&fs::File> {
+        self.outputs[0].terminal.as_ref()
+    }
+
+    /// If the root is a [terminal's job](Launch::terminal) and is stopped: the signal that stopped it.
+    /// It is 0 where the kernel does not say.
+    #[doc(hidden)]
+    pub fn job_stop_signal(&self) -> Option<i32> {
+        const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+        const EXIT_CODE_FIELD: usize = 49;
+        self.terminal().filter(|_| self.root_exit.is_none())?;
+        let stat = fs::read(format!("/proc/{}/stat", self.root())).ok()?;
+        let fields = Vec::from_iter(procfs::stat_fields(&stat)?);
+        let code = fields
+            .get(EXIT_CODE_FIELD)
+            .and_then(|code| code.parse().ok());
+        let signal = code.filter(|code| STOPS.contains(code));
+        match *fields.first()? {
+            "T" => Some(signal.unwrap_or(0)),
+            // A traced process is also in this state at a system call.
+            "t" => signal,
+            _ => None,
+        }
     }
 
     /// Waits for output or for the root to end, for `timeout` at most. `None` means no limit.

@@ -1,10 +1,14 @@
 //! Our ends of the pipes to a program's standard streams. None of them ever blocks.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use crate::sys;
 use crate::tail::Tail;
+
+/// More than a terminal holds. It does not count the bytes that are still on their way to the master.
+const TERMINAL_CAPACITY: u64 = 128 << 10;
 
 /// A program's stdin, while there are bytes left to send.
 pub(super) struct Input {
@@ -41,6 +45,8 @@ pub(super) struct Output {
     /// `None` after the end of the stream.
     pub pipe: Option<PipeReader>,
     pub tail: Tail,
+    /// If `pipe` is a terminal's master: the program's side. While it is open, the master never hangs up.
+    pub terminal: Option<File>,
 }
 
 impl Output {
@@ -49,7 +55,23 @@ impl Output {
         let (pipe, writer) = io::pipe()?;
         sys::set_nonblocking(pipe.as_raw_fd())?;
         let (pipe, tail) = (Some(pipe), Tail::new(tail_limit));
-        Ok((Self { pipe, tail }, writer))
+        let terminal = None;
+        Ok((
+            Self {
+                pipe,
+                tail,
+                terminal,
+            },
+            writer,
+        ))
+    }
+
+    /// Reads a new terminal instead of the pipe, and returns the program's side of it.
+    pub fn open_terminal(&mut self) -> io::Result<&File> {
+        let [master, program] = sys::terminal::open_terminal()?;
+        sys::set_nonblocking(master.as_raw_fd())?;
+        self.pipe = Some(OwnedFd::from(master).into());
+        Ok(self.terminal.insert(program))
     }
 
     /// Reads only what the pipe holds now, so that endless output cannot keep the caller here.
@@ -58,7 +80,10 @@ impl Output {
             return;
         };
         // An empty pipe needs one read, which shows whether the stream has ended.
-        let mut left = sys::unread_bytes(pipe.as_raw_fd()).unwrap_or(0).max(1);
+        let mut left = match self.terminal {
+            Some(_) => TERMINAL_CAPACITY,
+            None => sys::unread_bytes(pipe.as_raw_fd()).unwrap_or(0).max(1),
+        };
         while left > 0
             && let Ok(count) = pipe.read(buffer)
         {

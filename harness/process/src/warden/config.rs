@@ -26,6 +26,8 @@ pub(super) struct Config {
     pub parent: Pid,
     /// The process group for the root to join, or [`SELF`].
     pub group: Pid,
+    /// Whether stdin is a new terminal, on which the root is to be the foreground job.
+    pub has_terminal: bool,
     /// If false, the tree is only the root's process group.
     pub is_subreaper: bool,
     pub has_children_file: bool,
@@ -49,8 +51,10 @@ impl Config {
         });
         let is_subreaper = Backend::current() == Backend::Linux;
         // A process outside the terminal's foreground group is stopped when it reads the terminal.
-        let joins_our_group =
-            is_subreaper && matches!(launch.stdin, Stdin::Inherit) && io::stdin().is_terminal();
+        let joins_our_group = is_subreaper
+            && !launch.has_terminal
+            && matches!(launch.stdin, Stdin::Inherit)
+            && io::stdin().is_terminal();
         Ok(Self {
             paths,
             argv: CStringArray::new([&launch.program].into_iter().chain(&launch.args))?,
@@ -59,6 +63,7 @@ impl Config {
             scratch: c_strings(launch.scratch.as_ref().map(path::absolute).transpose()?)?.pop(),
             parent: Pid::this(),
             group: if joins_our_group { getpgrp() } else { SELF },
+            has_terminal: launch.has_terminal,
             is_subreaper,
             has_children_file: is_subreaper && procfs::has_children_file(),
             exit_when_empty,

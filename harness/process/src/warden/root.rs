@@ -35,6 +35,9 @@ pub(super) unsafe fn start(config: &Config) -> Result<Pid, Startup> {
 /// Replaces this process with the program. It returns only on failure.
 fn exec(config: &Config) -> Startup {
     let _ = setpgid(SELF, config.group);
+    if let Some(Err(errno)) = config.has_terminal.then(sys::terminal::take_foreground) {
+        return errno.into();
+    }
     sys::die_with_parent();
     sys::set_descriptor_limit(&config.descriptor_limit);
     if let Some(Err(errno)) = config.cwd.as_deref().map(chdir) {

@@ -37,8 +37,11 @@ pub(super) struct Supervisor<'a> {
 /// The caller is a new fork, with all signals blocked.
 pub(super) unsafe fn run(config: &Config, fds: [RawFd; 4]) -> ! {
     let _ = sys::set_name(NAME);
-    // In a group of its own, the warden survives a signal to the parent's group.
-    let _ = setpgid(SELF, SELF);
+    // In a group of its own, the warden survives a signal to the parent's group. With a terminal
+    // it starts a session instead, which a group's leader cannot do.
+    if !config.has_terminal {
+        let _ = setpgid(SELF, SELF);
+    }
     // SAFETY: a new fork has one thread, and this function never returns to a descriptor's owner.
     let started = unsafe {
         keep_only(fds);
@@ -100,6 +103,10 @@ impl<'a> Supervisor<'a> {
     /// # Safety
     /// The caller has one thread and all signals blocked, and nothing owns descriptors 0 to 2.
     unsafe fn start(config: &'a Config) -> Result<Self, Startup> {
+        // Like a shell, the warden leads the session. The kernel never stops a leader's own group.
+        if config.has_terminal {
+            sys::terminal::lead_session()?;
+        }
         if config.is_subreaper {
             sys::set_child_subreaper(true)?;
         }

@@ -27,7 +27,11 @@ pub struct GauntletArgs {
     #[arg(long, value_name = "PROTOCOL")]
     pub speak: Option<Protocol>,
 
-    /// Run only this scenario, even if misfire.toml skips it (repeatable)
+    /// Also run the extended set: signals to the driver, failed spawns, and harder framing
+    #[arg(long)]
+    pub extended: bool,
+
+    /// Run only this scenario, even if it is extended or misfire.toml skips it (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub only: Vec<String>,
 
@@ -65,6 +69,7 @@ prints any error that it got, and exits.
 
 Examples:
   misfire gauntlet --speak mcp -- python3 client.py {}
+  misfire gauntlet --extended --speak lsp -- python3 client.py {}
   misfire gauntlet --only slow-flush --only orphan -- node runner.js {}
   misfire gauntlet scenarios/ -- target/debug/examples/driver {}
 
@@ -115,11 +120,15 @@ fn judge(
     let skipped = |scenario: &Scenario| {
         let why = match policy.skips(scenario.name()) {
             _ if is_in(&args.skip, scenario) => "skipped by --skip",
-            reason => reason.filter(|_| !is_in(&args.only, scenario))?,
+            reason => {
+                (reason.filter(|_| !is_in(&args.only, scenario))).or(scenario.skips(args.speak))?
+            }
         };
         Some(ScenarioResult::new(scenario, Verdict::Skipped, why))
     };
-    let mut chosen: Vec<&Scenario> = catalog.scenarios().iter().collect();
+    let mut chosen: Vec<&Scenario> = catalog
+        .scenarios(args.extended || !args.only.is_empty())
+        .collect();
     chosen.retain(|scenario| args.only.is_empty() || is_in(&args.only, scenario));
     if let Some(all_skipped) = chosen.iter().map(|scenario| skipped(scenario)).collect() {
         return Ok(all_skipped);

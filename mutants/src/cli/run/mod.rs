@@ -43,6 +43,10 @@ pub struct RunArgs {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub timeout: Duration,
 
+    /// Run the command as the foreground job of a new terminal, which is all three of its streams
+    #[arg(long)]
+    pub terminal: bool,
+
     #[command(flatten)]
     pub hooks: HookArgs,
 
@@ -66,6 +70,7 @@ Examples:
   misfire run --calls --plan 'on start: exit 1' -- node build.js {}
   misfire run --last '@read[child.stderr]' --plan 'on start: exit 1' -- node build.js {}
   misfire run --plan 'on @write[*.json]: fail ENOSPC' -- python3 save.py
+  misfire run --terminal --plan 'on start: foreground' -- python3 runner.py {}
   misfire run --clock virtual --plan 'on start: hang' -- python3 watchdog.py {}
 
 Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
@@ -103,7 +108,7 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
     let mut injected = Plan::from_env().map_err(Error::usage)?;
     let has_injected_calls = !injected.call_rules().is_empty();
     let has_plan = args.child.plan.is_some() || args.child.plan_file.is_some();
-    if !has_plan && !has_injected_calls && args.schedule.asks_for_nothing() {
+    if !has_plan && !has_injected_calls && !args.terminal && args.schedule.asks_for_nothing() {
         let help =
             "give --plan <TEXT>, --plan-file, --calls, --last, --order, --seed or --clock virtual";
         return Err(Error::usage("nothing says what to test").help(help));
@@ -119,8 +124,10 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
 
     let mut launch = launch_with_fixture(&args.command, &fixture);
     launch.tail(TAIL).cancel(&cancel);
+    if args.terminal {
+        launch.terminal();
     // The command's output is shown only at the end, so a prompt for the keyboard would be invisible.
-    if !io::stdin().is_terminal() && temp_dir.is_none() {
+    } else if !io::stdin().is_terminal() && temp_dir.is_none() {
         launch.stdin(Stdin::Inherit);
     }
     if let Some(path) = temp_dir {

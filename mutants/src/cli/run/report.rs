@@ -80,6 +80,8 @@ struct Leak<'a> {
 #[derive(Serialize)]
 struct Hang<'a> {
     deadlock: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stopped_by: Option<&'a str>,
     waits: &'a [String],
 }
 
@@ -172,6 +174,8 @@ impl<'a> RunReport<'a> {
             leaks_judged: self.outcome.leaks.is_some(),
             hang: hang.as_ref().map(|hang| Hang {
                 deadlock: self.outcome.is_deadlock(),
+                stopped_by: (self.outcome.job_stop_signal)
+                    .map(|signal| signal_name(signal).unwrap_or("unknown")),
                 waits: &hang.waits,
             }),
             inconclusive: self.outcome.inconclusive(),
@@ -220,6 +224,14 @@ impl<'a> RunReport<'a> {
         if let Some(why) = self.outcome.inconclusive() {
             return ("inconclusive", why.to_owned());
         }
+        let program = self.args.command[0].to_string_lossy();
+        let program = program.replace("{}", &self.args.name);
+        if let Some(signal) = self.outcome.job_stop_signal {
+            return (
+                "hang",
+                format!("{program} was stopped{}", stop_cause(signal)),
+            );
+        }
         let end = self.outcome.end;
         let signal = end.signal().map(|number| match signal_name(number) {
             Some(name) => format!("SIG{name}"),
@@ -238,8 +250,6 @@ impl<'a> RunReport<'a> {
                 ),
             },
         };
-        let program = self.args.command[0].to_string_lossy();
-        let program = program.replace("{}", &self.args.name);
         let left = match self.leaks().len() {
             0 => return (end.name(), format!("{program} {what}")),
             1 => "a process".into(),
@@ -257,6 +267,19 @@ impl<'a> RunReport<'a> {
         let lines = format_lines(&shorten(events, EVENTS_SHOWN, EVENTS_SHOWN));
         lines.iter().map(|line| printable(line)).collect()
     }
+}
+
+/// Completes "the command was stopped".
+fn stop_cause(signal: i32) -> String {
+    let Some(name) = signal_name(signal) else {
+        return ", and nothing continued it".to_owned();
+    };
+    let why = match name {
+        "TTOU" => ": its job wrote to the terminal or changed its modes from the background",
+        "TTIN" => ": its job read the terminal from the background",
+        _ => "",
+    };
+    format!(" by SIG{name}{why}")
 }
 
 /// A run in which nothing went wrong on purpose has tested nothing.

@@ -13,6 +13,11 @@ import time
 path, protocol, *flaws = sys.argv[1:]
 LONGEST = 1 << 20
 
+if "no-handlers" not in flaws:
+    # The child hangs after it has sent one, and that ends every wait below.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+
 child = subprocess.Popen(
     [path],
     bufsize=0,
@@ -34,12 +39,17 @@ def read_stderr():
 def read_stdout():
     stream = open(child.stdout.fileno(), "rb", closefd=False)
     while line := stream.readline(-1 if "unbounded" in flaws else LONGEST):
-        if protocol == "lsp" and line.startswith(b"Content-Length:"):
+        if protocol == "lsp" and b"Content-Length:" in line:
             stream.readline()
-            answers.put(stream.read(int(line.split()[1])))
-        elif protocol == "jsonrpc" and line.startswith(b"{"):
-            answers.put(line)
+            receive(stream.read(int(line.split()[-1])))
+        elif protocol == "jsonrpc" and b"{" in line:
+            receive(line[line.index(b"{") :])
     answers.put(None)
+
+
+def receive(message):
+    if b'"method"' not in message:
+        answers.put(message)
 
 
 def send(method, **more):

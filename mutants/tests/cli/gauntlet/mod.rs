@@ -1,11 +1,13 @@
 //! `misfire gauntlet`.
 
+mod extended;
 mod files;
 mod verdicts;
 
 use crate::support::{Project, Ran};
 
 const MANUAL: &str = include_str!("../../../../docs/gauntlet.md");
+const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/gauntlet/driver.py");
 /// Runs the child to its end, and passes its status on.
 const PLAIN: &str = r#""$0" </dev/null; exit $?"#;
 
@@ -18,6 +20,18 @@ fn gauntlet(project: &Project, options: &str, command: &[&str]) -> Ran {
     let options: Vec<&str> = options.split_whitespace().collect();
     let head = ["gauntlet", "--timeout", "2m"];
     project.misfire(&[&head[..], &options, &["--"], command].concat())
+}
+
+/// Runs `driver.py`. `words` are its protocol, then its flaws.
+fn python(options: &str, words: &str) -> Ran {
+    let command = ["python3", "-S", DRIVER, "{}"].into_iter();
+    let command: Vec<&str> = command.chain(words.split(' ')).collect();
+    gauntlet(&Project::empty(), &format!("--json {options}"), &command)
+}
+
+fn only(scenario: &str, script: &str) -> Ran {
+    let options = format!("--json --only {scenario}");
+    shell(&Project::empty(), &options, script)
 }
 
 /// The verdict on one scenario, and its reason.

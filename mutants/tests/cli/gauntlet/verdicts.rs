@@ -1,21 +1,7 @@
 //! Sound drivers pass, and each flaw fails the scenario that is there for it.
 
-use super::{MANUAL, PLAIN, assert_ruling, gauntlet, ruling, shell};
+use super::{MANUAL, PLAIN, assert_ruling, gauntlet, only, python, ruling, shell};
 use crate::support::{Project, Ran, sees_rest};
-
-const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/gauntlet/driver.py");
-
-/// Runs `driver.py`. `words` are its protocol, then its flaws.
-fn python(options: &str, words: &str) -> Ran {
-    let command = ["python3", "-S", DRIVER, "{}"].into_iter();
-    let command: Vec<&str> = command.chain(words.split(' ')).collect();
-    gauntlet(&Project::empty(), &format!("--json {options}"), &command)
-}
-
-fn only(scenario: &str, script: &str) -> Ran {
-    let options = format!("--json --only {scenario}");
-    shell(&Project::empty(), &options, script)
-}
 
 #[test]
 fn a_sound_driver_passes_every_form_of_every_scenario() {
@@ -128,6 +114,7 @@ fn a_buffer_with_no_limit_fails_and_a_slow_one_is_cut_short() {
     let keeps_all = "fail: the driver keeps all that the child writes";
     let ran = python("--only endless-line", "plain unbounded").exits(1);
     assert_ruling(&ran, "endless-line", keeps_all);
+    ran.says("Set a limit on the length of a line");
 
     let script = "import subprocess as s, sys\n\
                   child, line = s.Popen(sys.argv[1], stdout=s.PIPE), b''\n\

@@ -8,7 +8,10 @@ mod manual;
 mod outcomes;
 mod plans;
 mod refusals;
+mod servers;
+mod signalling;
 mod system_points;
+mod terminal;
 
 use crate::support::{Project, Ran};
 
@@ -26,6 +29,12 @@ fn run(plan: &str, options: &[&str], command: &[&str]) -> Ran {
 
 fn sh(plan: &str, script: &str) -> Ran {
     run(plan, &[], &["sh", "-c", script])
+}
+
+/// Runs a Python script, whose first argument is the child.
+fn python(plan: &str, options: &[&str], script: &str) -> Ran {
+    let script = format!("import os, socket, subprocess, sys, time\nchild = sys.argv[1]\n{script}");
+    run(plan, options, &["python3", "-Sc", &script, "{}"])
 }
 
 /// The timeline on one line, without the name of the first spawn.

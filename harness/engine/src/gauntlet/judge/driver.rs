@@ -5,41 +5,51 @@ use misfire_process::{End, signal_name};
 
 use super::output::{self, DriverOutput};
 use super::{Case, Check};
-use crate::gauntlet::ExpectedResult;
 use crate::gauntlet::observation::Observation;
 use crate::gauntlet::result::excerpt;
+use crate::gauntlet::{ExpectedResult, Symptom};
 
 pub(super) fn survives(case: &Case) -> Option<Check> {
     let run = case.run;
     let why = match (run.end, run.end.signal()) {
-        (End::Hang, _) => hang(run),
+        (End::Hang, _) => return Some(hang(run)),
         (_, Some(number)) => match signal_name(number) {
+            // That is the usual way to obey a signal.
+            Some(name)
+                if case.expect.result == ExpectedResult::Any
+                    && run.has(&format!("{} {name}", event::SIGNAL_PARENT)) =>
+            {
+                return None;
+            }
             Some(name) => format!("the driver died of SIG{name}"),
             None => format!("the driver died of signal {number}"),
         },
         (End::Exit(code), _) => crash(run, code)?,
         _ => return None,
     };
-    Some(Check::Fails(why))
+    Some(Check::Suffers(Symptom::Crash, why))
 }
 
-fn hang(run: &Observation) -> String {
+fn hang(run: &Observation) -> Check {
     let child = run.spawns().last();
     let last = run.events.iter().rfind(|one| Some(&*one.actor) == child);
+    let mut symptom = Symptom::Hang;
     let meanwhile = match last {
         None => String::new(),
         Some(last) if last.event == event::END => ", though the child is gone".to_owned(),
         Some(last) if last.event == event::BLOCKED => {
+            symptom = Symptom::Blocked;
             format!(", while the child waits for it to read {}", last.detail)
         }
         Some(_) => ", and the child is still alive".to_owned(),
     };
     let timeout = humantime::format_duration(run.timeout);
-    match (run.is_deadlock, run.idle_hang) {
+    let why = match (run.is_deadlock, run.idle_hang) {
         (true, _) => format!("the driver hangs in a deadlock{meanwhile}"),
         (_, Some(idle)) => format!("the driver {idle}{meanwhile}"),
         _ => format!("the driver had not ended after {timeout}{meanwhile}"),
-    }
+    };
+    Check::Suffers(symptom, why)
 }
 
 /// Runtimes turn some crashes into an exit code, and print a message of their own.
@@ -122,6 +132,19 @@ pub(super) fn shows(case: &Case) -> Option<Check> {
     Some(match wanted.iter().find(|text| !is_shown(text)) {
         Some(text) => Check::Fails(format!("the driver never showed {text:?}")),
         None => Check::Holds(format!("showed {:?}", wanted.first()?)),
+    })
+}
+
+pub(super) fn mentions(case: &Case) -> Option<Check> {
+    let wanted = &case.expect.mentions;
+    let first = wanted.first()?;
+    let said = [&case.run.stdout, &case.run.stderr].map(|text| text.to_lowercase());
+    let is_said = |words: &&String| said.iter().any(|text| text.contains(&words.to_lowercase()));
+    Some(match wanted.iter().find(is_said) {
+        Some(words) => Check::Holds(format!("mentioned {words:?}")),
+        None => Check::Fails(format!(
+            "the driver never gave the cause, such as {first:?}"
+        )),
     })
 }
 

@@ -12,7 +12,7 @@ use misfire_process::End;
 
 pub(super) use self::memory::keeps_all_input;
 use super::observation::Observation;
-use super::{Expect, Verdict};
+use super::{Expect, Symptom, Verdict};
 
 /// One run, and what is asked of it.
 pub(super) struct Case<'a> {
@@ -29,6 +29,8 @@ enum Check {
     /// In words that follow "the driver".
     Holds(String),
     Fails(String),
+    /// It fails in a way that may need other advice than the scenario's usual fix.
+    Suffers(Symptom, String),
     Unsure(String),
     /// Unsure, because the driver's time ran out on a machine that was too slow.
     Starved(String),
@@ -45,7 +47,7 @@ enum Since {
 type Checker = fn(&Case) -> Option<Check>;
 
 /// The first to fail gives the reason, so causes come before their effects.
-const CHECKS: [(Since, Checker); 10] = [
+const CHECKS: [(Since, Checker); 11] = [
     (Since::FirstRule, memory::stays_below_the_cap),
     (Since::Fault, memory::bounds_its_buffer),
     (Since::FirstRule, driver::survives),
@@ -54,6 +56,7 @@ const CHECKS: [(Since, Checker); 10] = [
     (Since::FirstRule, driver::succeeds),
     (Since::Fault, driver::reports),
     (Since::Fault, driver::shows),
+    (Since::Fault, driver::mentions),
     (Since::Fault, child::leaves_nothing),
     (Since::Fault, child::has_expected_timeline),
 ];
@@ -62,14 +65,20 @@ const CHECKS: [(Since, Checker); 10] = [
 pub(super) struct Judgement {
     pub verdict: Verdict,
     pub why: String,
+    pub symptom: Option<Symptom>,
     /// It is inconclusive because the machine was too slow, so a run on its own may give a verdict.
     pub was_starved: bool,
 }
 
 pub(super) fn judge(case: &Case) -> Judgement {
+    let mut symptom = None;
     let (verdict, why, was_starved) = match check_all(case) {
         Check::Holds(why) => (Verdict::Pass, why, false),
         Check::Fails(why) => (Verdict::Fail, why, false),
+        Check::Suffers(found, why) => {
+            symptom = Some(found);
+            (Verdict::Fail, why, false)
+        }
         Check::Unsure(why) => (Verdict::Inconclusive, why, false),
         Check::Starved(why) => {
             let why = format!("the machine was too slow: {why}");
@@ -79,6 +88,7 @@ pub(super) fn judge(case: &Case) -> Judgement {
     Judgement {
         verdict,
         why,
+        symptom,
         was_starved,
     }
 }
@@ -94,7 +104,7 @@ fn check_all(case: &Case) -> Check {
         return Check::Starved(why.to_owned());
     }
     let is_faulty_control = case.control.is_none() && run.end != End::Clean;
-    if !run.was_launched && !is_faulty_control {
+    if !run.was_launched && run.injected.is_empty() && !is_faulty_control {
         let why = "the driver never started the child: give it the path with {} or MISFIRE_FIXTURE";
         return Check::Unsure(why.to_owned());
     }
@@ -107,7 +117,9 @@ fn check_all(case: &Case) -> Check {
     for (_, check) in CHECKS.into_iter().filter(|(since, _)| counts(*since)) {
         match check(case) {
             // After a lack of time, what follows is not the driver's fault, so checking stops there too.
-            Some(check @ (Check::Fails(_) | Check::Starved(_))) => return check,
+            Some(check @ (Check::Fails(_) | Check::Suffers(..) | Check::Starved(_))) => {
+                return check;
+            }
             Some(Check::Unsure(why)) => unsure = unsure.or(Some(why)),
             Some(Check::Holds(words)) => held.push(words),
             None => {}

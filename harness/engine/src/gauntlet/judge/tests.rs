@@ -23,6 +23,7 @@ fn observe(events: &[&str]) -> Observation {
         stdout: String::new(),
         stderr: String::new(),
         events: ["start"].iter().chain(events).map(entry).collect(),
+        injected: Vec::new(),
         was_launched: true,
         has_fired: true,
         leaks: Some(Vec::new()),

@@ -12,7 +12,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use std::{fs, mem};
 
-pub use peer::SocketPeer;
+pub use peer::{SocketPeer, tcp_has_unread};
 pub(crate) use sock_diag::SockDiag;
 pub(super) use tcp::{Connection, Traffic};
 

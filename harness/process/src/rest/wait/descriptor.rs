@@ -98,10 +98,23 @@ impl Classifier<'_> {
             Some(FdTarget::Path(path)) => {
                 match fs::metadata(descriptor.link()).map(|file| file.file_type()) {
                     Ok(file) if file.is_fifo() => (Kind::Peer, "a named pipe"),
-                    _ if TerminalSide::of(&path).is_some() => (Kind::Peer, "a terminal"),
+                    _ if TerminalSide::of(&path).is_some() => {
+                        self.terminal(descriptor, &path, mode)
+                    }
                     _ => (Kind::Unknown, "a device or a file"),
                 }
             }
+        }
+    }
+
+    fn terminal(&self, descriptor: Descriptor, path: &str, mode: WaitMode) -> FdDescription {
+        let own = self.snapshot.scope.terminal;
+        match own.filter(|own| own.is(descriptor, path)) {
+            Some(own) if !mode.polled && !mode.writing && own.read_has_timeout() => {
+                (Kind::Timer, "a terminal that has a timeout")
+            }
+            Some(_) if !mode.writing => (Kind::Stuck, "a terminal on which nobody types"),
+            _ => (Kind::Peer, "a terminal"),
         }
     }
 

@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 
 use super::net::NetworkState;
 use super::snapshot::{Scope, WatchedFd};
+use super::terminal::OwnTerminal;
 use super::thread_files::{ThreadFiles, ThreadId};
 use crate::backend::Backend;
 use crate::intercept::Tracer;
@@ -120,6 +121,12 @@ impl Watch {
     pub fn inside(&mut self, end: impl AsFd) -> &mut Self {
         register(&mut self.scope.inside, end.as_fd().as_raw_fd());
         self
+    }
+
+    /// Registers the program's side of a terminal on which nobody types. It must stay open.
+    pub(crate) fn set_terminal(&mut self, terminal: &std::fs::File) -> io::Result<()> {
+        self.scope.terminal = Some(OwnTerminal::of(terminal)?);
+        Ok(())
     }
 
     pub(crate) fn set_tracer(&mut self, tracer: Option<Tracer>) {
