@@ -122,33 +122,35 @@ fn verdicts(
 }
 
 fn render(rounds: &[Vec<Verdicts>]) -> Result<String> {
-    let headings = LIBRARIES.map(heading).into_iter();
-    let headings = headings.collect::<Result<Vec<_>>>()?.join(" | ");
-    let rule = "---|".repeat(LIBRARIES.len());
-    let mut table = format!("| Scenario | {headings} |\n|---|{rule}\n");
-    for (row, (name, _)) in rounds[0][0].iter().enumerate() {
-        let of_library = |column: usize| cell(rounds.iter().map(|round| &*round[column][row].1));
-        let cells: Vec<_> = (0..LIBRARIES.len()).map(of_library).collect();
-        table += &format!("| `{name}` | {} |\n", cells.join(" | "));
+    let mut table = "| Library | Fails |\n|---|---|\n".to_owned();
+    for (column, client) in LIBRARIES.into_iter().enumerate() {
+        let entry = |(row, (name, _)): (usize, &(String, String))| {
+            entry(name, rounds.iter().map(|round| &*round[column][row].1))
+        };
+        let entries = Vec::from_iter(rounds[0][column].iter().enumerate().filter_map(entry));
+        table += &format!("| {} | {} |\n", heading(client)?, entries.join(", "));
     }
     let (python, node, count) = (version("python3")?, version("node")?, rounds.len());
     let agreement = match rounds.iter().all(|round| *round == rounds[0]) {
         true => format!("Each verdict was the same in {count} of {count} rounds"),
-        false => format!("A cell with no counts was the same in {count} of {count} rounds"),
+        false => format!("A verdict with no counts was the same in {count} of {count} rounds"),
     };
     let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
     Ok(table + &format!("\n{agreement}, on {system} with CPython {python} and Node {node}.\n"))
 }
 
-fn cell<'a>(verdicts: impl Iterator<Item = &'a str>) -> String {
+/// A scenario's name unless it always passed, with the count of each verdict unless it always failed.
+fn entry<'a>(name: &str, verdicts: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
     verdicts.for_each(|verdict| *counts.entry(verdict).or_default() += 1);
-    let words = counts.iter().map(|(&verdict, count)| match verdict {
-        _ if counts.len() > 1 => format!("{count} {verdict}"),
-        "fail" => "**fail**".to_owned(),
-        _ => verdict.to_owned(),
-    });
-    Vec::from_iter(words).join(", ")
+    let words = counts
+        .iter()
+        .map(|(verdict, count)| format!("{count} {verdict}"));
+    match Vec::from_iter(counts.keys().copied())[..] {
+        ["pass"] => None,
+        ["fail"] => Some(format!("`{name}`")),
+        _ => Some(format!("`{name}` ({})", Vec::from_iter(words).join(", "))),
+    }
 }
 
 fn publish(table: &str) -> Result {

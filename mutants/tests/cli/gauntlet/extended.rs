@@ -23,13 +23,11 @@ fn the_set_runs_only_on_request_but_a_file_of_such_a_name_always_runs() {
     project.write("sigint.toml", "plan = 'on start: exit 0'");
     // A driver that fails the control is run only once.
     let names = |options: &str| {
-        let verdicts = shell(&project, options, "false").verdicts("scenarios");
-        Vec::from_iter(
-            verdicts[19..]
-                .iter()
-                .map(|one| one.split(' ').next().unwrap()),
-        )
-        .join(",")
+        let scenarios = shell(&project, options, "false").list("scenarios");
+        let added = scenarios[19..]
+            .iter()
+            .map(|one| one["name"].as_str().unwrap());
+        Vec::from_iter(added).join(",")
     };
     assert_eq!(names("--json"), "");
     assert_eq!(names("--json --extended"), EXTENDED);

@@ -110,8 +110,8 @@ const OTHERS: &[Case] = &[
 fn recipes() -> Vec<(&'static str, &'static str)> {
     let section = MANUAL.split("\n## ").find(|s| s.starts_with("Recipes"));
     let row = |line: &'static str| {
-        let (name, rest) = line.strip_prefix("| ")?.split_once(" | ")?;
-        Some((name, rest.split_once(" | `")?.1.strip_suffix("` |")?))
+        let (name, rest) = line.strip_prefix("| ")?.split_once(" | `")?;
+        Some((name, rest.strip_suffix("` |")?))
     };
     section.unwrap().lines().filter_map(row).collect()
 }
