@@ -30,7 +30,7 @@ const END: &str = "<!-- to here -->";
 /// Each scenario's name and verdict.
 type Verdicts = Vec<(String, String)>;
 
-pub fn run(rounds: usize) -> Result {
+pub fn run(rounds: usize, jobs: usize) -> Result {
     // A copy, so that a build in another terminal cannot change it between rounds.
     let reports = task::root().join("target/gauntlet");
     let misfire = reports.join("misfire");
@@ -42,8 +42,8 @@ pub fn run(rounds: usize) -> Result {
     let mut results = Vec::new();
     let (mut table, mut differences) = (String::new(), 0);
     for round in 1..=rounds {
-        let real = run_round(&misfire, &commands, round, "real")?;
-        let on_virtual = run_round(&misfire, &commands, round, "virtual")?;
+        let real = run_round(&misfire, &commands, jobs, round, "real")?;
+        let on_virtual = run_round(&misfire, &commands, jobs, round, "virtual")?;
         differences += print_differences(&real, &on_virtual);
         results.push(real);
         table = render(&results)?;
@@ -74,21 +74,21 @@ fn print_differences(real: &[Verdicts], on_virtual: &[Verdicts]) -> usize {
 fn run_round(
     misfire: &Path,
     commands: &[Vec<OsString>],
+    jobs: usize,
     round: usize,
     clock: &str,
 ) -> Result<Vec<Verdicts>> {
     let (started, cpu) = (Instant::now(), sys::cpu_time());
+    let libraries = Vec::from_iter(LIBRARIES.into_iter().zip(commands));
     let columns = thread::scope(|scope| {
-        let libraries = LIBRARIES.into_iter().zip(commands);
-        let workers: Vec<_> = libraries
-            .map(|(client, command)| {
+        let batches = libraries.chunks(jobs).flat_map(|batch| {
+            let workers = Vec::from_iter(batch.iter().map(|&(client, command)| {
                 scope.spawn(move || verdicts(misfire, client, command, round, clock))
-            })
-            .collect();
-        let joined = workers.into_iter().map(|worker| worker.join());
-        let or_panicked =
-            |column: thread::Result<_>| column.unwrap_or(Err("a thread panicked".into()));
-        joined.map(or_panicked).collect()
+            }));
+            let joined = workers.into_iter().map(|worker| worker.join());
+            joined.map(|column| column.unwrap_or(Err("a thread panicked".into())))
+        });
+        batches.collect()
     });
     let (wall, cpu) = (started.elapsed(), sys::cpu_time() - cpu);
     eprintln!("the {clock} clock took {wall:.1?}, and {cpu:.1?} of CPU time");

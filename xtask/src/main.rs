@@ -41,6 +41,9 @@ enum Task {
         /// How many times to run it
         #[arg(long, value_name = "N", default_value = "10")]
         rounds: NonZeroUsize,
+        /// How many libraries run at once. Lower it on a busy machine
+        #[arg(long, value_name = "N", default_value = "8")]
+        jobs: NonZeroUsize,
     },
     /// Repeat tests many times under load [default: all soak tests]
     Soak {
@@ -57,7 +60,7 @@ fn main() -> ExitCode {
         Task::Ci => task::execute(&mut Command::new(task::root().join(".ci/run"))),
         Task::Safeguards => safeguards::run(),
         Task::Verify { check } => task::one_or_all(check, verify::run),
-        Task::Gauntlet { rounds } => gauntlet::run(rounds.get()),
+        Task::Gauntlet { rounds, jobs } => gauntlet::run(rounds.get(), jobs.get()),
         Task::Soak { test } => task::one_or_all(test, soak::run),
         Task::Bench(options) => bench::run(options),
     };
