@@ -63,6 +63,23 @@ impl Process {
         pids.into_iter().filter_map(Self::read).collect()
     }
 
+    /// Whether a process descends from `top`. Unlike a list, this is exact while others start and end.
+    #[doc(hidden)]
+    pub fn is_below(pid: u32, top: u32) -> bool {
+        const MAX_STEPS: usize = 1024;
+        let mut at = pid;
+        for _ in 0..MAX_STEPS {
+            at = match procfs::parent(at) {
+                Some(parent) if parent == top => return true,
+                Some(parent @ 2..) => parent,
+                // An ancestor has just ended, and its children have a new parent.
+                None if at != pid => pid,
+                _ => return false,
+            };
+        }
+        false
+    }
+
     fn read(pid: u32) -> Option<Self> {
         let tids = procfs::threads(pid).into_iter();
         let threads: Vec<_> = tids.filter_map(|tid| procfs::status(pid, tid)).collect();

@@ -23,11 +23,15 @@ pub(super) fn parse(words: &str, actor: Actor) -> Result<String, String> {
     let known = Vec::from_iter(event::SHOWN.iter().chain(others).copied());
     let help = match name.as_str() {
         "exit" | "crash" | "killed" => format!("write \"end: {words}\""),
-        event::SIGNAL if !detail.is_empty() => match signal_number(detail).and_then(signal_name) {
-            Some("KILL" | "STOP") => "no process sees that signal, so check its `state`".into(),
-            Some(signal) => return Ok(format!("{name} {signal}")),
-            None => "name a signal such as TERM".into(),
-        },
+        event::SIGNAL | event::SIGNAL_PARENT if !detail.is_empty() => {
+            match signal_number(detail).and_then(signal_name) {
+                Some("KILL" | "STOP") if name == event::SIGNAL => {
+                    "no process sees that signal, so check its `state`".into()
+                }
+                Some(signal) => return Ok(format!("{name} {signal}")),
+                None => "name a signal such as TERM".into(),
+            }
+        }
         name if known.contains(&name) => return Ok(format!("{name} {detail}").trim_end().into()),
         _ => match nearest(&name, known.iter().copied()) {
             Some(near) => format!("did you mean {near:?}?"),

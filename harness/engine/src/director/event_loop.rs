@@ -313,8 +313,8 @@ impl<'a> EventLoop<'a> {
             return Continue(Turn::Acted);
         }
         director.is_concurrent |= rest.processes().len() > 1;
-        // A shell would take the terminal back now. After SIGSTOP, a plan may still send SIGCONT.
-        if let Some(libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) = tree.job_stop_signal()
+        // A shell would take the terminal back now. A plan that stops the job may continue it.
+        if let Some(libc::SIGTTIN | libc::SIGTTOU) = tree.job_stop_signal()
             && !director.has_work_at_rest()
         {
             return Break(Stop::Hang(director.hang(HangKind::Deadlock, rest)));

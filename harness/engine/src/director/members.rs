@@ -11,7 +11,7 @@ impl Director {
     /// The warden is not in the tree.
     fn is_in_tree(&self, pid: u32) -> bool {
         match Backend::current() {
-            Backend::Linux => Process::below(self.warden).iter().any(|one| one.pid == pid),
+            Backend::Linux => Process::is_below(pid, self.warden),
             _ => {
                 let [pid, root] = [pid, self.root].map(|pid| Pid::from_raw(pid.cast_signed()));
                 let is_other = pid.as_raw() > 1 && pid.as_raw().cast_unsigned() != self.warden;

@@ -124,9 +124,9 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
 
     let mut launch = launch_with_fixture(&args.command, &fixture);
     launch.tail(TAIL).cancel(&cancel);
+    // The command's output is shown only at the end, so a prompt for the keyboard would be invisible.
     if args.terminal {
         launch.terminal();
-    // The command's output is shown only at the end, so a prompt for the keyboard would be invisible.
     } else if !io::stdin().is_terminal() && temp_dir.is_none() {
         launch.stdin(Stdin::Inherit);
     }

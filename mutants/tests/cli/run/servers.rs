@@ -11,7 +11,8 @@ const VIRTUAL: &[&str] = &["--clock", "virtual"];
 fn a_parent_that_sleeps_instead_of_polling_loses_to_a_late_listener() {
     let connects = |tries: u32| {
         let script = format!(
-            "with socket.create_server(('127.0.0.1', 0)) as free: address = free.getsockname()\n\
+            "reserved = socket.socket(); reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)\n\
+             reserved.bind(('127.0.0.1', 0)); address = reserved.getsockname()\n\
              server = subprocess.Popen([child, str(address[1])])\n\
              up = any(time.sleep(2) or socket.socket().connect_ex(address) == 0 for _ in range({tries}))\n\
              server.kill(); server.wait(); sys.exit(not up)"

@@ -55,6 +55,16 @@ fn a_job_that_lost_the_foreground_is_reported_as_stopped_on_either_clock() {
 
 #[needs_rest]
 #[test]
+fn a_plan_may_suspend_the_job_and_continue_it() {
+    let suspends = "on start: signal parent TSTP, sleep 1m";
+    let (options, script) = (["--clock", "virtual"], "{} </dev/null; exit 0");
+    sh(&format!("{suspends}, signal parent CONT"), &options, script).exits(0);
+    let ran = sh(suspends, &options, script).exits(1);
+    assert_eq!(ran.json()["hang"]["stopped_by"], "TSTP", "{ran}");
+}
+
+#[needs_rest]
+#[test]
 fn a_wait_for_the_keyboard_is_a_deadlock_and_lets_the_clock_skip() {
     let ran = sh("", &[], "read line </dev/tty").exits(1);
     assert_eq!(ran.json()["hang"]["deadlock"], true, "{ran}");
