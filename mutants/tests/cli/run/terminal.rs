@@ -27,8 +27,8 @@ fn the_command_is_the_foreground_job_and_all_of_its_output_is_kept() {
 #[needs_rest]
 #[test]
 fn a_job_that_lost_the_foreground_is_reported_as_stopped_on_either_clock() {
-    // The orphan's timer means that this is no deadlock.
-    let plan = "on start: orphan { on start: sleep 1h }, foreground";
+    // The orphan is outside the stopped job, and its timer rules out an ordinary deadlock.
+    let plan = "on start: orphan setsid { on start: sleep 1h }, foreground";
     for clock in ["real", "virtual"] {
         let ran = python(plan, &["--terminal", "--clock", clock], RESTORES_MODES).exits(1);
         assert_eq!(ran.json()["hang"]["stopped_by"], "TTOU", "{ran}");
