@@ -1,9 +1,11 @@
 //! Checks that misfire works outside this checkout, and with other compilers and systems.
 
 mod install;
+mod minimal;
 mod places;
 mod toolchains;
 mod usage;
+mod vm;
 
 use clap::Subcommand;
 
@@ -13,6 +15,12 @@ use crate::task::{self, Result};
 pub enum Check {
     /// Build the published crates with the oldest supported Rust
     Msrv {
+        /// Check only the crates that users' tests compile, and not the command
+        #[arg(long)]
+        libraries: bool,
+    },
+    /// Type-check the published crates with the oldest dependencies that their manifests allow
+    Minimal {
         /// Check only the crates that users' tests compile, and not the command
         #[arg(long)]
         libraries: bool,
@@ -31,11 +39,14 @@ pub enum Check {
     Git,
     /// Install and use the output of `cargo package`; also try nextest, another user and unusual folders
     Package,
+    /// Run the libraries' tests on Debian's kernel under QEMU, as an ordinary user with Yama on
+    Vm(vm::Options),
 }
 
 pub fn run(check: Check) -> Result {
     match check {
         Check::Msrv { libraries } => toolchains::msrv(libraries),
+        Check::Minimal { libraries } => minimal::run(libraries),
         Check::Macos => toolchains::macos(),
         Check::Windows => toolchains::windows(),
         Check::Portable { args } => {
@@ -45,5 +56,6 @@ pub fn run(check: Check) -> Result {
         }
         Check::Git => install::from_git(),
         Check::Package => install::from_packages(),
+        Check::Vm(options) => vm::run(&options),
     }
 }

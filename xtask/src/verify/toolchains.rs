@@ -1,15 +1,17 @@
 //! Type-checks with other compilers and for other systems.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::task::{self, Result};
 
 const MSRV: &str = env!("CARGO_PKG_RUST_VERSION");
-/// A release for which conda-forge has the standard library of both targets.
+/// A release for which conda-forge has the standard library of every target.
 const CROSS: &str = "1.94";
 const MACOS: &str = "aarch64-apple-darwin";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
+pub const LINUX: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
 
 pub fn msrv(only_libraries: bool) -> Result {
     let mut cargo = Command::new("rustup");
@@ -49,7 +51,7 @@ pub fn windows() -> Result {
     )
 }
 
-fn folder() -> PathBuf {
+pub fn folder() -> PathBuf {
     task::root().join("target/verify")
 }
 
@@ -71,7 +73,7 @@ fn check(mut cargo: Command, name: &str, args: &[&str]) -> Result {
 }
 
 /// Our own cargo, if its compiler has the standard library of `target`.
-fn cargo_for(target: &str) -> Result<Command> {
+pub fn cargo_for(target: &str) -> Result<Command> {
     let library =
         task::output(Command::new("rustc").args(["--print", "target-libdir", "--target", target]))?;
     if PathBuf::from(library.trim()).exists() {
@@ -79,7 +81,7 @@ fn cargo_for(target: &str) -> Result<Command> {
     }
     from_conda(
         CROSS,
-        &[MACOS, WINDOWS],
+        &[MACOS, WINDOWS, LINUX[0], LINUX[1]],
         &format!("rustup target add {target}"),
     )
 }
@@ -88,7 +90,7 @@ fn cargo_for(target: &str) -> Result<Command> {
 fn from_conda(version: &str, targets: &[&str], with_rustup: &str) -> Result<Command> {
     let prefix = folder().join(format!("rust-{version}"));
     let done = prefix.join("installed");
-    if !done.exists() {
+    if fs::read_to_string(&done).ok() != Some(targets.join(" ")) {
         let about = task::output(Command::new("rustc").arg("-vV"))?;
         let host = about.lines().filter_map(|line| line.strip_prefix("host: "));
         let libraries = host.chain(targets.iter().copied());
@@ -106,7 +108,7 @@ fn from_conda(version: &str, targets: &[&str], with_rustup: &str) -> Result<Comm
         micromamba.args(libraries.map(|target| format!("rust-std-{target}={version}.0")));
         task::output(&mut micromamba)
             .map_err(|error| format!("{error}\nInstall micromamba, or run `{with_rustup}`."))?;
-        std::fs::write(done, "")?;
+        fs::write(done, targets.join(" "))?;
     }
     let mut cargo = Command::new(prefix.join("bin/cargo"));
     cargo.env("RUSTC", prefix.join("bin/rustc"));
