@@ -3,6 +3,9 @@
 use std::io;
 use std::sync::OnceLock;
 
+use crate::procfs::{self, ThreadStatus};
+use crate::without::is_disabled;
+
 /// How process trees are tracked on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -27,6 +30,8 @@ impl Backend {
                 "MISFIRE_BACKEND is set to portable"
             } else if !proc_is_mounted() {
                 "/proc is not mounted for this pid namespace"
+            } else if let Some(reason) = what_proc_lacks() {
+                reason
             } else {
                 return Self::Linux;
             };
@@ -51,16 +56,29 @@ fn proc_is_mounted() -> bool {
         .is_ok_and(|link| link.as_os_str() == std::process::id().to_string().as_str())
 }
 
+/// What a look needs, and an imitation of Linux such as gVisor may not have.
+///
+/// A read that fails, as with no free descriptor, is no evidence. A look then reports its own error.
+fn what_proc_lacks() -> Option<&'static str> {
+    let is_missing = |file: &str| {
+        let found = std::fs::symlink_metadata(format!("/proc/self/{file}"));
+        is_disabled(file) || found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    };
+    let status = procfs::text("/proc/self/status");
+    if status.is_some_and(|status| ThreadStatus::parse(status.as_bytes()).is_none()) {
+        Some(
+            "this kernel's /proc does not show context switches and signal handlers, as under gVisor",
+        )
+    } else if is_missing("syscall") && is_missing("wchan") {
+        Some("this kernel's /proc does not show where a thread is blocked")
+    } else {
+        None
+    }
+}
+
 /// False under `MISFIRE_DEADLOCK=off`, when a deadlock is only found by the timeout.
 pub fn deadlocks_are_reported() -> bool {
     std::env::var_os("MISFIRE_DEADLOCK").is_none_or(|value| value != "off")
-}
-
-/// Whether `MISFIRE_WITHOUT` names this kernel feature. That lets its fallback be tested anywhere.
-pub(crate) fn is_disabled(feature: &str) -> bool {
-    static NAMES: OnceLock<Option<String>> = OnceLock::new();
-    let names = NAMES.get_or_init(|| std::env::var("MISFIRE_WITHOUT").ok());
-    (names.as_ref()).is_some_and(|names| names.split(',').any(|name| name == feature))
 }
 
 /// Rejects a misspelt value, which would otherwise be ignored silently.

@@ -54,6 +54,7 @@ mod tail;
 mod text;
 mod tree;
 mod warden;
+mod without;
 
 pub use backend::Backend;
 pub use cancel::Cancel;

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use nix::fcntl::{AT_FDCWD, OFlag};
 
-use crate::{backend, sys};
+use crate::{sys, without};
 
 const PAGE: usize = 4096;
 
@@ -140,7 +140,7 @@ pub(crate) fn ptrace_scope() -> u8 {
 pub(crate) fn has_children_file() -> bool {
     static EXISTS: OnceLock<bool> = OnceLock::new();
     *EXISTS.get_or_init(|| {
-        !backend::is_disabled("children") && fs::metadata("/proc/thread-self/children").is_ok()
+        !without::is_disabled("children") && fs::metadata("/proc/thread-self/children").is_ok()
     })
 }
 
@@ -205,6 +205,25 @@ pub(crate) fn descendants(top: u32) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_status_that_lacks_a_fact_is_refused() {
+        let lines = [
+            "Name:\ta\n",
+            "State:\tS (sleeping)\n",
+            "PPid:\t3\n",
+            "Threads:\t1\n",
+            "SigCgt:\t0\n",
+            "voluntary_ctxt_switches:\t5\n",
+            "nonvoluntary_ctxt_switches:\t6\n",
+        ];
+        let whole = lines.concat();
+        assert!(ThreadStatus::parse(whole.as_bytes()).is_some());
+        for line in lines {
+            let part = whole.replacen(line, "", 1);
+            assert_eq!(ThreadStatus::parse(part.as_bytes()), None, "{line}");
+        }
+    }
 
     #[test]
     fn a_name_is_not_mistaken_for_a_field() {

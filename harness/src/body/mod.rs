@@ -17,7 +17,7 @@ use misfire_engine::env;
 use misfire_engine::failure::Failure;
 use misfire_engine::protocol::{BodyInfo, Command, Response};
 use misfire_engine::run_dir::RunDir;
-use misfire_process::Watch;
+use misfire_process::{Backend, Watch};
 
 use self::runtime::{Executor, catch_failure, record_panics};
 use self::seed::Seeded;
@@ -80,6 +80,8 @@ fn blame(client: &Client, failure: Failure) -> Failure {
 }
 
 fn try_run(settings: &Settings, dir: RunDir, body: Body<'_>) -> io::Result<()> {
+    // It reads a file, which must not be one of the spec's own system points.
+    Backend::current();
     let is_async = matches!(body, Body::Async(_));
     let runs_all_tasks = is_async && settings.workers.is_none();
     let client = Client::connect(dir, runs_all_tasks, settings.search.is_some())?;

@@ -5,6 +5,7 @@ use std::fmt;
 use misfire_engine::failure::{Failure, FailureKind};
 use misfire_engine::text::shell_quote;
 use misfire_engine::timeline::{Event, Timeline, format_lines, shorten};
+use misfire_process::Backend;
 
 /// The events that a report shows: the two ends of a long timeline.
 pub(super) fn shown_events(timeline: &Timeline) -> Vec<Event> {
@@ -57,8 +58,19 @@ impl fmt::Display for Report<'_> {
             writeln!(f, "  where it hangs:")?;
             (self.stacks.iter()).try_for_each(|line| writeln!(f, "    {line}"))?;
         }
+        if *kind == FailureKind::Skipped && has_fallen_back() {
+            let how = "set MISFIRE_BACKEND=portable for cargo";
+            writeln!(f, "  to ignore the specs that need rest: {how}")?;
+        }
         writeln!(f, "  run it again: {}", self.rerun)
     }
+}
+
+/// Whether this kernel made misfire take the portable back end, which the attribute could not know.
+fn has_fallen_back() -> bool {
+    cfg!(target_os = "linux")
+        && Backend::current() != Backend::Linux
+        && std::env::var_os("MISFIRE_BACKEND").is_none_or(|name| name != "portable")
 }
 
 fn indent<'a>(

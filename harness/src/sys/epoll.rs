@@ -28,7 +28,7 @@ mod glibc {
     use libc::epoll_event;
     use misfire_process::internal::Times;
 
-    use crate::sys::file_calls::glibc::next;
+    use crate::sys::file_calls::calls::next;
 
     static TIMES: OnceLock<&Times> = OnceLock::new();
     static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());

@@ -16,34 +16,37 @@ pub enum FileUse {
 
 static HOOK: OnceLock<fn(FileUse, &Path)> = OnceLock::new();
 
-/// The hook is never called in a static build, or if another definition was linked first.
+/// The hook is never called if another definition was linked first.
 pub fn hook_file_calls(hook: fn(FileUse, &Path)) {
     HOOK.get_or_init(|| hook);
-    glibc::link();
+    calls::link();
 }
 
 #[cfg(not(all(
     target_os = "linux",
-    target_env = "gnu",
     any(target_arch = "x86_64", target_arch = "aarch64"),
-    not(any(miri, target_feature = "crt-static"))
+    not(miri)
 )))]
-mod glibc {
+mod calls {
     pub fn link() {}
 }
 
 #[cfg(all(
     target_os = "linux",
-    target_env = "gnu",
     any(target_arch = "x86_64", target_arch = "aarch64"),
-    not(any(miri, target_feature = "crt-static"))
+    not(miri)
 ))]
-pub(super) mod glibc {
+pub(super) mod calls {
     use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
     use std::os::unix::ffi::OsStrExt;
     use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+    use libc::{AT_FDCWD, SYS_mkdirat, SYS_openat, SYS_renameat2};
+
     use super::{FileUse, HOOK};
+
+    /// A static program has no next definition to look up, and musl may have no `open64`.
+    const HAS_NEXT: bool = cfg!(all(target_env = "gnu", not(target_feature = "crt-static")));
 
     fn use_of(flags: c_int) -> FileUse {
         match flags & libc::O_ACCMODE {
@@ -57,7 +60,7 @@ pub(super) mod glibc {
 
     /// The C library's function. This takes no lock, so that a forked child can call it.
     pub fn next(cache: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
-        if cache.load(Relaxed).is_null() {
+        if HAS_NEXT && cache.load(Relaxed).is_null() {
             // SAFETY: `name` ends with a zero byte.
             let found = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) };
             cache.store(found, Relaxed);
@@ -66,7 +69,7 @@ pub(super) mod glibc {
     }
 
     macro_rules! define {
-        ($($name:ident($($argument:ident: $type:ty),*) => $used:expr, $path:ident;)*) => {
+        ($($name:ident($($argument:ident: $type:ty),*) => $used:expr, $path:ident, $system:tt;)*) => {
             $(mod $name {
                 use super::*;
 
@@ -74,12 +77,15 @@ pub(super) mod glibc {
                 pub const NAME: &str = concat!(stringify!($name), "\0");
 
                 // A cancelled thread unwinds out of `open`.
-                unsafe extern "C-unwind" fn call($($argument: $type),*) -> c_int {
+                pub unsafe extern "C-unwind" fn call($($argument: $type),*) -> c_int {
                     type Function = unsafe extern "C-unwind" fn($($type),*) -> c_int;
                     // SAFETY: glibc has this function. On these targets a variadic integer is
-                    // passed like any other.
+                    // passed like any other. `syscall` sets errno as the C function would.
                     let result = unsafe {
-                        std::mem::transmute::<*mut c_void, Function>(next(&NEXT, NAME))($($argument),*)
+                        match HAS_NEXT {
+                            true => std::mem::transmute::<*mut c_void, Function>(next(&NEXT, NAME))($($argument),*),
+                            false => libc::syscall $system as c_int,
+                        }
                     };
                     if let Some(hook) = HOOK.get().filter(|_| result >= 0) {
                         // SAFETY: the call succeeded, so this is a C string.
@@ -105,6 +111,7 @@ pub(super) mod glibc {
             /// Also fills the caches, so that no order of a search changes them.
             pub fn link() {
                 $(next(&$name::NEXT, $name::NAME);)*
+                $(std::hint::black_box($name::call as *const ());)*
             }
         };
     }
@@ -123,9 +130,13 @@ pub(super) mod glibc {
     }
 
     define! {
-        open(path: *const c_char, flags: c_int, mode: c_uint) => use_of(flags), path;
-        open64(path: *const c_char, flags: c_int, mode: c_uint) => use_of(flags), path;
-        mkdir(path: *const c_char, mode: c_uint) => FileUse::Write, path;
-        rename(from: *const c_char, to: *const c_char) => FileUse::Write, to;
+        open(path: *const c_char, flags: c_int, mode: c_uint) => use_of(flags), path,
+            (SYS_openat, AT_FDCWD, path, flags, mode);
+        open64(path: *const c_char, flags: c_int, mode: c_uint) => use_of(flags), path,
+            (SYS_openat, AT_FDCWD, path, flags, mode);
+        mkdir(path: *const c_char, mode: c_uint) => FileUse::Write, path,
+            (SYS_mkdirat, AT_FDCWD, path, mode);
+        rename(from: *const c_char, to: *const c_char) => FileUse::Write, to,
+            (SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
     }
 }

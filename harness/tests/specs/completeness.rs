@@ -77,7 +77,7 @@ async fn uses_a_fixed_name() {
     }
 }
 
-#[cfg(target_env = "gnu")]
+#[cfg(target_os = "linux")]
 #[misfire::test(needs_rest)]
 fn a_file_that_outlives_its_order_withdraws_the_claim() {
     let says = |state, words| {

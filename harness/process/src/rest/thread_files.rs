@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::sync::Arc;
 
-use crate::backend;
 use crate::cached_file::CachedFile;
 use crate::procfs::{self, ThreadStatus};
+use crate::without;
 
 /// In a tree with more threads, a thread that sleeps keeps only the files that check that.
 pub(super) const FEW_THREADS: usize = 32;
@@ -202,7 +202,7 @@ impl ThreadFiles {
     /// `None` if the kernel does not count a thread's turns.
     pub fn schedstat(&mut self, id: ThreadId) -> Option<Vec<u8>> {
         let line = self.read(id, FileName::Schedstat).ok()?;
-        (!line.ends_with(b" 0\n") && !backend::is_disabled("schedstat")).then(|| line.to_vec())
+        (!line.ends_with(b" 0\n") && !without::is_disabled("schedstat")).then(|| line.to_vec())
     }
 
     /// Remembers a thread that was blocked all the while that these facts were read.
@@ -260,7 +260,7 @@ impl ThreadFiles {
     /// `switches` is the thread's latest count of context switches.
     pub fn blocked_at(&mut self, id: ThreadId, switches: u64) -> BlockedAt {
         let index = self.index(id);
-        if self.entries[index].refused_at != Some(switches) && !backend::is_disabled("syscall") {
+        if self.entries[index].refused_at != Some(switches) && !without::is_disabled("syscall") {
             match self.read(id, FileName::Syscall) {
                 Ok(line) => return BlockedAt::parse(line),
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {

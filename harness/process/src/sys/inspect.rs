@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use super::{PollFd, fd, os, retry};
-use crate::backend;
+use crate::without;
 
 /// A netlink socket for sock_diag(7) queries.
 pub(crate) fn sock_diag_socket() -> io::Result<File> {
@@ -57,7 +57,7 @@ pub(crate) fn wait_for_terminal_input(terminal: RawFd) {
 }
 
 pub(crate) fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
-    if backend::is_disabled("pidfd_getfd") {
+    if without::is_disabled("pidfd_getfd") {
         return None;
     }
     let process = os::pidfd(Pid::from_raw(pid.cast_signed()))?;

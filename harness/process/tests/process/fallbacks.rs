@@ -83,6 +83,18 @@ fn without_sock_diag() {
     );
 }
 
+#[needs_rest]
+#[test]
+fn a_kernel_that_cannot_show_rest_gets_the_portable_back_end() {
+    let mut launch = program(|| {
+        let error = Watch::below(1).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().contains("where a thread is"), "{error}");
+        assert!(!finish(&sh("sleep 1000 &")).leaks_judged);
+    });
+    assert_completes(launch.env("MISFIRE_WITHOUT", "syscall,wchan"));
+}
+
 #[test]
 fn on_the_portable_back_end() {
     let mut suite = suite_with("MISFIRE_BACKEND", "portable");

@@ -101,7 +101,8 @@ fn build(machine: &Machine) -> Result<Vec<Suite>> {
         "test",
         "--no-run",
         "--locked",
-        "--tests",
+        // The unit tests mostly compute, which is slow here and depends on no kernel.
+        "--test=*",
         "--package=misfire",
         "--package=misfire-process",
         "--package=misfire-fixtures",

@@ -1,8 +1,9 @@
 //! Whether this process may trace its descendants.
 
-use crate::backend::{self, Backend};
+use crate::backend::Backend;
 use crate::procfs;
 use crate::sys::{self, Sleeper};
+use crate::without;
 
 /// Fails with the reason why interception is impossible here, and what to change.
 pub fn check() -> Result<(), String> {
@@ -36,7 +37,7 @@ pub(super) fn traced_sleeper() -> Result<Sleeper, String> {
         format!("interception needs seccomp filters, which are not available ({errno}): use a kernel with CONFIG_SECCOMP_FILTER, and allow the seccomp call in the container's profile")
     })?;
     let sleeper = Sleeper::start().map_err(|errno| format!("cannot start the tracer: {errno}"))?;
-    let seized = match backend::is_disabled("ptrace") {
+    let seized = match without::is_disabled("ptrace") {
         true => Err(nix::errno::Errno::EPERM),
         false => sleeper.tracee.seize(),
     };

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr};
 
 use super::tcp::TcpSocket;
-use crate::{backend, sys};
+use crate::{sys, without};
 
 const HEADER: usize = 16;
 const ERROR: u16 = 2;
@@ -39,7 +39,7 @@ pub(crate) struct SockDiag(File);
 
 impl SockDiag {
     pub fn open() -> io::Result<Self> {
-        if backend::is_disabled("sock_diag") {
+        if without::is_disabled("sock_diag") {
             return Err(io::ErrorKind::Unsupported.into());
         }
         sys::sock_diag_socket().map(Self)

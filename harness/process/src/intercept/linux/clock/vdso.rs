@@ -9,8 +9,8 @@ use nix::errno::Errno;
 use super::super::decode::word;
 use super::super::state::State;
 use super::super::thread::{Purpose, Result, Thread};
-use crate::backend;
 use crate::sys::{ClockCode, ClockPage};
+use crate::without;
 
 const PAGE: usize = 4096;
 const HEADER_SIZE: usize = 64;
@@ -39,7 +39,7 @@ impl Patch {
     fn read(thread: &Thread, vdso: u64) -> Option<Self> {
         let (first, count) = sections(&thread.tracee.read(vdso, HEADER_SIZE).ok()??)?;
         let size = first.checked_add(count * HEADER_SIZE)?;
-        (size <= 16 * PAGE && !backend::is_disabled("vdso")).then_some(())?;
+        (size <= 16 * PAGE && !without::is_disabled("vdso")).then_some(())?;
         Self::of(&thread.tracee.read(vdso, size).ok()??)
     }
 
