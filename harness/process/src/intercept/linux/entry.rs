@@ -207,6 +207,7 @@ impl State {
                 (self.recorder.iter_mut()).for_each(|it| it.on_sigaction(thread));
             }
             (libc::SYS_socketpair, _) => needs_exit = true,
+            (libc::SYS_setsockopt, _) if self.clock.is_none() => self.stop_for_socket_timeouts(),
             (_, Some((Operation::Exec, Subject::Path(path)))) => {
                 if let Some(program) = self.existing_path(thread, path)? {
                     self.before_exec(thread, &program)?;

@@ -3,7 +3,7 @@
 //! A filter cannot be changed, so a thread gets one more whenever it must stop for more calls.
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
 };
 
 use super::clock::{self, Condition};
@@ -135,6 +135,13 @@ impl Stops {
             // What goes through an io_uring would pass no point.
             libc::SYS_io_uring_setup => vec![give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)],
             libc::SYS_clone => by_argument(0, BPF_JSET, &[libc::CLONE_UNTRACED], STOP, allow),
+            // An ignored signal can end these calls early, and hiding that takes their arguments.
+            libc::SYS_write | libc::SYS_sendto if arch::FORGETS_CALLS => {
+                by_argument(2, BPF_JGT, &[libc::PIPE_BUF as i32], STOP, allow)
+            }
+            libc::SYS_setsockopt if arch::FORGETS_CALLS => {
+                if_all(&clock::stops_if(number).unwrap_or_default())
+            }
             libc::SYS_ptrace | libc::SYS_socketpair => vec![give(STOP)],
             _ => match (call.set, call.timeout) {
                 (Some(WaitSet::Epoll), Some(Timeout::Millis(index))) => {

@@ -55,6 +55,10 @@ impl Signals {
 }
 
 impl Thread {
+    fn ending_call(&self, registers: Registers) -> Option<(i64, [u64; 6], i64)> {
+        registers.ending_call(self.is_filtered.then_some(self.call.entry))
+    }
+
     /// The thread is about to take a signal.
     pub fn on_signal(&mut self, signal: i32) -> Result {
         let is_wait = |call: &Syscall| call.decoded.operations.is_empty();
@@ -70,7 +74,7 @@ impl Thread {
     /// A stop does end some calls with EINTR in a process that is not traced.
     pub fn on_group_stop(&mut self) -> Result {
         let mut registers = self.tracee.registers()?;
-        if let Some((number, args, RESTART_NO_HANDLER)) = registers.ending_call()
+        if let Some((number, args, RESTART_NO_HANDLER)) = self.ending_call(registers)
             && decode(number, args).never_restarts
         {
             self.unfinished.retain(|call| !call.decoded.never_restarts);
@@ -85,7 +89,7 @@ impl Thread {
         Ok(())
     }
 
-    /// Goes on with a call that no filter stops, if `signal` or an interrupt has ended it early.
+    /// Goes on with a call that does not stop at its exit, if `signal` or an interrupt has ended it early.
     pub fn hide_interruption(&mut self, signal: Option<i32>) -> Result {
         if !matches!(self.phase, Phase::Free) {
             return Ok(());
@@ -95,7 +99,8 @@ impl Thread {
             _ => self.keeps_result,
         };
         let mut registers = self.tracee.registers()?;
-        let Some((number, mut args, result)) = registers.ending_call().filter(|_| !keeps_result)
+        let Some((number, mut args, result)) =
+            self.ending_call(registers).filter(|_| !keeps_result)
         else {
             return Ok(());
         };
@@ -133,7 +138,7 @@ impl Thread {
         let has_ended = (result == error(libc::EINTR) && is_socket_call())
             || (result == RESTART_BLOCK && is_endless_poll);
         if has_ended && is_unnoticed() {
-            registers.set_result(RESTART_NO_HANDLER);
+            registers.restart(number, args);
             return self.tracee.set_registers(registers);
         }
         Ok(())

@@ -16,9 +16,11 @@ mod this {
     use libc::*;
 
     use super::Registers;
-    use crate::sys::Tracee;
+    use crate::sys::{Entry, Tracee};
 
     pub(crate) const AUDIT_ARCH: u32 = 0xC000_003E;
+    /// Whether a signal stop shows its call only if a filter has stopped that call.
+    pub(crate) const FORGETS_CALLS: bool = false;
     /// x32 shares `AUDIT_ARCH`, and numbers its calls from here.
     pub(crate) const FIRST_FOREIGN_CALL: u32 = 0x4000_0000;
     pub(crate) const SYS_SENDFILE: i64 = SYS_sendfile;
@@ -68,10 +70,16 @@ mod this {
         }
 
         /// The number, arguments and result of the call that a signal stop comes at the end of.
-        pub fn ending_call(&self) -> Option<(i64, [u64; 6], i64)> {
+        pub fn ending_call(&self, _: Option<Entry>) -> Option<(i64, [u64; 6], i64)> {
             let r = &self.0;
             let args = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
             (r.orig_rax as i64 >= 0).then_some((r.orig_rax as i64, args, r.rax as i64))
+        }
+
+        /// At a signal stop: the ending call is made again, unless a handler runs.
+        pub fn restart(&mut self, _: i64, _: [u64; 6]) {
+            const ERESTARTNOHAND: i64 = 514;
+            self.set_result(-ERESTARTNOHAND);
         }
 
         /// The instruction pointer, the stack pointer, and the registers by their DWARF numbers.
@@ -102,9 +110,10 @@ mod this {
 #[cfg(target_arch = "aarch64")]
 mod this {
     use super::Registers;
-    use crate::sys::Tracee;
+    use crate::sys::{Entry, Tracee};
 
     pub(crate) const AUDIT_ARCH: u32 = 0xC000_00B7;
+    pub(crate) const FORGETS_CALLS: bool = true;
     /// No other ABI shares `AUDIT_ARCH`.
     pub(crate) const FIRST_FOREIGN_CALL: u32 = 1 << 31;
     // Not every release of libc has these three. They are from `asm-generic/unistd.h`.
@@ -136,8 +145,18 @@ mod this {
         }
 
         /// By the time of a signal stop, the kernel has discarded the call and its first argument.
-        pub fn ending_call(&self) -> Option<(i64, [u64; 6], i64)> {
-            None
+        /// The other registers show whether it is the latest call that a filter stopped.
+        pub fn ending_call(&self, filtered: Option<Entry>) -> Option<(i64, [u64; 6], i64)> {
+            let (r, call) = (&self.0, filtered?);
+            let is_same = (r.pc, r.sp) == (call.instruction, call.stack)
+                && r.regs[8] as i64 == call.number
+                && r.regs[1..6] == call.args[1..];
+            is_same.then_some((call.number, call.args, r.regs[0] as i64))
+        }
+
+        /// The kernel has decided on a restart before the stop, so a result cannot ask for one.
+        pub fn restart(&mut self, number: i64, args: [u64; 6]) {
+            self.rewind(number, args);
         }
 
         pub fn for_unwinding(&self) -> (u64, u64, Vec<u64>) {

@@ -106,12 +106,7 @@ big.join(); os.write(_, b'late'); reader.join()";
     run.rest(&mut |_| None);
     run.tracer.want(point("@read"));
     let run = run.finish(|_| Some(Action::Continue));
-    let is_split = cfg!(not(target_arch = "x86_64")) && !run.output().starts_with("200000");
-    assert!(
-        is_split || run.output() == "200000\nb'late'\n",
-        "{}",
-        run.output()
-    );
+    assert_eq!(run.output(), "200000\nb'late'\n");
     let readers = run
         .calls
         .iter()

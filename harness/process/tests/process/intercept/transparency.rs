@@ -61,7 +61,6 @@ os.kill(child, 9)";
 
 #[test]
 #[needs_rest]
-#[cfg(target_arch = "x86_64")]
 fn an_ignored_signal_cuts_no_write_short_and_ends_no_socket_timeout() {
     let script = "
 r, w = os.pipe()

@@ -59,14 +59,21 @@ impl State {
         };
         args[3] = thread.scratch(&[0; TIMEVAL_SIZE])?;
         timeouts.entry(inode).or_default()[side] = timeout;
-        // Stopping at every read and write is slow, so it starts only now. Any process may get the socket.
+        if timeout != 0 {
+            self.stop_for_socket_timeouts();
+        }
+        Ok(Progress::Passed)
+    }
+
+    /// Stopping at every read and write is slow, so it starts only when a socket gets a timeout.
+    /// Any process may get that socket.
+    pub fn stop_for_socket_timeouts(&mut self) {
         let stops = [Operation::Read, Operation::Write, Operation::Accept].map(Stops::of);
         let stops = stops.into_iter().fold(self.stops, Stops::and);
-        if timeout != 0 && stops != self.stops {
+        if stops != self.stops {
             self.stops = stops;
             self.interrupt_outdated_threads();
         }
-        Ok(Progress::Passed)
     }
 
     /// Starts the timeout of a call on a socket that has one.
