@@ -125,6 +125,9 @@ pub(crate) fn decode(number: i64, args: [u64; 6]) -> Call {
         SYS_accept | SYS_accept4 => Call::Accept(fd),
         SYS_epoll_pwait => epoll(millis(3)),
         SYS_epoll_pwait2 => epoll(at(3)),
+        // This is how the C libraries make `pause` where the kernel has none.
+        #[cfg(not(target_arch = "x86_64"))]
+        SYS_ppoll if args[..4] == [0; 4] => Call::Signal(Timeout::None),
         SYS_ppoll => poll(at(2)),
         SYS_pselect6 => select(at(4)),
         #[cfg(target_arch = "x86_64")]

@@ -121,7 +121,11 @@ fn reads(scale: Scale) {
         syscall(SYS_gettimeofday, &mut day, &mut [0; 2]);
         all.push(day.tv_sec as f64 + day.tv_usec as f64 / 1e6);
         sysinfo(&mut info);
-        let whole = [libc::time(null_mut()), times(null_mut()) / 100, info.uptime];
+        let whole = [
+            libc::time(null_mut()),
+            times(null_mut()) / 100,
+            info.uptime as _,
+        ];
         (all, whole)
     };
     let (before, cpu) = (all(), scale.soon(CLOCK_PROCESS_CPUTIME_ID));
