@@ -209,7 +209,8 @@ fn waits(scale: Scale) {
         scale.takes(1, 0, || {
             select(fd + 1, &mut set, null_mut(), null_mut(), &mut left)
         });
-        assert!(!FD_ISSET(fd, &set) && left.tv_sec == 0);
+        // musl gives the kernel a copy of the timeout.
+        assert!(!FD_ISSET(fd, &set) && (left.tv_sec == 0 || cfg!(target_env = "musl")));
 
         let (epoll, mut event, mut signals) = (epoll_create1(0), zeroed(), zeroed());
         scale.takes(1, 0, || epoll_wait(epoll, &mut event, 1, millis));

@@ -83,7 +83,8 @@ async fn several_workers_see_the_time_of_std(stage: Stage) {
 
 #[misfire::test(intercept, clock = "virtual")]
 async fn a_timeout_never_fires_on_a_child_at_work() {
-    let count = "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done";
+    // Well under the second after which it would count as spinning, even in an emulator.
+    let count = "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done";
     let status = tokio::process::Command::new("sh")
         .args(["-c", count])
         .status();
