@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub intercepts: bool,
     pub horizon: Option<&'static str>,
     pub seed: Option<u64>,
+    pub needs_rest: bool,
     pub is_ignored: bool,
     pub should_panic: Option<&'static str>,
 }

@@ -99,6 +99,11 @@ impl Spec {
         self
     }
 
+    pub fn needs_rest(mut self) -> Self {
+        self.settings.needs_rest = true;
+        self
+    }
+
     pub fn ignored(mut self) -> Self {
         self.settings.is_ignored = true;
         self

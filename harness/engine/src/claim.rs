@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use misfire_process::Backend;
+
 use crate::failure::{Failure, FailureKind};
 use crate::sites;
 use crate::trace::{ClaimRecord, ClaimVerdict};
@@ -73,9 +75,17 @@ impl Claim {
             return Err(Failure::new(FailureKind::Assertion, why).with(failure.map(earlier)));
         }
         let Some(failure) = failure else {
-            let why =
-                format!("it still passed with {guard:?} reverted, so it does not pin that guard");
-            return Err(Failure::new(FailureKind::Assertion, why));
+            let passed = format!("it still passed with {guard:?} reverted");
+            return Err(match (Backend::current().require_rest(), self.by) {
+                (Err(why), None | Some("leak")) => Failure::new(
+                    FailureKind::Skipped,
+                    format!("{passed}, but a leak would not be seen: {why}"),
+                ),
+                _ => Failure::new(
+                    FailureKind::Assertion,
+                    format!("{passed}, so it does not pin that guard"),
+                ),
+            });
         };
         let verdict = failure.kind.verdict();
         let mismatch = match (self.by, &self.saying) {

@@ -77,7 +77,10 @@ impl Options {
                     options.calls += ".intercept()";
                     options.needs_rest = true;
                 }
-                ("needs_rest", Argument::Flag(_)) => options.needs_rest = true,
+                ("needs_rest", Argument::Flag(_)) => {
+                    options.calls += ".needs_rest()";
+                    options.needs_rest = true;
+                }
                 (name, _) => {
                     return error(
                         span,

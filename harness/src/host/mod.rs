@@ -194,7 +194,7 @@ impl<'a> Host<'a> {
             ));
         }
         if let Err(why) = Backend::current().require_rest()
-            && (settings.has_virtual_clock || settings.search.is_some())
+            && (settings.needs_rest || settings.has_virtual_clock || settings.search.is_some())
         {
             return Err(Failure::new(FailureKind::Skipped, why.to_string()));
         }

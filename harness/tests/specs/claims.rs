@@ -117,3 +117,14 @@ fn the_environment_reverts_guards_under_a_plain_test() {
     )
     .failed_saying(&["[false, false, false]"]);
 }
+
+/// The attribute could not ignore these, since only the kernel makes misfire fall back.
+#[cfg(target_os = "linux")]
+#[test]
+fn where_the_kernel_cannot_show_a_leak_nothing_passes_or_is_refuted() {
+    let without = [("MISFIRE_WITHOUT", "syscall,wchan")];
+    let skipped = "was skipped, which does not count as a pass";
+    run("claims::each_way_to_fail_can_be_claimed", &without).failed_saying(&[skipped]);
+    run("claims::claims_too_much::fails_without_harmless", &without)
+        .failed_saying(&[skipped, "a leak would not be seen"]);
+}

@@ -20,9 +20,6 @@ pub struct Options {
     /// The machines to emulate, one after the other
     #[arg(long, value_delimiter = ',', default_value = "x86-64,aarch64")]
     arch: Vec<Arch>,
-    /// How many processors each has
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    cpus: u8,
     /// Each instruction takes 2^N ns of the machine's time. Lower it if a test runs out of time
     #[arg(long, value_name = "N", default_value_t = 1)]
     shift: u8,
@@ -45,6 +42,7 @@ struct Machine {
     name: &'static str,
     debian: &'static str,
     console: &'static str,
+    cpus: u8,
     qemu: [&'static str; 4],
 }
 
@@ -55,6 +53,8 @@ impl Arch {
                 name: "x86_64",
                 debian: "amd64",
                 console: "ttyS0",
+                // While QEMU 7.2 counts instructions, a second one never starts.
+                cpus: 1,
                 qemu: ["-machine", "pc", "-cpu", "Nehalem"],
             },
             // Later models authenticate pointers, which is very slow to emulate.
@@ -62,6 +62,7 @@ impl Arch {
                 name: "aarch64",
                 debian: "arm64",
                 console: "ttyAMA0",
+                cpus: 2,
                 qemu: ["-machine", "virt", "-cpu", "cortex-a72"],
             },
         }
@@ -182,7 +183,7 @@ fn boot(
     qemu.args(machine.qemu);
     qemu.args(["-nodefaults", "-nic", "none", "-display", "none"]);
     qemu.args(["-serial", "stdio", "-no-reboot", "-m", "3G"]);
-    qemu.args(["-smp", &options.cpus.to_string()]);
+    qemu.args(["-smp", &machine.cpus.to_string()]);
     // The machine's clock counts instructions, so a busy host makes no test run out of time.
     qemu.args(["-icount", &format!("shift={},sleep=off", options.shift)]);
     // The kernel has this driver built in, so it needs no initramfs.
@@ -199,7 +200,7 @@ fn boot(
     ));
     let mut child = (qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
         .map_err(|error| format!("cannot run {program}: {error}"))?;
-    let mut results = Results::new(options.cpus);
+    let mut results = Results::new(machine.cpus);
     let console = BufReader::new(child.stdout.take().expect("it is piped"));
     for line in console.split(b'\n').map_while(std::io::Result::ok) {
         print!(
