@@ -82,7 +82,11 @@ impl Options {
                     options.calls += ".intercept()";
                     options.needs_rest = true;
                 }
-                ("needs_rest" | "__needs_rest", Argument::Flag(_)) => options.needs_rest = true,
+                ("needs_rest", Argument::Flag(_)) => {
+                    options.calls += ".needs_rest()";
+                    options.needs_rest = true;
+                }
+                ("__needs_rest", Argument::Flag(_)) => options.needs_rest = true,
                 ("__never_awaits", Argument::Flag(_)) => options.is_async = false,
                 (name, _) => {
                     return error(

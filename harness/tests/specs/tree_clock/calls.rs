@@ -121,7 +121,11 @@ fn reads(scale: Scale) {
         syscall(SYS_gettimeofday, &mut day, &mut [0; 2]);
         all.push(day.tv_sec as f64 + day.tv_usec as f64 / 1e6);
         sysinfo(&mut info);
-        let whole = [libc::time(null_mut()), times(null_mut()) / 100, info.uptime];
+        let whole = [
+            libc::time(null_mut()),
+            times(null_mut()) / 100,
+            info.uptime as _,
+        ];
         (all, whole)
     };
     let (before, cpu) = (all(), scale.soon(CLOCK_PROCESS_CPUTIME_ID));
@@ -205,7 +209,8 @@ fn waits(scale: Scale) {
         scale.takes(1, 0, || {
             select(fd + 1, &mut set, null_mut(), null_mut(), &mut left)
         });
-        assert!(!FD_ISSET(fd, &set) && left.tv_sec == 0);
+        // musl gives the kernel a copy of the timeout.
+        assert!(!FD_ISSET(fd, &set) && (left.tv_sec == 0 || cfg!(target_env = "musl")));
 
         let (epoll, mut event, mut signals) = (epoll_create1(0), zeroed(), zeroed());
         scale.takes(1, 0, || epoll_wait(epoll, &mut event, 1, millis));
