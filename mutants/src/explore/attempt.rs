@@ -153,7 +153,7 @@ impl Attempt {
                 .for_each(|time| option(name, humantime::format_duration(time).to_string()));
         }
         words.extend(settings.run_options.iter().cloned());
-        words.push("--".into());
+        words.extend(["--isolate", "--"].map(OsString::from));
         words.extend(subject.command.iter().cloned());
         words
     }

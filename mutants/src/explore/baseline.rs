@@ -1,5 +1,6 @@
 //! The undisturbed runs: whether the program passes, how often, and what it does.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use misfire_engine::recording::{changes_file, is_temp_dir, paths};
@@ -31,6 +32,8 @@ pub struct Baseline {
     pub passing: Vec<History>,
     pub failing: Option<History>,
     pub slowest_pass: Duration,
+    /// The lines that passing runs print.
+    pub usual_lines: HashSet<String>,
     /// Why a run said nothing about the program.
     pub void: Option<String>,
     pub tracer_notes: Vec<String>,
@@ -56,6 +59,7 @@ impl Baseline {
                 Verdict::Pass => {
                     self.slowest_pass = self.slowest_pass.max(trial.elapsed);
                     self.seed.get_or_insert(attempt.seed);
+                    (self.usual_lines).extend(trial.output().lines().map(str::to_owned));
                     self.tracer_notes = trial.outcome.tracer_notes;
                     if self.passing.len() < RECORDED_RUNS as usize {
                         self.passing.push(trial.outcome.history);

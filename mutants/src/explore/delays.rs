@@ -21,7 +21,7 @@ pub enum Rank {
     Likely,
     /// Any other call that can conflict.
     Conflict,
-    /// A place where a thread can stop beside others that share its memory.
+    /// Any other effect, which others could notice through memory, a signal or a folder's listing.
     Preemption,
 }
 
@@ -79,9 +79,8 @@ pub fn ranks(run: &Recording<'_>) -> BTreeMap<usize, Rank> {
             Write | Close if call.keys.iter().any(is_far) => Rank::Conflict,
             _ if conflicts || is_inheritable(run, at) => Rank::Conflict,
             Read | Write if matches!(target, Target::Tcp(_)) => Rank::Conflict,
-            Thread => Rank::Preemption,
-            Write if run.is_threaded(at) => Rank::Preemption,
-            _ if run.is_threaded(at) && changes_file(record) => Rank::Preemption,
+            Thread | Write => Rank::Preemption,
+            _ if changes_file(record) => Rank::Preemption,
             _ => return None,
         })
     };
@@ -154,7 +153,8 @@ impl Delays {
     pub fn of(run: &Recording<'_>, is_allowed: impl Fn(usize) -> bool) -> Self {
         let mut ranked = Vec::from_iter(ranks(run));
         ranked.retain(|&(at, _)| is_allowed(at));
-        ranked.sort_by_key(|&(_, rank)| rank);
+        let launch = run.launch();
+        ranked.sort_by_key(|&(at, rank)| (at < launch, rank));
         let positions = BTreeSet::from_iter(ranked.iter().map(|&(at, _)| at));
         let (mut main, mut by_actor, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for &(at, rank) in &ranked {
@@ -183,11 +183,18 @@ impl Delays {
                 by_actor.extend((!is_one_actor).then(|| (own.clone(), at)));
             }
             others.push((group(false), narrowest.clone()));
-            // In a process of one thread, the moment after a call is the moment before its next.
+            let record = &run.records[at];
             let is_distinct = match own.operation() {
-                Operation::Spawn => true,
-                Operation::Exec => false,
-                _ => run.is_threaded(at) && !run.records[at].call.is_fixture,
+                // Most parents wait for the exec, so only a delay after it makes a child start late.
+                Operation::Exec => {
+                    let start = run.start_point(at);
+                    others.extend(start.map(|start| (group(true), start)));
+                    false
+                }
+                _ if record.call.is_fixture => false,
+                // Others can react to these before the caller has set a handler or a shared variable.
+                Operation::Spawn | Operation::Write | Operation::Listen | Operation::Kill => true,
+                _ => run.is_threaded(at) || changes_file(record),
             };
             if is_distinct {
                 others.extend(narrowest.after().map(|after| (group(true), after)));

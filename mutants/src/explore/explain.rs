@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use misfire_engine::recording::Recording;
-use misfire_process::intercept::{History, Key, Operation, Record, SystemPoint};
+use misfire_process::intercept::{Key, Operation, Record, SystemPoint};
 
 use super::attempt::Attempt;
+use super::baseline::Baseline;
 use super::delays::{Rank, ranks, resources};
 use super::judge::judge;
 use super::report::{Event, Finding};
@@ -24,7 +25,7 @@ const TRIES: usize = 4;
 pub fn explain(
     session: &Session<'_>,
     attempt: &Attempt,
-    passing: &History,
+    baseline: &Baseline,
     finding: &mut Finding,
 ) -> Result<()> {
     let mut stacks_at = Vec::from_iter(attempt.points().map(|it| it.clone().with_nth(None)));
@@ -33,13 +34,14 @@ pub fn explain(
     let mut failures = 0;
     for _ in 0..TRIES {
         let trial = session.record(attempt, &stacks_at)?;
-        let Some(failure) = judge(&trial, attempt.fault.as_ref()).failure() else {
+        let Some(mut failure) = judge(&trial, attempt.fault.as_ref()).failure() else {
             continue;
         };
+        failure.focus(&trial, &baseline.usual_lines);
         let run = Recording::new(&trial.outcome.history);
         let events = match &attempt.fault {
             Some(fault) => Vec::from_iter(run.matching(&fault.rule.point).first().copied()),
-            None => race(&run, &Recording::new(passing), attempt),
+            None => race(&run, &Recording::new(&baseline.passing[0]), attempt),
         };
         let event = |&at: &usize| Event {
             point: run.records[at].call.point(),
@@ -124,11 +126,13 @@ fn race(run: &Recording<'_>, passing: &Recording<'_>, attempt: &Attempt) -> Vec<
         };
         let is_still_held =
             record.held_until.is_some() && record.held_until >= run.records[late].held_until;
+        let is_same_process = record.call.pid == run.records[late].call.pid;
         let closeness = match record.call.operation {
             Operation::Stat | Operation::Read => 3,
             _ if record.call.is_fixture => 4,
             _ if shares_resource(&late) && rank == Rank::Likely => 0,
-            Operation::Close if shares_resource(&late) => 0,
+            // The other end's close only ends the stream, after its data.
+            Operation::Close if shares_resource(&late) && is_same_process => 0,
             _ if is_about_same_child(record, &run.records[late]) => 1,
             _ if !all_held.contains(&early) && all_held.iter().any(shares_resource) => 1,
             _ if shares_resource(&late) || rank == Rank::Likely => 2,

@@ -1,5 +1,6 @@
 //! Decides whether a run broke the program, and which failures have one cause.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -29,6 +30,14 @@ pub struct Trial {
     pub elapsed: Duration,
 }
 
+impl Trial {
+    /// Both streams, since a test runner reports on stdout, and a warning on stderr would hide that.
+    pub fn output(&self) -> String {
+        let Outcome { stdout, stderr, .. } = &self.outcome;
+        format!("{}\n{}", stdout.text().trim_end(), stderr.text())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// `exit`, `crash`, `killed`, `hang`, `leak` or `check`.
@@ -41,6 +50,17 @@ pub struct Failure {
     pub signature: String,
     /// The time ran out. With more of it, the program might have passed.
     pub is_timeout: bool,
+}
+
+impl Failure {
+    /// Leaves out the `usual` lines of the output, which could push the error out of the evidence.
+    pub fn focus(&mut self, trial: &Trial, usual: &HashSet<String>) {
+        let output = trial.output();
+        let unusual = output.lines().filter(|it| !usual.contains(*it)).join("\n");
+        if self.evidence == last_lines(&output) && !unusual.trim().is_empty() {
+            self.evidence = last_lines(&unusual);
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -72,10 +92,9 @@ pub fn judge(trial: &Trial, fault: Option<&Fault>) -> Verdict {
     }
     let severity = fault.map_or(Severity::Harmless, |fault| fault.severity);
     let (end, leaks) = (outcome.end, outcome.leaks.as_deref().unwrap_or_default());
-    let stderr = outcome.stderr.text();
     let is_null_dereference = || {
         let is_known = |line: &str| NULL_DEREFERENCES.iter().any(|it| line.starts_with(it));
-        stderr.lines().any(is_known)
+        outcome.stderr.text().lines().any(is_known)
     };
     let has_ended_badly = match (severity, end) {
         (Severity::Fatal, _) | (_, End::Clean) => false,
@@ -99,11 +118,7 @@ pub fn judge(trial: &Trial, fault: Option<&Fault>) -> Verdict {
             Some(code) => format!("exits with code {code}"),
             None => signal.map_or("dies of a signal".into(), |it| format!("dies of SIG{it}")),
         };
-        let output = match stderr.trim() {
-            "" => outcome.stdout.text(),
-            _ => stderr.clone(),
-        };
-        (end.name(), what, output)
+        (end.name(), what, trial.output())
     } else if !leaks.is_empty() && severity != Severity::Fatal {
         (
             "leak",
@@ -157,7 +172,7 @@ fn last_lines(text: &str) -> String {
     let lines = text
         .trim()
         .lines()
-        .filter(|line| !line.starts_with("    at "));
+        .filter(|line| !(line.starts_with("    ") && line.trim_start().starts_with("at ")));
     let lines = lines.tail(LINES_SHOWN);
     lines.map(|line| truncate(line, LINE_WIDTH)).join("\n")
 }

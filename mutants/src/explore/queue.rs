@@ -1,11 +1,12 @@
 //! The attempts that remain, in the order in which to try them.
 
 use std::collections::{HashSet, VecDeque};
+use std::mem::take;
 
 use itertools::Itertools;
 use misfire_engine::recording::Recording;
 use misfire_engine::schedule::mix;
-use misfire_process::intercept::{History, SystemPoint};
+use misfire_process::intercept::{History, Operation, SystemPoint};
 
 use super::attempt::{Attempt, Settings};
 use super::delays::Delays;
@@ -25,12 +26,14 @@ enum Stage {
     Seeds,
     Pairs,
     Samples,
+    /// Whatever disturbs a launcher, which can make far more calls than the program that it starts.
+    Launcher,
 }
 
 pub struct Queue<'a> {
     settings: &'a Settings,
     undisturbed: Attempt,
-    stages: [VecDeque<Attempt>; 6],
+    stages: [VecDeque<Attempt>; 7],
     /// The names of all attempts that were ever added, in any shard.
     known: HashSet<String>,
     /// The delays of the undisturbed runs: those of conflicting calls, and the others.
@@ -109,14 +112,17 @@ impl<'a> Queue<'a> {
         let alone =
             |points: &[SystemPoint]| Vec::from_iter(points.iter().map(|it| vec![it.clone()]));
         for (stage, orders) in [
-            (Stage::Conflicts, delays.patterns),
+            (Stage::Conflicts, take(&mut delays.patterns)),
             (Stage::Conflicts, alone(&delays.main)),
             (Stage::Singles, alone(&delays.others)),
-            (Stage::Pairs, delays.pairs),
+            (Stage::Pairs, take(&mut delays.pairs)),
         ] {
             for order in orders {
-                self.add(stage, self.undisturbed.with_lasts(order), true);
+                self.add_from(run, stage, self.undisturbed.with_lasts(order));
             }
+        }
+        for points in [&mut delays.main, &mut delays.others] {
+            points.retain(|point| !is_launchers(run, point));
         }
         self.main = self.main.drain(..).chain(delays.main).unique().collect();
         let others = self.others.drain(..).chain(delays.others).unique();
@@ -126,7 +132,7 @@ impl<'a> Queue<'a> {
     fn add_faults(&mut self, run: &Recording<'_>) {
         for fault in run.faults(self.settings.has_check) {
             if self.allows(run, &fault.rule.point) {
-                self.add(Stage::Faults, self.undisturbed.with_fault(fault), true);
+                self.add_from(run, Stage::Faults, self.undisturbed.with_fault(fault));
             }
         }
     }
@@ -153,7 +159,10 @@ impl<'a> Queue<'a> {
         let ([first], None) = (&attempt.lasts[..], &attempt.fault) else {
             return;
         };
-        for point in self.delays(&Recording::new(history)).main {
+        let run = Recording::new(history);
+        let mut points = self.delays(&run).main;
+        points.retain(|point| !is_launchers(&run, point));
+        for point in points {
             let is_known = |known: &SystemPoint| is_same_call(known, &point);
             if !self.main.iter().chain(&self.others).any(is_known) {
                 // No other shard knows of it.
@@ -164,6 +173,12 @@ impl<'a> Queue<'a> {
                 );
             }
         }
+    }
+
+    fn add_from(&mut self, run: &Recording<'_>, stage: Stage, attempt: Attempt) {
+        let is_early = attempt.points().any(|point| is_launchers(run, point));
+        let stage = if is_early { Stage::Launcher } else { stage };
+        self.add(stage, attempt, true);
     }
 
     fn add(&mut self, stage: Stage, attempt: Attempt, is_shared: bool) {
@@ -198,10 +213,11 @@ impl<'a> Queue<'a> {
                 &[Faults, Singles, Seeds],
                 &[Pairs],
                 &[Samples],
+                &[Launcher],
             ],
             false => &[&[
                 Conflicts, Faults, Conflicts, Singles, Conflicts, Faults, Seeds, Conflicts, Pairs,
-                Faults, Samples,
+                Faults, Samples, Launcher,
             ]],
         };
         let has_some = |stage: &&Stage| !self.stages[**stage as usize].is_empty();
@@ -216,6 +232,26 @@ impl<'a> Queue<'a> {
     pub fn len(&self) -> usize {
         self.stages.iter().map(VecDeque::len).sum()
     }
+
+    /// How many of the attempts disturb a launcher.
+    pub fn len_of_launcher(&self) -> usize {
+        self.stages[Stage::Launcher as usize].len()
+    }
+}
+
+/// Whether the point's call comes only before the root has become the program under test.
+fn is_launchers(run: &Recording<'_>, point: &SystemPoint) -> bool {
+    let calls = run.matching(&point.clone().before());
+    // A program's start has no call before it, so its end stands for it.
+    let end = || {
+        let mut exits = run
+            .of(Operation::Exit)
+            .map(|at| (at, &run.records[at].call));
+        let exit = exits.rfind(|(_, call)| point.covers(&call.actor, call.is_fixture));
+        exit.map(|(at, _)| at)
+    };
+    let last = calls.last().copied().or_else(end);
+    last.is_some_and(|last| last < run.launch())
 }
 
 /// Whether two points differ at most in their count, their actor and their side of the call.

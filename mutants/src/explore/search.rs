@@ -52,6 +52,8 @@ struct Search<'a> {
     /// By signature, the commands that fail only once real time has passed.
     timed: BTreeMap<String, (Failure, Attempt)>,
     longest_sleep: Duration,
+    /// An attempt whose SIGTERM acted as if there were no handler, and left a process behind.
+    unhandled_term: Option<Attempt>,
 }
 
 /// After Ctrl-C it gives what it has found so far.
@@ -86,6 +88,7 @@ pub fn explore(
             suspects: BTreeMap::new(),
             timed: BTreeMap::new(),
             longest_sleep: Duration::ZERO,
+            unhandled_term: None,
         };
         search.result.work = search.queue.digest();
         let searched = search.run();
@@ -96,12 +99,13 @@ pub fn explore(
         Err(error) if error.exit == Exit::Interrupted => result.interrupted = true,
         other => other?,
     }
-    let failed = baseline.failures.len() as u32;
-    result.undisturbed = Undisturbed {
-        runs: baseline.runs,
-        failed,
-        rate: Rate::of(failed, baseline.runs),
-    };
+    // The runs with other seeds count only if the first runs missed that it is flaky.
+    let later = Some(result.undisturbed).filter(|it| it.failed > 0);
+    let later = later.unwrap_or_default();
+    let runs = baseline.runs + later.runs;
+    let failed = baseline.failures.len() as u32 + later.failed;
+    let rate = Rate::of(failed, runs);
+    result.undisturbed = Undisturbed { runs, failed, rate };
     result.runs = result.runs.max(baseline.runs.min(1));
     result.replays = session.executed().saturating_sub(result.runs);
     result.seconds_to_first_failure = session.first_failure.get().map(Duration::as_secs_f64);
@@ -177,6 +181,7 @@ impl Search<'_> {
         if timers.longest_pending_sleep <= LONGEST_SLEEP_NOTED {
             self.longest_sleep = self.longest_sleep.max(timers.longest_pending_sleep);
         }
+        self.result.undisturbed.runs += u32::from(attempt.points().next().is_none());
         let failure = match judge(trial, attempt.fault.as_ref()) {
             Verdict::Pass => {
                 self.queue.learn(attempt, history);
@@ -189,16 +194,21 @@ impl Search<'_> {
             }
             Verdict::Fail(failure) => failure,
         };
-        if (attempt.fault.iter()).any(|fault| !fault.was_real_in(&Recording::new(history))) {
-            let gap =
-                "a fault did not reach the call that it was meant for, so its run does not count";
-            self.result.gap(gap.to_owned());
-            return Ok(());
+        if let Some(fault) = &attempt.fault {
+            let run = Recording::new(history);
+            if !fault.was_real_in(&run) {
+                let gap = "a fault did not reach the call that it was meant for, so its run does not count";
+                self.result.gap(gap.to_owned());
+                return Ok(());
+            }
+            // Node and Go catch SIGTERM in every program, only to die of it.
+            let has_died_of_it = trial.outcome.end.signal() == fault.signal();
+            if failure.outcome == "leak" && has_died_of_it && fault.met_a_handler_in(&run) {
+                self.unhandled_term.get_or_insert_with(|| attempt.clone());
+                return Ok(());
+            }
         }
-        let mut findings = self.findings.iter_mut();
-        if let Some((finding, ..)) = findings.find(|(.., known)| known.contains(&failure.signature))
-        {
-            finding.merged += 1;
+        if self.merge(attempt, &failure) {
             if self.baseline.failures.is_empty() {
                 self.queue.note_failing(attempt);
             }
@@ -208,7 +218,39 @@ impl Search<'_> {
             .progress
             .set_message(|| format!("confirming {}", attempt.name()));
         let confirmation = self.confirmer(&failure).confirm(attempt)?;
+        // It had only another seed, and that was not the cause.
+        let is_undisturbed = attempt.points().next().is_none();
+        if is_undisturbed && matches!(confirmation, Confirmation::Unstable(..)) {
+            self.result.undisturbed.failed += 1;
+        }
         self.accept(confirmation, attempt, &failure, self.result.runs)
+    }
+
+    /// Counts it for an earlier finding with the same cause, if there is one.
+    fn merge(&mut self, attempt: &Attempt, failure: &Failure) -> bool {
+        // One late call can show as several messages.
+        let has_same_points = |known: &Attempt| {
+            let action = |it: &Attempt| it.fault.as_ref().map(|it| it.rule.actions.clone());
+            let points = || known.points().zip(attempt.points());
+            action(known) == action(attempt)
+                && known.points().count() == attempt.points().count()
+                && points().next().is_some()
+                && points().all(|(one, other)| one.has_key() && is_same_call(one, other))
+        };
+        let same = self
+            .findings
+            .iter_mut()
+            .find(|(finding, known, signatures)| {
+                signatures.contains(&failure.signature)
+                    || (finding.outcome == failure.outcome && has_same_points(known))
+            });
+        let Some((finding, _, signatures)) = same else {
+            return false;
+        };
+        finding.merged += 1;
+        signatures.push(failure.signature.clone());
+        self.suspects.remove(&failure.signature);
+        true
     }
 
     fn confirmer<'a>(&'a self, failure: &'a Failure) -> Confirmer<'a> {
@@ -269,19 +311,7 @@ impl Search<'_> {
     }
 
     fn add_finding(&mut self, finding: Finding, attempt: Attempt, failure: &Failure) -> Result<()> {
-        // One late call can show as several messages.
-        let has_same_cause = |(finding, known, _): &&mut (Finding, Attempt, _)| {
-            let action = |it: &Attempt| it.fault.as_ref().map(|it| it.rule.actions.clone());
-            let points = || known.points().zip(attempt.points());
-            finding.outcome == failure.outcome
-                && action(known) == action(&attempt)
-                && known.points().count() == attempt.points().count()
-                && points().next().is_some()
-                && points().all(|(one, other)| one.has_key() && is_same_call(one, other))
-        };
-        if let Some((finding, _, signatures)) = self.findings.iter_mut().find(has_same_cause) {
-            finding.merged += 1;
-            signatures.push(failure.signature.clone());
+        if self.merge(&attempt, failure) {
             return Ok(());
         }
         let attempt = match failure.is_timeout {
@@ -290,9 +320,8 @@ impl Search<'_> {
         };
         let mut finding = finding.describing(self.session.subject, &attempt, failure);
         finding.set_rerun(&self.session.command(&attempt));
-        let passing = &self.baseline.passing[0];
         // After Ctrl-C the finding stays, with less of an explanation.
-        let explained = explain(self.session, &attempt, passing, &mut finding);
+        let explained = explain(self.session, &attempt, self.baseline, &mut finding);
         self.findings
             .push((finding, attempt, vec![failure.signature.clone()]));
         explained
@@ -345,6 +374,21 @@ impl Search<'_> {
                  with --horizon: {}",
                 failure.what,
                 command(attempt)
+            ));
+        }
+        result
+            .notes
+            .extend(self.unhandled_term.iter().map(|attempt| {
+            format!(
+                "it dies of SIGTERM and leaves a process behind, as any program without a handler \
+                 does: {}",
+                command(attempt)
+            )
+        }));
+        if let early @ 1.. = self.queue.len_of_launcher() {
+            result.notes.push(format!(
+                "{early} of the untried runs would disturb only the launcher that starts the \
+                 program; to save them, name that program in the command"
             ));
         }
         if self.longest_sleep > SHORTEST_SLEEP_NOTED {

@@ -62,6 +62,9 @@ enum Benchmark {
     Intercept,
     /// The runs and time to a race's first failure: `misfire explore`, repetition and `hermit`
     Races {
+        /// The cargo profile with which misfire is built
+        #[arg(long, default_value = "release", value_parser = ["dev", "release"])]
+        profile: String,
         /// A racy command to measure, instead of the six parents that lose their child's stderr
         #[arg(last = true, value_name = "COMMAND")]
         command: Vec<std::ffi::OsString>,
@@ -82,6 +85,6 @@ pub fn run(options: Options) -> Result {
         Benchmark::Change => change::run(&context),
         Benchmark::Fixture => fixture::run(&context),
         Benchmark::Intercept => intercept::run(&context),
-        Benchmark::Races { command } => races::run(&context, command),
+        Benchmark::Races { profile, command } => races::run(&context, &profile, command),
     })
 }

@@ -25,8 +25,8 @@ const HERMIT: [&str; 5] = [
     "disabled",
 ];
 
-pub fn run(context: &Context, command: Vec<OsString>) -> Result {
-    let misfire = context.checkout.build_misfire("release")?;
+pub fn run(context: &Context, profile: &str, command: Vec<OsString>) -> Result {
+    let misfire = context.checkout.build_misfire(profile)?;
     let home = context.folder("races");
     let child = home.dir.join("child");
     // Each has a command that races and, if there is one, a twin that does not.
@@ -47,12 +47,15 @@ pub fn run(context: &Context, command: Vec<OsString>) -> Result {
             parents.map(|(name, it)| (name, with(&it, "bug"), Some(with(&it, "fix")))),
         );
     }
-    let has_hermit =
-        context.with_peers && task::output(Command::new("hermit").arg("--version")).is_ok();
+    // A hermit that cannot run any program would seem to find each race at once.
+    let has_hermit = context.with_peers
+        && task::output(Command::new("hermit").args(HERMIT).args(["--", "true"])).is_ok();
     println!(
         "runs and seconds to the first failure; the CPU time of a try, against one intercepted run"
     );
-    println!("| Race | `explore` | Repetition | `hermit` | A try |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| Race | `explore` | Certain at run | Repetition | `hermit` | A try |\n|---|--:|--:|--:|--:|--:|"
+    );
     for (name, racy, twin) in races {
         let report = explore(&misfire, &racy)?;
         let seconds = report["tests"][0]["seconds_to_first_failure"].as_f64();
@@ -60,6 +63,8 @@ pub fn run(context: &Context, command: Vec<OsString>) -> Result {
             (Some(runs), Some(seconds)) => format!("{runs}, {} s", rounded(seconds)),
             _ => format!("none in {}", report["runs"]),
         };
+        let certain = report["findings"][0]["found_at"].as_u64();
+        let certain = certain.map_or_else(String::new, |run| run.to_string());
         let repeated = first_failure(|_| racy.clone())?;
         let chaos = |seed: u32| {
             let flags = ["hermit"].into_iter().chain(HERMIT).map(OsString::from);
@@ -67,12 +72,12 @@ pub fn run(context: &Context, command: Vec<OsString>) -> Result {
             flags.chain(seed).chain(racy.iter().cloned()).collect()
         };
         let hermit = has_hermit.then(|| first_failure(chaos)).transpose()?;
-        let hermit = hermit.unwrap_or_else(|| "not on PATH".into());
+        let hermit = hermit.unwrap_or_else(|| "not available".into());
         let cost = twin
             .map(|twin| cost_of_a_try(&misfire, &twin))
             .transpose()?;
         println!(
-            "| {name} | {explored} | {repeated} | {hermit} | {} |",
+            "| {name} | {explored} | {certain} | {repeated} | {hermit} | {} |",
             cost.unwrap_or_default()
         );
     }
@@ -81,7 +86,7 @@ pub fn run(context: &Context, command: Vec<OsString>) -> Result {
 
 fn explore(misfire: &Path, command: &[OsString]) -> Result<Value> {
     let mut explore = Command::new(misfire);
-    explore.args(["explore", "--json", "--jobs=1", "--budget=100", "--"]);
+    explore.args(["explore", "--json", "--jobs=1", "--budget=40", "--"]);
     Ok(serde_json::from_slice(
         &explore.args(command).output()?.stdout,
     )?)
@@ -117,7 +122,7 @@ fn cost_of_a_try(misfire: &Path, twin: &[OsString]) -> Result<String> {
         .filter_map(|it| report[it].as_u64())
         .sum();
     let a_try = (sys::cpu_time() - before) / runs.max(1) as u32;
-    let alone = median_of(21, || {
+    let alone = median_of(11, || {
         let before = sys::cpu_time();
         task::output(
             Command::new(misfire)

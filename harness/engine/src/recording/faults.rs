@@ -67,6 +67,15 @@ impl Fault {
         let is_real = |&at: &usize| is_possible(&self.rule.actions[0], &run.records[at]);
         !fired.is_empty() && fired.iter().all(is_real)
     }
+
+    /// Whether it sent a signal for which the process had a handler.
+    pub fn met_a_handler_in(&self, run: &Recording<'_>) -> bool {
+        let [CallAction::Signal(signal)] = self.rule.actions[..] else {
+            return false;
+        };
+        let fired = run.matching(&self.rule.point);
+        (fired.iter()).any(|&at| run.records[at].handlers.caught & bit(signal) != 0)
+    }
 }
 
 /// Whether the kernel could do this at that call, whatever came before.
@@ -353,13 +362,7 @@ impl Catalog<'_> {
         if !is_start {
             return self.add(at, kill(), Severity::Harsh);
         }
-        // The program's first call after its exec is the first that has its name.
-        let mut later = at + 1..self.run.records.len();
-        let first = later.find(|&later| self.run.records[later].call.pid == call.pid);
-        let Some(actor) = first.map(|first| &self.run.records[first].call.actor) else {
-            return;
-        };
-        let Ok(point) = format!("@after-exec in {actor}").parse::<SystemPoint>() else {
+        let Some((actor, point)) = self.run.actor_after(at).zip(self.run.start_point(at)) else {
             return;
         };
         self.push(point.clone(), kill(), None, Severity::Harsh);

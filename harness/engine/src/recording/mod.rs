@@ -9,7 +9,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use misfire_process::intercept::{
-    History, Key, Operation, Record, SystemPoint, TEMP_PREFIX, Target,
+    Actor, History, Key, Operation, Record, SystemPoint, TEMP_PREFIX, Target,
 };
 
 pub use self::faults::{Fault, Severity, is_far_output};
@@ -161,6 +161,28 @@ impl<'a> Recording<'a> {
     pub fn is_before_exec(&self, at: usize) -> bool {
         let call = &self.records[at].call;
         call.actor.name == "fork" && self.execs.get(&call.pid).is_some_and(|&exec| at <= exec)
+    }
+
+    /// For an `@exec`, the point at which the new program starts.
+    pub fn start_point(&self, exec: usize) -> Option<SystemPoint> {
+        let actor = self.actor_after(exec)?;
+        format!("@after-exec in {actor}").parse().ok()
+    }
+
+    /// The program's first call after its exec is the first that has its name.
+    fn actor_after(&self, exec: usize) -> Option<&'a Actor> {
+        let call = &self.records[exec].call;
+        let mut later = self.records[exec + 1..].iter();
+        let first = later.find(|it| it.call.pid == call.pid && it.call.actor != call.actor)?;
+        Some(&first.call.actor)
+    }
+
+    /// The position at which the root became the program that it stayed. Earlier calls are those of
+    /// a launcher, such as a version manager's script.
+    pub fn launch(&self) -> usize {
+        let mut execs = self.execs.iter();
+        let root = execs.find(|(pid, _)| self.parent_of(**pid).is_none());
+        root.map_or(0, |(_, &at)| at)
     }
 
     fn has_children(&self, pid: u32) -> bool {

@@ -9,15 +9,15 @@ use clap::{Args, Parser};
 use misfire_engine::env;
 use misfire_engine::schedule::DEFAULT_SEED;
 use misfire_process::Backend;
-use misfire_process::intercept::{self, SystemPoint, TEMP_PREFIX};
+use misfire_process::intercept::{self, SystemPoint};
 
 use super::fixture::ChildArgs;
 use super::output::Output;
 use super::prove::{at_least_one, duration, refuse_flag_as_command};
-use super::run::{self, Clock, HookArgs, Observer, RunArgs};
+use super::run::{self, Clock, HookArgs, RunArgs};
 use super::selection::{CargoArgs, FilterArgs};
 use crate::digest::digest;
-use crate::error::{Context, Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::explore::{Exploration, Settings, Subject, TestResult, Trial, explore};
 use crate::report::{Format, Shard};
 
@@ -208,13 +208,11 @@ enum RunCommand {
     Run(RunArgs),
 }
 
-/// Executes a `misfire run` command in this process, with a `TMPDIR` of its own.
+/// Executes a `misfire run` command in this process.
 pub(super) fn launch(command: &[OsString], history: Option<Vec<SystemPoint>>) -> Result<Trial> {
     let RunCommand::Run(args) = RunCommand::try_parse_from(command).map_err(Error::usage)?;
-    let temp_dir = tempfile::TempDir::with_prefix(TEMP_PREFIX);
-    let temp_dir = temp_dir.could_not(|| "make a temporary folder")?;
-    let (temp_dir, started) = (temp_dir.path(), Instant::now());
-    let executed = run::execute(&args, Some(Observer { temp_dir, history }))?;
+    let started = Instant::now();
+    let executed = run::execute(&args, history)?;
     Ok(Trial {
         outcome: executed.outcome,
         failed_check: executed.failed_check,

@@ -6,14 +6,13 @@ mod schedule;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, IsTerminal};
-use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
 use misfire_engine::outcome::Outcome;
 use misfire_engine::run::{Run, launch_with_fixture};
 use misfire_fixtures::Plan;
-use misfire_process::intercept::SystemPoint;
+use misfire_process::intercept::{SystemPoint, TEMP_PREFIX};
 use misfire_process::{Cancel, Stdin};
 
 pub(super) use self::hooks::HookArgs;
@@ -46,6 +45,10 @@ pub struct RunArgs {
     #[command(flatten)]
     pub hooks: HookArgs,
 
+    /// Run it as `explore` does: with a new TMPDIR, with no stdin, and saving no snapshots
+    #[arg(long)]
+    pub isolate: bool,
+
     /// Print one JSON document on stdout, and nothing else
     #[arg(long)]
     pub json: bool,
@@ -71,13 +74,6 @@ Examples:
 Exit codes: 0 the command ended cleanly and left nothing alive, 1 it did not,
 2 wrong usage or input, 3 the child could not follow its plan, or calls cannot be intercepted.";
 
-/// How a run that `misfire explore` starts differs from the user's own.
-pub struct Observer<'a> {
-    pub temp_dir: &'a Path,
-    /// See [`Interception::history`](misfire_engine::director::Interception::history).
-    pub history: Option<Vec<SystemPoint>>,
-}
-
 pub struct Executed {
     pub outcome: Outcome,
     /// The output of `--check`, if that failed.
@@ -97,8 +93,8 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     Ok(report.exit())
 }
 
-pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Executed> {
-    let (temp_dir, history) = observer.map(|it| (it.temp_dir, it.history)).unzip();
+/// For `history`, see [`Interception::history`](misfire_engine::director::Interception::history).
+pub fn execute(args: &RunArgs, history: Option<Vec<SystemPoint>>) -> Result<Executed> {
     let (mut plan, wrapped) = (args.child.plan()?, args.child.wrapped()?);
     let mut injected = Plan::from_env().map_err(Error::usage)?;
     let has_injected_calls = !injected.call_rules().is_empty();
@@ -110,9 +106,11 @@ pub fn execute(args: &RunArgs, observer: Option<Observer<'_>>) -> Result<Execute
     }
     let call_rules = injected.take_call_rules().then(plan.take_call_rules());
     let cancel = Cancel::on_interrupt().could_not(|| "listen for Ctrl-C")?;
+    let temp_dir = (args.isolate).then(|| tempfile::TempDir::with_prefix(TEMP_PREFIX));
+    let temp_dir = (temp_dir.transpose()).could_not(|| "make a temporary folder")?;
+    let temp_dir = temp_dir.as_ref().map(tempfile::TempDir::path);
     let mut run = Run::new().could_not(|| "prepare the run")?;
-    args.schedule
-        .apply(&mut run, &call_rules, history.flatten())?;
+    args.schedule.apply(&mut run, &call_rules, history)?;
     let fixture = run
         .fixture(&args.name, &plan, &wrapped)
         .map_err(install_error)?;

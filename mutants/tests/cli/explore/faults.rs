@@ -52,6 +52,19 @@ fn a_program_may_give_up_after_a_harsh_fault() {
 
 #[needs_rest]
 #[test]
+fn a_handler_that_only_dies_of_sigterm_counts_as_none() {
+    let (project, options) = (programs(), ["--faults", "--only", "@kill[KILL]"]);
+    let found = finding(
+        &project,
+        explore(&project, &options, "forgets_child", "bug"),
+    );
+    assert_eq!(found["outcome"], "leak");
+    let ran = explore(&project, &options, "forgets_child", "fix");
+    assert_complete_and_clean(ran.says("as any program without a handler"));
+}
+
+#[needs_rest]
+#[test]
 fn the_check_must_hold_after_a_kill_at_each_change() {
     let project = programs();
     let options = [

@@ -37,8 +37,11 @@ fn finding(project: &Project, ran: Ran) -> Value {
     let rerun = Vec::from_iter(rerun.map(|word| word.as_str().unwrap()));
     assert_eq!(rerun[..2], ["misfire", "run"]);
     let outcome = finding["outcome"].as_str().unwrap();
-    let again = project.misfire(&rerun[1..]).exits(1);
-    assert!(again.stdout.starts_with(outcome), "{again}");
+    // What the first leaves behind must not let the second pass.
+    for _ in 0..2 {
+        let again = project.misfire(&rerun[1..]).exits(1);
+        assert!(again.stdout.starts_with(outcome), "{again}");
+    }
     finding.clone()
 }
 

@@ -3,7 +3,7 @@
 use misfire_macros::needs_rest;
 use serde_json::json;
 
-use super::{SOURCE, assert_complete_and_clean, explore, finding, programs};
+use super::{DONE, SOURCE, assert_complete_and_clean, explore, finding, programs};
 use crate::support::Project;
 
 #[needs_rest]
@@ -42,6 +42,72 @@ fn a_race_of_three_calls_gets_every_delay_that_it_needs() {
     let late = found["events"].as_array().unwrap().last().unwrap();
     assert_eq!(late["source"]["file"], "programs.c", "{found}");
     explore(&project, &["--budget", "30"], "busy_file", "fix").exits(0);
+}
+
+#[needs_rest]
+#[test]
+fn a_race_needs_no_two_calls_on_one_file_or_stream() {
+    let project = programs();
+    for (name, only, order) in [
+        ("slow_start", "@exec", "@after-exec in programs#1"),
+        ("early_ready", "@write", "@after-write#1 in fork#1"),
+        ("listing", "@mkdir", "@mkdir[made]"),
+    ] {
+        let options = ["--clock", "virtual", "--only", only];
+        let found = finding(&project, explore(&project, &options, name, "bug"));
+        assert_eq!(found["order"], json!([order]));
+        if name != "slow_start" {
+            assert_complete_and_clean(explore(&project, &options, name, "fix"));
+        }
+    }
+}
+
+#[needs_rest]
+#[test]
+fn the_calls_of_a_launcher_are_tried_last() {
+    let project = programs();
+    let launcher = r#"for n in 1 2 3 4 5; do n=$(echo $n); done; exec "$@""#;
+    let options = [
+        "explore",
+        "--verbose",
+        "--budget",
+        "12",
+        "--plan",
+        DONE,
+        "--",
+    ];
+    let command = [
+        "sh",
+        "-c",
+        launcher,
+        "sh",
+        "./programs",
+        "late_read",
+        "fix",
+        "{}",
+    ];
+    let ran = project.misfire(&[&options[..], &command].concat());
+    let ran = ran.exits(0).says("only the launcher");
+    let early = ran
+        .stderr
+        .lines()
+        .filter(|it| it.contains("attempt="))
+        .take(6);
+    assert!(early.clone().any(|it| it.contains("last @")), "{ran}");
+    assert!(!early.clone().any(|it| it.contains("fork#")), "{ran}");
+}
+
+#[needs_rest]
+#[test]
+fn a_finding_shows_what_passing_runs_do_not_print() {
+    let script = r#"echo warning >&2; echo 1 >"$TMPDIR/n" & sleep 0.001
+        test -s "$TMPDIR/n" || { echo lost; failed=1; }; seq 20; exit ${failed:-0}"#;
+    let options = [
+        "explore", "--json", "--clock", "virtual", "--only", "@open[n]",
+    ];
+    let project = Project::empty();
+    let ran = project.misfire(&[&options[..], &["--", "sh", "-c", script]].concat());
+    assert_eq!(finding(&project, ran)["output"], "lost");
 }
 
 #[needs_rest]
@@ -157,6 +223,13 @@ fn a_failure_that_no_delay_causes_is_no_finding() {
     explore("$((n % 2)) = 0")
         .exits(3)
         .says("nothing made that certain");
+    // The first runs pass, and then one that has only another seed fails.
+    let script = "read n <n; echo $((n + 1)) >n; [ $n != 4 ]";
+    let project = Project::empty();
+    project.write("n", "0\n");
+    let ran = project.misfire(&["explore", "--", "sh", "-c", script]);
+    ran.exits(3).says("undisturbed, it failed 1 of");
+
     explore("$n -lt 4").exits(3).says("reset that with --setup");
 }
 

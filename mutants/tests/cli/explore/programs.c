@@ -1,5 +1,6 @@
 // Small programs with one bug each. Usage: programs NAME bug|fix [CHILD]
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -140,6 +142,72 @@ static int kept_pipe(void) {
     return got == 1 ? 0 : 2;
 }
 
+// The next four need a virtual clock, on which a sleep ends only when all else is at rest.
+static void leave(int signal) { _exit(signal != SIGTERM); }
+
+static int stop(pid_t pid) {
+    int status;
+    usleep(1000);
+    kill(pid, SIGTERM);
+    waitpid(pid, &status, 0);
+    return status ? 7 : 0;
+}
+
+static int worker(void) {
+    signal(SIGTERM, leave);
+    return pause();
+}
+
+// The child may not have its handler yet.
+static int slow_start(void) {
+    pid_t pid;
+    if (posix_spawn(&pid, "./programs", NULL, NULL, (char *[]){"programs", "worker", NULL}, NULL)) return 2;
+    return stop(pid);
+}
+
+// The child says that it is ready before it has its handler.
+static int early_ready(void) {
+    if (pipe(fds)) return 2;
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (fixed) signal(SIGTERM, leave);
+        dprintf(fds[1], "ready");
+        worker();
+    }
+    return read(fds[0], text, 32) > 0 ? stop(pid) : 2;
+}
+
+// The parent lists a folder, and names no file that its child names.
+static int listing(void) {
+    int found = 0;
+    if (chdir(getenv("TMPDIR"))) return 2;
+    if (fork() == 0) _exit(mkdir("made", 0755));
+    if (fixed) wait(NULL);
+    usleep(1000);
+    DIR *folder = opendir(".");
+    for (struct dirent *entry; (entry = readdir(folder));) found |= !strcmp(entry->d_name, "made");
+    wait(NULL);
+    return found ? 0 : 7;
+}
+
+// With `fix` it dies of SIGTERM, as Node does. Otherwise its handler exits and forgets the child.
+static void die(int number) {
+    if (!fixed) _exit(0);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static int forgets_child(void) {
+    signal(SIGTERM, die);
+    pid_t pid = fork();
+    if (pid == 0) {
+        for (;;) pause();
+    }
+    if (pid < 0) return 2;
+    kill(pid, SIGKILL);
+    return waitpid(pid, NULL, 0) != pid;
+}
+
 static int save(void) {
     int file = open(fixed ? "state.new" : "state", O_WRONLY | O_CREAT | O_TRUNC, 0644);
     if (file < 0 || write(file, "new\n", 4) != 4) return 2;
@@ -152,5 +220,6 @@ int main(int count, char **words) {
 #define PROGRAM(name) if (!strcmp(words[1], #name)) return name();
     PROGRAM(late_read) PROGRAM(busy_file) PROGRAM(short_timeout) PROGRAM(unlucky_seed)
     PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save) PROGRAM(spin)
+    PROGRAM(worker) PROGRAM(slow_start) PROGRAM(early_ready) PROGRAM(listing) PROGRAM(forgets_child)
     return 2;
 }

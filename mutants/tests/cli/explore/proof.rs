@@ -49,6 +49,6 @@ fn a_flaky_catch_is_pinned_under_the_order_that_makes_it_certain() {
     assert_eq!(ran.verdicts("guards"), ["waits pinned"]);
     assert_eq!(
         ran.guard("waits")["order"]["options"],
-        json!(["--last", "@open[n]"])
+        json!(["--last", "@open[n]", "--isolate"])
     );
 }
