@@ -54,10 +54,14 @@ pub struct Confirmer<'a> {
     /// The delays to probe and to repair with, the most promising first.
     delays: Vec<SystemPoint>,
     failure: &'a Failure,
+    /// Whether this failure has come and gone before. Of many such attempts, one gets a streak by luck.
+    is_by_chance: bool,
     /// The longest timeout and the longest poll that ended during a hold, in any failed replay.
     fired: Mutex<[Option<Duration>; 2]>,
     /// Whether some replay failed with no long hold. Load makes only some of them long.
     has_short_hold: AtomicBool,
+    /// Whether a timer that fires ends all replays, since they must then be made with a shorter horizon.
+    stops_at_a_timer: AtomicBool,
 }
 
 impl<'a> Confirmer<'a> {
@@ -67,6 +71,7 @@ impl<'a> Confirmer<'a> {
         undisturbed: &'a Attempt,
         queue: &Queue<'_>,
         failure: &'a Failure,
+        is_suspect: bool,
     ) -> Self {
         // The moment after one call is close to the moment before the next, so it adds least.
         let others = queue.others.iter().take(2 * REPAIRS);
@@ -78,8 +83,10 @@ impl<'a> Confirmer<'a> {
             undisturbed,
             delays: delays.take(REPAIRS).cloned().collect(),
             failure,
+            is_by_chance: is_suspect || !baseline.failures.is_empty(),
             fired: Mutex::default(),
             has_short_hold: AtomicBool::new(false),
+            stops_at_a_timer: AtomicBool::new(false),
         }
     }
 
@@ -91,10 +98,8 @@ impl<'a> Confirmer<'a> {
                 return Ok(Confirmation::Slow(trial.elapsed));
             }
         }
-        let must_spare_timeouts = || {
-            let has_fired = *self.fired() != [None; 2];
-            has_fired && attempt.horizon.is_none() && !attempt.lasts.is_empty()
-        };
+        let may_fire_timeouts = attempt.horizon.is_none() && !attempt.lasts.is_empty();
+        let must_spare_timeouts = || may_fire_timeouts && self.has_fired();
         let is_slow = || {
             !self.has_short_hold.load(Ordering::Relaxed) && self.session.settings.horizon.is_none()
         };
@@ -108,10 +113,12 @@ impl<'a> Confirmer<'a> {
         {
             return Ok(Confirmation::NeedsTime);
         }
+        (self.stops_at_a_timer).store(may_fire_timeouts, Ordering::Relaxed);
         let mut result = match failed == 1 && !must_spare_timeouts() {
             true => self.make_certain(attempt)?,
             false => Confirmation::Unstable(attempt.clone(), failed),
         };
+        self.stops_at_a_timer.store(false, Ordering::Relaxed);
         if must_spare_timeouts() {
             for horizon in self.harmless_horizons() {
                 let hasty = Attempt {
@@ -132,6 +139,10 @@ impl<'a> Confirmer<'a> {
             Confirmation::Certain(..) => Ok(self.control()?.map_or(result, Confirmation::Polluted)),
             _ => Ok(result),
         }
+    }
+
+    fn has_fired(&self) -> bool {
+        *self.fired() != [None; 2]
     }
 
     fn fired(&self) -> MutexGuard<'_, [Option<Duration>; 2]> {
@@ -176,9 +187,9 @@ impl<'a> Confirmer<'a> {
             return Ok(Confirmation::Certain(small, promising));
         }
         let mut most = 0;
-        for attempt in [&small, attempt].into_iter().dedup() {
+        for (failed_tries, attempt) in [&small, attempt].into_iter().dedup().enumerate() {
             let (robust, is_fragile) = self.harden(attempt)?;
-            let needed = match is_fragile || !self.baseline.failures.is_empty() {
+            let needed = match is_fragile || self.is_by_chance || failed_tries > 0 {
                 false => CERTAIN,
                 true if self.baseline.slowest_pass.as_secs() > 0 => CERTAIN_IF_SLOW,
                 true => CERTAIN_DESPITE_CHANCE,
@@ -260,7 +271,9 @@ impl<'a> Confirmer<'a> {
     fn streak(&self, attempt: &Attempt, runs: u32) -> Result<u32> {
         let has_passed = AtomicBool::new(false);
         let replay = |_: &u32| {
+            let is_in_vain = self.stops_at_a_timer.load(Ordering::Relaxed) && self.has_fired();
             let fails = !has_passed.load(Ordering::Relaxed)
+                && !is_in_vain
                 && self.is_same_failure(attempt, &self.session.replay(attempt)?);
             has_passed.fetch_or(!fails, Ordering::Relaxed);
             Ok(fails)

@@ -130,6 +130,11 @@ pub fn judge(trial: &Trial, fault: Option<&Fault>) -> Verdict {
     } else {
         return Verdict::Pass;
     };
+    // Once a child has ended, it is correct to read its pipe only until that is empty.
+    if outcome.history.has_denied_data {
+        let why = "it fails if told that a stream has no data when it has, which no delay causes";
+        return Verdict::Void(why.to_owned());
+    }
     let mut signature = stable_text(&evidence);
     // A silent failure has nothing else to tell two causes apart.
     if let Some(fault) = fault.filter(|_| signature.is_empty()) {

@@ -255,7 +255,9 @@ impl Search<'_> {
 
     fn confirmer<'a>(&'a self, failure: &'a Failure) -> Confirmer<'a> {
         let (session, baseline) = (self.session, self.baseline);
-        Confirmer::new(session, baseline, &self.undisturbed, &self.queue, failure)
+        let (undisturbed, queue) = (&self.undisturbed, &self.queue);
+        let is_suspect = self.suspects.contains_key(&failure.signature);
+        Confirmer::new(session, baseline, undisturbed, queue, failure, is_suspect)
     }
 
     fn suspect(&mut self, failure: &Failure, run: u32) -> &mut Suspect {

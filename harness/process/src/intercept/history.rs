@@ -13,6 +13,9 @@ pub struct History {
     pub births: BTreeMap<u32, Birth>,
     /// Whether there were more arrivals than it keeps.
     pub is_truncated: bool,
+    /// Whether a thread was told that a stream with held data had none, and never waited for it again.
+    /// It is set even if no records are kept.
+    pub has_denied_data: bool,
 }
 
 /// The start of a thread or a process.

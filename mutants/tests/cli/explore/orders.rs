@@ -112,6 +112,17 @@ fn a_finding_shows_what_passing_runs_do_not_print() {
 
 #[needs_rest]
 #[test]
+fn data_that_is_certainly_there_is_never_late() {
+    let project = programs();
+    for mode in ["bug", "fix"] {
+        let options = ["--only", "@read[child.stdout]"];
+        let ran = explore(&project, &options, "drains_after_wait", mode);
+        ran.exits(0).says("which no delay causes");
+    }
+}
+
+#[needs_rest]
+#[test]
 fn a_delay_makes_a_timeout_expire_only_on_request() {
     let project = programs();
     let only = ["--only", "@write"];
@@ -231,6 +242,20 @@ fn a_failure_that_no_delay_causes_is_no_finding() {
     ran.exits(3).says("undisturbed, it failed 1 of");
 
     explore("$n -lt 4").exits(3).says("reset that with --setup");
+}
+
+#[needs_rest]
+#[test]
+fn a_failure_that_has_come_and_gone_needs_a_longer_streak() {
+    // Run 4 is the first replay, and it passes. Delays then fail for 40 runs.
+    let script = r#"read n <n; echo $((n + 1)) >n; echo 1 >"$TMPDIR/f" & sleep 0.001
+        test -s "$TMPDIR/f" || [ $n = 4 ] || [ $n -gt 44 ]"#;
+    let only = ["--only", "@open[f]", "--only", "@write[f]"];
+    let options = ["explore", "--clock", "virtual", "--budget", "5"];
+    let project = Project::empty();
+    project.write("n", "0\n");
+    let ran = project.misfire(&[&options[..], &only, &["--", "sh", "-c", script]].concat());
+    ran.exits(0).says("nothing made that certain");
 }
 
 #[needs_rest]

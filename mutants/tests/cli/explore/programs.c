@@ -54,6 +54,17 @@ static int late_read(void) {
     return length ? 0 : 7;
 }
 
+// It is correct, since all that the child wrote is in the pipe. With `fix` it polls before it reads.
+static int drains_after_wait(void) {
+    pid_t pid = start_child(), sibling = start("/bin/true", 1);
+    waitpid(pid, NULL, 0);
+    struct pollfd ready = {fds[0], POLLIN, 0};
+    fcntl(fds[0], F_SETFL, O_NONBLOCK);
+    if (!fixed || poll(&ready, 1, 0) == 1) drain(NULL);
+    waitpid(sibling, NULL, 0);
+    return length ? 0 : 7;
+}
+
 static void *run_true(void *unused) {
     pthread_mutex_lock(&forks);
     pid_t pid;
@@ -221,5 +232,6 @@ int main(int count, char **words) {
     PROGRAM(late_read) PROGRAM(busy_file) PROGRAM(short_timeout) PROGRAM(unlucky_seed)
     PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save) PROGRAM(spin)
     PROGRAM(worker) PROGRAM(slow_start) PROGRAM(early_ready) PROGRAM(listing) PROGRAM(forgets_child)
+    PROGRAM(drains_after_wait)
     return 2;
 }

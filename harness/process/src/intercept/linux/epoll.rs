@@ -62,6 +62,12 @@ fn members(tid: u32, set: i32) -> Vec<Member> {
     info.lines().filter_map(parse).collect()
 }
 
+/// Whether the descriptor is in an epoll set, which will report its data.
+pub(super) fn is_watched(tid: u32, fd: i32) -> bool {
+    let sets = procfs::numbered(&format!("/proc/{tid}/fd")).unwrap_or_default();
+    (sets.into_iter()).any(|set| members(tid, set.cast_signed()).iter().any(|it| it.fd == fd))
+}
+
 /// The events and data of each result of a finished wait.
 fn results(thread: &Thread) -> Result<Vec<(u32, u64)>> {
     let length = thread.call.result as usize * EVENT_SIZE;

@@ -27,6 +27,9 @@ impl State {
 
     fn after_call(&mut self, thread: &mut Thread, result: i64) -> Result {
         let result = self.after_clock_call(thread, result)?;
+        if result == 0 && thread.waits_for_hidden() {
+            self.denied.insert(thread.tid());
+        }
         thread.undo_patches(result)?;
         let call = &mut thread.call;
         // A write to a socket that has a timeout may be short.

@@ -6,7 +6,7 @@
 
 use super::decode::Buffer;
 use super::entry::Progress;
-use super::epoll::Edit;
+use super::epoll::{self, Edit};
 use super::files::{End, OpenFile};
 use super::state::{Arrival, State};
 use super::thread::{Hold, Phase, Result, Subjects, Thread, error};
@@ -141,6 +141,9 @@ impl State {
             && thread.is_nonblocking_read(&file)
             && self.may_refuse(thread.pid, key)?
         {
+            if !epoll::is_watched(thread.tid(), fd) {
+                self.denied.insert(thread.tid());
+            }
             thread.answer(error(libc::EAGAIN))?;
             return Ok(Progress::Diverted);
         }
@@ -202,6 +205,7 @@ impl State {
             // Another thread may take the data first.
             thread.call.is_probed = false;
             thread.phase = Phase::Held(Hold::Gate(key));
+            self.denied.remove(&thread.tid());
             return Ok(Progress::Diverted);
         };
         gate.position = Position::Open(Action::Continue);

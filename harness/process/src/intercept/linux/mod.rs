@@ -165,11 +165,11 @@ impl Tracer {
     pub fn take_history(&self) -> History {
         let mut state = self.state();
         state.config.records_all = false;
-        state
-            .recorder
-            .as_mut()
-            .map(Recorder::take)
-            .unwrap_or_default()
+        let history = state.recorder.as_mut().map(Recorder::take);
+        History {
+            has_denied_data: !state.denied.is_empty(),
+            ..history.unwrap_or_default()
+        }
     }
 
     /// The filter that the root installs once it is traced.

@@ -70,6 +70,11 @@ impl Thread {
         }
     }
 
+    /// Whether it is in a `poll` or a `select` from which a descriptor was left out.
+    pub fn waits_for_hidden(&self) -> bool {
+        self.call.decoded.set.is_some() && !self.call.patches.is_empty()
+    }
+
     /// Puts back the memory that was changed for the call.
     pub fn undo_patches(&mut self, result: i64) -> Result {
         let patches = std::mem::take(&mut self.call.patches);
@@ -155,6 +160,9 @@ impl State {
                 }
             }
             _ => {}
+        }
+        if thread.waits_for_hidden() {
+            self.denied.remove(&thread.tid());
         }
         Ok(())
     }

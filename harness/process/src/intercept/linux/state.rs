@@ -112,6 +112,8 @@ pub(super) struct State {
     /// Each point that was passed, with its position and its count.
     pub seen: BTreeMap<String, (usize, u64)>,
     pub recorder: Option<Recorder>,
+    /// See [`History::has_denied_data`](crate::intercept::History::has_denied_data).
+    pub denied: BTreeSet<u32>,
     last_id: u64,
     /// It holds a byte while there is something for the director.
     wake: (PipeReader, PipeWriter),
@@ -151,6 +153,7 @@ impl State {
             failure: None,
             notes: Vec::new(),
             seen: BTreeMap::new(),
+            denied: BTreeSet::new(),
             last_id: 0,
             wake,
             is_awake: false,
