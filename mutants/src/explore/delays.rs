@@ -17,7 +17,7 @@ const ENDS_COMPARED: usize = 4;
 /// How likely a delay is to matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
-    /// A child's end, learning about another process, or changing a file that another thread uses.
+    /// A child's end, talking to another process, or changing a file that another thread uses.
     Likely,
     /// Any other call that can conflict.
     Conflict,
@@ -74,9 +74,11 @@ pub fn ranks(run: &Recording<'_>) -> BTreeMap<usize, Rank> {
             Wait | Kill => Rank::Likely,
             Exit if run.parent_of(call.pid).is_some() => Rank::Likely,
             Read if is_far_output(record) => Rank::Likely,
+            // The child may be gone by then.
+            Write if call.keys.iter().any(is_far) => Rank::Likely,
             _ if conflicts && is_change(record) => Rank::Likely,
             Spawn | Exit | Lock | Bind | Listen | Connect | Accept => Rank::Conflict,
-            Write | Close if call.keys.iter().any(is_far) => Rank::Conflict,
+            Close if call.keys.iter().any(is_far) => Rank::Conflict,
             _ if conflicts || is_inheritable(run, at) => Rank::Conflict,
             Read | Write if matches!(target, Target::Tcp(_)) => Rank::Conflict,
             Thread | Write => Rank::Preemption,

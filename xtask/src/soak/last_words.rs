@@ -41,8 +41,10 @@ pub fn run(runs: usize) -> Result {
 
 /// Each parent's name and command.
 pub fn build_parents(checkout: &Checkout) -> Result<[(&'static str, Vec<OsString>); 6]> {
-    let build = ["build", "--quiet", "--package=xtask", "--examples"];
-    task::execute(checkout.cargo().args(build))?;
+    // With `--workspace`, it reuses the dependencies that the tests were built with.
+    let build = ["build", "--quiet", "--workspace"];
+    let examples = ["--example=last_words_threads", "--example=last_words_tokio"];
+    task::execute(checkout.cargo().args(build).args(examples))?;
     let built = |name| checkout.target.join("debug/examples").join(name);
     let mut go = Command::new("go");
     go.args(["build", "-o"]).arg(built("last_words_go"));
