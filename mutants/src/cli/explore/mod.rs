@@ -98,6 +98,9 @@ Examples:
 Exit codes: 0 no findings, 1 a finding, 2 wrong usage or input,
 3 it does not pass undisturbed, or calls cannot be intercepted.";
 
+const BETWEEN_TESTS: &str = "each test ran alone; for a race between tests, give their program \
+    to `misfire explore --`. `cargo test --no-run` prints its path";
+
 pub fn run(args: &ExploreArgs) -> Result<Exit> {
     refuse_flag_as_command(&args.command)?;
     check_formats(&args.output)?;
@@ -126,6 +129,9 @@ pub fn run(args: &ExploreArgs) -> Result<Exit> {
             }
             _ => explore(&settings, subject, launch)?,
         });
+    }
+    if args.command.is_empty() && results.iter().all(|(_, findings)| findings.is_empty()) {
+        notes.push(BETWEEN_TESTS.to_owned());
     }
     let shared = Settings {
         jobs: None,

@@ -300,6 +300,8 @@ fn a_plain_test_of_a_cargo_package_gets_lines_for_a_spec() {
         "stage.last(\"@mkdir[lock-*]\");"
     ]);
     assert_eq!(found["spec"], spec);
+    let clean = project.misfire(&["explore", "--budget", "1", "unrelated"]);
+    clean.exits(0).says("each test ran alone");
     let misspelt = project.misfire(&["explore", "unrelatde"]);
     misspelt.exits(2).says("did you mean \"unrelated\"");
 }
