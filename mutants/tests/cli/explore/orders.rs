@@ -3,7 +3,7 @@
 use misfire_macros::needs_rest;
 use serde_json::json;
 
-use super::{SOURCE, assert_complete_and_clean, explore, finding, programs};
+use super::{DONE, SOURCE, assert_complete_and_clean, explore, finding, programs};
 use crate::support::Project;
 
 #[needs_rest]
@@ -42,6 +42,83 @@ fn a_race_of_three_calls_gets_every_delay_that_it_needs() {
     let late = found["events"].as_array().unwrap().last().unwrap();
     assert_eq!(late["source"]["file"], "programs.c", "{found}");
     explore(&project, &["--budget", "30"], "busy_file", "fix").exits(0);
+}
+
+#[needs_rest]
+#[test]
+fn a_race_needs_no_two_calls_on_one_file_or_stream() {
+    let project = programs();
+    for (name, only, order) in [
+        ("slow_start", "@exec", "@after-exec in programs#1"),
+        ("early_ready", "@write", "@after-write#1 in fork#1"),
+        ("listing", "@mkdir", "@mkdir[made]"),
+    ] {
+        let options = ["--clock", "virtual", "--only", only];
+        let found = finding(&project, explore(&project, &options, name, "bug"));
+        assert_eq!(found["order"], json!([order]));
+        if name != "slow_start" {
+            assert_complete_and_clean(explore(&project, &options, name, "fix"));
+        }
+    }
+}
+
+#[needs_rest]
+#[test]
+fn the_calls_of_a_launcher_are_tried_last() {
+    let project = programs();
+    let launcher = r#"for n in 1 2 3 4 5; do n=$(echo $n); done; exec "$@""#;
+    let options = [
+        "explore",
+        "--verbose",
+        "--budget",
+        "12",
+        "--plan",
+        DONE,
+        "--",
+    ];
+    let command = [
+        "sh",
+        "-c",
+        launcher,
+        "sh",
+        "./programs",
+        "late_read",
+        "fix",
+        "{}",
+    ];
+    let ran = project.misfire(&[&options[..], &command].concat());
+    let ran = ran.exits(0).says("only the launcher");
+    let early = ran
+        .stderr
+        .lines()
+        .filter(|it| it.contains("attempt="))
+        .take(6);
+    assert!(early.clone().any(|it| it.contains("last @")), "{ran}");
+    assert!(!early.clone().any(|it| it.contains("fork#")), "{ran}");
+}
+
+#[needs_rest]
+#[test]
+fn a_finding_shows_what_passing_runs_do_not_print() {
+    let script = r#"echo warning >&2; echo 1 >"$TMPDIR/n" & sleep 0.001
+        test -s "$TMPDIR/n" || { echo lost; failed=1; }; seq 20; exit ${failed:-0}"#;
+    let options = [
+        "explore", "--json", "--clock", "virtual", "--only", "@open[n]",
+    ];
+    let project = Project::empty();
+    let ran = project.misfire(&[&options[..], &["--", "sh", "-c", script]].concat());
+    assert_eq!(finding(&project, ran)["output"], "lost");
+}
+
+#[needs_rest]
+#[test]
+fn data_that_is_certainly_there_is_never_late() {
+    let project = programs();
+    for mode in ["bug", "fix"] {
+        let options = ["--only", "@read[child.stdout]"];
+        let ran = explore(&project, &options, "drains_after_wait", mode);
+        ran.exits(0).says("which no delay causes");
+    }
 }
 
 #[needs_rest]
@@ -157,7 +234,28 @@ fn a_failure_that_no_delay_causes_is_no_finding() {
     explore("$((n % 2)) = 0")
         .exits(3)
         .says("nothing made that certain");
+    // The first runs pass, and then one that has only another seed fails.
+    let script = "read n <n; echo $((n + 1)) >n; [ $n != 4 ]";
+    let project = Project::empty();
+    project.write("n", "0\n");
+    let ran = project.misfire(&["explore", "--", "sh", "-c", script]);
+    ran.exits(3).says("undisturbed, it failed 1 of");
+
     explore("$n -lt 4").exits(3).says("reset that with --setup");
+}
+
+#[needs_rest]
+#[test]
+fn a_failure_that_has_come_and_gone_needs_a_longer_streak() {
+    // Run 4 is the first replay, and it passes. Delays then fail for 40 runs.
+    let script = r#"read n <n; echo $((n + 1)) >n; echo 1 >"$TMPDIR/f" & sleep 0.001
+        test -s "$TMPDIR/f" || [ $n = 4 ] || [ $n -gt 44 ]"#;
+    let only = ["--only", "@open[f]", "--only", "@write[f]"];
+    let options = ["explore", "--clock", "virtual", "--budget", "5"];
+    let project = Project::empty();
+    project.write("n", "0\n");
+    let ran = project.misfire(&[&options[..], &only, &["--", "sh", "-c", script]].concat());
+    ran.exits(0).says("nothing made that certain");
 }
 
 #[needs_rest]
@@ -202,6 +300,8 @@ fn a_plain_test_of_a_cargo_package_gets_lines_for_a_spec() {
         "stage.last(\"@mkdir[lock-*]\");"
     ]);
     assert_eq!(found["spec"], spec);
+    let clean = project.misfire(&["explore", "--budget", "1", "unrelated"]);
+    clean.exits(0).says("each test ran alone");
     let misspelt = project.misfire(&["explore", "unrelatde"]);
     misspelt.exits(2).says("did you mean \"unrelated\"");
 }
