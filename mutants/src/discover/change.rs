@@ -100,6 +100,7 @@ pub fn add_mutants(
     options: &Options,
     change: &Change,
     repository: &Path,
+    overrides: &BTreeSet<RevertId>,
 ) -> Result<()> {
     if change.files.is_empty() {
         let cause = format!("nothing has changed since {:.12}", change.base);
@@ -149,7 +150,11 @@ pub fn add_mutants(
     for (file, piece) in languages.find(&fix, |it, fix| it.pieces(fix)) {
         plan.add_revert(file, piece, true);
     }
+    for &id in overrides {
+        plan.reverts[id].piece.role = Role::Fix;
+    }
     let new_code = NewCodeMap::find(plan, &files);
+    plan.new_code.clone_from(&new_code.ranges);
     let mut knockouts = Vec::new();
     for (file, knockout) in languages.find(&fix, |it, fix| it.knockouts(fix)) {
         let kind = new_code.of(file, &knockout);

@@ -20,12 +20,14 @@ mod mutant;
 mod named;
 mod new_code;
 mod plan;
+mod raised;
 mod runner_config;
 mod sides;
 mod test_command;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -49,6 +51,16 @@ pub fn plan(
     options: &Options,
     change: Option<(&Change, &Path)>,
 ) -> Result<Plan> {
+    plan_with_overrides(layout, options, change, &BTreeSet::new())
+}
+
+/// `overrides` are added pieces of an earlier [`plan`] that turned out to replace inherited code.
+pub fn plan_with_overrides(
+    layout: Rc<Layout>,
+    options: &Options,
+    change: Option<(&Change, &Path)>,
+    overrides: &BTreeSet<RevertId>,
+) -> Result<Plan> {
     let is_cargo = layout.is_cargo();
     let names_code = options.names_code();
     let mut plan = Plan::new(layout);
@@ -56,7 +68,7 @@ pub fn plan(
         configured::add_guards(&mut plan, options)?;
     }
     if let Some((change, repository)) = change {
-        change::add_mutants(&mut plan, options, change, repository)?;
+        change::add_mutants(&mut plan, options, change, repository, overrides)?;
     } else if names_code {
         named::add_knockouts(&mut plan, options)?;
     }

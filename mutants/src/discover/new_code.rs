@@ -15,7 +15,7 @@ use crate::report::NewCode;
 
 pub struct NewCodeMap {
     kind: NewCode,
-    ranges: Vec<(FileId, Range<usize>)>,
+    pub ranges: Vec<(FileId, Range<usize>)>,
     /// The words on the changed lines of tests.
     test_words: HashSet<String>,
 }

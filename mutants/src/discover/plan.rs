@@ -39,6 +39,8 @@ pub struct Plan {
     pub changed_test_files: Vec<FileChange>,
     /// The first line of each doc example that the change added or edited.
     pub(super) changed_examples: BTreeSet<(FileId, u32)>,
+    /// The code that the change added and that its tests use.
+    pub(super) new_code: Vec<(FileId, Range<usize>)>,
     /// For each part and knockout so far, a digest of the code that it leaves.
     results: BTreeSet<String>,
     names: BTreeSet<String>,

@@ -54,6 +54,7 @@ pub fn classify(command: &TestCommand, observation: &Observation<'_>) -> RunResu
     };
     let timeline = spec.iter().flat_map(|spec| spec.timeline.iter().cloned());
     let failure = Failure {
+        raised_by_new_code: false,
         message: first(&message, KEPT_MESSAGE),
         output: output(command.protocol, stdout, stderr),
         timeline: timeline.map(|(actor, text)| Step { actor, text }).collect(),

@@ -9,8 +9,8 @@ pub mod text;
 pub mod treesitter;
 
 pub use model::{
-    ChangedTest, DeclaredTest, Exemption, Knockout, KnockoutKind, Piece, Role, SyntaxError,
-    TestName, WholeFile,
+    ChangedTest, DeclaredTest, Exemption, Knockout, KnockoutKind, OverrideProbe, Piece, Role,
+    SyntaxError, TestName, WholeFile,
 };
 
 use std::collections::BTreeSet;

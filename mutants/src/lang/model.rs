@@ -30,12 +30,23 @@ pub struct Piece {
     pub is_import: bool,
     /// It only adds a function, a class or a file that no changed code names.
     pub is_unused: bool,
+    /// Set for a new member of an existing type, which may replace an inherited one.
+    pub override_probe: Option<OverrideProbe>,
     /// It only changes type annotations. It is reverted with the change, and is not a part.
     pub is_type_only: bool,
     /// The function around it, in the new file.
     pub function: Option<Range<usize>>,
     /// For a language that joins its pieces by their names.
     pub names: Box<Names>,
+}
+
+/// Edits that make the language itself say whether a type inherits a name.
+#[derive(Clone, Debug)]
+pub enum OverrideProbe {
+    /// If it does, loading the file raises an error that holds `marker`.
+    Raises { edit: TextEdit, marker: String },
+    /// The code compiles only if it does.
+    Compiles(Vec<TextEdit>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,14 +8,14 @@ use tracing::debug;
 
 use super::Pipeline;
 use super::cases::{Unit, Width};
-use super::limits::{FULL, MIN_TIMEOUT};
+use super::limits::{Effort, MIN_TIMEOUT};
 use super::results::Results;
 use crate::backend::{Request, Test, TestChange, TestIndex, TestRun, Variant};
 use crate::error::Result;
 use crate::exec::{FIRST_RUN_TIMEOUT, Run, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
-use crate::report::RunResult;
+use crate::report::{RunResult, Tally};
 
 /// With fewer runs, intact runs would not overlap, so nothing would show that a test allows it.
 const MIN_RUNS_TO_OVERLAP: u32 = 4;
@@ -133,7 +133,7 @@ impl Pipeline<'_> {
                 suite.intact.is_by_case = self.backend.can_select_cases();
             }
             let failing = self.tests_where(|test| !test.can_pass());
-            self.complete_intact_runs(failing.into_iter().map(Unit::from))?;
+            self.complete_intact_runs(failing.into_iter().map(Unit::from), Effort::Medium)?;
             for test in self.tests_where(|it| it.test.is_optional && !it.can_pass()) {
                 self.tests[test].status = Status::Dropped;
             }
@@ -209,31 +209,42 @@ impl Pipeline<'_> {
         Ok(runs)
     }
 
-    /// Gives each of `units` all its intact runs.
+    /// Gives each of `units` the intact runs that a verdict with this effort needs.
     pub(super) fn complete_intact_runs(
         &mut self,
         units: impl IntoIterator<Item = Unit>,
+        effort: Effort,
     ) -> Result<()> {
-        let runs = self.options.runs;
+        let (runs, effort) = (self.options.runs, effort.max(Effort::Medium));
+        let needs_all = effort == Effort::Full && self.options.limits_repeats;
         let mut units = Vec::from_iter(BTreeSet::from_iter(units));
         units.retain(|Unit { test, case }| {
             let state = &self.tests[*test];
-            state.status == Status::Active && !state.intact.is_complete(case, runs)
+            let is_short = |tally: &Tally| tally.always_passed() && tally.runs < runs;
+            state.status == Status::Active
+                && (!state.intact.is_complete(case, runs)
+                    || needs_all && state.intact.of(case).is_some_and(is_short))
         });
         let by_test = Vec::from_iter(units.chunk_by(|a, b| a.test == b.test));
         let sets = Vec::from_iter(by_test.iter().map(|units| self.case_set(units)));
         let (mut requests, mut results) = (Vec::new(), Vec::new());
+        // The cases that had fewer runs than those that they run with.
+        let mut behind = Vec::new();
         for (units, &set) in by_test.iter().zip(&sets) {
             let test = units[0].test;
-            let tallies = units
-                .iter()
-                .filter_map(|it| self.tests[test].intact.of(&it.case));
-            let done = tallies.map(|tally| tally.runs).max().unwrap_or(0);
+            let runs_of = |it: &Unit| self.tests[test].intact.of(&it.case).map_or(0, |it| it.runs);
+            let done = units.iter().map(runs_of).max().unwrap_or(0);
+            behind.extend(
+                units
+                    .iter()
+                    .filter(|it| needs_all && runs_of(it) < done)
+                    .cloned(),
+            );
             let request = Request {
                 only: self.only(test, set),
                 ..self.request(test, Variant::Intact, runs - done)
             };
-            requests.push(self.limit(request, &FULL, by_test.len()));
+            requests.push(self.limit(request, effort, by_test.len()));
             results.push(set.map(|_| self.empty_results(test, set)));
         }
         if requests.is_empty() {
@@ -253,14 +264,14 @@ impl Pipeline<'_> {
         for ((units, set), results) in by_test.into_iter().zip(sets).zip(results) {
             let (test, results) = (units[0].test, results.unwrap_or_default());
             if self.widen_if_needed(test, set, &results)? {
-                self.complete_intact_runs(units.to_vec())?;
+                self.complete_intact_runs(units.to_vec(), effort)?;
                 continue;
             }
             let intact = &mut self.tests[test].intact;
             intact.add(results, |_| true);
             (intact.repeated).extend(units.iter().map(|unit| unit.case.clone()));
         }
-        Ok(())
+        self.complete_intact_runs(behind, effort)
     }
 }
 

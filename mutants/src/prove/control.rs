@@ -269,7 +269,7 @@ impl Pipeline<'_> {
             only: self.only(task.test, task.cases),
             ..self.request(task.test, variant, runs)
         };
-        self.limit(request, self.mutants[task.mutant].effort(), peers)
+        self.limit(request, self.mutants[task.mutant].effort, peers)
     }
 
     /// The cases of a task, or all of them if the whole suite runs.

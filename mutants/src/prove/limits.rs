@@ -7,35 +7,20 @@ use crate::backend::{Request, TestIndex, Variant};
 use crate::exec::Enough;
 
 pub const MIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// A run with light effort has hung if it takes this much more than three intact runs.
+const LIGHT_PATIENCE: Duration = Duration::from_secs(5);
 const MIN_MEMORY: u64 = 1 << 30;
 
 /// What the runs for a verdict may cost without `--runs`.
-pub struct Effort {
-    /// The fewest runs of the deciding test.
-    runs: u32,
-    /// It is repeated further for as long as this part of one run of all tests takes,
-    share: f64,
-    /// or for this long.
-    time: Duration,
-    /// A run has hung if it takes this much more than three intact runs.
-    patience: Duration,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// For a part or a knockout that does not decide the exit code.
+    Light,
+    /// For the intact runs of a test that does not decide it.
+    Medium,
+    /// The deciding test gets all its runs, even if each times out.
+    Full,
 }
-
-/// For intact runs, and for the guards that decide the exit code.
-pub const FULL: Effort = Effort {
-    runs: 5,
-    share: 0.5,
-    time: Duration::from_secs(2),
-    patience: MIN_TIMEOUT,
-};
-
-/// For parts and knockouts.
-pub const LIGHT: Effort = Effort {
-    runs: 2,
-    share: 0.1,
-    time: Duration::from_millis(500),
-    patience: Duration::from_secs(5),
-};
 
 impl Pipeline<'_> {
     /// A request with the limits that follow from the test's intact runs.
@@ -59,24 +44,30 @@ impl Pipeline<'_> {
     }
 
     /// Without `--runs`, lowers the cost of one of `peers` requests that run together.
-    pub(super) fn limit(&self, mut request: Request, effort: &Effort, peers: usize) -> Request {
+    pub(super) fn limit(&self, mut request: Request, effort: Effort, peers: usize) -> Request {
         let (state, options) = (&self.tests[request.test], self.options);
         if !options.limits_repeats {
             return request;
         }
-        let time = self
-            .time_of_all_tests
-            .mul_f64(effort.share)
-            .max(effort.time);
-        request.limits.enough = Some(Enough {
+        // The fewest runs. More follow for this part of one run of all tests, or for this long.
+        let least = match effort {
+            Effort::Light => Some((2_u32, 0.1, Duration::from_millis(500))),
+            Effort::Medium => Some((5, 0.5, Duration::from_secs(2))),
+            Effort::Full => None,
+        };
+        request.limits.enough = least.map(|(runs, share, time)| Enough {
             // A request for fewer runs follows some earlier ones.
-            runs: effort.runs.saturating_sub(options.runs - request.runs),
-            time: time / peers as u32,
+            runs: runs.saturating_sub(options.runs - request.runs),
+            time: self.time_of_all_tests.mul_f64(share).max(time) / peers as u32,
         });
+        let patience = match effort {
+            Effort::Light => LIGHT_PATIENCE,
+            _ => MIN_TIMEOUT,
+        };
         // An unknown command may have to compile more under a revert than it did intact.
         let is_unknown = state.test.is_suite && !state.intact.is_by_case;
         if state.can_pass() && options.timeout.is_none() && !is_unknown {
-            request.limits.timeout = state.slowest * 3 + effort.patience;
+            request.limits.timeout = state.slowest * 3 + patience;
         }
         request
     }

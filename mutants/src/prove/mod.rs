@@ -6,13 +6,14 @@
 //! 4. [`claims`] runs the `fails_without` tests.
 //! 5. [`record`] puts the runs in the report, from which `report::judge` derives the verdicts.
 //!
-//! [`limits`] bounds what the runs cost, [`cases`] runs a part of a suite, and [`stream`] shows
-//! verdicts early.
+//! [`limits`] bounds what the runs cost, [`decide`] lifts that bound where the exit code is at stake,
+//! [`cases`] runs a part of a suite, and [`stream`] shows verdicts early.
 
 mod baseline;
 mod cases;
 mod claims;
 mod control;
+mod decide;
 mod limits;
 mod new_code;
 mod orders;

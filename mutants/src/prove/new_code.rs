@@ -44,7 +44,9 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
     let is_reliable = |runs: &RevertedRuns| {
         (report.tests.iter()).any(|it| it.id == runs.id && it.intact.always_passed())
     };
-    let pins = |runs: &RevertedRuns| runs.tally.always_failed() && is_reliable(runs);
+    let pins = |runs: &RevertedRuns| {
+        runs.tally.always_failed() && !runs.tally.is_raised_by_new_code() && is_reliable(runs)
+    };
     let is_pinned = |guard: &Guard| guard.tests.iter().any(pins);
     let mut notes = Vec::new();
 
@@ -63,6 +65,7 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
             .tests
             .iter()
             .chain(standalone.flat_map(|it| &it.tests));
+        let all = all.filter(|it| !it.tally.is_raised_by_new_code());
         let worst = all.into_grouping_map_by(|it| &it.id);
         let worst = worst.max_by_key(|_, it| (pins(it), it.tally.failed, it.tally.passed()));
         change.tests = worst.into_values().cloned().collect();

@@ -11,7 +11,6 @@ use super::results::Results;
 use crate::backend::{MutantIndex, TestChange};
 use crate::lang::TestName;
 use crate::report::{Guard, GuardSource, GuardVerdict, Report, Tally, TestId};
-use crate::text::count;
 
 impl Pipeline<'_> {
     pub(super) fn record(&self, mutants: Vec<MutantIndex>, report: &mut Report) {
@@ -41,13 +40,14 @@ impl Pipeline<'_> {
                 false => "no selected test was added or changed, so the change is judged by the existing tests",
             });
         }
-        let catches = change.iter().flat_map(|change| &change.tests);
-        let catches = catches.filter(|it| it.tally.always_failed());
-        let most = catches.map(|it| it.tally.runs).max();
-        if let Some(runs) = most.filter(|&runs| runs < self.options.runs) {
-            let (runs, all) = (count(runs as usize, "run"), self.options.runs);
+        let all = self.options.runs;
+        let is_reliable =
+            |id: &TestId| (report.tests.iter()).any(|it| it.id == *id && it.intact.always_passed());
+        let is_short = |it: &Guard| it.pinning_runs(is_reliable).is_some_and(|runs| runs < all);
+        if guards.iter().any(is_short) {
             report.note(format!(
-                "to save time, the change got {runs}, so a test that is rarely flaky may go unnoticed: --runs {all} looks harder"
+                "to save time, some guards were pinned in fewer than {all} runs, so a test that catches one \
+                 only sometimes may have pinned it: use --strict or --runs {all} to check"
             ));
         }
         if self.may_have_unconfirmed_catch {

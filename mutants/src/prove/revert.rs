@@ -16,7 +16,8 @@ use super::Pipeline;
 use super::baseline::{Status, TestState};
 use super::cases::Unit;
 use super::control::Task;
-use super::limits::{Effort, FULL, LIGHT};
+use super::decide::Verdicts;
+use super::limits::Effort;
 use super::results::Results;
 use crate::backend::{Activation, MutantIndex, PreparedMutant, TestIndex};
 use crate::error::Result;
@@ -35,6 +36,7 @@ pub struct MutantState {
     others: Vec<Unit>,
     /// The tests that caught it, but skipped their control.
     pub uncontrolled: Vec<TestIndex>,
+    pub effort: Effort,
     /// It has had all its runs.
     pub is_finished: bool,
 }
@@ -64,11 +66,7 @@ impl MutantState {
         matches!(self.source(), GuardSource::Part | GuardSource::Knockout)
     }
 
-    pub fn effort(&self) -> &'static Effort {
-        if self.is_minor() { &LIGHT } else { &FULL }
-    }
-
-    fn tally(&self, unit: &Unit) -> Option<&Tally> {
+    pub fn tally(&self, unit: &Unit) -> Option<&Tally> {
         self.results.get(&unit.test)?.of(&unit.case)
     }
 
@@ -80,14 +78,14 @@ impl MutantState {
         (self.results.get(&unit.test)).is_some_and(|it| it.is_complete(&unit.case, runs))
     }
 
-    fn timed_out(&self, unit: &Unit) -> bool {
+    pub fn timed_out(&self, unit: &Unit) -> bool {
         self.tally(unit).is_some_and(|it| {
             it.how == Some(FailureKind::Hang) && it.failure.iter().any(|it| !it.deadlock)
         })
     }
 
     /// The units that have not passed every run under it.
-    fn not_passed(&self) -> impl Iterator<Item = &Unit> {
+    pub fn not_passed(&self) -> impl Iterator<Item = &Unit> {
         let units = self.primary.iter().chain(&self.others);
         units.filter(|unit| self.tally(unit).is_some_and(|it| it.passed() < it.runs))
     }
@@ -144,7 +142,11 @@ enum Among {
 
 impl Pipeline<'_> {
     pub(super) fn revert_all(&mut self, report: &mut Report) -> Result<()> {
-        let state = |mutant| MutantState {
+        let state = |mutant: PreparedMutant| MutantState {
+            effort: match mutant.guard.source {
+                GuardSource::Part | GuardSource::Knockout if !self.options.strict => Effort::Light,
+                _ => Effort::Full,
+            },
             mutant,
             results: BTreeMap::new(),
             reached_by: Vec::new(),
@@ -162,6 +164,7 @@ impl Pipeline<'_> {
             if self.mutants[group[0]].source() == GuardSource::Change {
                 self.check_change(group[0], report)?;
             }
+            self.decide(Verdicts::OfChange)?;
             let reusing = self.reuse_runs(group);
             self.announce(&[group.clone(), reusing].concat());
         }
@@ -169,6 +172,7 @@ impl Pipeline<'_> {
         for group in groups.iter().filter(|_| self.options.limits_repeats) {
             self.repeat_deciding_tests(group)?;
         }
+        self.decide(Verdicts::OfChangeAndTests)?;
         let all = self.mutants.indices().collect_vec();
         self.reuse_runs(&all);
         // The report leaves out some of those that never ran.
@@ -211,7 +215,9 @@ impl Pipeline<'_> {
         self.find_reaching_tests();
         let guards = self.mutants.iter().filter(|it| it.is_named_guard());
         primary.extend(guards.flat_map(|guard| &guard.reached_by));
-        self.complete_intact_runs(primary.into_iter().map(Unit::from))?;
+        let effort = self.mutants.iter().map(|it| it.effort).max();
+        let primary = primary.into_iter().map(Unit::from);
+        self.complete_intact_runs(primary, effort.unwrap_or(Effort::Full))?;
         self.find_reaching_tests();
 
         for state in self.tests.iter_mut().filter(|state| state.test.is_suite) {
@@ -221,7 +227,7 @@ impl Pipeline<'_> {
         for suite in self.tests_where(|it| it.intact.is_by_case) {
             let (intact, mut cases) = (&self.tests[suite].intact, self.tests[suite].units(suite));
             cases.retain(|case| intact.of(&case.case).is_some_and(|it| !it.always_passed()));
-            self.complete_intact_runs(cases)?;
+            self.complete_intact_runs(cases, Effort::Medium)?;
         }
         for state in self.mutants.iter_mut().filter(|it| !it.is_ruled_out()) {
             state.choose_tests(&self.tests);
@@ -277,11 +283,11 @@ impl Pipeline<'_> {
         let is_suite = self.tests.iter().any(|it| it.intact.is_by_case);
         let (mut tried, mut batch) = (0, if is_suite { usize::MAX } else { FIRST_BATCH });
         while self.any_unpinned(group, |it| it.others.len() > tried) {
-            self.run_up_to(1, Among::Unpinned, group, |_, it| {
+            self.run_up_to(1, Among::Unpinned, group, &|_, it| {
                 Vec::from_iter(it.others.iter().skip(tried).take(batch).cloned())
             })?;
             if !is_limited {
-                self.run_up_to(runs, Among::All, group, |_, it| {
+                self.run_up_to(runs, Among::All, group, &|_, it| {
                     it.without_timeouts(it.not_passed())
                 })?;
             }
@@ -289,7 +295,7 @@ impl Pipeline<'_> {
             (tried, batch) = (tried + batch, batch.saturating_mul(FIRST_BATCH));
         }
         if !is_limited {
-            self.run_up_to(runs, Among::Unpinned, group, |_, it| it.others.clone())?;
+            self.run_up_to(runs, Among::Unpinned, group, &|_, it| it.others.clone())?;
         }
         Ok(())
     }
@@ -302,17 +308,17 @@ impl Pipeline<'_> {
             && self.tests.iter().any(|it| it.intact.is_by_case)
             && is_limited
         {
-            self.run_up_to(1, Among::All, group, |_, it| it.primary.clone())?;
+            self.run_up_to(1, Among::All, group, &|_, it| it.primary.clone())?;
             let state = &self.mutants[change];
             self.announce_catch(state.primary.iter().find(|it| self.catches(state, it)));
         }
         // A mutant that makes one test hang often makes all of them hang.
-        self.run_up_to(1, Among::All, group, |_, it| {
+        self.run_up_to(1, Among::All, group, &|_, it| {
             let first = it.primary.first().filter(|unit| unit.case.is_none());
             Vec::from_iter(first.filter(|_| is_limited && it.is_minor()).cloned())
         })?;
         // One run first shows which tests time out. A part or a knockout needs only one of those.
-        self.run_up_to(1, Among::All, group, |_, it| {
+        self.run_up_to(1, Among::All, group, &|_, it| {
             let is_needed = match is_limited {
                 true => !it.primary.iter().any(|unit| it.timed_out(unit)),
                 false => it.primary.len() > 1,
@@ -324,7 +330,7 @@ impl Pipeline<'_> {
                     .cloned(),
             )
         })?;
-        self.run_up_to(runs, Among::All, group, |pipeline, it| {
+        self.run_up_to(runs, Among::All, group, &|pipeline, it| {
             // A changed test has a verdict of its own, which one of its catches must decide.
             let is_needed = |unit: &&Unit| {
                 !(is_limited && it.is_minor())
@@ -356,9 +362,17 @@ impl Pipeline<'_> {
             Vec::from_iter(deciding.cloned())
         };
         while self.any_unpinned(group, |it| !next(self, it).is_empty()) {
-            self.run_up_to(runs, Among::Unpinned, group, next)?;
+            self.run_up_to(runs, Among::Unpinned, group, &next)?;
         }
         Ok(())
+    }
+
+    /// Gives `units` the rest of their runs under `mutant`.
+    pub(super) fn repeat(&mut self, mutant: MutantIndex, units: &[Unit]) -> Result<()> {
+        self.run_up_to(self.options.runs, Among::All, &[mutant], &|_, _| {
+            units.into()
+        })?;
+        self.repeat_deciding_tests(&[mutant])
     }
 
     fn any_unpinned(&self, group: &[MutantIndex], wanted: impl Fn(&MutantState) -> bool) -> bool {
@@ -367,7 +381,7 @@ impl Pipeline<'_> {
     }
 
     /// Whether `unit` has failed under the mutant, and never without it.
-    fn catches(&self, mutant: &MutantState, unit: &Unit) -> bool {
+    pub(super) fn catches(&self, mutant: &MutantState, unit: &Unit) -> bool {
         let (results, intact) = (
             mutant.results.get(&unit.test),
             &self.tests[unit.test].intact,
@@ -403,9 +417,9 @@ impl Pipeline<'_> {
         runs: u32,
         among: Among,
         group: &[MutantIndex],
-        choose: impl Fn(&Self, &MutantState) -> Vec<Unit>,
+        choose: &dyn Fn(&Self, &MutantState) -> Vec<Unit>,
     ) -> Result<()> {
-        let (mut tasks, mut chosen) = (Vec::new(), Vec::new());
+        let (mut tasks, mut chosen, mut behind) = (Vec::new(), Vec::new(), Vec::new());
         for &mutant in group {
             let state = &self.mutants[mutant];
             if state.is_ruled_out() || among == Among::Unpinned && self.is_pinned(mutant) {
@@ -422,13 +436,19 @@ impl Pipeline<'_> {
                 // A test that never passes is listed under the mutant, but not run.
                 let empty = || self.tests[test].intact.empty_like();
                 state.results.entry(test).or_insert_with(empty);
-                let runs = runs - units.iter().map(|it| state.runs(it)).max().unwrap_or(0);
+                let done = units.iter().map(|it| state.runs(it)).max().unwrap_or(0);
                 if !self.tests[test].can_pass() {
                     continue;
                 }
                 chosen.extend(units.iter().map(|unit| (mutant, unit.clone())));
+                let is_limited = self.options.limits_repeats;
+                let needs_all = is_limited && state.effort == Effort::Full;
+                // The cases that had fewer runs than those that they run with.
+                let mut rest = units.to_vec();
+                rest.retain(|it| needs_all && state.runs(it) < done);
+                behind.extend((!rest.is_empty()).then_some((mutant, rest)));
                 // Each further run would take a whole timeout.
-                let units = match self.options.limits_repeats {
+                let units = match is_limited && !needs_all {
                     true => state.without_timeouts(units),
                     false => units.to_vec(),
                 };
@@ -438,7 +458,7 @@ impl Pipeline<'_> {
                         mutant,
                         test,
                         cases,
-                        runs,
+                        runs: runs - done,
                     });
                 }
             }
@@ -446,8 +466,16 @@ impl Pipeline<'_> {
         if runs < self.options.runs {
             return self.run_tasks(&tasks);
         }
-        self.complete_intact_runs(chosen.iter().map(|(_, unit)| unit.clone()))?;
+        for effort in [Effort::Full, Effort::Light] {
+            let own = chosen
+                .iter()
+                .filter(|it| self.mutants[it.0].effort == effort);
+            self.complete_intact_runs(Vec::from_iter(own.map(|it| it.1.clone())), effort)?;
+        }
         self.run_tasks(&tasks)?;
+        for (mutant, units) in behind {
+            self.run_up_to(runs, Among::All, &[mutant], &|_, _| units.clone())?;
+        }
         for (mutant, Unit { test, case }) in chosen {
             if let Some(results) = self.mutants[mutant].results.get_mut(&test) {
                 results.repeated.insert(case);

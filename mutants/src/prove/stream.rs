@@ -24,10 +24,8 @@ impl Pipeline<'_> {
         };
         // The knockouts of a new function may yet pin the change.
         if let Some(change) = change.filter(|&it| !self.mutants[it].is_finished)
-            && (standalone
-                .iter()
-                .chain([&change])
-                .any(|&it| self.is_pinned(it))
+            && (self.is_pinned(change)
+                || self.is_change_decided()
                 || standalone.iter().all(has_run))
         {
             self.print_verdicts(&[change], &standalone);

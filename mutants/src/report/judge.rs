@@ -58,6 +58,12 @@ fn test(intact: &Tally, reverted: &[&Tally]) -> (TestVerdict, &'static str) {
     }
 }
 
+impl TestVerdict {
+    fn never_failed(self) -> bool {
+        matches!(self, Self::CannotFail | Self::Inconclusive)
+    }
+}
+
 impl Report {
     /// Sorts the report and sets every verdict. Judging twice changes nothing.
     pub fn judge(&mut self) {
@@ -102,6 +108,7 @@ impl Report {
         let runs = guards.flat_map(|guard| guard.tests.iter().map(move |runs| (runs, guard)));
         let reverted = runs.into_group_map_by(|&(runs, _)| &runs.id);
         let has_change = self.change().is_some();
+        let unjudged = Vec::from_iter(self.guards.iter().filter(|it| self.is_unjudged(it)));
         for test in self.tests.iter_mut().chain(&mut self.other_failures) {
             let mut runs = reverted.get(&test.id).cloned().unwrap_or_default();
             // Only the whole change shows that a new test fails without it. But new code stays when
@@ -110,9 +117,20 @@ impl Report {
             let ran_without_fix = (runs.iter())
                 .any(|(runs, guard)| is_change(guard) && runs.tally.inconclusive < runs.tally.runs);
             let is_narrowed = test.added && (ran_without_fix || !has_change);
-            runs.retain(|(_, guard)| !is_narrowed || is_change(guard) || guard.new_code.is_some());
-            let runs = runs.iter().map(|(runs, _)| &runs.tally).collect_vec();
-            let (verdict, why) = self::test(&test.intact, &runs);
+            let counts = |it: &Guard| !is_narrowed || is_change(it) || it.new_code.is_some();
+            runs.retain(|(_, guard)| counts(guard));
+            let (raised, runs): (Vec<_>, Vec<_>) = (runs.iter().map(|(runs, _)| &runs.tally))
+                .partition(|tally| test.added && tally.is_raised_by_new_code());
+            let (verdict, why) = match self::test(&test.intact, &runs) {
+                (TestVerdict::CannotFail, _) if unjudged.iter().any(|it| counts(it)) => {
+                    (TestVerdict::Inconclusive, "a guard was not judged")
+                }
+                (TestVerdict::CannotFail, _) if !raised.is_empty() => (
+                    TestVerdict::Inconclusive,
+                    "only the new code raised an error",
+                ),
+                judged => judged,
+            };
             test.verdict = verdict;
             let scope = match is_narrowed {
                 true => " (it is new, so only the whole change and knockouts of new code count)",
@@ -130,11 +148,7 @@ impl Report {
             .filter(|it| it.table.is_some())
             .cloned()
             .collect_vec();
-        for test in self
-            .tests
-            .iter_mut()
-            .filter(|it| it.verdict == TestVerdict::CannotFail)
-        {
+        for test in self.tests.iter_mut().filter(|it| it.verdict.never_failed()) {
             let speaks_for =
                 |other: &Test| other.unit() == test.unit() && other.added >= test.added;
             if tables.iter().any(speaks_for) {
@@ -183,6 +197,7 @@ impl Report {
         let is_expected = match test.verdict {
             TestVerdict::CanFail => true,
             TestVerdict::CannotFail => test.control,
+            TestVerdict::Inconclusive => test.control || self.stopped.is_some(),
             _ => false,
         };
         test.added && !is_expected && !self.gate_on_change && self.change().is_some()
@@ -200,7 +215,7 @@ impl Report {
             .guards
             .iter()
             .filter(|it| it.runs_of(&test.id).is_some());
-        test.verdict != TestVerdict::CannotFail
+        !test.verdict.never_failed()
             || test.added
             || guards.clone().next().is_none()
             || guards.any(|it| is_open(&it))

@@ -218,6 +218,8 @@ pub enum TestVerdict {
     Flaky,
     CannotFail,
     Broken,
+    /// No check of its own failed, but misfire cannot tell that none can.
+    Inconclusive,
 }
 
 /// A spec's `fails_without`.
@@ -307,6 +309,31 @@ impl Report {
             .is_some_and(|at| self.tests[at].intact.always_passed())
     }
 
+    /// The verdict of a guard, with what limits it, such as `pinned in 2 runs`.
+    pub(super) fn qualified_verdict(&self, guard: &Guard) -> String {
+        let (verdict, runs) = (guard.verdict, guard.pinning_runs(|id| self.is_reliable(id)));
+        match runs.filter(|&runs| runs < self.runs) {
+            _ if guard.order.is_some() => format!("{verdict} in one order"),
+            Some(runs) => format!("{verdict} in {}", count(runs as usize, "run")),
+            None => verdict.to_string(),
+        }
+    }
+
+    pub(super) fn is_unjudged(&self, guard: &Guard) -> bool {
+        (self.stopped).is_some_and(|why| guard.reason.as_deref() == Some(why.reason()))
+    }
+
+    /// Why a test is `inconclusive`.
+    pub(super) fn why_test_is_open(&self, test: &Test) -> &'static str {
+        let mut runs = self.guards.iter().filter_map(|it| it.runs_of(&test.id));
+        match self.stopped {
+            Some(why) if !runs.any(Tally::is_raised_by_new_code) => why.reason(),
+            _ => {
+                "it fails only where a knockout makes the new code raise an error, and no check of its own fails"
+            }
+        }
+    }
+
     /// Such as `2 of 3 guards pinned`.
     pub(super) fn pinned_summary(&self) -> String {
         let is_pinned = |guard: &&Guard| guard.verdict == GuardVerdict::Pinned;
@@ -341,6 +368,13 @@ impl Guard {
     pub(super) fn runs_of(&self, test: &TestId) -> Option<&Tally> {
         let at = self.tests.binary_search_by(|ran| ran.id.cmp(test)).ok()?;
         Some(&self.tests[at].tally)
+    }
+
+    /// The most runs of a reliable test that failed them all.
+    pub fn pinning_runs(&self, is_reliable: impl Fn(&TestId) -> bool) -> Option<u32> {
+        let tests = self.tests.iter();
+        let pins = tests.filter(|it| it.tally.always_failed() && is_reliable(&it.id));
+        pins.map(|it| it.tally.runs).max()
     }
 
     pub fn add_runs(&mut self, id: TestId, tally: Tally) {

@@ -202,6 +202,7 @@ fn test_row(report: &Report, test: &Test) -> Row {
         TestVerdict::CanFail if caught.is_empty() => "another case of its table fails".into(),
         TestVerdict::CannotFail if test.added => "it does not fail without the fix".into(),
         TestVerdict::CannotFail => "it does not fail with any of the guards reverted".into(),
+        TestVerdict::Inconclusive => report.why_test_is_open(test).into(),
         TestVerdict::Flaky => format!("fails only sometimes without {caught}"),
         _ => format!("fails without {caught}"),
     };

@@ -32,7 +32,7 @@ pub fn render(report: &Report) -> String {
         name_counts,
     };
     let is_unpinned =
-        |guard: &&Guard| guard.verdict != GuardVerdict::Pinned && !view.is_unjudged(guard);
+        |guard: &&Guard| guard.verdict != GuardVerdict::Pinned && !report.is_unjudged(guard);
     let unpinned = report.guards.iter().filter(is_unpinned);
     let mut sections = vec![view.guards(), view.tests()];
     sections.extend(unpinned.map(|guard| view.explain_guard(guard)));
@@ -56,7 +56,8 @@ pub fn one_line(report: &Report, guard: &Guard) -> String {
         (None, Some(reason)) => format!(": {}", reason.lines().next().unwrap_or_default()),
         (None, None) => String::new(),
     };
-    printable(&format!("{} is {}{detail}", guard.name, guard.verdict))
+    let verdict = report.qualified_verdict(guard);
+    printable(&format!("{} is {verdict}{detail}", guard.name))
 }
 
 struct View<'a> {
@@ -73,10 +74,6 @@ impl View<'_> {
             Some(2..) => format!("{} ({} {})", id.name, id.package, id.target),
             _ => id.name.clone(),
         })
-    }
-
-    fn is_unjudged(&self, guard: &Guard) -> bool {
-        (self.report.stopped).is_some_and(|why| guard.reason.as_deref() == Some(why.reason()))
     }
 
     fn guards(&self) -> String {
@@ -110,10 +107,7 @@ impl View<'_> {
         rows.resize(rows.len().max(1), Vec::new());
         let mut first_cells = [
             (printable(&guard.name), PLAIN),
-            match guard.order.is_some() {
-                true => (format!("{} in one order", guard.verdict), self.style(guard)),
-                false => (guard.verdict.to_string(), self.style(guard)),
-            },
+            (self.report.qualified_verdict(guard), self.style(guard)),
         ];
         for row in &mut rows {
             row.splice(..0, std::mem::take(&mut first_cells));
@@ -159,7 +153,7 @@ impl View<'_> {
                 _ => BAD,
             };
             let style = match test.verdict {
-                TestVerdict::CannotFail if test.control => GOOD,
+                TestVerdict::CannotFail | TestVerdict::Inconclusive if test.control => GOOD,
                 _ => style,
             };
             let marks = [(test.added, "added"), (test.control, "control")];
@@ -178,8 +172,6 @@ impl View<'_> {
         };
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
             TestVerdict::CanFail => test.added,
-            // A guard that was not judged might have made it fail.
-            TestVerdict::CannotFail if self.report.stopped.is_some() => false,
             _ => self.report.is_worth_listing(test),
         });
         let tests = tests.sorted_by_key(|test| test.table.is_some() && !test.added);
@@ -224,7 +216,14 @@ impl View<'_> {
     fn explain_test(&self, test: &Test) -> Option<String> {
         let tally = &test.intact;
         let not_passed = tally.runs - tally.passed();
-        if not_passed == 0 {
+        if test.verdict == TestVerdict::Inconclusive && self.report.is_finding(test) {
+            let title = format!("{} is {}", self.name(&test.id), test.verdict);
+            return Some(paragraph(
+                &title,
+                BAD,
+                &[self.report.why_test_is_open(test).into()],
+            ));
+        } else if not_passed == 0 {
             return None;
         }
         let mut lines = evidence(tally);
@@ -286,7 +285,7 @@ impl View<'_> {
             let unjudged = report
                 .guards
                 .iter()
-                .filter(|it| self.is_unjudged(it))
+                .filter(|it| report.is_unjudged(it))
                 .count();
             return format!("{totals}: {BAD}{unjudged} {}{BAD:#}", why.reason());
         }

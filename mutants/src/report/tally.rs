@@ -50,6 +50,9 @@ pub struct Failure {
     /// The memory cap ended the run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub memory_cap: bool,
+    /// A knockout of new code made that code raise an error, which any test that calls it would see.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub raised_by_new_code: bool,
     /// A shell command that repeats the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
@@ -125,6 +128,10 @@ impl Tally {
         self.runs
             .saturating_sub(self.failed)
             .saturating_sub(self.inconclusive)
+    }
+
+    pub fn is_raised_by_new_code(&self) -> bool {
+        self.failure.iter().any(|it| it.raised_by_new_code)
     }
 
     pub fn always_passed(&self) -> bool {

@@ -7,6 +7,7 @@ mod framework;
 mod junit;
 mod missing_name;
 mod output;
+mod overrides;
 mod python;
 mod run;
 mod setup;
@@ -25,7 +26,7 @@ use super::{
     Activation, Backend, Buildable, MutantIndex, Prepared, PreparedMutant, Record, Request,
     Session, Test, TestChange,
 };
-use crate::discover::Plan;
+use crate::discover::{MutantId, Plan};
 use crate::error::Result;
 use crate::exec::TestCommand;
 use crate::lang::{TestName, text};
@@ -54,6 +55,7 @@ pub struct CommandBackend<'a> {
 }
 
 struct Selected {
+    id: MutantId,
     guard: Guard,
     edits: Vec<Edit>,
     has_run: bool,

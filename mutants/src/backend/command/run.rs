@@ -230,9 +230,15 @@ impl CommandBackend<'_> {
         }
         let tests = self.plan.files.iter().filter(|file| file.is_test);
         let tests = tests.map(|file| format!("{}\n", file.text));
-        let tests = (mutant.guard.source == GuardSource::Change).then(|| tests.collect());
+        let (tests, is_whole) = (tests.collect(), mutant.guard.source == GuardSource::Change);
         let root = self.scratch.original_root();
-        let versions = Versions::new(root, &mutant.edits, &self.plan.edits_to_base, tests);
+        let versions = Versions::new(
+            root,
+            &mutant.edits,
+            &self.plan.edits_to_base,
+            tests,
+            is_whole,
+        );
         let check = |result: &mut RunResult, printed: &str| {
             let Some(failure) = result.failure() else {
                 return;
@@ -242,6 +248,11 @@ impl CommandBackend<'_> {
                 let line = output::shorten(&self.scratch.with_original_paths(line));
                 *result = RunResult::Inconclusive(format!("a name is missing: {line}"));
             }
+            (self.plan).mark_if_raised(
+                mutant.id,
+                result,
+                &self.scratch.with_original_paths(printed),
+            );
         };
         let TestRun { run, cases } = test_run;
         match cases {

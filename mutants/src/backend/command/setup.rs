@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::{env, fs};
 
 use index_vec::IndexVec;
@@ -36,22 +37,13 @@ impl<'a> CommandBackend<'a> {
         };
         report.base = change.as_ref().map(|change| change.base.clone());
         let change = change.as_ref().map(|change| (change, &*root));
-        let plan = discover::plan(Layout::without_cargo(&root).into(), options, change)?;
+        let layout = Rc::new(Layout::without_cargo(&root));
+        let plan = discover::plan(layout.clone(), options, change)?;
         if plan.mutants.is_empty() {
             return Err(Error::could_not_judge(
                 "there is nothing to revert while the command runs",
             )
             .help("judge a change with --base REV, or list a [[guard]] in misfire.toml"));
-        }
-        let is_selected = |id: &MutantId| session.select_mutant(&plan.mutants[*id]);
-        let selected = plan.mutants.indices().filter(is_selected);
-        let mutants = IndexVec::from_iter(selected.map(|id| Selected {
-            guard: plan.describe(id),
-            edits: plan.edits(id),
-            has_run: false,
-        }));
-        if mutants.is_empty() {
-            return Ok(None);
         }
 
         let scratch = Scratch::open(&root, &options.config.scratch)?;
@@ -71,9 +63,9 @@ impl<'a> CommandBackend<'a> {
             session,
             scratch,
             plan,
-            mutants,
+            mutants: IndexVec::new(),
         };
-        let edits = backend.mutants.iter().flat_map(|mutant| &mutant.edits);
+        let edits = (backend.plan.mutants.indices()).flat_map(|id| backend.plan.edits(id));
         let files: Vec<PathBuf> = edits.map(|edit| edit.path().into()).collect();
         if files.iter().any(|file| has_extension(file, &["py"])) {
             backend.redirect_python()?;
@@ -95,12 +87,26 @@ impl<'a> CommandBackend<'a> {
             backend.find_go_converter()?;
         }
         backend.link_target_folder();
-        backend.force_rebuild(&files)?;
         if let Some(script) = &options.config.build {
             let script = backend.scratch.relocate(script.as_ref());
             backend.build = Some(backend.tool("sh".into(), vec!["-c".into(), script]));
         }
-        Ok(Some(backend))
+        let overrides = backend.find_overrides()?;
+        if !overrides.is_empty() {
+            backend.plan = discover::plan_with_overrides(layout, options, change, &overrides)?;
+        }
+
+        let plan = &backend.plan;
+        let is_selected = |id: &MutantId| session.select_mutant(&plan.mutants[*id]);
+        let selected = plan.mutants.indices().filter(is_selected);
+        backend.mutants = IndexVec::from_iter(selected.map(|id| Selected {
+            id,
+            guard: plan.describe(id),
+            edits: plan.edits(id),
+            has_run: false,
+        }));
+        backend.force_rebuild(&files)?;
+        Ok((!backend.mutants.is_empty()).then_some(backend))
     }
 
     /// Another program, with the command's folder and environment.

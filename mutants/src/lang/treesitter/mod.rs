@@ -49,6 +49,14 @@ pub fn is_source(path: &Path, text: &[u8]) -> bool {
     Grammar::of(path, text).is_some()
 }
 
+/// The names that a JavaScript or TypeScript file exports. Empty for another language.
+pub fn exports(path: &Path, text: &str) -> BTreeSet<String> {
+    let grammar = Grammar::of(path, text.as_bytes()).filter(|it| it.is_script());
+    let source = grammar.map(|it| Source::parse(it, text));
+    let names = source.iter().flat_map(Source::exports);
+    names.map(Into::into).collect()
+}
+
 /// What the change did to each of `tests` that `file` declares. `None` for another language.
 pub fn declared_tests<'a>(
     file: &FileChange,

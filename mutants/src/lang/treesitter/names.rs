@@ -246,6 +246,32 @@ impl Source {
         node.all().filter_map(|it| self.identifier(it))
     }
 
+    /// The names that a script exports, as a module of either kind.
+    pub fn exports(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for element in &self.top().children {
+            let imports = self.imports(element).into_iter();
+            names.extend(imports.filter(|it| it.is_export).map(|it| it.name));
+            let Some(definition) = self.definition(element) else {
+                continue;
+            };
+            if definition.identity == "module.exports" {
+                let object = definition.value.filter(|it| it.kind == "object");
+                let inside = object.iter().flat_map(|it| it.walk(|it| !it.is_list()));
+                let entries = inside.filter(|it| it.is_list()).flat_map(|it| &it.children);
+                names.extend(
+                    entries
+                        .filter_map(|it| self.definition(it))
+                        .flat_map(|it| it.names),
+                );
+            } else if element.kind == "export_statement" || definition.identity.contains("exports.")
+            {
+                names.extend(definition.names);
+            }
+        }
+        names
+    }
+
     /// The variables that the file reads and never declares, such as built-in functions.
     pub fn free_names(&self) -> BTreeSet<&str> {
         let is_variable = |it: &&Node| {

@@ -8,6 +8,7 @@ use crate::backend::Activation::{Build, Switch};
 use crate::error::Exit;
 use crate::exec::Termination;
 use crate::report::GuardSource::{Change, Knockout, Part};
+use crate::report::table;
 
 /// A case's name, and whether it passes.
 type Case = (&'static str, fn(&mut Env) -> bool);
@@ -51,8 +52,60 @@ fn the_whole_suite_runs_once_intact_and_once_for_each_miss() {
     assert_eq!(whole, ["suite", "suite-b"]);
     assert_eq!(fake.log[1], "suite:new-change");
     let runs = ["suite:new-change", "suite:new-a", "suite:new-b"];
-    assert_eq!(runs.map(|run| count(&fake, run)), [5, 2, 1]);
+    assert_eq!(runs.map(|run| count(&fake, run)), [20, 2, 1]);
+    assert_eq!(report.tests[0].intact.runs, 20);
     assert_eq!(report.guards[2].more_passed, 2);
+    let table = table::render(&report);
+    assert_eq!(table.matches("pinned in 2 runs").count(), 1, "{table}");
+    assert!(table.contains("pinned in fewer than 20 runs"), "{table}");
+}
+
+/// Fails under `guard`, except in each seventh run there.
+fn mostly_needs(env: &mut Env, guard: &str) -> bool {
+    let marks = ["1", "2", "3", "4", "5", "6"];
+    env.guard(guard) || !marks.into_iter().any(|it| env.files.insert(it))
+}
+
+#[test]
+fn a_catch_that_decides_the_exit_code_gets_all_its_runs() {
+    let mut fake = suite(&[("new", |env| mostly_needs(env, "change"))]);
+    assert_eq!(guards(&fake.prove(20))[0], "change flaky");
+
+    for (strict, verdict) in [(false, "b pinned"), (true, "b flaky")] {
+        let mut fake = suite(&[("new", needs_a), ("x", |env| mostly_needs(env, "b"))]);
+        fake.strict = strict;
+        assert_eq!(guards(&fake.prove(20))[2], verdict);
+    }
+}
+
+#[test]
+fn a_hang_that_decides_the_exit_code_is_repeated() {
+    let hangs = |env: &mut Env| mostly_needs(env, "change") || env.end_with(Termination::TimedOut);
+    let fake = Fake::default().mutant("change", Change, Switch);
+    let mut fake = fake.test("t", hangs).added();
+    fake.limits_repeats = true;
+    assert_eq!(guards(&fake.prove(20)), ["change flaky"]);
+}
+
+#[test]
+fn each_test_of_new_code_gets_all_its_runs_under_one_knockout() {
+    let feature = |cases| {
+        let fake = suite(cases).mutant("k", Knockout, Build).of_new_code();
+        let fake = fake.mutant("l", Knockout, Build).of_new_code();
+        fake.mutant("m", Knockout, Build).of_new_code().prove(20)
+    };
+    let report = feature(&[("new", |env| env.reach("l") & mostly_needs(env, "k"))]);
+    assert_eq!(tests(&report), ["new flaky"]);
+    assert_ne!(guards(&report)[0], "change pinned");
+
+    let report = feature(&[
+        ("new1", |env| env.guard("k") & env.guard("m")),
+        ("new2", |env| env.guard("l") & env.guard("m")),
+    ]);
+    assert_eq!(tests(&report), ["new1 can-fail", "new2 can-fail"]);
+    let runs = |at: usize| report.guards[at].pinning_runs(|_| true).unwrap();
+    assert_eq!([0, 3, 4, 5].map(runs), [20, 20, 20, 2]);
+    assert!(report.tests.iter().all(|it| it.intact.runs == 20));
 }
 
 #[test]
@@ -146,4 +199,20 @@ fn an_interrupt_keeps_the_verdicts_that_are_known() {
         .prove(2);
     assert_eq!(guards(&report), ["change pinned", "ctrl-c inconclusive"]);
     assert_eq!(report.exit(), Exit::Interrupted);
+}
+
+#[test]
+fn a_test_is_inconclusive_if_a_guard_that_counts_for_it_was_not_judged() {
+    let verdicts = |fake: Fake| {
+        let body = |env: &mut Env| env.reach("change") & env.reach("ctrl-c");
+        let fake = fake.mutant("change", Change, Switch).test("t", body);
+        let fixed = |env: &mut Env| env.guard("change");
+        tests(&fake.added().test("u", fixed).added().prove(2))
+    };
+    let stopped = || Fake::default().mutant("ctrl-c", Knockout, Build);
+    assert_eq!(verdicts(stopped()), ["t cannot-fail", "u can-fail"]);
+
+    let fake = Fake::with_guards(Build, &["a", "ctrl-c"]);
+    let mut fake = fake.test("t", |env| env.reach("a") & env.guard("ctrl-c"));
+    assert_eq!(tests(&fake.prove(2)), ["t inconclusive"]);
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::exec::{Limits, Run, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
-use crate::report::{Failure, FailureKind, Guard, GuardSource, Report, RunResult, TestId};
+use crate::report::{Failure, FailureKind, Guard, GuardSource, NewCode, Report, RunResult, TestId};
 
 /// What one run of a fake test can see and do.
 pub struct Env<'a> {
@@ -107,6 +107,7 @@ pub struct Fake {
     /// As without `--runs`.
     pub limits_repeats: bool,
     pub change_lacks_tests: bool,
+    pub strict: bool,
     pub jobs: Option<u32>,
     /// `TEST` or `TEST-GUARD` for each run, with a `+` before it if it may share a process.
     pub log: Vec<String>,
@@ -123,6 +124,12 @@ impl Fake {
             traced_as: Some(name.into()),
             ..PreparedMutant::new(Guard::new(name, source, "file", [1, 1]), activation)
         });
+        self
+    }
+
+    /// Makes the last mutant a knockout in a change that only adds code.
+    pub fn of_new_code(mut self) -> Self {
+        self.mutants.last_mut().unwrap().guard.new_code = Some(NewCode::Standalone);
         self
     }
 
@@ -145,10 +152,11 @@ impl Fake {
         let options = Options {
             runs,
             jobs: self.jobs,
+            strict: self.strict,
             limits_repeats: self.limits_repeats,
             ..Options::default()
         };
-        let mut report = Report::new(runs, false);
+        let mut report = Report::new(runs, self.strict);
         crate::prove::run_pipeline(self, &options, &mut report)?;
         report.judge();
         Ok(report)

@@ -151,6 +151,63 @@ fn tests_that_cannot_be_loaded_catch_nothing() {
     assert_eq!(ran.verdicts("guards"), ["change inconclusive"]);
 }
 
+const UNITTEST: [&str; 4] = ["--", "python3", "-m", "unittest"];
+
+fn python_change(old: &str, added: &str, tests: &str) -> Project {
+    let project = Project::empty();
+    project.write("lib.py", old).commit("base");
+    let header = "import lib, unittest\nclass T(unittest.TestCase):\n";
+    project.append("lib.py", added);
+    project.write("test_lib.py", format!("{header}{tests}"));
+    project
+}
+
+#[test]
+fn a_method_that_replaces_an_inherited_one_is_part_of_the_fix() {
+    let project = python_change(
+        "class Stack(list):\n  size = 1\n",
+        "  def count(self, n): return sum(it == n for it in self)\n  def top(self): return self[-1]\n",
+        "  def test_count(self): assert lib.Stack([1, 1]).count(1) == 2\n  \
+           def test_top(self): assert lib.Stack([1, 2]).top() == 2\n",
+    );
+    let ran = against_main(&project, &UNITTEST).exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "unpinned");
+    assert_eq!(
+        ran.verdicts("tests"),
+        ["test_count cannot-fail", "test_top can-fail"]
+    );
+}
+
+#[test]
+fn a_script_method_that_replaces_an_inherited_one_is_part_of_the_fix() {
+    let class = |more| format!("exports.Bag = class extends Set {{\n  a() {{}}\n{more}}};\n");
+    let project = Project::empty();
+    project.write("bag.js", class("")).commit("base");
+    let test = "require('assert').equal(new (require('./bag.js').Bag)().has(1), false);\n";
+    project.write(
+        "bag.js",
+        class("  has(n) {\n    return [...this].includes(n);\n  }\n"),
+    );
+    project.write("bag.test.js", test);
+    let ran = against_main(
+        &project,
+        &["--guard", "change", "--", "node", "bag.test.js"],
+    );
+    assert_eq!(ran.exits(1).verdicts("guards"), ["change unpinned"]);
+}
+
+#[test]
+fn an_error_that_new_code_raises_does_not_show_that_a_test_checks_it() {
+    let project = python_change(
+        "a = 1\n",
+        "def limit():\n  n = 5\n  return n * 2\ndef clamp(n):\n  return min(n, limit())\n",
+        "  def test_calls(self): lib.clamp(11)\n",
+    );
+    let ran = against_main(&project, &UNITTEST).exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "unpinned");
+    assert_eq!(ran.verdicts("tests"), ["test_calls inconclusive"]);
+}
+
 #[test]
 fn half_an_edit_to_json_is_no_catch() {
     let project = Project::empty();

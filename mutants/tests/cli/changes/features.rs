@@ -24,11 +24,18 @@ fn a_test_of_a_new_function_is_judged_by_its_knockouts() {
     assert_eq!(ran.verdicts("tests"), ["clamps can-fail"]);
     ran.says("opens is not judged");
 
-    project.append("src/lib.rs", "#[test] fn empty() { clamp(3); }\n");
+    let more = "#[test] fn empty() { clamp(3); }\n\
+                fn two() -> u8 { 2 }\npub fn half(n: u8) -> u8 { n / two() }\n\
+                #[test] fn halves() { half(4); }\n";
+    project.append("src/lib.rs", more);
     let ran = prove(&project, &[]).exits(1);
     assert_eq!(
         ran.verdicts("tests"),
-        ["clamps can-fail", "empty cannot-fail"]
+        [
+            "clamps can-fail",
+            "empty cannot-fail",
+            "halves inconclusive"
+        ]
     );
 }
 

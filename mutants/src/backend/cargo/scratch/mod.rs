@@ -159,11 +159,23 @@ impl<'a> ScratchBackend<'a> {
             Some(command)
         };
         let scratch = &self.builder.scratch;
-        let record = |at, mut run| {
+        let mut failed = Vec::new();
+        let keep = |at: usize, mut run| {
             restore_paths(scratch, &mut run);
-            record(at, run.into());
+            match (&requests[at].variant, &run.result) {
+                (&Variant::Reverted(mutant), RunResult::Failed(..)) => {
+                    failed.push((at, mutant, run))
+                }
+                _ => record(at, run.into()),
+            }
         };
-        run_requests(&self.session.runner, label, requests, command_for, record)
+        run_requests(&self.session.runner, label, requests, command_for, keep)?;
+        // The threads that run the tests cannot share the plan.
+        for (at, mutant, mut run) in failed {
+            (self.plan).mark_if_raised(self.mutants[mutant].id, &mut run.result, "");
+            record(at, run.into());
+        }
+        Ok(())
     }
 
     fn rerun_command(&self, id: MutantId) -> String {

@@ -227,12 +227,14 @@ impl<'a> Differ<'a> {
                         .definition(&new.children[at])
                         .and_then(|it| it.receiver);
                     let receiver = receiver.filter(|it| self.mentions.is_one_sided(it));
+                    let probe = self.override_probe(&new.children[at]);
                     let piece = self.push(
                         Role::Added,
                         edits,
                         [Vec::new(), new.children[at].all().collect()],
                     );
                     piece.defines.extend(receiver.map(Into::into));
+                    piece.override_probe = probe;
                 }
                 _ => {}
             }

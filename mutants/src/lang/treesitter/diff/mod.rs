@@ -3,6 +3,7 @@
 
 mod lists;
 mod parameters;
+mod probes;
 mod roles;
 
 use std::collections::BTreeSet;

@@ -115,7 +115,7 @@ impl<'a> Differ<'a> {
             .rev()
             .find(|it| it[1].is("class_definition class_body"));
         let other_class = class.map(|it| it[usize::from(std::ptr::eq(other, self.new))]);
-        name == "constructor"
+        matches!(name, "constructor" | "toString" | "valueOf")
             || name.starts_with("__") && name.ends_with("__")
             || element.walk(|it| !it.is_list()).any(is_marked)
             || accesses(source, element, &["super", "super()"])
