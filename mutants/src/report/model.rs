@@ -309,14 +309,10 @@ impl Report {
             .is_some_and(|at| self.tests[at].intact.always_passed())
     }
 
-    /// The verdict of a guard, with what limits it, such as `pinned in 2 runs`.
-    pub(super) fn qualified_verdict(&self, guard: &Guard) -> String {
-        let (verdict, runs) = (guard.verdict, guard.pinning_runs(|id| self.is_reliable(id)));
-        match runs.filter(|&runs| runs < self.runs) {
-            _ if guard.order.is_some() => format!("{verdict} in one order"),
-            Some(runs) => format!("{verdict} in {}", count(runs as usize, "run")),
-            None => verdict.to_string(),
-        }
+    /// The runs that pinned a guard, if they were not all.
+    pub(super) fn few_runs(&self, guard: &Guard) -> Option<u32> {
+        let runs = guard.pinning_runs(|id| self.is_reliable(id));
+        runs.filter(|&runs| runs < self.runs)
     }
 
     pub(super) fn is_unjudged(&self, guard: &Guard) -> bool {

@@ -56,8 +56,11 @@ pub fn one_line(report: &Report, guard: &Guard) -> String {
         (None, Some(reason)) => format!(": {}", reason.lines().next().unwrap_or_default()),
         (None, None) => String::new(),
     };
-    let verdict = report.qualified_verdict(guard);
-    printable(&format!("{} is {verdict}{detail}", guard.name))
+    let runs = report
+        .few_runs(guard)
+        .map(|it| format!(" in {}", count(it as usize, "run")));
+    let (verdict, runs) = (guard.verdict, runs.unwrap_or_default());
+    printable(&format!("{} is {verdict}{runs}{detail}", guard.name))
 }
 
 struct View<'a> {
@@ -86,7 +89,11 @@ impl View<'_> {
             "how",
         ];
         let rows = self.report.guards.iter().flat_map(|it| self.guard_rows(it));
-        columns(&headers, rows.collect())
+        let table = columns(&headers, rows.collect());
+        match (self.report.guards.iter()).any(|it| self.report.few_runs(it).is_some()) {
+            true => format!("{table}\n* in fewer than {} runs", self.report.runs),
+            false => table,
+        }
     }
 
     /// A row for each test, with the failing ones first. Only the first row names the guard.
@@ -105,9 +112,14 @@ impl View<'_> {
             rows.push(vec![(format!("{hidden} more that never failed"), PLAIN)]);
         }
         rows.resize(rows.len().max(1), Vec::new());
+        let limit = match self.report.few_runs(guard) {
+            _ if guard.order.is_some() => " in one order",
+            Some(_) => "*",
+            None => "",
+        };
         let mut first_cells = [
             (printable(&guard.name), PLAIN),
-            (self.report.qualified_verdict(guard), self.style(guard)),
+            (format!("{}{limit}", guard.verdict), self.style(guard)),
         ];
         for row in &mut rows {
             row.splice(..0, std::mem::take(&mut first_cells));

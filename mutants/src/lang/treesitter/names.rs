@@ -33,7 +33,8 @@ pub enum Sort {
 impl Source {
     pub fn definition<'a>(&'a self, element: &'a Node) -> Option<Definition<'a>> {
         let define = |name: &'a Node, sort, value: Option<&'a Node>| {
-            let name = self.of(name).trim_matches(['"', '\'']);
+            let name = self.identifier(name).unwrap_or(self.of(name));
+            let name = name.trim_matches(['"', '\'']);
             Some(Definition {
                 names: vec![name],
                 identity: name.into(),
@@ -239,7 +240,9 @@ impl Source {
     }
 
     pub fn identifier(&self, node: &Node) -> Option<&str> {
-        node.is(IDENTIFIERS).then(|| self.of(node))
+        // An element of a list includes the comma after it.
+        let text = self.of(node);
+        (node.is(IDENTIFIERS)).then(|| text.strip_suffix(',').unwrap_or(text).trim_end())
     }
 
     pub fn identifiers<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a str> {

@@ -77,7 +77,8 @@ pub struct Selection {
 pub struct Framework {
     invocation: Invocation,
     /// Holds the plugins, the selection and the events.
-    folder: TempDir,
+    folder: PathBuf,
+    _temporary: TempDir,
     /// Every test that a run has reported.
     locations: BTreeMap<TestName, Location>,
     replay: Option<Replay>,
@@ -90,15 +91,23 @@ impl Framework {
             return Ok(None);
         };
         let write = || {
-            let folder = TempDir::with_prefix("misfire-plugins-")?;
+            let temporary = TempDir::with_prefix("misfire-plugins-")?;
+            let folder = match invocation.kind {
+                // vitest 3 loads a reporter from outside the project only as a package.
+                Kind::Vitest => temporary.path().join("node_modules/misfire"),
+                _ => temporary.path().into(),
+            };
+            fs::create_dir_all(&folder)?;
             for (name, text) in PLUGINS {
-                fs::write(folder.path().join(name), text)?;
+                fs::write(folder.join(name), text)?;
             }
-            io::Result::Ok(folder)
+            io::Result::Ok((folder, temporary))
         };
+        let (folder, _temporary) = write().could_not(|| "write to the temporary folder")?;
         Ok(Some(Self {
             invocation,
-            folder: write().could_not(|| "write to the temporary folder")?,
+            folder,
+            _temporary,
             locations: BTreeMap::new(),
             replay: None,
         }))
@@ -155,7 +164,7 @@ impl Framework {
         selection: &Selection,
         revert: Option<u64>,
     ) -> Result<TestCommand> {
-        let folder = self.folder.path();
+        let folder = &*self.folder;
         let json = serde_json::to_vec(selection).expect("it holds only text");
         fs::write(folder.join("selection.json"), json)
             .and_then(|()| fs::write(folder.join("events"), ""))
@@ -179,7 +188,7 @@ impl Framework {
         let events: Vec<Event> = match self.kind() {
             Kind::Go => go::events(&run.stdout, &run.stderr),
             _ => {
-                let bytes = fs::read(self.folder.path().join("events")).ok()?;
+                let bytes = fs::read(self.folder.join("events")).ok()?;
                 // The last line may be unfinished.
                 let lines = bytes.split(|&byte| byte == b'\n');
                 lines.flat_map(serde_json::from_slice).collect()
@@ -206,4 +215,22 @@ fn package_json(dir: &Path) -> Option<(&Path, serde_json::Value)> {
     let folder = (dir.ancestors()).find(|folder| folder.join("package.json").is_file())?;
     let bytes = fs::read(folder.join("package.json")).ok()?;
     Some((folder, serde_json::from_slice(&bytes).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vitest_gets_its_reporter_as_a_package() {
+        let command = TestCommand::new("vitest", ["run"], Path::new("/"));
+        let mut framework = Framework::find(&command).unwrap().unwrap();
+        let command = framework.prepare(&command, &Selection::default(), None);
+        let args = command.unwrap().args;
+        let reporter = args
+            .iter()
+            .find_map(|it| it.to_str()?.strip_prefix("--reporter="));
+        let reporter = reporter.unwrap();
+        assert!(reporter.contains("/node_modules/") && Path::new(reporter).is_file());
+    }
 }
