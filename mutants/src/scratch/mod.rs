@@ -172,6 +172,8 @@ impl Scratch {
             }
         }
         changes.extend(REPOSITORY_VARIABLES.map(|name| (name.into(), None)));
+        // The copy starts with no bytecode, so each run would compile every library in it.
+        changes.insert("PYTHONDONTWRITEBYTECODE".into(), None);
         changes.insert("PYTHONPYCACHEPREFIX".into(), None);
         // Git must not find, and change, a repository in a folder above the copy.
         changes.insert(

@@ -85,7 +85,8 @@ fn the_features_that_a_changed_test_needs_are_turned_on() {
     let project = Project::cargo(ONE);
     let sections =
         "[features]\na = []\nb = []\n[[test]]\nname = 'one'\nrequired-features = ['b']\n";
-    project.write("Cargo.toml", Project::manifest("sample", sections));
+    let manifest = Project::manifest("sample", sections).replace("2021", "2018");
+    project.write("Cargo.toml", manifest);
     project.write("tests/one.rs", "").commit("Before the fix");
     let test = "#![cfg(all(unix, feature = \"a\"))]\n#[test] fn is_two() { assert_eq!(sample::one(), 2); }\n";
     project
@@ -93,10 +94,8 @@ fn the_features_that_a_changed_test_needs_are_turned_on() {
         .write("tests/one.rs", test);
     let ran = prove(&project, &[]).exits(0);
     assert_eq!(ran.verdicts("tests"), ["is_two can-fail"]);
-    ran.says("--features sample/a,sample/b");
+    ran.says("--features a,b");
 
     project.append("tests/one.rs", "#[test] fn needs_more() { missing() }\n");
-    prove(&project, &[])
-        .exits(3)
-        .says("with --features sample/a,sample/b");
+    prove(&project, &[]).exits(3).says("with --features a,b");
 }

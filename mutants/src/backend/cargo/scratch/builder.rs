@@ -27,6 +27,8 @@ pub struct Builder<'a> {
     pub scratch: Scratch,
     cache: BuildCache,
     fingerprint: Fingerprint<'a>,
+    /// The folder of the user's manifest.
+    project: PathBuf,
     /// Where cargo runs, in the copy.
     dir: PathBuf,
     /// The user's options, with paths into the copy.
@@ -105,6 +107,7 @@ impl<'a> Builder<'a> {
             scratch,
             cache,
             fingerprint,
+            project: project.into(),
             dir,
             cargo: args,
             added_features: BTreeSet::new(),
@@ -145,7 +148,16 @@ impl<'a> Builder<'a> {
             && (is_tested || flags.iter().any(selects))
     }
 
-    /// Turns on these features, each written `PACKAGE/FEATURE`. False if all were added before.
+    /// A value for `--features`. Before edition 2021, cargo refuses the current package's name there.
+    pub fn feature_name(&self, target: &Target, feature: &str) -> String {
+        let member = &self.layout.members[target.member];
+        match member.folder == self.project {
+            true => feature.into(),
+            false => format!("{}/{feature}", member.name),
+        }
+    }
+
+    /// Turns on these features. False if all were added before.
     pub fn add_features(&mut self, features: &BTreeSet<String>) -> bool {
         let new = features - &self.added_features;
         (self.cargo.build_flags).extend(cargo::flag_values("--features", &new));

@@ -59,7 +59,7 @@ pub fn select(
     selected
 }
 
-/// The features, each as `PACKAGE/FEATURE`, that would bring in the changed tests that `all` lacks.
+/// The features that would bring in the changed tests that `all` lacks.
 pub fn missing_features(
     builder: &Builder,
     plan: &Plan,
@@ -85,7 +85,7 @@ pub fn missing_features(
             };
             needed.extend(target.required_features.iter().cloned());
             needed.retain(|it| package.features.contains(it));
-            features.extend(needed.iter().map(|it| format!("{}/{it}", package.name)));
+            features.extend(needed.iter().map(|it| builder.feature_name(target, it)));
         }
     }
     features
