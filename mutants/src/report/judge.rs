@@ -207,7 +207,8 @@ impl Report {
     /// guards that other tests pin, or through parts and knockouts.
     pub(super) fn is_worth_listing(&self, test: &Test) -> bool {
         let is_open = |guard: &&Guard| match guard.source {
-            GuardSource::Change => true,
+            // After a refactor no test should fail, and few have run under each knockout.
+            GuardSource::Change => !self.untested,
             GuardSource::Part | GuardSource::Knockout => false,
             GuardSource::Code | GuardSource::File => guard.verdict != GuardVerdict::Pinned,
         };
@@ -397,6 +398,13 @@ mod tests {
         report.tests[0].added = false;
         assert!(report.is_worth_listing(&report.tests[0]));
         report.guards[0].verdict = GuardVerdict::Pinned;
+        assert!(!report.is_worth_listing(&report.tests[0]));
+    }
+
+    #[test]
+    fn the_old_tests_of_a_refactor_are_not_listed_as_unable_to_fail() {
+        let mut report = report(&[PASSES], &[(GuardSource::Change, PASSES)]);
+        (report.tests[0].added, report.untested) = (false, true);
         assert!(!report.is_worth_listing(&report.tests[0]));
     }
 
