@@ -32,7 +32,7 @@ pub fn render(report: &Report) -> String {
         name_counts,
     };
     let is_unpinned =
-        |guard: &&Guard| guard.verdict != GuardVerdict::Pinned && !view.is_unjudged(guard);
+        |guard: &&Guard| guard.verdict != GuardVerdict::Pinned && !report.is_unjudged(guard);
     let unpinned = report.guards.iter().filter(is_unpinned);
     let mut sections = vec![view.guards(), view.tests()];
     sections.extend(unpinned.map(|guard| view.explain_guard(guard)));
@@ -56,7 +56,11 @@ pub fn one_line(report: &Report, guard: &Guard) -> String {
         (None, Some(reason)) => format!(": {}", reason.lines().next().unwrap_or_default()),
         (None, None) => String::new(),
     };
-    printable(&format!("{} is {}{detail}", guard.name, guard.verdict))
+    let runs = report
+        .few_runs(guard)
+        .map(|it| format!(" in {}", count(it as usize, "run")));
+    let (verdict, runs) = (guard.verdict, runs.unwrap_or_default());
+    printable(&format!("{} is {verdict}{runs}{detail}", guard.name))
 }
 
 struct View<'a> {
@@ -75,10 +79,6 @@ impl View<'_> {
         })
     }
 
-    fn is_unjudged(&self, guard: &Guard) -> bool {
-        (self.report.stopped).is_some_and(|why| guard.reason.as_deref() == Some(why.reason()))
-    }
-
     fn guards(&self) -> String {
         let headers = [
             "guard",
@@ -89,7 +89,11 @@ impl View<'_> {
             "how",
         ];
         let rows = self.report.guards.iter().flat_map(|it| self.guard_rows(it));
-        columns(&headers, rows.collect())
+        let table = columns(&headers, rows.collect());
+        match (self.report.guards.iter()).any(|it| self.report.few_runs(it).is_some()) {
+            true => format!("{table}\n* in fewer than {} runs", self.report.runs),
+            false => table,
+        }
     }
 
     /// A row for each test, with the failing ones first. Only the first row names the guard.
@@ -108,12 +112,14 @@ impl View<'_> {
             rows.push(vec![(format!("{hidden} more that never failed"), PLAIN)]);
         }
         rows.resize(rows.len().max(1), Vec::new());
+        let limit = match self.report.few_runs(guard) {
+            _ if guard.order.is_some() => " in one order",
+            Some(_) => "*",
+            None => "",
+        };
         let mut first_cells = [
             (printable(&guard.name), PLAIN),
-            match guard.order.is_some() {
-                true => (format!("{} in one order", guard.verdict), self.style(guard)),
-                false => (guard.verdict.to_string(), self.style(guard)),
-            },
+            (format!("{}{limit}", guard.verdict), self.style(guard)),
         ];
         for row in &mut rows {
             row.splice(..0, std::mem::take(&mut first_cells));
@@ -159,7 +165,7 @@ impl View<'_> {
                 _ => BAD,
             };
             let style = match test.verdict {
-                TestVerdict::CannotFail if test.control => GOOD,
+                TestVerdict::CannotFail | TestVerdict::Inconclusive if test.control => GOOD,
                 _ => style,
             };
             let marks = [(test.added, "added"), (test.control, "control")];
@@ -178,8 +184,6 @@ impl View<'_> {
         };
         let tests = self.report.tests.iter().filter(|test| match test.verdict {
             TestVerdict::CanFail => test.added,
-            // A guard that was not judged might have made it fail.
-            TestVerdict::CannotFail if self.report.stopped.is_some() => false,
             _ => self.report.is_worth_listing(test),
         });
         let tests = tests.sorted_by_key(|test| test.table.is_some() && !test.added);
@@ -224,7 +228,14 @@ impl View<'_> {
     fn explain_test(&self, test: &Test) -> Option<String> {
         let tally = &test.intact;
         let not_passed = tally.runs - tally.passed();
-        if not_passed == 0 {
+        if test.verdict == TestVerdict::Inconclusive && self.report.is_finding(test) {
+            let title = format!("{} is {}", self.name(&test.id), test.verdict);
+            return Some(paragraph(
+                &title,
+                BAD,
+                &[self.report.why_test_is_open(test).into()],
+            ));
+        } else if not_passed == 0 {
             return None;
         }
         let mut lines = evidence(tally);
@@ -286,7 +297,7 @@ impl View<'_> {
             let unjudged = report
                 .guards
                 .iter()
-                .filter(|it| self.is_unjudged(it))
+                .filter(|it| report.is_unjudged(it))
                 .count();
             return format!("{totals}: {BAD}{unjudged} {}{BAD:#}", why.reason());
         }

@@ -33,7 +33,8 @@ pub enum Sort {
 impl Source {
     pub fn definition<'a>(&'a self, element: &'a Node) -> Option<Definition<'a>> {
         let define = |name: &'a Node, sort, value: Option<&'a Node>| {
-            let name = self.of(name).trim_matches(['"', '\'']);
+            let name = self.identifier(name).unwrap_or(self.of(name));
+            let name = name.trim_matches(['"', '\'']);
             Some(Definition {
                 names: vec![name],
                 identity: name.into(),
@@ -239,11 +240,39 @@ impl Source {
     }
 
     pub fn identifier(&self, node: &Node) -> Option<&str> {
-        node.is(IDENTIFIERS).then(|| self.of(node))
+        // An element of a list includes the comma after it.
+        let text = self.of(node);
+        (node.is(IDENTIFIERS)).then(|| text.strip_suffix(',').unwrap_or(text).trim_end())
     }
 
     pub fn identifiers<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a str> {
         node.all().filter_map(|it| self.identifier(it))
+    }
+
+    /// The names that a script exports, as a module of either kind.
+    pub fn exports(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for element in &self.top().children {
+            let imports = self.imports(element).into_iter();
+            names.extend(imports.filter(|it| it.is_export).map(|it| it.name));
+            let Some(definition) = self.definition(element) else {
+                continue;
+            };
+            if definition.identity == "module.exports" {
+                let object = definition.value.filter(|it| it.kind == "object");
+                let inside = object.iter().flat_map(|it| it.walk(|it| !it.is_list()));
+                let entries = inside.filter(|it| it.is_list()).flat_map(|it| &it.children);
+                names.extend(
+                    entries
+                        .filter_map(|it| self.definition(it))
+                        .flat_map(|it| it.names),
+                );
+            } else if element.kind == "export_statement" || definition.identity.contains("exports.")
+            {
+                names.extend(definition.names);
+            }
+        }
+        names
     }
 
     /// The variables that the file reads and never declares, such as built-in functions.

@@ -24,11 +24,18 @@ fn a_test_of_a_new_function_is_judged_by_its_knockouts() {
     assert_eq!(ran.verdicts("tests"), ["clamps can-fail"]);
     ran.says("opens is not judged");
 
-    project.append("src/lib.rs", "#[test] fn empty() { clamp(3); }\n");
+    let more = "#[test] fn empty() { clamp(3); }\n\
+                fn two() -> u8 { 2 }\npub fn half(n: u8) -> u8 { n / two() }\n\
+                #[test] fn halves() { half(4); }\n";
+    project.append("src/lib.rs", more);
     let ran = prove(&project, &[]).exits(1);
     assert_eq!(
         ran.verdicts("tests"),
-        ["clamps can-fail", "empty cannot-fail"]
+        [
+            "clamps can-fail",
+            "empty cannot-fail",
+            "halves inconclusive"
+        ]
     );
 }
 
@@ -78,7 +85,8 @@ fn the_features_that_a_changed_test_needs_are_turned_on() {
     let project = Project::cargo(ONE);
     let sections =
         "[features]\na = []\nb = []\n[[test]]\nname = 'one'\nrequired-features = ['b']\n";
-    project.write("Cargo.toml", Project::manifest("sample", sections));
+    let manifest = Project::manifest("sample", sections).replace("2021", "2018");
+    project.write("Cargo.toml", manifest);
     project.write("tests/one.rs", "").commit("Before the fix");
     let test = "#![cfg(all(unix, feature = \"a\"))]\n#[test] fn is_two() { assert_eq!(sample::one(), 2); }\n";
     project
@@ -86,10 +94,8 @@ fn the_features_that_a_changed_test_needs_are_turned_on() {
         .write("tests/one.rs", test);
     let ran = prove(&project, &[]).exits(0);
     assert_eq!(ran.verdicts("tests"), ["is_two can-fail"]);
-    ran.says("--features sample/a,sample/b");
+    ran.says("--features a,b");
 
     project.append("tests/one.rs", "#[test] fn needs_more() { missing() }\n");
-    prove(&project, &[])
-        .exits(3)
-        .says("with --features sample/a,sample/b");
+    prove(&project, &[]).exits(3).says("with --features a,b");
 }
