@@ -50,7 +50,7 @@ impl Error {
     pub fn out_of_time() -> Self {
         Self {
             is_stop: true,
-            ..Self::could_not_judge("the time budget ran out").help("raise --budget")
+            ..Self::could_not_judge("the time budget ran out").help("raise --time-budget")
         }
     }
 

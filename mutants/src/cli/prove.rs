@@ -35,7 +35,7 @@ pub struct ProveArgs {
     pub runs: Option<u32>,
 
     /// Stop after this time, and report what is known
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long = "time-budget", value_name = "DURATION", value_parser = duration)]
     pub budget: Option<Duration>,
 
     /// How many tests run at once [default: one for each core]

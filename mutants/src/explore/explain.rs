@@ -20,7 +20,7 @@ use crate::report::{Site, Step};
 const CONTEXT: usize = 8;
 const MAX_STEPS: usize = 60;
 /// A run that records is slower, which may let it pass.
-const TRIES: usize = 4;
+const TRIES: usize = 12;
 
 pub fn explain(
     session: &Session<'_>,
@@ -43,6 +43,11 @@ pub fn explain(
             Some(fault) => Vec::from_iter(run.matching(&fault.rule.point).first().copied()),
             None => race(&run, &Recording::new(&baseline.passing[0]), attempt),
         };
+        // It failed by chance before the call that it was to hold, so it shows no race.
+        let is_by_chance = events.is_empty() && !attempt.lasts.is_empty();
+        if is_by_chance && failures > 0 {
+            continue;
+        }
         let event = |&at: &usize| Event {
             point: run.records[at].call.point(),
             // `posix_spawn` gives its child a stack of its own, with none of the program's frames.
@@ -53,6 +58,9 @@ pub fn explain(
         };
         finding.timeline = timeline(&run, attempt, &events);
         finding.explained_by(attempt, &failure, events.iter().map(event).collect());
+        if is_by_chance {
+            continue;
+        }
         let lacking = events.iter().filter(|&&at| run.records[at].stack.is_none());
         let lacking = Vec::from_iter(lacking.filter_map(|&at| run.point(at)));
         failures += 1;

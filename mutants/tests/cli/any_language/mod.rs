@@ -213,9 +213,12 @@ fn the_change_is_announced_first_and_kept_when_the_proof_is_interrupted() {
 #[test]
 fn the_time_budget_ends_a_run() {
     let project = shell_change("n=1\n", "n=2\n", "sleep 600\n");
-    against_main(&project, &["--budget", "100ms", "--", "sh", "test_lib.sh"])
-        .exits(3)
-        .says("time budget ran out");
+    against_main(
+        &project,
+        &["--time-budget", "100ms", "--", "sh", "test_lib.sh"],
+    )
+    .exits(3)
+    .says("time budget ran out");
 }
 
 #[test]

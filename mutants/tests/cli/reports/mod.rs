@@ -152,12 +152,12 @@ fn junit_fails_for_each_finding_and_has_correct_totals() {
     assert_eq!(
         outcomes,
         [
-            passed, passed, failed, failed, failed, skipped, skipped, passed, skipped
+            passed, passed, failed, failed, failed, skipped, skipped, passed
         ]
     );
     let totals =
         ["tests", "failures", "errors"].map(|name| junit.root_element().attribute(name).unwrap());
-    assert_eq!(totals, ["9", "3", "0"]);
+    assert_eq!(totals, ["8", "3", "0"]);
 }
 
 #[test]
