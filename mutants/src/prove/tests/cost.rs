@@ -56,7 +56,7 @@ fn the_whole_suite_runs_once_intact_and_once_for_each_miss() {
     assert_eq!(report.tests[0].intact.runs, 20);
     assert_eq!(report.guards[2].more_passed, 2);
     let table = table::render(&report);
-    assert_eq!(table.matches("pinned* ").count(), 1, "{table}");
+    assert_eq!(table.matches("pinned*").count(), 1, "{table}");
     let line = table::one_line(&report, &report.guards[1]);
     assert_eq!(line, "a is pinned in 2 runs by new");
     assert!(table.contains("pinned in fewer than 20 runs"), "{table}");
