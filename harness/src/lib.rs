@@ -74,7 +74,7 @@ pub use misfire_fixtures::{Plan, PlanError};
 /// | `explore(only = ["a", "b"], except = "c")` | holds only the selected points |
 /// | `explore(require_complete)` | is inconclusive unless it met a choice and ran every order |
 /// | `plans = STRATEGY`, `cases = 64` | with the feature `proptest`: runs the body for each generated plan, given as `plan: Plan` |
-/// | `needs_rest` | ignores the spec where rest cannot be seen, if the attribute cannot tell by itself |
+/// | `needs_rest` | skips the spec where rest cannot be seen, if the attribute cannot tell by itself |
 ///
 /// With rstest or test-case, put this attribute first. Each case is then a spec.
 ///
