@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
+use misfire_process::Backend;
 
 use super::Pipeline;
 use super::baseline::{Status, TestState};
@@ -48,6 +49,15 @@ impl Pipeline<'_> {
             report.note(format!(
                 "to save time, some guards were pinned in fewer than {all} runs, so a test that catches one \
                  only sometimes may have pinned it: use --strict or --runs {all} to check"
+            ));
+        }
+        let is_missed =
+            |it: &Guard| !it.tests.is_empty() && it.tests.iter().all(|it| it.tally.failed == 0);
+        if let Backend::Portable { reason } = Backend::current()
+            && guards.iter().any(is_missed)
+        {
+            report.note(format!(
+                "leaks were not judged, because {reason}, so a guard that only prevents a leak seems unpinned"
             ));
         }
         if self.may_have_unconfirmed_catch {

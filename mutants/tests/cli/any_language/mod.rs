@@ -211,6 +211,16 @@ fn the_change_is_announced_first_and_kept_when_the_proof_is_interrupted() {
 }
 
 #[test]
+fn an_unpinned_guard_on_the_portable_back_end_gets_a_note() {
+    let project = shell_change("n=1\n", "n=2\n", ". ./lib.sh\n");
+    let mut prove = project.misfire_command(&["prove", "--base", "main", "--runs", "1"]);
+    prove.args(["--", "sh", "test_lib.sh"]);
+    Ran::of(prove.env("MISFIRE_BACKEND", "portable"))
+        .exits(1)
+        .says("leaks were not judged");
+}
+
+#[test]
 fn the_time_budget_ends_a_run() {
     let project = shell_change("n=1\n", "n=2\n", "sleep 600\n");
     against_main(
