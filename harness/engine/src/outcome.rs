@@ -55,6 +55,8 @@ pub struct Outcome {
     pub played: Played,
     /// Whether only the tasks of one current-thread runtime took part.
     pub is_single_threaded: bool,
+    /// Whether a `signal parent` went to a shell or a launcher, and not to the program that uses the child.
+    pub has_signalled_wrapper: bool,
     /// How far a search in the body's own process came, if its results are valid.
     pub progress: Option<Progress>,
     /// Whether the tree was killed for exceeding its memory cap.

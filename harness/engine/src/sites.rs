@@ -71,7 +71,9 @@ pub fn never_reached(kind: &str, name: &str, sites: &[Site], elsewhere: &[&str])
     };
     let other_kind = sites.iter().find(|site| site.name == name);
     let hint = match (
-        of_kind.clone().find(|site| site.name == name),
+        // The workspace's own sites have relative paths, and hide a dependency's.
+        (of_kind.clone().filter(|site| site.name == name))
+            .min_by_key(|it| it.file.starts_with('/')),
         other_kind,
         nearest(name, known()),
     ) {

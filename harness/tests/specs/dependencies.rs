@@ -100,3 +100,17 @@ fn a_shared_name_means_the_users_guard() {
     let revert = [("MISFIRE_REVERT", "shared-guard")];
     run("dependencies::reverts_own_guard", &revert).passed_saying(&[]);
 }
+
+#[misfire::test(fails_without("pool-guard"))]
+async fn a_claim_can_name_a_guard() {
+    assert!(pool::work("a").await);
+}
+
+/// `prove` reverts a guard, by name, in each test that the trace shows to reach it.
+#[test]
+fn the_trace_has_none_of_its_guards() {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    let variables = [("MISFIRE_TRACE", trace.path().to_str().unwrap())];
+    run("dependencies::users_main", &variables).passed_saying(&[]);
+    assert_eq!(std::fs::read_to_string(trace).unwrap(), "");
+}

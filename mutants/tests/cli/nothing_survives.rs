@@ -75,13 +75,6 @@ fn signal_during_a_revert(signal: i32) -> (Project, Ran) {
         .process_group(0)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    // SAFETY: `signal` is async-signal-safe. A suite run in the background inherits SIGINT ignored.
-    unsafe {
-        command.pre_exec(|| {
-            libc::signal(libc::SIGINT, libc::SIG_DFL);
-            Ok(())
-        })
-    };
     let prove = command.spawn().unwrap();
     let group = prove.id() as i32;
     let socket = project.outside("socket");

@@ -20,8 +20,17 @@ impl Director {
         }
     }
 
+    /// Whether the parent only stands between the caller and the program that talks to it, as the
+    /// shell of `system` does. It then has the caller's own streams.
+    fn is_wrapper(&self, caller: u32, parent: u32) -> bool {
+        let stream = |pid, fd| std::fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok();
+        let shares = |pid, fd| stream(pid, fd).is_some_and(|it| Some(it) == stream(caller, fd));
+        parent != self.root && (shares(parent, 1) || shares(parent, 0) && !shares(self.root, 0))
+    }
+
     /// Answers a `signal parent`.
-    pub(super) fn allow_signal(&self, caller: u32, parent: u32) -> Reply {
+    pub(super) fn allow_signal(&mut self, caller: u32, parent: u32) -> Reply {
+        self.has_signalled_wrapper |= self.is_wrapper(caller, parent);
         // The portable back end cannot tell an orphan from a process that left the root's group.
         let is_orphan = || match Backend::current() {
             Backend::Linux => self.is_in_tree(caller),

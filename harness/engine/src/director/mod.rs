@@ -94,6 +94,8 @@ pub struct Director {
     has_monitor: bool,
     /// Whether anything but the tasks of one thread took part.
     is_concurrent: bool,
+    /// Whether a `signal parent` went to a shell or a launcher.
+    has_signalled_wrapper: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -189,8 +189,11 @@ impl Director {
         let Some(clock) = self.clock.as_ref().filter(|clock| clock.covers_tree()) else {
             return;
         };
-        let (seconds, skips) = (Duration::from_secs(clock.now().as_secs()), clock.skips);
-        let time = humantime::format_duration(seconds);
+        let (now, skips) = (clock.now(), clock.skips);
+        let time = humantime::format_duration(match now.as_secs() {
+            0 => Duration::from_millis(now.subsec_millis().into()),
+            seconds => Duration::from_secs(seconds),
+        });
         self.timing.notes.insert(match hang {
             Some(HangKind::Waiting | HangKind::Busy) if skips > 0 => format!(
                 "the virtual clock had reached {time} in {skips} skips, which take real time: if \

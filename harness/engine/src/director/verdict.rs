@@ -97,6 +97,7 @@ impl Director {
             timeline: Timeline::of(entries),
             unread: self.unread.describe(),
             played: (self.schedule.player.as_mut().map(Player::record)).unwrap_or_default(),
+            has_signalled_wrapper: self.has_signalled_wrapper,
             is_single_threaded: !self.is_concurrent,
             progress: self.spec.as_mut().and_then(|spec| spec.progress.take()),
             ..Outcome::default()

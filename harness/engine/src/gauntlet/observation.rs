@@ -10,6 +10,8 @@ use crate::timeline::word;
 
 /// The fixture's name, as in `misfire run`.
 pub(super) const CHILD: &str = "child";
+const WRAPPER: &str = "the signal went to the child's parent, which seems to be a shell or a launcher \
+    and not the driver: start the child directly, or with `exec`";
 
 #[derive(Clone, Debug)]
 pub(super) struct Observation {
@@ -63,7 +65,8 @@ impl Observation {
             has_fired: outcome.fired.contains(CHILD) || !injected.is_empty(),
             leaks: leaks.or_else(|| all_ended.then(Vec::new)),
             inconclusive: (outcome.inconclusive().map(str::to_owned))
-                .or(outcome.guards_lost.clone()),
+                .or(outcome.guards_lost.clone())
+                .or(outcome.has_signalled_wrapper.then(|| WRAPPER.to_owned())),
             hit_memory_cap: outcome.memory_cap_hit,
             was_stopped_early: false,
             was_starved: false,

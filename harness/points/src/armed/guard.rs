@@ -46,7 +46,14 @@ impl Guard {
     #[cold]
     fn decide(&'static self) -> bool {
         decided_guards().push(self);
-        if self.marker.scope() == Scope::Hidden {
+        let holds = !reverted().iter().any(|name| name == self.name);
+        // If a dependency's guard were traced, `prove` would take it for the user's guard of that name.
+        let is_left_alone = match self.marker.scope() {
+            Scope::Own => false,
+            Scope::Dependency => holds,
+            Scope::Hidden => true,
+        };
+        if is_left_alone {
             self.state.store(HOLDS, Ordering::Relaxed);
             return true;
         }
@@ -55,7 +62,6 @@ impl Guard {
         if !local().is_some_and(|director| director.reach_guard(&line)) {
             trace::append(&line);
         }
-        let holds = !reverted().iter().any(|name| name == self.name);
         self.state
             .store(if holds { HOLDS } else { REVERTED }, Ordering::Relaxed);
         holds

@@ -52,6 +52,21 @@ fn a_driver_may_die_of_the_signal_but_must_not_leave_its_child() {
 
 #[needs_rest]
 #[test]
+fn a_signal_that_only_reaches_a_shell_in_between_is_no_pass() {
+    let inner = r#"trap "kill -9 \$!; exit" TERM; "$0" & wait $!"#;
+    let ran = only(
+        "sigterm",
+        &format!("sh -c '{inner}' \"$0\" </dev/null; exit $?"),
+    );
+    assert_ruling(
+        &ran,
+        "sigterm",
+        "inconclusive: the signal went to the child's parent",
+    );
+}
+
+#[needs_rest]
+#[test]
 fn a_failed_spawn_must_be_reported_with_its_cause() {
     let node = |on_start: &str| {
         let script = format!(

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -165,6 +166,13 @@ impl Project {
             .env("TMPDIR", self.outside("tmp"))
             .env("CARGO_TARGET_DIR", self.outside("target"));
         command.env("XDG_CACHE_HOME", self.outside("cache"));
+        // SAFETY: `signal` is async-signal-safe. A suite run in the background inherits SIGINT ignored.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         command
     }
 

@@ -4,5 +4,5 @@
 pub async fn work(actor: &str) -> bool {
     misfire_points::point_async!("pool-get", actor).await;
     misfire_points::point_async!("shared-name", actor).await;
-    !misfire_points::fault!("pool-full") && misfire_points::guard!("shared-guard")
+    !misfire_points::fault!("pool-full") && misfire_points::guard!("shared-guard") && misfire_points::guard!("pool-guard")
 }
