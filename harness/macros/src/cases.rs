@@ -49,7 +49,10 @@ pub fn delegate(options: &TokenStream, parts: &Parts) -> Option<TokenStream> {
 
     own_options.extend(options.clone());
     let mut attribute = code("::misfire::test");
-    attribute.extend([Group::new(Delimiter::Parenthesis, own_options)]);
+    attribute.extend([TokenTree::from(Group::new(
+        Delimiter::Parenthesis,
+        own_options,
+    ))]);
     let mut output = TokenStream::from_iter(parts.attributes.iter().map(|it| it.tokens.clone()));
     output.extend(code("#"));
     output.extend([TokenTree::from(Group::new(Delimiter::Bracket, attribute))]);
