@@ -193,6 +193,7 @@ impl Default for Outcome {
             tracer_notes: Vec::new(),
             played: Played::default(),
             is_single_threaded: false,
+            has_signalled_wrapper: false,
             progress: None,
             memory_cap_hit: false,
             peak_memory: None,
