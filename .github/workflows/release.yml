@@ -26,7 +26,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: target/dist/*
+          path: target/packages/*
 
   release:
     needs: build
