@@ -5,6 +5,7 @@
 
 use std::sync::OnceLock;
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub struct RandomHooks {
     /// Gives the calling thread's hash keys.
     pub hash_keys: fn() -> [u8; 16],

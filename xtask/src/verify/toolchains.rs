@@ -71,7 +71,10 @@ pub fn macos() -> Result {
         "--all-targets",
         "--all-features",
     ];
-    check(cargo_for(MACOS)?, "cross", &all)
+    let mut cargo = cargo_for(MACOS)?;
+    // Nothing is linked, so tree-sitter's C code needs no cross compiler.
+    cargo.envs(["CC", "AR"].map(|tool| (format!("{tool}_{MACOS}"), "true")));
+    check(cargo, "cross", &all)
 }
 
 pub fn windows() -> Result {
