@@ -30,7 +30,7 @@ index_vec::define_index_type! {
 }
 
 index_vec::define_index_type! {
-    /// A position in the result of [`Backend::mutants`].
+    /// A position in the results of [`Backend::mutants`], taken together.
     pub struct MutantIndex = u32;
 }
 
@@ -42,6 +42,12 @@ pub trait Backend {
 
     /// The mutants that `--guard` and `--shard` select.
     fn mutants(&mut self) -> Result<IndexVec<MutantIndex, PreparedMutant>>;
+
+    /// Set if `mutants` must be called again, once those that it returned are judged. It lists the
+    /// guards that are still to come, as far as they are known without building them.
+    fn deferred_guards(&self) -> Option<Vec<Guard>> {
+        None
+    }
 
     /// Puts the requested code in place, runs the tests, and passes each run to `record`.
     ///
@@ -110,6 +116,8 @@ pub struct Test {
     pub is_suite: bool,
     /// If it fails intact, it is left out and not reported as broken.
     pub is_optional: bool,
+    /// It is one of so many that it gets a process of its own only if it fails beside the others.
+    pub is_batched: bool,
     /// The names of the selected `fails_without` tests of this spec.
     pub claims: Vec<String>,
 }

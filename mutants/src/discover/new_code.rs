@@ -16,6 +16,7 @@ use crate::report::NewCode;
 pub struct NewCodeMap {
     kind: NewCode,
     pub ranges: Vec<(FileId, Range<usize>)>,
+    overrides: Vec<(FileId, Range<usize>)>,
     /// The words on the changed lines of tests.
     test_words: HashSet<String>,
 }
@@ -26,8 +27,17 @@ impl NewCodeMap {
         let test_words = HashSet::from_iter(files.iter().flat_map(|it| test_words(plan, it)));
         let mut tested = added_code_used_by(plan, test_words.clone());
         // Whatever the tests check, it can only be the added code.
-        if !plan.lacks_tests && plan.reverts.iter().all(|it| it.piece.role == Role::Added) {
-            tested = plan.reverts_where(|_| true);
+        let is_override =
+            |it: &Revert| it.piece.role == Role::Fix && it.piece.override_probe.is_some();
+        let is_added = |it: &Revert| it.piece.role == Role::Added;
+        let may_be_unused = |it: &Revert| is_override(it) && it.piece.is_unused;
+        if !plan.lacks_tests
+            && plan
+                .reverts
+                .iter()
+                .all(|it| is_added(it) || may_be_unused(it))
+        {
+            tested = plan.reverts_where(is_added);
         }
         // Otherwise a test of a new accessor would pin a fix that no test notices.
         let edits_old_code = plan.reverts.iter().any(|Revert { file, piece, .. }| {
@@ -44,7 +54,12 @@ impl NewCodeMap {
         for revert in tested.iter().map(|id| &plan.reverts[*id]) {
             ranges.extend(extent(plan, revert).into_iter().map(|it| (revert.file, it)));
         }
+        // One may be inside an added block.
+        let overrides = plan.reverts.iter().filter(|it| is_override(it));
+        let overrides =
+            overrides.flat_map(|it| extent(plan, it).into_iter().map(|range| (it.file, range)));
         Self {
+            overrides: overrides.collect(),
             kind: if edits_old_code {
                 NewCode::Mixed
             } else {
@@ -56,9 +71,10 @@ impl NewCodeMap {
     }
 
     pub fn of(&self, file: FileId, knockout: &Knockout) -> Option<NewCode> {
-        let mut ranges = self.ranges.iter();
-        let around = ranges.find(|it| it.0 == file && contains(&it.1, &knockout.range));
-        around.map(|_| self.kind)
+        let is_around =
+            |it: &(FileId, Range<usize>)| it.0 == file && contains(&it.1, &knockout.range);
+        (self.ranges.iter().any(is_around) && !self.overrides.iter().any(is_around))
+            .then_some(self.kind)
     }
 
     /// True for `None`.

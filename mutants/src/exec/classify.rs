@@ -87,7 +87,7 @@ fn clean_exit(protocol: Protocol, stdout: &str) -> RunResult {
 }
 
 /// How many tests passed, according to the last libtest summary.
-fn passed_count(stdout: &str) -> Option<u32> {
+pub fn passed_count(stdout: &str) -> Option<u32> {
     let (_, summary) = stdout.rsplit_once("test result: ")?;
     let (before, _) = summary.split_once(" passed")?;
     before.rsplit(' ').next()?.parse().ok()

@@ -8,6 +8,7 @@ mod repeat;
 mod temp_dirs;
 mod test_command;
 
+pub use classify::passed_count;
 pub use process::{Tool, save_no_state};
 pub use progress::Progress;
 pub use repeat::Repeat;

@@ -52,13 +52,17 @@ pub struct Limits {
 pub struct Enough {
     pub runs: u32,
     pub time: Duration,
+    /// One run that does not fail is also enough.
+    pub or_a_miss: bool,
 }
 
 impl Enough {
     pub fn is_met_after(&mut self, run: &Run) -> bool {
         self.runs = self.runs.saturating_sub(1);
         self.time = self.time.saturating_sub(run.elapsed);
-        self.runs == 0 && self.time.is_zero() || run.termination == Termination::TimedOut
+        self.runs == 0 && self.time.is_zero()
+            || run.termination == Termination::TimedOut
+            || self.or_a_miss && run.result.failure().is_none()
     }
 }
 

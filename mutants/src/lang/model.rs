@@ -47,6 +47,8 @@ pub enum OverrideProbe {
     Raises { edit: TextEdit, marker: String },
     /// The code compiles only if it does.
     Compiles(Vec<TextEdit>),
+    /// If it does, the tests compile without the piece. They also do if nothing uses the piece.
+    Unneeded,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

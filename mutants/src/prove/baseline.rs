@@ -20,6 +20,9 @@ use crate::report::{RunResult, Tally};
 /// With fewer runs, intact runs would not overlap, so nothing would show that a test allows it.
 const MIN_RUNS_TO_OVERLAP: u32 = 4;
 
+/// The intact runs of a suite's case before the verdict of the change is shown.
+const EARLY_RUNS: u32 = 4;
+
 /// A test, and what its intact runs have shown.
 #[derive(Default)]
 pub struct TestState {
@@ -88,7 +91,7 @@ impl TestState {
         }
     }
 
-    fn record(&mut self, test_run: TestRun) {
+    pub fn record(&mut self, test_run: TestRun) {
         self.measure(&test_run.run);
         self.intact.add_new_cases(&test_run);
         self.intact.record(test_run);
@@ -127,8 +130,11 @@ impl Pipeline<'_> {
             self.tests = tests
                 .map(|test| TestState::new(test, self.options))
                 .collect();
-            self.run_each_once()?;
-            self.time_of_all_tests = self.tests.iter().map(|test| test.slowest).sum();
+            let batches = self.run_batches_intact()?;
+            let alone = self.tests_where(|test| !test.can_pass());
+            self.run_each_once(&alone)?;
+            let alone: Duration = alone.iter().map(|&it| self.tests[it].slowest).sum();
+            self.time_of_all_tests = batches + alone;
             for suite in self.tests.iter_mut().filter(|it| it.test.is_suite) {
                 suite.intact.is_by_case = self.backend.can_select_cases();
             }
@@ -149,8 +155,8 @@ impl Pipeline<'_> {
         Ok(false)
     }
 
-    fn run_each_once(&mut self) -> Result<()> {
-        let requests = self.once_each(self.tests.indices());
+    fn run_each_once(&mut self, tests: &[TestIndex]) -> Result<()> {
+        let requests = self.once_each(tests.iter().copied());
         let mut deadlocks = Vec::new();
         self.backend
             .run("Running every test", &requests, &mut |at, mut test_run| {
@@ -215,9 +221,13 @@ impl Pipeline<'_> {
         units: impl IntoIterator<Item = Unit>,
         effort: Effort,
     ) -> Result<()> {
-        let (runs, effort) = (self.options.runs, effort.max(Effort::Medium));
+        let (mut runs, effort) = (self.options.runs, effort.max(Effort::Medium));
         let needs_all = effort == Effort::Full && self.options.limits_repeats;
         let mut units = Vec::from_iter(BTreeSet::from_iter(units));
+        if let Some(postponed) = self.postponed.as_mut().filter(|_| needs_all) {
+            postponed.extend(units.iter().cloned());
+            runs = runs.min(EARLY_RUNS);
+        }
         units.retain(|Unit { test, case }| {
             let state = &self.tests[*test];
             let is_short = |tally: &Tally| tally.always_passed() && tally.runs < runs;
@@ -272,6 +282,17 @@ impl Pipeline<'_> {
             (intact.repeated).extend(units.iter().map(|unit| unit.case.clone()));
         }
         self.complete_intact_runs(behind, effort)
+    }
+
+    /// Does the intact runs that were postponed. False if a case turns out to be flaky.
+    pub(super) fn run_postponed(&mut self) -> Result<bool> {
+        let mut units = self.postponed.take().unwrap_or_default();
+        let is_reliable = |pipeline: &Self, Unit { test, case }: &Unit| {
+            (pipeline.tests[*test].intact.of(case)).is_some_and(Tally::always_passed)
+        };
+        units.retain(|it| is_reliable(self, it));
+        self.complete_intact_runs(units.clone(), Effort::Full)?;
+        Ok(units.iter().all(|it| is_reliable(self, it)))
     }
 }
 

@@ -81,7 +81,7 @@ impl Pipeline<'_> {
         open
     }
 
-    fn change(&self) -> Option<&MutantState> {
+    pub(super) fn change(&self) -> Option<&MutantState> {
         (self.mutants.iter()).find(|it| it.source() == GuardSource::Change)
     }
 
@@ -108,12 +108,11 @@ impl Pipeline<'_> {
     }
 
     fn is_decided_by(&self, mutant: &MutantState, unit: &Unit) -> bool {
-        let tallies = [
-            mutant.tally(unit),
-            self.tests[unit.test].intact.of(&unit.case),
-        ];
+        let has_all = |tally: Option<&Tally>| tally.is_none_or(|it| it.runs >= self.options.runs);
         self.always_notices(mutant, unit)
-            && (tallies.iter().flatten()).all(|it| it.runs >= self.options.runs)
+            && has_all(mutant.tally(unit))
+            && (has_all(self.tests[unit.test].intact.of(&unit.case))
+                || self.postponed.iter().any(|it| it.contains(unit)))
     }
 }
 

@@ -51,7 +51,7 @@ impl Pipeline<'_> {
         }
         // The fewest runs. More follow for this part of one run of all tests, or for this long.
         let least = match effort {
-            Effort::Light => Some((2_u32, 0.1, Duration::from_millis(500))),
+            Effort::Light => Some((2_u32, 0.05, Duration::from_millis(100))),
             Effort::Medium => Some((5, 0.5, Duration::from_secs(2))),
             Effort::Full => None,
         };
@@ -59,6 +59,7 @@ impl Pipeline<'_> {
             // A request for fewer runs follows some earlier ones.
             runs: runs.saturating_sub(options.runs - request.runs),
             time: self.time_of_all_tests.mul_f64(share).max(time) / peers as u32,
+            or_a_miss: effort == Effort::Light,
         });
         let patience = match effort {
             Effort::Light => LIGHT_PATIENCE,

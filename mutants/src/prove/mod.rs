@@ -7,9 +7,11 @@
 //! 5. [`record`] puts the runs in the report, from which `report::judge` derives the verdicts.
 //!
 //! [`limits`] bounds what the runs cost, [`decide`] lifts that bound where the exit code is at stake,
-//! [`cases`] runs a part of a suite, and [`stream`] shows verdicts early.
+//! [`cases`] runs a part of a suite, [`batch`] runs many tests in one process, and [`stream`] shows
+//! verdicts early.
 
 mod baseline;
+mod batch;
 mod cases;
 mod claims;
 mod control;
@@ -30,14 +32,14 @@ use std::time::Duration;
 use index_vec::IndexVec;
 
 use self::baseline::TestState;
-use self::cases::{CaseSet, CaseSetIndex};
+use self::cases::{CaseSet, CaseSetIndex, Unit};
 use self::revert::MutantState;
 use crate::backend::cargo::{InPlaceBackend, ScratchBackend};
 use crate::backend::command::CommandBackend;
 use crate::backend::{Backend, MutantIndex, Session, TestIndex};
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::report::Report;
+use crate::report::{Guard, Report};
 
 pub fn prove(options: &Options) -> Result<Report> {
     let session = Session::new(options)?;
@@ -99,7 +101,11 @@ struct Pipeline<'a> {
     options: &'a Options,
     tests: IndexVec<TestIndex, TestState>,
     mutants: IndexVec<MutantIndex, MutantState>,
+    /// The guards that the backend prepares after `mutants` are judged.
+    deferred: Vec<Guard>,
     case_sets: IndexVec<CaseSetIndex, CaseSet>,
+    /// The cases whose last intact runs wait until the verdict of the change is shown. `None` after.
+    postponed: Option<Vec<Unit>>,
     /// The sum of each test's first run.
     time_of_all_tests: Duration,
     change_lacks_tests: bool,
@@ -113,7 +119,9 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         options,
         tests: IndexVec::new(),
         mutants: IndexVec::new(),
+        deferred: Vec::new(),
         case_sets: IndexVec::new(),
+        postponed: None,
         time_of_all_tests: Duration::ZERO,
         change_lacks_tests: false,
         may_have_unconfirmed_catch: false,
@@ -127,6 +135,7 @@ fn run_pipeline(backend: &mut dyn Backend, options: &Options, report: &mut Repor
         };
         let unjudged = pipeline.drop_unbuildable_bodies();
         pipeline.record(pipeline.mutants.indices().collect(), report);
+        report.guards.append(&mut pipeline.deferred);
         new_code::judge_change(report, &unjudged);
         claims::record(claims, report);
     }

@@ -69,10 +69,17 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
         let worst = all.into_grouping_map_by(|it| &it.id);
         let worst = worst.max_by_key(|_, it| (pins(it), it.tally.failed, it.tally.passed()));
         change.tests = worst.into_values().cloned().collect();
-        notes.extend((!change.tests.is_empty()).then(|| {
-            "new code stays when the change is reverted, so `change` shows each test under the knockout \
-             of that code that it fails most".into()
-        }));
+        if change.tests.iter().any(|it| it.tally.failed > 0) {
+            notes.push(
+                "new code stays when the change is reverted, so `change` shows each test under the knockout \
+                 of that code that it fails most".into()
+            );
+        } else if !change.tests.is_empty() {
+            // No test ran without the change, so it is not known to be unpinned.
+            let reason = change.reason.take().unwrap_or_default();
+            let reason = format!("{reason}, and no test catches a knockout of it");
+            change.mark_not_run(GuardVerdict::Inconclusive, reason);
+        }
     }
 
     let is_untested = report.untested && !is_pinned(&change);

@@ -74,6 +74,9 @@ impl Pipeline<'_> {
     fn guard(&self, mutant: MutantIndex, report: &mut Report) -> Guard {
         let (state, is_pinned) = (&self.mutants[mutant], self.is_pinned(mutant));
         let mut guard = state.mutant.guard.clone();
+        if !is_pinned && !state.is_ruled_out() {
+            guard.more_passed += state.passed_in_batches;
+        }
         for (&index, results) in &state.results {
             let test = &self.tests[index];
             // A test with fewer runs says little once another test has pinned the guard.

@@ -33,7 +33,9 @@ pub struct MutantState {
     /// The tests that reach it, in order.
     pub reached_by: Vec<TestIndex>,
     pub primary: Vec<Unit>,
-    others: Vec<Unit>,
+    pub others: Vec<Unit>,
+    /// How many of its tests passed in a batch, and so have no results of their own.
+    pub passed_in_batches: u32,
     /// The tests that caught it, but skipped their control.
     pub uncontrolled: Vec<TestIndex>,
     pub effort: Effort,
@@ -152,21 +154,21 @@ impl Pipeline<'_> {
             reached_by: Vec::new(),
             primary: Vec::new(),
             others: Vec::new(),
+            passed_in_batches: 0,
             uncontrolled: Vec::new(),
             is_finished: false,
         };
-        self.mutants = self.backend.mutants()?.into_iter().map(state).collect();
-        self.choose_tests()?;
-
-        let groups = self.groups();
-        for group in &groups {
-            self.revert_group(group)?;
-            if self.mutants[group[0]].source() == GuardSource::Change {
-                self.check_change(group[0], report)?;
-            }
-            self.decide(Verdicts::OfChange)?;
-            let reusing = self.reuse_runs(group);
-            self.announce(&[group.clone(), reusing].concat());
+        let (mut groups, mut has_more) = (Vec::new(), true);
+        while has_more {
+            let first = self.mutants.next_idx();
+            (self.mutants).extend(self.backend.mutants()?.into_iter().map(state));
+            let deferred = self.backend.deferred_guards();
+            has_more = deferred.is_some();
+            self.deferred = deferred.unwrap_or_default();
+            self.choose_tests(first)?;
+            let new = self.groups(first);
+            self.revert_groups(&new, report)?;
+            groups.extend(new);
         }
         // A deciding test may since have turned out to be flaky.
         for group in groups.iter().filter(|_| self.options.limits_repeats) {
@@ -183,10 +185,33 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    /// The mutants that need runs: the whole change first, and then those of each build.
-    fn groups(&self) -> Vec<Vec<MutantIndex>> {
+    fn revert_groups(&mut self, groups: &[Vec<MutantIndex>], report: &mut Report) -> Result<()> {
+        // Each run of a suite starts its runner, so most intact runs wait for the first verdict.
+        let has_cases = self.tests.iter().any(|it| it.intact.is_by_case);
+        self.postponed = (has_cases && self.change().is_some()).then(Vec::new);
+        let mut next = 0;
+        while let Some(group) = groups.get(next) {
+            next += 1;
+            self.revert_group(group)?;
+            if self.mutants[group[0]].source() == GuardSource::Change {
+                self.check_change(group[0], report)?;
+            }
+            self.decide(Verdicts::OfChange)?;
+            let reusing = self.reuse_runs(group);
+            self.announce(&[group.clone(), reusing].concat());
+            let is_due = next == groups.len() || self.change().is_some_and(|it| it.is_finished);
+            if is_due && !self.run_postponed()? {
+                self.withdraw_verdicts(report);
+                next = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// The mutants from `first` that need runs: the whole change, and then those of each build.
+    fn groups(&self, first: MutantIndex) -> Vec<Vec<MutantIndex>> {
         let (mut groups, mut switched) = (Vec::new(), Vec::new());
-        for (index, state) in self.mutants.iter_enumerated() {
+        for (index, state) in self.mutants.iter_enumerated().skip(first.index()) {
             match state.mutant.activation {
                 Activation::Impossible => {}
                 _ if state.mutant.same_as.is_some() => {}
@@ -206,19 +231,20 @@ impl Pipeline<'_> {
         groups
     }
 
-    fn choose_tests(&mut self) -> Result<()> {
+    /// For the mutants from `first`.
+    fn choose_tests(&mut self, first: MutantIndex) -> Result<()> {
         // More intact runs can reach more guards, so the primary tests get all theirs first.
         let mut primary = self.tests_where(|it| {
             !it.intact.is_by_case
                 && (it.test.change.is_some() || it.test.is_suite || !it.test.claims.is_empty())
         });
-        self.find_reaching_tests();
+        self.find_reaching_tests(first);
         let guards = self.mutants.iter().filter(|it| it.is_named_guard());
         primary.extend(guards.flat_map(|guard| &guard.reached_by));
         let effort = self.mutants.iter().map(|it| it.effort).max();
         let primary = primary.into_iter().map(Unit::from);
         self.complete_intact_runs(primary, effort.unwrap_or(Effort::Full))?;
-        self.find_reaching_tests();
+        self.find_reaching_tests(first);
 
         for state in self.tests.iter_mut().filter(|state| state.test.is_suite) {
             let cases = Vec::from_iter(state.intact.cases.keys());
@@ -229,7 +255,10 @@ impl Pipeline<'_> {
             cases.retain(|case| intact.of(&case.case).is_some_and(|it| !it.always_passed()));
             self.complete_intact_runs(cases, Effort::Medium)?;
         }
-        for state in self.mutants.iter_mut().filter(|it| !it.is_ruled_out()) {
+        for state in self.mutants[first..]
+            .iter_mut()
+            .filter(|it| !it.is_ruled_out())
+        {
             state.choose_tests(&self.tests);
             debug!(
                 guard = %state.mutant.guard.name,
@@ -242,7 +271,7 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn find_reaching_tests(&mut self) {
+    fn find_reaching_tests(&mut self, first: MutantIndex) {
         let tests = self.tests_where(|it| it.status != Status::Dropped);
         let mut by_name = HashMap::<&str, Vec<TestIndex>>::new();
         for &test in &tests {
@@ -250,7 +279,7 @@ impl Pipeline<'_> {
                 by_name.entry(name).or_default().push(test);
             }
         }
-        for state in &mut self.mutants {
+        for state in &mut self.mutants[first..] {
             state.reached_by = match &state.mutant.traced_as {
                 Some(name) => by_name.get(name.as_str()).cloned().unwrap_or_default(),
                 None => tests.clone(),
@@ -283,6 +312,9 @@ impl Pipeline<'_> {
         let is_suite = self.tests.iter().any(|it| it.intact.is_by_case);
         let (mut tried, mut batch) = (0, if is_suite { usize::MAX } else { FIRST_BATCH });
         while self.any_unpinned(group, |it| it.others.len() > tried) {
+            for &mutant in group.iter().filter(|_| tried > 0) {
+                self.remove_passing_batches(mutant, tried)?;
+            }
             self.run_up_to(1, Among::Unpinned, group, &|_, it| {
                 Vec::from_iter(it.others.iter().skip(tried).take(batch).cloned())
             })?;
@@ -302,10 +334,11 @@ impl Pipeline<'_> {
 
     fn run_primary_tests(&mut self, group: &[MutantIndex]) -> Result<()> {
         let (runs, is_limited) = (self.options.runs, self.options.limits_repeats);
+        let has_cases = self.tests.iter().any(|it| it.intact.is_by_case);
         // The repeats of a suite are slow, so the user first hears how one run went.
         if let [change] = *group
             && self.mutants[change].source() == GuardSource::Change
-            && self.tests.iter().any(|it| it.intact.is_by_case)
+            && has_cases
             && is_limited
         {
             self.run_up_to(1, Among::All, group, &|_, it| it.primary.clone())?;
@@ -320,6 +353,8 @@ impl Pipeline<'_> {
         // One run first shows which tests time out. A part or a knockout needs only one of those.
         self.run_up_to(1, Among::All, group, &|_, it| {
             let is_needed = match is_limited {
+                // The runs below stop at a miss, and save the start of the runner for a second control.
+                true if has_cases && it.effort == Effort::Light => false,
                 true => !it.primary.iter().any(|unit| it.timed_out(unit)),
                 false => it.primary.len() > 1,
             };
@@ -334,6 +369,7 @@ impl Pipeline<'_> {
             // A changed test has a verdict of its own, which one of its catches must decide.
             let is_needed = |unit: &&Unit| {
                 !(is_limited && it.is_minor())
+                    || has_cases && it.effort == Effort::Light
                     || pipeline.catches(it, unit) && !pipeline.pins_any(unit)
             };
             let needed = it.primary.iter().filter(is_needed);
@@ -547,8 +583,9 @@ impl Pipeline<'_> {
     fn copy_runs(&mut self, original: MutantIndex, index: MutantIndex) {
         let original = &self.mutants[original];
         let (mut results, guard) = (original.results.clone(), original.mutant.guard.clone());
-        let is_ruled_out = original.is_ruled_out();
+        let (is_ruled_out, passed) = (original.is_ruled_out(), original.passed_in_batches);
         let state = &mut self.mutants[index];
+        state.passed_in_batches = passed;
         results.retain(|test, _| state.reached_by.binary_search(test).is_ok());
         state.results = results;
         if is_ruled_out {

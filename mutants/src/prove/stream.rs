@@ -51,8 +51,21 @@ impl Pipeline<'_> {
         tracing::subscriber::with_default(silent, || report.judge());
         let guards = report.guards.iter().take(group.len());
         for (count, guard) in (done + 1..).zip(guards) {
-            let (total, line) = (self.mutants.len(), table::one_line(&report, guard));
+            let total = self.mutants.len() + self.deferred.len();
+            let line = table::one_line(&report, guard);
             let _ = writeln!(std::io::stderr(), "[{count}/{total}] {line}");
+        }
+    }
+
+    /// A test that they may rest on has turned out to be flaky.
+    pub(super) fn withdraw_verdicts(&mut self, report: &mut Report) {
+        self.mutants
+            .iter_mut()
+            .for_each(|it| it.is_finished = false);
+        report.untested = false;
+        if self.options.announces {
+            let line = "a test has now failed with nothing reverted, so judging again without it";
+            let _ = writeln!(std::io::stderr(), "{line}");
         }
     }
 
@@ -83,6 +96,9 @@ impl Pipeline<'_> {
         let stopped = Stopped::of(why.exit);
         for mutant in unknown {
             self.mutants[mutant].rule_out(GuardVerdict::Inconclusive, stopped.reason());
+        }
+        for guard in &mut self.deferred {
+            guard.mark_not_run(GuardVerdict::Inconclusive, stopped.reason());
         }
         (report.stopped, report.untested) = (Some(stopped), false);
         Ok(())

@@ -7,7 +7,8 @@ use misfire_points::guard;
 use tracing::debug;
 
 use super::{
-    ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test, TestVerdict,
+    Claim, ClaimVerdict, Guard, GuardSource, GuardVerdict, Report, RevertedRuns, Tally, Test,
+    TestVerdict,
 };
 use crate::error::Exit;
 
@@ -121,9 +122,13 @@ impl Report {
             runs.retain(|(_, guard)| counts(guard));
             let (raised, runs): (Vec<_>, Vec<_>) = (runs.iter().map(|(runs, _)| &runs.tally))
                 .partition(|tally| test.added && tally.is_raised_by_new_code());
+            let holds = |it: &Claim| it.holds_for(&test.id);
             let (verdict, why) = match self::test(&test.intact, &runs) {
                 (TestVerdict::CannotFail, _) if unjudged.iter().any(|it| counts(it)) => {
                     (TestVerdict::Inconclusive, "a guard was not judged")
+                }
+                (TestVerdict::CannotFail, _) if !test.added && self.claims.iter().any(holds) => {
+                    (TestVerdict::Inconclusive, "its claim holds")
                 }
                 (TestVerdict::CannotFail, _) if !raised.is_empty() => (
                     TestVerdict::Inconclusive,
@@ -406,6 +411,21 @@ mod tests {
         let mut report = report(&[PASSES], &[(GuardSource::Change, PASSES)]);
         (report.tests[0].added, report.untested) = (false, true);
         assert!(!report.is_worth_listing(&report.tests[0]));
+    }
+
+    #[test]
+    fn a_spec_whose_claim_holds_is_not_called_unable_to_fail() {
+        let mut report = report(&[PASSES], &[]);
+        report.tests[0].added = false;
+        report.claims.push(Claim {
+            spec: TestId::default(),
+            test: "fails_without_x".into(),
+            guard: "x".into(),
+            verdict: ClaimVerdict::Holds,
+            reason: None,
+        });
+        report.judge();
+        assert_eq!(report.tests[0].verdict, TestVerdict::Inconclusive);
     }
 
     #[test]

@@ -323,6 +323,9 @@ impl Report {
     pub(super) fn why_test_is_open(&self, test: &Test) -> &'static str {
         let mut runs = self.guards.iter().filter_map(|it| it.runs_of(&test.id));
         match self.stopped {
+            _ if !test.added && self.claims.iter().any(|it| it.holds_for(&test.id)) => {
+                "its claim holds, but for a guard that was not judged"
+            }
             Some(why) if !runs.any(Tally::is_raised_by_new_code) => why.reason(),
             _ => {
                 "it fails only where a knockout makes the new code raise an error, and no check of its own fails"
@@ -387,6 +390,12 @@ impl Guard {
         self.reason = Some(reason.into());
         self.tests.clear();
         self.more_passed = 0;
+    }
+}
+
+impl Claim {
+    pub(super) fn holds_for(&self, spec: &TestId) -> bool {
+        self.spec == *spec && self.verdict == ClaimVerdict::Holds
     }
 }
 

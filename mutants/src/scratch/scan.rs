@@ -133,7 +133,8 @@ impl Walk {
         let is_root = self.scan.roots.iter().any(|root| root == folder);
         !is_root
             && (is_tagged
-                || folder.ends_with("__pycache__")
+                // No revert edits a library, and compiling them all again would take seconds.
+                || folder.ends_with("__pycache__") && !is_installed_package(folder)
                 || folder.ends_with("node_modules/.cache"))
     }
 }

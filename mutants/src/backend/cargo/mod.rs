@@ -10,7 +10,7 @@ pub use scratch::ScratchBackend;
 use super::{Request, Test};
 use crate::cargo::TestCase;
 use crate::error::Result;
-use crate::exec::{Limits, Protocol, Repeat, Run, Runner, TestCommand};
+use crate::exec::{Limits, Protocol, Repeat, Run, Runner, TestCommand, passed_count};
 use crate::report::RunResult;
 
 /// Few enough that quick tests finish within the timeout of one.
@@ -51,14 +51,14 @@ fn run_requests(
         };
         // libtest takes any number of names, but runs either the ignored tests or the others.
         let is_shared = request.may_share_process
-            && command.protocol == Protocol::Libtest
+            && command.protocol != Protocol::ExitStatus
             && command.args.iter().all(|arg| arg != "--ignored");
         if let (Some(Repeat { command: last, .. }), Some(served)) =
             (repeats.last_mut(), served.last_mut())
             && is_shared
             && last_is_shared
-            && (&last.test.package, &last.test.target)
-                == (&command.test.package, &command.test.target)
+            && (&last.test.package, &last.test.target, &last.revert)
+                == (&command.test.package, &command.test.target, &command.revert)
             && served.len() < MAX_TESTS_IN_ONE_PROCESS
         {
             last.args.push(command.test.name.into());
@@ -70,7 +70,17 @@ fn run_requests(
         served.push(vec![at]);
         last_is_shared = is_shared;
     }
-    runner.repeat(label, &repeats, |index, run| {
+    runner.repeat(label, &repeats, |index, mut run| {
+        // A custom harness may take only one name.
+        if let count @ 2.. = served[index].len() as u32
+            && run.result == RunResult::Passed
+            && passed_count(&run.stdout) != Some(count)
+        {
+            run.result = RunResult::Inconclusive("not all of its tests ran".into());
+        }
+        if served[index].len() > 1 {
+            (run.stdout, run.stderr, run.command) = Default::default();
+        }
         served[index].iter().for_each(|&at| record(at, run.clone()));
     })
 }

@@ -9,6 +9,7 @@ mod missing_name;
 mod output;
 mod overrides;
 mod python;
+mod repeat;
 mod run;
 mod setup;
 
@@ -45,6 +46,8 @@ pub struct CommandBackend<'a> {
     framework: Option<Framework>,
     /// The runner has loaded misfire's reporter at least once.
     has_reported: bool,
+    /// Runs that overlapped may have disturbed each other.
+    has_collided: bool,
     junit: Option<PathBuf>,
     python: OsString,
     state: CopyState,
@@ -82,7 +85,7 @@ impl Backend for CommandBackend<'_> {
             ..command_as_test(options)
         };
         // Runs that overlap would write the same file of results.
-        test.limits.may_overlap &= self.junit.is_none() && self.framework.is_none();
+        test.limits.may_overlap = self.junit.is_none();
         Ok(Some(Prepared {
             tests: index_vec![test],
             change_lacks_tests: self.plan.lacks_tests,

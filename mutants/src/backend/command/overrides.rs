@@ -33,6 +33,7 @@ impl CommandBackend<'_> {
                 OverrideProbe::Raises { edit, marker } => {
                     raising.push((*id, (*file, edit), marker))
                 }
+                OverrideProbe::Unneeded => unreachable!("it is for Rust, which cargo builds"),
                 OverrideProbe::Compiles(edits) => {
                     let no_tests = Selection {
                         files: None,
@@ -81,7 +82,9 @@ impl CommandBackend<'_> {
             return Ok(None);
         }
         let mut command = match &mut self.framework {
-            Some(framework) => framework.prepare(&self.command, selection, None)?,
+            Some(framework) => framework
+                .prepare(&self.command, selection, None, 1)?
+                .remove(0),
             None => self.command.clone(),
         };
         command.limits.timeout = self.session.options.timeout.unwrap_or(FIRST_SUITE_TIMEOUT);
@@ -90,7 +93,7 @@ impl CommandBackend<'_> {
         let outcome = self
             .framework
             .as_mut()
-            .and_then(|it| it.read(&run, &self.scratch));
+            .and_then(|it| it.read(&run, 0, &self.scratch));
         let outcome = outcome.unwrap_or_default();
         let results = outcome.cases.values().chain(outcome.errors.values());
         let mut messages = results.filter_map(RunResult::failure).map(|it| &it.message);

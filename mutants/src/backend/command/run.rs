@@ -4,74 +4,21 @@ use super::framework::{Kind, Outcome, Selection};
 use super::missing_name::Versions;
 use super::{CommandBackend, CopyState, junit, output};
 use crate::backend::common::{FIRST_SUITE_TIMEOUT, restore_paths};
-use crate::backend::{Buildable, MutantIndex, Record, Request, SomeCases, TestRun, Variant};
+use crate::backend::{Buildable, MutantIndex, SomeCases, TestRun};
 use crate::digest::hash;
 use crate::error::{Context, Error, Result};
-use crate::exec::{Progress, Repeat, Run, Termination};
+use crate::exec::{Progress, Run, Termination, TestCommand};
 use crate::lang::TestName;
 use crate::report::{FailureKind, GuardSource, RunResult};
 use crate::scratch::Edit;
 
-impl CommandBackend<'_> {
-    pub(super) fn run_request(
-        &mut self,
-        label: &str,
-        request: &Request,
-        record: Record<'_>,
-    ) -> Result<Buildable> {
-        self.command.limits = request.limits;
-        let mutant = match request.variant {
-            Variant::Reverted(mutant) => Some(mutant),
-            _ => None,
-        };
-        if let unbuildable @ Buildable::No(_) = self.activate_variant(mutant)? {
-            return Ok(unbuildable);
-        }
-        let progress = Progress::counting(label, request.runs.into());
-        let mut enough = request.limits.enough;
-        for done in 0..request.runs {
-            // The first run is alone, since the command may also build.
-            if done > 0 && request.limits.may_overlap {
-                drop(progress);
-                let mut command = self.command.clone();
-                command.limits.enough = enough;
-                let (runs, mut finished) = (request.runs - done, Vec::new());
-                let repeat = [Repeat { command, runs }];
-                (self.session.runner).repeat(label, &repeat, |_, run| finished.push(run))?;
-                for mut run in finished {
-                    restore_paths(&self.scratch, &mut run);
-                    record(0, self.check(run.into(), mutant));
-                }
-                break;
-            }
-            let (mut run, mut build_error) = self.run_cases(request.only.as_ref())?;
-            if done == 0 && run.run.termination == Termination::TimedOut && self.compile_tests()? {
-                (run, build_error) = self.run_cases(request.only.as_ref())?;
-            }
-            if let Some(mutant) = mutant {
-                if done == 0 && build_error.is_none() {
-                    build_error = self.why_unbuildable(&run)?;
-                }
-                if let Some(reason) = build_error {
-                    return Ok(Buildable::No(reason));
-                }
-                if self.mutants[mutant].guard.source == GuardSource::Change {
-                    self.run_after_crash(&mut run, request.only.as_ref())?;
-                }
-            }
-            let is_enough = enough.as_mut().is_some_and(|it| it.is_met_after(&run.run));
-            record(0, self.check(run, mutant));
-            progress.step();
-            if is_enough {
-                break;
-            }
-        }
-        Ok(Buildable::Yes)
-    }
+/// A run, and why the runner could not build its tests.
+type Ran = (TestRun, Option<String>);
 
+impl CommandBackend<'_> {
     /// `go test` compiles first, which the timeout does not allow for if the intact runs found it all
     /// in the cache. This fills the cache. False if the runner has none to fill.
-    fn compile_tests(&mut self) -> Result<bool> {
+    pub(super) fn compile_tests(&mut self) -> Result<bool> {
         let is_go = (self.framework.as_ref()).is_some_and(|it| it.kind() == Kind::Go);
         if !is_go || self.edited.is_empty() {
             return Ok(false);
@@ -81,12 +28,12 @@ impl CommandBackend<'_> {
             files: None,
             ids: Some(Default::default()),
         };
-        let compiled = self.run_selection(&no_tests, None);
+        let compiled = self.run_selection(&no_tests, None, 1);
         self.command.limits.timeout = timeout;
         compiled.map(|_| true)
     }
 
-    fn activate_variant(&mut self, mutant: Option<MutantIndex>) -> Result<Buildable> {
+    pub(super) fn activate_variant(&mut self, mutant: Option<MutantIndex>) -> Result<Buildable> {
         if let Some(mutant) = mutant {
             self.mutants[mutant].has_run = true;
             return self.activate(&self.mutants[mutant].edits.clone());
@@ -112,55 +59,69 @@ impl CommandBackend<'_> {
         if self.activate(edits)? != Buildable::Yes {
             return Ok(None);
         }
-        Ok(Some(self.run_selection(selection, None)?.0))
+        Ok(Some(self.run_selection(selection, None, 1)?.remove(0).0))
     }
 
-    fn run_cases(&mut self, only: Option<&SomeCases>) -> Result<(TestRun, Option<String>)> {
+    /// `count` runs at the same time.
+    pub(super) fn run_cases(&mut self, only: Option<&SomeCases>, count: usize) -> Result<Vec<Ran>> {
         let Some((only, framework)) = only.zip(self.framework.as_ref()) else {
-            return self.run_selection(&Selection::default(), None);
+            return self.run_selection(&Selection::default(), None, count);
         };
         let selection = framework.select(&only.cases, only.whole_files);
         let sole =
             (only.cases.first()).filter(|_| only.cases.len() == 1 && selection.ids.is_some());
-        self.run_selection(&selection, sole)
+        self.run_selection(&selection, sole, count)
     }
 
-    /// One run with the code that is in the copy now, and why the runner could not build it.
-    /// `sole` is the selected test, if there is just one.
+    /// Runs the code that is in the copy now. `sole` is the selected test, if there is just one.
     fn run_selection(
         &mut self,
         selection: &Selection,
         sole: Option<&TestName>,
-    ) -> Result<(TestRun, Option<String>)> {
+        count: usize,
+    ) -> Result<Vec<Ran>> {
         let revert = match &self.state {
             CopyState::Built(edits) if !edits.is_empty() => Some(hash(&format!("{edits:?}"))),
             _ => None,
         };
-        let command = match &mut self.framework {
-            Some(framework) => framework.prepare(&self.command, selection, revert)?,
-            None => self.command.clone(),
+        let commands = match &mut self.framework {
+            Some(framework) => framework.prepare(&self.command, selection, revert, count)?,
+            None => vec![self.command.clone(); count],
         };
         let cleared = self.junit.as_deref().map_or(Ok(()), junit::clear);
         cleared.could_not(|| "remove the last run's JUnit XML")?;
-        tracing::debug!(program = ?command.program, args = ?command.args, "running the command");
-        let mut run = self.session.runner.run(&command)?;
+        let (runner, TestCommand { program, args, .. }) = (&self.session.runner, &commands[0]);
+        tracing::debug!(?program, ?args, count, "running the command");
+        let runs = runner.map_quietly(&commands, |command| runner.run(command))?;
         // Ctrl-C may also have reached the command, and must not count as its failure.
-        self.session.runner.check_interrupt()?;
-        restore_paths(&self.scratch, &mut run);
+        runner.check_interrupt()?;
+        let runs = runs.into_iter().enumerate();
+        runs.map(|(at, run)| self.read_results(run, at, selection, sole))
+            .collect()
+    }
 
+    /// `at` is the position of `run` among those that started together.
+    fn read_results(
+        &mut self,
+        mut run: Run,
+        at: usize,
+        selection: &Selection,
+        sole: Option<&TestName>,
+    ) -> Result<Ran> {
+        restore_paths(&self.scratch, &mut run);
         let Some(framework) = &mut self.framework else {
             let restore = |text: &str| self.scratch.with_original_paths(text);
             let cases = self.junit.as_ref().map(|path| junit::read(path, restore));
             return Ok((TestRun { run, cases }, None));
         };
-        let outcome = framework.read(&run, &self.scratch);
+        let outcome = framework.read(&run, at, &self.scratch);
         if outcome.is_none() && !self.has_reported {
             let runner = framework.kind();
             self.notes.push(format!(
                 "the command seems to run {runner}, but did not load misfire's reporter"
             ));
             self.framework = None;
-            return self.run_selection(selection, None);
+            return Ok(self.run_selection(selection, None, 1)?.remove(0));
         }
         self.has_reported = true;
         // Other runners say which test is running. Without a report, an earlier step has failed.
@@ -181,7 +142,11 @@ impl CommandBackend<'_> {
     }
 
     /// A crash or a hang ends the process before the later tests run, and each needs its verdict.
-    fn run_after_crash(&mut self, run: &mut TestRun, only: Option<&SomeCases>) -> Result<()> {
+    pub(super) fn run_after_crash(
+        &mut self,
+        run: &mut TestRun,
+        only: Option<&SomeCases>,
+    ) -> Result<()> {
         let (Some(Ok(cases)), Some(only)) = (&mut run.cases, only) else {
             return Ok(());
         };
@@ -199,7 +164,7 @@ impl CommandBackend<'_> {
             .filter_map(|it| cases.get(it))
             .any(has_crashed);
         if is_cut_short && !rest.cases.is_empty() {
-            let (mut later, _) = self.run_cases(Some(&rest))?;
+            let (mut later, _) = self.run_cases(Some(&rest), 1)?.remove(0);
             self.run_after_crash(&mut later, Some(&rest))?;
             let later = later.cases.into_iter().flatten().flatten();
             cases.extend(later.filter(|(case, _)| rest.cases.contains(case)));
@@ -208,7 +173,7 @@ impl CommandBackend<'_> {
     }
 
     /// Makes each failure that says nothing about behaviour inconclusive.
-    fn check(&mut self, mut test_run: TestRun, mutant: Option<MutantIndex>) -> TestRun {
+    pub(super) fn check(&mut self, mut test_run: TestRun, mutant: Option<MutantIndex>) -> TestRun {
         match mutant {
             Some(mutant) => self.check_reverted(&mut test_run, mutant),
             None => self.intact.learn(&test_run),

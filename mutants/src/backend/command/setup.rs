@@ -54,6 +54,7 @@ impl<'a> CommandBackend<'a> {
             junit: junit.map(|path| junit_path(&scratch, path)).transpose()?,
             framework: Framework::find(&command)?,
             has_reported: false,
+            has_collided: false,
             build: None,
             state: CopyState::Clean,
             edited: Vec::new(),

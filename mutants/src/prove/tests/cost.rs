@@ -62,6 +62,38 @@ fn the_whole_suite_runs_once_intact_and_once_for_each_miss() {
     assert!(table.contains("pinned in fewer than 20 runs"), "{table}");
 }
 
+#[test]
+fn a_part_that_is_caught_costs_two_runs_and_one_control() {
+    let mut fake = suite(&[("new", needs_a)]);
+    fake.prove(20);
+    let start = fake.log.iter().position(|it| it == "suite:new-a").unwrap();
+    let expected = ["suite:new-a", "suite:new-a", "suite:new", "suite:new-b"];
+    assert_eq!(fake.log[start..], expected);
+}
+
+#[test]
+fn a_case_that_fails_a_late_intact_run_leaves_the_change_to_the_others() {
+    let mut fake = suite(&[
+        ("new", |env| needs_a(env) && env.turn != 35),
+        ("x", |env| env.guard("change")),
+        ("y", |_| true),
+    ]);
+    let report = fake.prove(20);
+    let last_reverted = fake.log.iter().rposition(|it| it == "suite:new-change");
+    assert!(last_reverted < Some(35), "{:?}", fake.log);
+    assert_eq!(tests(&report)[..2], ["new flaky", "x can-fail"]);
+    assert_eq!(guards(&report)[0], "change pinned");
+}
+
+#[test]
+fn the_change_is_judged_before_the_other_mutants_are_built() {
+    let fake = Fake::default().mutant("change", Change, Build);
+    let mut fake = fake.mutant("a", Part, Build).test("t", needs_a).added();
+    fake.defers = true;
+    assert_eq!(guards(&fake.prove(1)), ["change pinned", "a pinned"]);
+    assert_eq!(fake.log, ["t", "t-change", "t", "prepare", "t-a", "t"]);
+}
+
 /// Fails under `guard`, except in each seventh run there.
 fn mostly_needs(env: &mut Env, guard: &str) -> bool {
     let marks = ["1", "2", "3", "4", "5", "6"];

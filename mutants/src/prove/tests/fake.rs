@@ -107,6 +107,9 @@ pub struct Fake {
     /// As without `--runs`.
     pub limits_repeats: bool,
     pub change_lacks_tests: bool,
+    /// The mutants after the first are prepared by a second call, which is in the log.
+    pub defers: bool,
+    prepared: usize,
     pub strict: bool,
     pub jobs: Option<u32>,
     /// `TEST` or `TEST-GUARD` for each run, with a `+` before it if it may share a process.
@@ -157,6 +160,7 @@ impl Fake {
             ..Options::default()
         };
         let mut report = Report::new(runs, self.strict);
+        self.prepared = 0;
         crate::prove::run_pipeline(self, &options, &mut report)?;
         report.judge();
         Ok(report)
@@ -185,7 +189,21 @@ impl Backend for Fake {
     }
 
     fn mutants(&mut self) -> Result<IndexVec<MutantIndex, PreparedMutant>> {
-        Ok(self.mutants.clone())
+        let first = self.prepared;
+        self.prepared = match self.defers && first == 0 {
+            true => 1,
+            false => self.mutants.len(),
+        };
+        self.log.extend((first > 0).then(|| "prepare".into()));
+        Ok(self.mutants.raw[first..self.prepared]
+            .iter()
+            .cloned()
+            .collect())
+    }
+
+    fn deferred_guards(&self) -> Option<Vec<Guard>> {
+        let rest = self.mutants.iter().skip(self.prepared);
+        Some(Vec::from_iter(rest.map(|it| it.guard.clone()))).filter(|it| !it.is_empty())
     }
 
     fn run(&mut self, _: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {

@@ -204,7 +204,7 @@ fn an_error_that_new_code_raises_does_not_show_that_a_test_checks_it() {
         "  def test_calls(self): lib.clamp(11)\n",
     );
     let ran = against_main(&project, &UNITTEST).exits(1);
-    assert_eq!(ran.guard("change")["verdict"], "unpinned");
+    assert_eq!(ran.guard("change")["verdict"], "inconclusive");
     assert_eq!(ran.verdicts("tests"), ["test_calls inconclusive"]);
 }
 

@@ -202,6 +202,47 @@ fn a_test_that_only_calls_a_name_that_is_missing_catches_nothing() {
     ran.says("a name is missing: AttributeError");
 }
 
+#[test]
+fn repeats_that_disturb_each_other_are_done_again_one_at_a_time() {
+    let project = UNITTEST.project(&[]);
+    // The fourth and fifth intact runs start together. Each waits for the other, and then fails.
+    let body = format!(
+        "assert lib.n() == 2; os.chdir({:?}); turn = next(n for n in range(99) if claim(n))\n    \
+         if turn in (3, 4): open('fifo', 'r' if turn == 3 else 'w').close(); self.fail()",
+        project.outside("")
+    );
+    let claim = "def claim(n):\n  try: os.mkdir(f'turn-{n}'); return True\n  except OSError: return False\n";
+    project.append(UNITTEST.tests, &(UNITTEST.test("new", &body) + claim));
+    Ran::of(project.command("mkfifo").arg(project.outside("fifo"))).exits(0);
+    let flags = [
+        "prove",
+        "--json",
+        "--base=main",
+        "--jobs=2",
+        "--",
+        "python3",
+        "-m",
+        "unittest",
+    ];
+    let ran = Ran::of(&mut project.misfire_command(&flags)).exits(0);
+    assert_eq!(ran.test("test_new")["intact"]["runs"], 20);
+    ran.says("failed beside another of its runs");
+}
+
+#[test]
+fn a_script_that_runs_every_test_script_is_replaced_by_the_one_with_a_runner() {
+    let scripts =
+        r#"{"scripts": {"test": "run-s test:*", "test:lint": "xo", "test:unit": "node --test"}}"#;
+    let project = JAVASCRIPT.project(&[("package.json", scripts)]);
+    project.write(
+        JAVASCRIPT.tests,
+        "require('assert').equal(require('./lib.js').n(), 2);\n",
+    );
+    prove(&project, &[])
+        .exits(0)
+        .says("Testing with `npm run test:unit`");
+}
+
 /// A `go` whose test passes, but whose first build of the old code outlasts any short timeout.
 const SLOW_COMPILER: &str = r#"#!/bin/sh
 [ "$1" = test ] || exit 0
@@ -304,5 +345,20 @@ fn go() {
     assert_eq!(
         ran.says("cannot use n()").verdicts("guards"),
         ["change unbuildable"]
+    );
+
+    // The new method hides that of an embedded type, and its test passes without it.
+    let project = Project::named("embedded");
+    let old = "package lib\n\ntype inner struct{}\n\nfunc (inner) N() int { return 2 }\n\ntype outer struct{ inner }\n";
+    project
+        .write(files[0].0, files[0].1)
+        .write(GO.library, old)
+        .commit("base");
+    project.append(GO.library, "\nfunc (outer) N() int { return 1 + 1 }\n");
+    let test = GO.test("new", "if (outer{}).N() != 2 { t.Fatal() }");
+    project.write(GO.tests, GO.header.to_owned() + &test);
+    assert_eq!(
+        prove(&project, &[]).exits(1).verdicts("guards"),
+        ["change unpinned"]
     );
 }

@@ -1,7 +1,7 @@
 //! Features, refactors and control tests.
 
 use super::{changed, prove};
-use crate::support::Project;
+use crate::support::{Project, Ran};
 
 const ONE: &str = "pub fn one() -> u8 { 1 }\n";
 
@@ -50,6 +50,68 @@ fn a_test_of_a_helper_does_not_pin_the_fix_that_calls_it() {
         ran.verdicts("tests"),
         ["calls cannot-fail", "is_two can-fail"]
     );
+}
+
+#[test]
+fn a_new_item_that_hides_an_old_one_is_part_of_the_fix() {
+    let old = "pub struct List(pub Vec<u8>);\n\
+               impl std::ops::Deref for List { type Target = [u8]; fn deref(&self) -> &[u8] { &self.0 } }\n\
+               mod old { pub fn two() -> u8 { 2 } }\npub use old::*;\n";
+    let hiding = "impl List {\n\
+                  pub fn len(&self) -> usize { self.0.len().min(2) }\n\
+                  pub fn sum(&self) -> u8 { self.0.iter().sum() }\n}\n\
+                  pub fn two() -> u8 { 1 + 1 }\n\
+                  #[test] fn short() { assert_eq!(List(vec![1, 2]).len(), 2); }\n\
+                  #[test] fn is_two() { assert_eq!(two(), 2); }\n";
+    let project = changed(old, &format!("{old}{hiding}"));
+    let ran = prove(&project, &["--guard", "change"]).exits(1);
+    assert_eq!(ran.guard("change")["verdict"], "unpinned");
+
+    let more = "#[test] fn long() { assert_eq!(List(vec![1, 2, 3]).len(), 2); }\n\
+                #[test] fn sums() { assert_eq!(List(vec![1, 2]).sum(), 3); }\n";
+    project.append("src/lib.rs", more);
+    let ran = prove(&project, &["--guard", "change"]).exits(1);
+    assert_eq!(
+        ran.verdicts("tests"),
+        [
+            "is_two cannot-fail",
+            "long can-fail",
+            "short cannot-fail",
+            "sums can-fail"
+        ]
+    );
+}
+
+#[test]
+fn the_old_tests_of_a_large_binary_share_processes() {
+    let code = |one, two, three| {
+        let test = |at| format!("#[test] fn t{at:03}() {{ count(); one(); three(); }}\n");
+        format!(
+            "fn one() -> u8 {{ {one} }}\nfn two() -> u8 {{ {two} }}\nfn three() -> u8 {{ {three} }}\n\
+             fn count() {{ std::fs::write(format!(\"{{}}/{{}}\", env!(\"PIDS\"), std::process::id()), \"\").unwrap() }}\n\
+             #[test] fn u() {{ assert_eq!(two(), 2); }}\n{}",
+            String::from_iter((0..400).map(test))
+        )
+    };
+    let new_test = "#[test] fn is_one() { assert_eq!(one(), 1); }\n";
+    let project = changed(&code(0, 0, 0), &(code(1, 2, 3) + new_test));
+    let pids = project.outside("pids");
+    std::fs::create_dir(&pids).unwrap();
+    let mut misfire = project.misfire_command(&["prove", "--json", "--base=HEAD"]);
+    let ran = Ran::of(misfire.env("PIDS", &pids)).exits(0);
+    assert_eq!(
+        ran.verdicts("guards"),
+        [
+            "change pinned",
+            "src/lib.rs:1 pinned",
+            "src/lib.rs:2 pinned",
+            "src/lib.rs:3 unpinned"
+        ]
+    );
+    let missed = ran.guard("src/lib.rs:3");
+    let listed = missed["tests"].as_array().unwrap().len() as u64;
+    assert_eq!(listed + missed["more_passed"].as_u64().unwrap(), 401);
+    assert!(std::fs::read_dir(pids).unwrap().count() < 50);
 }
 
 #[test]

@@ -6,11 +6,13 @@
 
 mod builder;
 mod join;
+mod overrides;
 mod separate;
 mod switched;
 mod tests_of_change;
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use index_vec::IndexVec;
@@ -27,22 +29,31 @@ use crate::backend::{
 use crate::cargo::{TestCase, flag_values, shell_command};
 use crate::discover::{self, DOCTEST_TARGET, MutantId, Plan};
 use crate::error::{Error, Result};
-use crate::git::Repo;
+use crate::git::{Change, Repo};
 use crate::lang::rust::switch::{self, Level};
-use crate::report::{GuardSource, GuardVerdict, Report, RunResult};
+use crate::report::{Guard, GuardSource, GuardVerdict, NewCode, Report, RunResult};
 use crate::scratch::Edit;
+
+const NEEDS_FEATURES: &str = "a changed test needs";
 
 pub struct ScratchBackend<'a> {
     session: &'a Session<'a>,
     builder: Builder<'a>,
     plan: Plan,
-    base: Option<String>,
+    /// With the top of its repository.
+    change: Option<(Change, PathBuf)>,
+    /// It has looked for added items that hide others.
+    has_probed: bool,
     /// The most that the intact build may hold of a mutant. With `None` it holds nothing.
     max_level: Option<Level>,
     /// The build for intact runs and for switches.
     intact: SwitchedBuild,
     cases: IndexVec<TestIndex, TestCase>,
     mutants: IndexVec<MutantIndex, Selected>,
+    /// The mutants that are left for after the verdict of the change, since they may need builds.
+    deferred: Option<Vec<MutantId>>,
+    /// The change, if the tests can run without it as they are.
+    whole_change: Option<MutantId>,
 }
 
 struct Selected {
@@ -51,30 +62,49 @@ struct Selected {
     edits: Option<Vec<Edit>>,
 }
 
+fn borrowed(change: &Option<(Change, PathBuf)>) -> Option<(&Change, &Path)> {
+    change.as_ref().map(|(change, root)| (change, &**root))
+}
+
 impl<'a> ScratchBackend<'a> {
     pub fn open(session: &'a Session) -> Result<Self> {
         let project = builder::find_project(session.options)?;
         let change = match &session.options.base {
             Some(revision) => {
                 let repo = Repo::discover(&project)?;
-                Some((repo.change(revision)?, repo))
+                Some((repo.change(revision)?, repo.root().to_owned()))
             }
             None => None,
         };
-        let change = change.as_ref().map(|(change, repo)| (change, repo.root()));
         let mut builder = Builder::open(session, &project)?;
-        let plan = discover::plan(builder.layout(), session.options, change)?;
+        let plan = discover::plan(builder.layout(), session.options, borrowed(&change))?;
         builder.also_select(plan.packages_touched());
         Ok(Self {
             session,
             builder,
             plan,
-            base: change.map(|(change, _)| change.base.clone()),
+            change,
+            has_probed: false,
             max_level: Some(Level::Switch),
             intact: SwitchedBuild::default(),
             cases: IndexVec::new(),
             mutants: IndexVec::new(),
+            deferred: None,
+            whole_change: None,
         })
+    }
+
+    /// Plans again if some added items turn out to be fixes. False if none does.
+    fn plan_overrides(&mut self) -> Result<bool> {
+        let found = overrides::find(&mut self.builder, &self.plan)?;
+        if !found.is_empty() {
+            let (layout, options) = (self.builder.layout(), self.session.options);
+            let plan =
+                discover::plan_with_overrides(layout, options, borrowed(&self.change), &found)?;
+            let notes = std::mem::replace(&mut self.plan, plan).notes.into_iter();
+            (self.plan.notes).extend(notes.filter(|it| it.starts_with(NEEDS_FEATURES)));
+        }
+        Ok(!found.is_empty())
     }
 
     pub fn may_hold_guards(&self) -> bool {
@@ -204,18 +234,24 @@ impl Backend for ScratchBackend<'_> {
             tests_of_change::missing_features(&self.builder, plan, &options.filter, &all);
         if self.builder.add_features(&features) {
             let flag = format!("--features {}", Vec::from_iter(features).join(","));
-            plan.notes.push(format!(
-                "a changed test needs {flag}, so misfire added that"
-            ));
+            plan.notes
+                .push(format!("{NEEDS_FEATURES} {flag}, so misfire added that"));
             return self.prepare().map_err(|error| Error {
                 cause: format!("with {flag}, which a changed test needs: {}", error.cause),
                 ..error
             });
         }
+        if !std::mem::replace(&mut self.has_probed, true) && self.plan_overrides()? {
+            return self.prepare();
+        }
+        let plan = &mut self.plan;
+        let mut selected = tests_of_change::select(&self.builder, plan, &options.filter, all);
+        // Every test that reaches a `[[guard]]` gets all its runs, so that must be known of each.
+        if options.limits_repeats && !options.config.has_guards() {
+            tests_of_change::allow_batches(&mut selected);
+        }
         let tests;
-        (self.cases, tests) = tests_of_change::select(&self.builder, plan, &options.filter, all)
-            .into_iter()
-            .unzip();
+        (self.cases, tests) = selected.into_iter().unzip();
         if self.cases.is_empty() {
             let help = match options.filter.names.is_empty() {
                 true => {
@@ -258,7 +294,18 @@ impl Backend for ScratchBackend<'_> {
         let (session, options) = (self.session, self.session.options);
         let mut prepared = IndexVec::<MutantIndex, PreparedMutant>::new();
         let mut parts = HashSet::new();
-        for id in self.plan.mutants.indices() {
+        let ids = self.deferred.take().unwrap_or_else(|| {
+            let decides_change = |id: &MutantId| {
+                let mutant = &self.plan.mutants[*id];
+                mutant.source == GuardSource::Change
+                    || mutant.new_code == Some(NewCode::Standalone)
+                        && options.allows_guard("change")
+            };
+            let (first, rest) = self.plan.mutants.indices().partition(decides_change);
+            self.deferred = Some(rest);
+            first
+        });
+        for id in ids {
             let name = self.plan.mutants[id].name.clone();
             // Joining decides which parts exist. All shards must agree on that, so each builds them all.
             let is_part = self.plan.mutants[id].source == GuardSource::Part;
@@ -280,19 +327,30 @@ impl Backend for ScratchBackend<'_> {
                 continue;
             };
             // A part that is the whole fix needs no runs of its own. The change is always first.
-            if let (true, Some(first)) = (is_part, prepared.first())
-                && first.guard.source == GuardSource::Change
-                && first.omitted.is_none()
-                && first.activation != Activation::Impossible
-                && mutant.activation != Activation::Impossible
-                && self.plan.mutants[self.mutants[0].id].reverts == *reverts
-            {
+            let can_run = mutant.activation != Activation::Impossible;
+            let is_same = |change: MutantId| self.plan.mutants[change].reverts == *reverts;
+            if is_part && can_run && self.whole_change.is_some_and(is_same) {
                 mutant.same_as = Some(MutantIndex::new(0));
+            } else if mutant.guard.source == GuardSource::Change
+                && can_run
+                && mutant.omitted.is_none()
+            {
+                self.whole_change = Some(id);
             }
             prepared.push(mutant);
             self.mutants.push(selected);
         }
         Ok(prepared)
+    }
+
+    fn deferred_guards(&self) -> Option<Vec<Guard>> {
+        // Which of them belong to a shard depends on how their parts are joined.
+        let options = self.session.options;
+        let is_selected = |id: &&MutantId| {
+            options.shard.is_none() && options.allows_guard(&self.plan.mutants[**id].name)
+        };
+        let selected = self.deferred.as_ref()?.iter().filter(is_selected);
+        Some(selected.map(|&id| self.plan.describe(id)).collect())
     }
 
     fn run(&mut self, label: &str, requests: &[Request], record: Record<'_>) -> Result<Buildable> {
@@ -314,7 +372,7 @@ impl Backend for ScratchBackend<'_> {
 
     fn finish(&mut self, report: &mut Report) -> Result<()> {
         tests_of_change::mark(&self.builder, &self.plan, &self.cases.raw, report);
-        report.base = self.base.take();
+        report.base = self.change.take().map(|(change, _)| change.base);
         report.set_root(&self.plan.layout.root);
         self.plan.notes.iter().for_each(|note| report.note(note));
         Ok(())

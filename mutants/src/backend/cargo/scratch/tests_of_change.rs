@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::builder::Builder;
 use crate::backend::cargo::as_test;
@@ -12,6 +13,9 @@ use crate::lang::ChangedTest;
 use crate::lang::rust::syntax::features_needed;
 use crate::options::TestFilter;
 use crate::report::Report;
+
+/// Up to this many, a process for each costs little, and shows what each test reaches.
+const MAX_TESTS_ALONE: usize = 200;
 
 /// Also adds a note to the plan for each changed test that will not run.
 pub fn select(
@@ -57,6 +61,16 @@ pub fn select(
     }
     plan.notes.extend(notes);
     selected
+}
+
+/// Lets the old tests of each large binary share processes.
+pub fn allow_batches(tests: &mut [(TestCase, Test)]) {
+    let is_same_binary =
+        |a: &(TestCase, Test), b: &(TestCase, Test)| Arc::ptr_eq(&a.0.binary, &b.0.binary);
+    let binaries = tests.chunk_by_mut(is_same_binary);
+    for (_, test) in binaries.filter(|it| it.len() > MAX_TESTS_ALONE).flatten() {
+        test.is_batched = test.change.is_none() && !test.is_optional;
+    }
 }
 
 /// The features that would bring in the changed tests that `all` lacks.

@@ -6,8 +6,10 @@ use std::{env, fs};
 
 use itertools::Itertools;
 
+use super::invocation::Invocation;
 use super::package_json;
 use crate::error::{Error, Result};
+use crate::exec::TestCommand;
 use crate::paths::{entries, file_name};
 
 /// `None` if nothing in `dir` looks like a project with tests.
@@ -29,16 +31,22 @@ fn javascript(dir: &Path) -> Option<String> {
     let package = package.map(|(_, package)| package).unwrap_or_default();
     let script = package["scripts"]["test"].as_str();
     if script.is_some_and(|script| !script.contains("no test specified")) {
-        let has = |lock_file| dir.join(lock_file).exists();
         // Only Yarn can run a script of a project that has no `node_modules`.
-        return Some(
-            if has(".pnp.cjs") {
-                "yarn test"
-            } else {
-                "npm test"
+        if dir.join(".pnp.cjs").exists() {
+            return Some("yarn test".into());
+        }
+        let is_known = |name: &&String| {
+            Invocation::find(&TestCommand::new("npm", ["run", name], dir)).is_some()
+        };
+        // `test` may run every `test:*` script, of which the others are linters.
+        let names = package["scripts"].as_object()?.keys();
+        let known = names.filter(|it| it.starts_with("test:")).filter(is_known);
+        return Some(match known.exactly_one() {
+            Ok(name) if script?.contains("test:") && !is_known(&&"test".into()) => {
+                format!("npm run {name}")
             }
-            .into(),
-        );
+            _ => "npm test".into(),
+        });
     }
     let lists = ["devDependencies", "dependencies"];
     let is_used = |name: &&str| lists.iter().any(|list| package[list][name].is_string());

@@ -274,6 +274,10 @@ impl Invocation {
         !self.script.needs_shell && self.program.len() <= 2
     }
 
+    pub fn is_only_step(&self) -> bool {
+        self.script.commands.is_empty()
+    }
+
     pub fn prepend(&mut self, args: impl IntoIterator<Item = impl AsRef<str>>) {
         self.args.splice(..0, args.into_iter().map(Word::literal));
     }

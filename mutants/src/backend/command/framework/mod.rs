@@ -34,6 +34,9 @@ use crate::exec::{Run, TestCommand};
 use crate::lang::TestName;
 use crate::scratch::Scratch;
 
+/// Names the file that a plugin writes. If a wrapper drops it, that is the file of the first run.
+const EVENTS: &str = "MISFIRE_EVENTS";
+
 macro_rules! plugins {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("plugins/", $name)))),*] };
 }
@@ -134,6 +137,11 @@ impl Framework {
         self.replay = Some(Replay::new(converter));
     }
 
+    /// Whether no step, such as a build, comes before the runner.
+    pub fn is_only_step(&self) -> bool {
+        self.invocation.is_only_step()
+    }
+
     /// The commands of a script that are not run.
     pub fn left_out(&self) -> &[String] {
         &self.invocation.left_out
@@ -156,23 +164,40 @@ impl Framework {
         Selection { files, ids }
     }
 
-    /// The user's `command`, changed to report on the selected tests. Call it before each run.
-    /// `revert` identifies the edits in the copy, if there are any.
+    /// The user's `command`, changed to report on the selected tests. There is one for each of
+    /// `count` runs that start together. `revert` identifies the edits in the copy, if there are any.
     pub fn prepare(
         &mut self,
         command: &TestCommand,
         selection: &Selection,
         revert: Option<u64>,
-    ) -> Result<TestCommand> {
-        let folder = &*self.folder;
+        count: usize,
+    ) -> Result<Vec<TestCommand>> {
         let json = serde_json::to_vec(selection).expect("it holds only text");
-        fs::write(folder.join("selection.json"), json)
-            .and_then(|()| fs::write(folder.join("events"), ""))
+        let events = Vec::from_iter((0..count).map(events_file));
+        fs::write(self.folder.join("selection.json"), json)
+            .and_then(|()| (events.iter()).try_for_each(|it| fs::write(self.folder.join(it), "")))
             .could_not(|| "write to the temporary folder")?;
+        let command = self.rewrite(command, selection, revert);
+        let with_events = |name: String| {
+            let mut command = command.clone();
+            command.env.push((EVENTS.into(), Some(name.into())));
+            command
+        };
+        Ok(events.into_iter().map(with_events).collect())
+    }
+
+    fn rewrite(
+        &mut self,
+        command: &TestCommand,
+        selection: &Selection,
+        revert: Option<u64>,
+    ) -> TestCommand {
+        let folder = &*self.folder;
         let mut invocation = self.invocation.clone();
         arguments::rewrite(&mut invocation, folder, selection);
         match (self.replay.as_mut()).and_then(|it| it.step(command, selection, revert, folder)) {
-            Some(Step::Repeat(command)) => return Ok(*command),
+            Some(Step::Repeat(command)) => return *command,
             Some(Step::Keep(flag)) => invocation.prepend([flag]),
             None => {}
         }
@@ -180,15 +205,15 @@ impl Framework {
         if matches!(self.kind(), Kind::Pytest | Kind::Unittest) {
             extend_path(&mut command, "PYTHONPATH", &[], &[folder.into()]);
         }
-        Ok(command)
+        command
     }
 
-    /// What the runner reported in `run`. `None` if it never loaded the plugin.
-    pub fn read(&mut self, run: &Run, scratch: &Scratch) -> Option<Outcome> {
+    /// What the runner reported in the run of the command `at`. `None` if it never loaded the plugin.
+    pub fn read(&mut self, run: &Run, at: usize, scratch: &Scratch) -> Option<Outcome> {
         let events: Vec<Event> = match self.kind() {
             Kind::Go => go::events(&run.stdout, &run.stderr),
             _ => {
-                let bytes = fs::read(self.folder.join("events")).ok()?;
+                let bytes = fs::read(self.folder.join(events_file(at))).ok()?;
                 // The last line may be unfinished.
                 let lines = bytes.split(|&byte| byte == b'\n');
                 lines.flat_map(serde_json::from_slice).collect()
@@ -198,6 +223,10 @@ impl Framework {
         let restore = |text: &str| scratch.with_original_paths(text).replace(&root, "");
         (!events.is_empty()).then(|| Outcome::of(events, run, &mut self.locations, restore))
     }
+}
+
+fn events_file(at: usize) -> String {
+    format!("events-{at}")
 }
 
 /// Adds folders to both ends of a variable such as `PATH`.
@@ -225,8 +254,8 @@ mod tests {
     fn vitest_gets_its_reporter_as_a_package() {
         let command = TestCommand::new("vitest", ["run"], Path::new("/"));
         let mut framework = Framework::find(&command).unwrap().unwrap();
-        let command = framework.prepare(&command, &Selection::default(), None);
-        let args = command.unwrap().args;
+        let command = framework.prepare(&command, &Selection::default(), None, 1);
+        let args = command.unwrap().remove(0).args;
         let reporter = args
             .iter()
             .find_map(|it| it.to_str()?.strip_prefix("--reporter="));

@@ -3,7 +3,7 @@ const { openSync, writeSync } = require("node:fs");
 const { join } = require("node:path");
 
 const selection = require("./selection.json");
-const events = openSync(join(__dirname, "events"), "a");
+const events = openSync(join(__dirname, process.env.MISFIRE_EVENTS ?? "events-0"), "a");
 // Tests may replace it.
 const { stringify } = JSON;
 

@@ -17,7 +17,8 @@ IDS = None if _selection["ids"] is None else set(_selection["ids"])
 
 # Tests may replace these.
 _write, _dumps = os.write, json.dumps
-_events = os.open(os.path.join(FOLDER, "events"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+_path = os.path.join(FOLDER, os.environ.get("MISFIRE_EVENTS", "events-0"))
+_events = os.open(_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
 
 def emit(event: str, **fields: Any) -> None:
