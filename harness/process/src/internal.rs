@@ -9,7 +9,7 @@ pub use crate::rest::{
 };
 pub use crate::sys::times::Times;
 pub use crate::sys::{
-    PollFd, allow_inspection_by, block_all_signals, find, inode, kill, own_alarm_is_set, poll,
-    poll_now, reserve_descriptors, set_nonblocking, unread_bytes, writer_has_closed,
+    PollFd, allow_inspection_by, block_all_signals, find, inode, kill, own_alarm_is_set, pidfd,
+    poll, poll_now, reserve_descriptors, set_nonblocking, unread_bytes, writer_has_closed,
 };
 pub use crate::text::{escape_controls, nearest, printable, printable_lines};

@@ -50,8 +50,7 @@ pub struct EndWatch {
 impl EndWatch {
     /// The process must have one thread, as for [`has_ended`].
     pub fn new(pid: u32) -> Self {
-        let pidfd = sys::pidfd(nix::unistd::Pid::from_raw(pid.cast_signed()));
-        let pidfd = pidfd.and_then(|pidfd| CachedFile::new(pidfd.into()));
+        let pidfd = sys::pidfd(pid).and_then(|pidfd| CachedFile::new(pidfd.into()));
         Self { pid, pidfd }
     }
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{io, mem};
 
 use nix::errno::Errno;
-use nix::unistd::Pid;
 
 use super::{PollFd, fd, os, retry};
 use crate::without;
@@ -60,7 +59,7 @@ pub(crate) fn copy_descriptor(pid: u32, descriptor: u32) -> Option<OwnedFd> {
     if without::is_disabled("pidfd_getfd") {
         return None;
     }
-    let process = os::pidfd(Pid::from_raw(pid.cast_signed()))?;
+    let process = os::pidfd(pid)?;
     // SAFETY: it takes no pointers, and the descriptor is new.
     unsafe {
         let copy = libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0);

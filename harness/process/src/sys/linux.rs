@@ -75,9 +75,10 @@ pub(super) unsafe fn new_fd(fd: RawFd) -> nix::Result<OwnedFd> {
     Errno::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
-pub(crate) fn pidfd(pid: Pid) -> Option<OwnedFd> {
+/// `None` if there is no such process, or the system has no pidfds.
+pub fn pidfd(pid: u32) -> Option<OwnedFd> {
     // SAFETY: it takes no pointers, and the descriptor is new.
-    unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) as RawFd).ok() }
+    unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0) as RawFd).ok() }
 }
 
 /// Closes `first` and every descriptor above it.

@@ -47,7 +47,8 @@ pub(crate) fn install_filter(_: &[[u8; 8]]) -> nix::Result<()> {
     Err(Errno::ENOSYS)
 }
 
-pub(crate) fn pidfd(_: Pid) -> Option<OwnedFd> {
+/// Only Linux has pidfds.
+pub fn pidfd(_: u32) -> Option<OwnedFd> {
     None
 }
 

@@ -139,7 +139,8 @@ impl<'a> Supervisor<'a> {
     /// Reaps children until the socket is shut down, the parent dies, or an interrupt arrives.
     fn wait_for_stop(&mut self) {
         // A fork of the parent could keep the socket open after the parent's death.
-        let parent = (self.config.is_subreaper).then(|| sys::pidfd(self.config.parent));
+        let parent = (self.config.is_subreaper)
+            .then(|| sys::pidfd(self.config.parent.as_raw().cast_unsigned()));
         let parent = parent.flatten();
         let parent_fd = parent.as_ref().map_or(-1, AsRawFd::as_raw_fd);
         // While our parent is unchanged, the pidfd refers to the right process.
