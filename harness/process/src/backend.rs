@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use crate::procfs::{self, ThreadStatus};
 use crate::without::is_disabled;
 
+const ASKED_FOR: &str = "MISFIRE_BACKEND is set to portable";
+
 /// How process trees are tracked on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -27,7 +29,7 @@ impl Backend {
             let reason = if !cfg!(target_os = "linux") {
                 "this system is not Linux"
             } else if std::env::var_os("MISFIRE_BACKEND").is_some_and(|name| name == "portable") {
-                "MISFIRE_BACKEND is set to portable"
+                ASKED_FOR
             } else if !proc_is_mounted() {
                 "/proc is not mounted for this pid namespace"
             } else if let Some(reason) = what_proc_lacks() {
@@ -49,6 +51,12 @@ impl Backend {
             )),
         }
     }
+}
+
+/// Whether this Linux system forced the portable back end, which a build cannot know.
+pub fn has_fallen_back() -> bool {
+    cfg!(target_os = "linux")
+        && matches!(Backend::current(), Backend::Portable { reason } if reason != ASKED_FOR)
 }
 
 fn proc_is_mounted() -> bool {

@@ -1,5 +1,6 @@
 //! What misfire's other crates share. It is not a public API, and any release may change it.
 
+pub use crate::backend::has_fallen_back;
 pub use crate::end::signal_number;
 pub use crate::probe::{
     EndWatch, SchedTimes, cpu_time, has_ended, open_pipe, own_fd_path, own_thread_count,

@@ -5,7 +5,7 @@ use std::fmt;
 use misfire_engine::failure::{Failure, FailureKind};
 use misfire_engine::text::shell_quote;
 use misfire_engine::timeline::{Event, Timeline, format_lines, shorten};
-use misfire_process::Backend;
+use misfire_process::internal::has_fallen_back;
 
 /// The events that a report shows: the two ends of a long timeline.
 pub(super) fn shown_events(timeline: &Timeline) -> Vec<Event> {
@@ -64,13 +64,6 @@ impl fmt::Display for Report<'_> {
         }
         writeln!(f, "  run it again: {}", self.rerun)
     }
-}
-
-/// Whether this kernel made misfire take the portable back end, which the attribute could not know.
-fn has_fallen_back() -> bool {
-    cfg!(target_os = "linux")
-        && Backend::current() != Backend::Linux
-        && std::env::var_os("MISFIRE_BACKEND").is_none_or(|name| name != "portable")
 }
 
 fn indent<'a>(
