@@ -175,7 +175,7 @@ impl armed::Director for &'static Client {
     }
 
     fn names(&self, name: &str) -> bool {
-        self.wants(name) && lock(&self.connection).named.contains(name)
+        !self.has_verdict.load(Ordering::SeqCst) && lock(&self.connection).named.contains(name)
     }
 
     fn rechecks_sites(&self) -> bool {

@@ -30,7 +30,8 @@ impl Director {
 
     /// Answers a `signal parent`.
     pub(super) fn allow_signal(&mut self, caller: u32, parent: u32) -> Reply {
-        self.has_signalled_wrapper |= self.is_wrapper(caller, parent);
+        // Only the gauntlet asks, and its drivers are commands.
+        self.has_signalled_wrapper |= self.spec.is_none() && self.is_wrapper(caller, parent);
         // The portable back end cannot tell an orphan from a process that left the root's group.
         let is_orphan = || match Backend::current() {
             Backend::Linux => self.is_in_tree(caller),
