@@ -43,7 +43,10 @@ static STAGE: OnceLock<Stage> = OnceLock::new();
 
 /// The stage of a spec with cases, whose function is called by another crate's code.
 pub fn stage() -> Stage {
-    STAGE.get().expect("only a spec can call a spec").clone()
+    STAGE
+        .get()
+        .expect("a function with #[misfire::test] was called outside a running spec")
+        .clone()
 }
 
 pub(crate) fn run(settings: &Settings, dir: &Path, body: Body<'_>) {

@@ -271,9 +271,10 @@ impl<'a> Confirmer<'a> {
     fn streak(&self, attempt: &Attempt, runs: u32) -> Result<u32> {
         let has_passed = AtomicBool::new(false);
         let replay = |_: &u32| {
-            let is_in_vain = self.stops_at_a_timer.load(Ordering::Relaxed) && self.has_fired();
+            let is_stopped_by_timer =
+                self.stops_at_a_timer.load(Ordering::Relaxed) && self.has_fired();
             let fails = !has_passed.load(Ordering::Relaxed)
-                && !is_in_vain
+                && !is_stopped_by_timer
                 && self.is_same_failure(attempt, &self.session.replay(attempt)?);
             has_passed.fetch_or(!fails, Ordering::Relaxed);
             Ok(fails)

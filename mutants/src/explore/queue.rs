@@ -122,7 +122,7 @@ impl<'a> Queue<'a> {
             }
         }
         for points in [&mut delays.main, &mut delays.others] {
-            points.retain(|point| !is_launchers(run, point));
+            points.retain(|point| !comes_only_in_launcher(run, point));
         }
         self.main = self.main.drain(..).chain(delays.main).unique().collect();
         let others = self.others.drain(..).chain(delays.others).unique();
@@ -161,7 +161,7 @@ impl<'a> Queue<'a> {
         };
         let run = Recording::new(history);
         let mut points = self.delays(&run).main;
-        points.retain(|point| !is_launchers(&run, point));
+        points.retain(|point| !comes_only_in_launcher(&run, point));
         for point in points {
             let is_known = |known: &SystemPoint| is_same_call(known, &point);
             if !self.main.iter().chain(&self.others).any(is_known) {
@@ -176,7 +176,9 @@ impl<'a> Queue<'a> {
     }
 
     fn add_from(&mut self, run: &Recording<'_>, stage: Stage, attempt: Attempt) {
-        let is_early = attempt.points().any(|point| is_launchers(run, point));
+        let is_early = attempt
+            .points()
+            .any(|point| comes_only_in_launcher(run, point));
         let stage = if is_early { Stage::Launcher } else { stage };
         self.add(stage, attempt, true);
     }
@@ -240,7 +242,7 @@ impl<'a> Queue<'a> {
 }
 
 /// Whether the point's call comes only before the root has become the program under test.
-fn is_launchers(run: &Recording<'_>, point: &SystemPoint) -> bool {
+fn comes_only_in_launcher(run: &Recording<'_>, point: &SystemPoint) -> bool {
     let calls = run.matching(&point.clone().before());
     // A program's start has no call before it, so its end stands for it.
     let end = || {

@@ -22,7 +22,7 @@ pub(super) fn lets_it_finish(case: &Case) -> Option<Check> {
         .map(|one| judge_spawn(run, one, mark))
         .collect();
     checks.sort_by_key(|check| match check {
-        Check::Fails(_) | Check::Suffers(..) => 0,
+        Check::Fails(_) | Check::FailsWith(..) => 0,
         Check::Unsure(_) | Check::Starved(_) => 1,
         Check::Holds(_) => 2,
     });

@@ -27,7 +27,7 @@ pub(super) fn survives(case: &Case) -> Option<Check> {
         (End::Exit(code), _) => crash(run, code)?,
         _ => return None,
     };
-    Some(Check::Suffers(Symptom::Crash, why))
+    Some(Check::FailsWith(Symptom::Crash, why))
 }
 
 fn hang(run: &Observation) -> Check {
@@ -49,7 +49,7 @@ fn hang(run: &Observation) -> Check {
         (_, Some(idle)) => format!("the driver {idle}{meanwhile}"),
         _ => format!("the driver had not ended after {timeout}{meanwhile}"),
     };
-    Check::Suffers(symptom, why)
+    Check::FailsWith(symptom, why)
 }
 
 /// Runtimes turn some crashes into an exit code, and print a message of their own.

@@ -30,7 +30,7 @@ enum Check {
     Holds(String),
     Fails(String),
     /// It fails in a way that may need other advice than the scenario's usual fix.
-    Suffers(Symptom, String),
+    FailsWith(Symptom, String),
     Unsure(String),
     /// Unsure, because the driver's time ran out on a machine that was too slow.
     Starved(String),
@@ -75,7 +75,7 @@ pub(super) fn judge(case: &Case) -> Judgement {
     let (verdict, why, was_starved) = match check_all(case) {
         Check::Holds(why) => (Verdict::Pass, why, false),
         Check::Fails(why) => (Verdict::Fail, why, false),
-        Check::Suffers(found, why) => {
+        Check::FailsWith(found, why) => {
             symptom = Some(found);
             (Verdict::Fail, why, false)
         }
@@ -117,7 +117,7 @@ fn check_all(case: &Case) -> Check {
     for (_, check) in CHECKS.into_iter().filter(|(since, _)| counts(*since)) {
         match check(case) {
             // After a lack of time, what follows is not the driver's fault, so checking stops there too.
-            Some(check @ (Check::Fails(_) | Check::Suffers(..) | Check::Starved(_))) => {
+            Some(check @ (Check::Fails(_) | Check::FailsWith(..) | Check::Starved(_))) => {
                 return check;
             }
             Some(Check::Unsure(why)) => unsure = unsure.or(Some(why)),
