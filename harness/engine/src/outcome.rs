@@ -43,6 +43,8 @@ pub struct Outcome {
     pub unused: Vec<String>,
     /// A sentence for each stream in which a fixture left bytes that nobody read.
     pub unread: Vec<String>,
+    /// A sentence for each part of a plan that can have no effect.
+    pub plan_notes: Vec<String>,
     pub timing: Timing,
     /// The system points at which the tracer stopped, each with its number of arrivals.
     pub calls: Vec<(String, u64)>,
@@ -186,6 +188,7 @@ impl Default for Outcome {
             script: None,
             unused: Vec::new(),
             unread: Vec::new(),
+            plan_notes: Vec::new(),
             timing: Timing::default(),
             calls: Vec::new(),
             history: History::default(),

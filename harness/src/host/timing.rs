@@ -49,7 +49,11 @@ impl Host<'_> {
     pub(super) fn run_timed(&self, is_only_run: bool, run: impl Fn() -> Outcome) -> Outcome {
         loop {
             let mut outcome = run();
-            let timing = std::mem::take(&mut outcome.timing);
+            let mut timing = std::mem::take(&mut outcome.timing);
+            // Nobody can correct a generated plan.
+            if self.plan.is_none() {
+                timing.warnings.append(&mut outcome.plan_notes);
+            }
             if let Some(policy) = timing.policy {
                 self.sleeps.replace(policy);
             }

@@ -1,6 +1,6 @@
 //! `misfire fixture`, and the options that it shares with `misfire run`.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -9,6 +9,7 @@ use misfire_fixtures::{Options, Plan, install};
 use super::output::print;
 use crate::error::{Error, Exit, Result};
 use crate::report::FORMAT;
+use crate::text::printable;
 
 #[derive(Clone, Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -108,6 +109,9 @@ pub fn run(args: &FixtureArgs) -> Result<Exit> {
         install_error(io::Error::new(error.kind(), why))
     })?;
     let path = install(folder, name, &plan, &options).map_err(install_error)?;
+    for note in plan.notes() {
+        let _ = writeln!(io::stderr(), "note: {}", printable(&note));
+    }
     let output = if args.json {
         let journal = options.journal_of(&path);
         let (path, journal) = (path.to_string_lossy(), journal.to_string_lossy());

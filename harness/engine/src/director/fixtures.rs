@@ -77,6 +77,8 @@ impl Drop for OpenCounter {
 pub(super) struct Fixtures {
     /// The name of each, and whether its plan has rules.
     plans: Vec<(String, bool)>,
+    /// See [`Outcome::plan_notes`](crate::outcome::Outcome::plan_notes).
+    pub notes: Vec<String>,
     counter: Option<io::Result<OpenCounter>>,
 }
 
@@ -154,6 +156,8 @@ impl Director {
             (self.fixtures.counter).get_or_insert_with(|| OpenCounter::new(&dir.fixtures()));
         }
         (self.log).write(|| Entry::new(word::SPEC, word::FIXTURE, name));
+        let notes = plan.notes().into_iter();
+        (self.fixtures.notes).extend(notes.map(|note| format!("{name}'s plan: {note}")));
         self.fixtures.plans.push((name.to_owned(), has_rules));
         Ok(())
     }

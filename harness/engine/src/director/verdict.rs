@@ -96,6 +96,7 @@ impl Director {
             fired: rules.map(|entry| entry.fixture().to_owned()).collect(),
             timeline: Timeline::of(entries),
             unread: self.unread.describe(),
+            plan_notes: std::mem::take(&mut self.fixtures.notes),
             played: (self.schedule.player.as_mut().map(Player::record)).unwrap_or_default(),
             has_signalled_wrapper: self.has_signalled_wrapper,
             is_single_threaded: !self.is_concurrent,

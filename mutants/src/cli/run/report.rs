@@ -88,7 +88,7 @@ struct Hang<'a> {
 impl<'a> RunReport<'a> {
     pub fn new(args: &'a RunArgs, executed: &'a Executed) -> Self {
         let Executed { outcome, plan, .. } = executed;
-        let mut notes = outcome.unread.clone();
+        let mut notes = [&outcome.plan_notes[..], &outcome.unread].concat();
         notes.extend(why_no_rule_fired(args, plan, outcome));
         let Timing { warnings, .. } = &outcome.timing;
         if args.schedule.clock == Clock::Virtual {

@@ -180,6 +180,15 @@ fn output_is_bounded_and_says_what_was_dropped() {
 }
 
 #[test]
+fn an_action_that_can_have_no_effect_gets_a_note() {
+    let plan = "on start: reply split";
+    let note = "`reply split` in `on start` answers nothing";
+    sh(plan, "{}").exits(0).says(note);
+    let made = Project::empty().misfire(&["fixture", "child", "--plan", plan]);
+    made.exits(0).says(note);
+}
+
+#[test]
 fn a_run_that_tested_nothing_says_so() {
     sh("on eof: hang", "true")
         .exits(0)
