@@ -19,6 +19,9 @@ pub struct Config {
     pub seed: Option<u64>,
     /// Makes every clock, timeout and timer of the tree follow [`Tracer::now`](super::Tracer::now).
     pub has_virtual_clock: bool,
+    /// Hides held data from `epoll` even in a thread that has seen its writer end. Otherwise that
+    /// thread is held when it reads, and so cannot be the one that asks for the release.
+    pub always_hides_from_epoll: bool,
     /// A program in this folder is a fixture. It matches only a point that names it with `in`.
     pub fixtures: Option<PathBuf>,
     /// misfire's own files and folders. No call on one of them, or on a socket that is connected

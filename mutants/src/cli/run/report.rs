@@ -100,6 +100,11 @@ impl<'a> RunReport<'a> {
                 .flatten()
                 .cloned(),
         );
+        if outcome.history.has_denied_data && outcome.end != End::Clean {
+            let note = "it was told that a stream had no data, and never waited for it again. \
+                If it knew that the data was written, this failure cannot really happen";
+            notes.push(note.to_owned());
+        }
         if outcome.leaks.is_none() && outcome.end != End::Hang && outcome.inconclusive().is_none() {
             notes.push("leaks were not checked, because rest was not detected".to_owned());
         }

@@ -116,8 +116,17 @@ fn data_that_is_certainly_there_is_never_late() {
     let project = programs();
     for mode in ["bug", "fix"] {
         let options = ["--only", "@read[child.stdout]"];
-        let ran = explore(&project, &options, "drains_after_wait", mode);
+        let ran = explore(&project, &options, "drains_after_hang_up", mode);
         ran.exits(0).says("which no delay causes");
+        let run = |name| {
+            let late = ["run", "--plan", super::DONE, "--last", options[1]];
+            project.misfire(&[&late[..], &["--", "./programs", name, mode, "{}"]].concat())
+        };
+        run("drains_after_hang_up").says("cannot really happen");
+        for name in ["drains_after_wait", "epolls_after_wait"] {
+            explore(&project, &options, name, mode).exits(0);
+            run(name).exits(0).says("held at @read");
+        }
     }
 }
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -61,6 +62,34 @@ static int drains_after_wait(void) {
     struct pollfd ready = {fds[0], POLLIN, 0};
     fcntl(fds[0], F_SETFL, O_NONBLOCK);
     if (!fixed || poll(&ready, 1, 0) == 1) drain(NULL);
+    waitpid(sibling, NULL, 0);
+    return length ? 0 : 7;
+}
+
+static int epolls_after_wait(void) {
+    pid_t pid = start_child(), sibling = start("/bin/true", 1);
+    struct epoll_event event = {.events = EPOLLIN};
+    int set = epoll_create1(0);
+    epoll_ctl(set, EPOLL_CTL_ADD, fds[0], &event);
+    fcntl(fds[0], F_SETFL, O_NONBLOCK);
+    waitpid(pid, NULL, 0);
+    if (!fixed || epoll_wait(set, &event, 1, 0) == 1) drain(NULL);
+    waitpid(sibling, NULL, 0);
+    return length ? 0 : 7;
+}
+
+// It is correct too, but learns of the child's end from another pipe, which misfire does not follow.
+static int drains_after_hang_up(void) {
+    int alive[2];
+    if (pipe(alive)) return 2;
+    pid_t pid = start_child();
+    close(alive[1]);
+    if (read(alive[0], text, 1)) return 2;
+    pid_t sibling = start("/bin/true", 1);
+    struct pollfd ready = {fds[0], POLLIN, 0};
+    fcntl(fds[0], F_SETFL, O_NONBLOCK);
+    if (!fixed || poll(&ready, 1, 0) == 1) drain(NULL);
+    waitpid(pid, NULL, 0);
     waitpid(sibling, NULL, 0);
     return length ? 0 : 7;
 }
@@ -232,6 +261,6 @@ int main(int count, char **words) {
     PROGRAM(late_read) PROGRAM(busy_file) PROGRAM(short_timeout) PROGRAM(unlucky_seed)
     PROGRAM(one_read) PROGRAM(no_retry) PROGRAM(kept_pipe) PROGRAM(save) PROGRAM(spin)
     PROGRAM(worker) PROGRAM(slow_start) PROGRAM(early_ready) PROGRAM(listing) PROGRAM(forgets_child)
-    PROGRAM(drains_after_wait)
+    PROGRAM(drains_after_wait) PROGRAM(epolls_after_wait) PROGRAM(drains_after_hang_up)
     return 2;
 }

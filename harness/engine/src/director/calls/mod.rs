@@ -153,6 +153,7 @@ impl Director {
             keeps_history: calls.settings.history.is_some() || self.spec.is_some(),
             stacks_at: calls.settings.history.clone().unwrap_or_default(),
             has_virtual_clock: calls.settings.has_virtual_clock,
+            always_hides_from_epoll: self.spec.is_some(),
             ..intercept::Config::default()
         })
     }

@@ -2,7 +2,8 @@
 
 use nix::errno::Errno;
 
-use super::decode::{Subject, bytes_of, word};
+use super::decode::{Subject, WaitSet, bytes_of, word};
+use super::filter::Stops;
 use super::state::State;
 use super::thread::{Hold, Phase, Purpose, Result, Subjects, Thread, error};
 use crate::intercept::{Action, Key, Operation, SystemPoint};
@@ -39,6 +40,9 @@ impl State {
     }
 
     fn try_advance(&mut self, thread: &mut Thread) -> Result {
+        if thread.call.decoded.set == Some(WaitSet::Epoll) {
+            self.show_ended_streams(thread)?;
+        }
         if self.inject_own_call(thread)? == Progress::Diverted {
             return Ok(());
         }
@@ -224,6 +228,7 @@ impl State {
                 self.name_socket(thread, operation, subject)?;
             }
             (_, Some((_, Subject::Children { kind, .. }))) => {
+                needs_exit |= self.stops.has(Stops::WAIT_SETS);
                 // It must get the child that the arrival named, even if another has ended since.
                 match thread
                     .call

@@ -132,8 +132,9 @@ impl State {
                 continue;
             };
             let (fd, now) = (member.fd, member.events);
+            let restores = gate.muted.get_or_insert_default();
             if !member.is_armed() {
-                gate.muted.push(Edit {
+                restores.push(Edit {
                     set,
                     fd,
                     from: now,
@@ -148,7 +149,7 @@ impl State {
                     from: now,
                     to: muted,
                 });
-                gate.muted.push(Edit {
+                restores.push(Edit {
                     set,
                     fd,
                     from: muted,
@@ -165,16 +166,17 @@ impl State {
         Ok(count - results.len())
     }
 
-    /// Queues an edit for each entry of a gate that has opened, in every epoll set of its process.
-    pub fn rearm_epoll(&mut self, pid: u32, key: GateKey, muted: &[Edit]) {
+    /// Queues an edit for each entry of a gate that no longer hides, in every epoll set of its process.
+    ///
+    /// `current` is the thread whose stop is being handled, which is not in `threads`.
+    pub fn rearm_epoll(&mut self, pid: u32, current: Option<u32>, key: GateKey, muted: &[Edit]) {
         let mut edits = muted.to_vec();
         let threads = self.threads.values().filter(|thread| thread.pid == pid);
-        let mut tables = threads.map(|thread| {
-            (
-                thread.tid(),
-                procfs::numbered(&format!("/proc/{}/fd", thread.tid())).unwrap_or_default(),
-            )
-        });
+        let tids = current
+            .into_iter()
+            .chain(threads.map(|thread| thread.tid()));
+        let fds_of = |tid| procfs::numbered(&format!("/proc/{tid}/fd")).unwrap_or_default();
+        let mut tables = tids.map(|tid| (tid, fds_of(tid)));
         // A first thread that has ended shows no descriptors.
         let (tid, fds) = tables.find(|(_, fds)| !fds.is_empty()).unwrap_or_default();
         for set in fds.into_iter().map(u32::cast_signed) {

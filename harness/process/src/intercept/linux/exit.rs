@@ -55,6 +55,12 @@ impl State {
             None if thread.call.decoded.set.is_some() => return self.after_wait(thread),
             Some((Operation::Exec, _)) if result < 0 => return self.after_failed_exec(thread),
             Some((Operation::Spawn, _)) if result < 0 => return Ok(()),
+            Some((Operation::Wait, _)) => {
+                let child = thread.reaped_child()?;
+                if let Some(child) = child.filter(|child| self.names.ended.contains_key(child)) {
+                    self.learn_of_end(thread, child)?;
+                }
+            }
             Some((Operation::Pipe, _))
                 if result == 0 && thread.call.entry.number == libc::SYS_socketpair =>
             {

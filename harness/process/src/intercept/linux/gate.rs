@@ -34,8 +34,8 @@ pub(super) struct Gate {
     pub position: Position,
     /// The descriptor on which it was found. A wait for a child has none.
     pub fd: Option<i32>,
-    /// What to restore in epoll sets when it opens.
-    pub muted: Vec<Edit>,
+    /// What to restore in epoll sets. `None` unless an epoll result was hidden.
+    pub muted: Option<Vec<Edit>>,
     /// How many reads it has answered with EAGAIN.
     refusals: u32,
 }
@@ -61,7 +61,7 @@ impl State {
     ) -> Result {
         let pid = call.pid;
         if self.arrive(thread, call, Some(key)) {
-            let (position, muted) = (Position::Undecided, Vec::new());
+            let (position, muted) = (Position::Undecided, None);
             self.process(pid)?.gates.insert(
                 key,
                 Gate {
@@ -139,9 +139,11 @@ impl State {
         }
         if self.position(thread.pid, key) == Some(Position::Closed)
             && thread.is_nonblocking_read(&file)
+            && let is_watched = epoll::is_watched(thread.tid(), fd)
+            && self.is_hidden(thread, key, is_watched)
             && self.may_refuse(thread.pid, key)?
         {
-            if !epoll::is_watched(thread.tid(), fd) {
+            if !is_watched {
                 self.denied.insert(thread.tid());
             }
             thread.answer(error(libc::EAGAIN))?;
@@ -269,8 +271,8 @@ impl State {
         let was_closed = gate.position == Position::Closed;
         gate.position = Position::Open(action);
         if was_closed {
-            let muted = std::mem::take(&mut gate.muted);
-            self.rearm_epoll(pid, key, &muted);
+            let muted = gate.muted.take().unwrap_or_default();
+            self.rearm_epoll(pid, None, key, &muted);
             // Each makes its wait again, with the descriptor back in it.
             let threads = self.threads.values_mut().filter(|thread| thread.pid == pid);
             let waiting = threads.filter(|thread| {

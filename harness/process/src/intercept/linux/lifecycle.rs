@@ -114,6 +114,10 @@ impl State {
                 process.identity.actor = self.names.next_actor("fork");
             }
             self.names.ended.remove(&tid);
+            // A fork has all its parent's descriptors, which may be many.
+            if self.stops.has(Stops::WAIT_SETS) {
+                self.list_outputs(tid);
+            }
             self.processes.insert(tid, process);
         }
         let pid = if is_thread { parent.pid } else { tid };
@@ -227,6 +231,7 @@ impl State {
         }
         (process.vfork_parent, process.epoll_editor) = (None, None);
         (self.recorder.iter_mut()).for_each(|it| it.on_exec(thread.pid));
+        self.list_outputs(thread.pid);
         thread.unfinished.clear();
         if thread.call.after.is_empty() {
             thread.phase = Phase::Free;

@@ -9,6 +9,7 @@ mod check;
 mod clock;
 mod commands;
 mod decode;
+mod ended;
 mod entry;
 mod epoll;
 mod exit;

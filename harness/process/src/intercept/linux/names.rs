@@ -18,6 +18,8 @@ pub(super) struct Names {
     pub counts: BTreeMap<String, u64>,
     /// The actor of each process that has ended.
     pub ended: BTreeMap<u32, Actor>,
+    /// For each process, the far ends of the streams that it started with and can write to.
+    pub outputs: BTreeMap<u32, Vec<End>>,
     /// For the far end of a stream, the actors that started with it, oldest first.
     far_ends: BTreeMap<End, Vec<(Actor, StdStream)>>,
     /// The other end of each socket of a pair.
@@ -40,6 +42,15 @@ impl Names {
         self.peers
             .get(&inode)
             .map_or(inode, |&peer| peer.min(inode))
+    }
+
+    pub fn far_end(&self, end: End) -> Option<End> {
+        match end {
+            End::Socket(inode) => self.peers.get(&inode).copied().map(End::Socket),
+            End::Terminal(index) => index.map(End::Master),
+            End::Master(index) => Some(End::Terminal(Some(index))),
+            pipe => Some(pipe),
+        }
     }
 
     /// For an actor whose exec failed.
@@ -257,13 +268,8 @@ impl State {
     /// Records the far ends of the standard streams of a process that is about to become `actor`.
     pub fn name_streams(&mut self, thread: &Thread, actor: &Actor) {
         for stream in StdStream::ALL {
-            let far = match OpenFile::of(thread.tid(), stream as i32).and_then(|file| file.end) {
-                Some(End::Socket(inode)) => self.names.peers.get(&inode).copied().map(End::Socket),
-                Some(End::Terminal(index)) => index.map(End::Master),
-                Some(End::Master(index)) => Some(End::Terminal(Some(index))),
-                pipe => pipe,
-            };
-            if let Some(far) = far {
+            let end = OpenFile::of(thread.tid(), stream as i32).and_then(|file| file.end);
+            if let Some(far) = end.and_then(|end| self.names.far_end(end)) {
                 self.names
                     .far_ends
                     .entry(far)

@@ -21,7 +21,7 @@ const POLLFD_SIZE: usize = 8;
 /// The kernel's usual limit on descriptors.
 const MAX_DESCRIPTORS: u64 = 1 << 20;
 
-/// A descriptor with a gate in a wait's result.
+/// A pidfd, or a descriptor with a gate, in a wait's result.
 #[derive(Clone, Copy)]
 pub(super) struct Ready {
     /// Its index in the result. For `select`, that is the descriptor.
@@ -123,9 +123,9 @@ impl Thread {
 }
 
 impl State {
-    fn is_closed(&self, thread: &Thread, fd: i32) -> bool {
+    fn is_left_out(&self, thread: &Thread, fd: i32) -> bool {
         let key = OpenFile::of(thread.tid(), fd).and_then(|file| GateKey::of(&file));
-        key.is_some_and(|key| self.position(thread.pid, key) == Some(Position::Closed))
+        key.is_some_and(|key| self.is_hidden(thread, key, false))
     }
 
     /// At the entry of a wait: the kernel must not end it for a descriptor that is hidden.
@@ -136,7 +136,7 @@ impl State {
             Some(WaitSet::Poll) if has_gates => {
                 for (slot, entry) in thread.poll_list()?.chunks(POLLFD_SIZE).enumerate() {
                     let (fd, wanted, _) = poll_entry(entry);
-                    if wanted & INPUT != 0 && self.is_closed(thread, fd) {
+                    if wanted & INPUT != 0 && self.is_left_out(thread, fd) {
                         // A hang-up is reported unasked, except for a negative descriptor.
                         let (fd, wanted) =
                             (if wanted & OUTPUT != 0 { fd } else { -1 }, wanted & !INPUT);
@@ -151,7 +151,7 @@ impl State {
                 let old = thread.call.select_sets[0].1.clone();
                 let mut new = old.clone();
                 for fd in select_members(&old, args[0])
-                    .filter(|&fd| has_gates && self.is_closed(thread, fd as i32))
+                    .filter(|&fd| has_gates && self.is_left_out(thread, fd as i32))
                 {
                     new[fd / 8] &= !(1 << (fd % 8));
                 }
@@ -191,6 +191,7 @@ impl State {
                 let call = self.describe_ready(thread, fd, &file, key);
                 match call.filter(|call| self.is_wanted(call) && file.allows(false)) {
                     Some(call) => self.arrive_at_gate(thread, call, key, Some(fd))?,
+                    None if matches!(key, GateKey::Child(_)) => {}
                     None => continue,
                 }
             }
@@ -217,11 +218,15 @@ impl State {
             thread.phase = Phase::Held(Hold::Results);
             return Ok(());
         }
-        let (hidden, shown): (Vec<_>, Vec<_>) = thread
-            .call
-            .ready
-            .drain(..)
-            .partition(|ready| is_at(ready, Position::Closed));
+        let uses_epoll = thread.call.decoded.set == Some(WaitSet::Epoll);
+        let (hidden, shown): (Vec<_>, Vec<_>) = std::mem::take(&mut thread.call.ready)
+            .into_iter()
+            .partition(|ready| self.is_hidden(thread, ready.key, uses_epoll));
+        for ready in &shown {
+            if let GateKey::Child(child) = ready.key {
+                self.learn_of_end(thread, child)?;
+            }
+        }
         let hung_up = shown.iter().filter(|ready| ready.is_hung_up);
         (self.process(thread.pid)?.hung_up).extend(hung_up.map(|ready| ready.key));
         thread.phase = Phase::Free;

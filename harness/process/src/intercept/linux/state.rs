@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use super::clock::{Clock, ProcessClock};
 use super::epoll::Edit;
+use super::files::End;
 use super::filter::Stops;
 use super::gate::{Gate, GateKey};
 use super::history::Recorder;
@@ -50,6 +51,8 @@ pub(super) struct Process {
     pub gates: BTreeMap<GateKey, Gate>,
     /// The streams whose hang-up it has been told of. A read of one can never give EAGAIN.
     pub hung_up: BTreeSet<GateKey>,
+    /// For each stream with a writer that has ended, the threads that were told of that end.
+    pub ended_streams: BTreeMap<End, BTreeSet<u32>>,
     pub epoll_edits: VecDeque<Edit>,
     /// The thread that is making one of those edits. They must not overtake each other.
     pub epoll_editor: Option<u32>,
@@ -65,6 +68,7 @@ impl Process {
             vfork_parent: None,
             gates: BTreeMap::new(),
             hung_up: BTreeSet::new(),
+            ended_streams: BTreeMap::new(),
             epoll_edits: VecDeque::new(),
             epoll_editor: None,
             clock: ProcessClock::default(),

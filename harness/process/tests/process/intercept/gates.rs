@@ -11,7 +11,8 @@ use crate::support::{COMPLETED, needs_rest, program};
 
 /// Prints the order in which a loop sees a child's two streams. The child writes `stderr` first.
 const EVENT_LOOP: &str = "
-import os, select, socket, subprocess, sys, tty
+import os, select, signal, socket, subprocess, sys, tty
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
 def pair():
     r, w = {'pipe': os.pipe, 'socket': lambda: [s.detach() for s in socket.socketpair()], 'terminal': os.openpty}[kind]()
     os.set_blocking(r, False)
@@ -30,13 +31,14 @@ def waiter(fds):
 for kind in 'pipe', 'socket', 'terminal':
     for how in 'level', 'edge', 'once', 'poll', 'select':
         (err, err_w), (out, out_w) = pair(), pair()
-        subprocess.run(['sh', '-c', 'printf e >&2; printf o'], stdout=out_w, stderr=err_w)
+        child = subprocess.Popen(['sh', '-c', 'printf e >&2; printf o'], stdout=out_w, stderr=err_w)
+        signal.sigwait([signal.SIGCHLD])
         os.close(err_w); os.close(out_w)
         fds, seen = {err, out}, b''
         wait = waiter(fds)
         while fds:
             for fd in sorted(wait()): seen += os.read(fd, 1); fds.remove(fd)
-        print(seen.decode(), end=' ')";
+        child.wait(); print(seen.decode(), end=' ')";
 
 #[test]
 #[needs_rest]
@@ -76,7 +78,8 @@ for r, w in os.pipe(), [s.detach() for s in socket.socketpair()], os.openpty():
 fn a_wait_times_out_while_its_data_is_held_and_closing_withdraws_the_arrival() {
     let script = "
 import os, select, signal, subprocess
-child = subprocess.Popen(['echo'], stdout=-1); child.wait()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+child = subprocess.Popen(['echo'], stdout=-1); signal.sigwait([signal.SIGCHLD])
 poll, epoll = select.poll(), select.epoll(); poll.register(child.stdout, 1); epoll.register(child.stdout, 1)
 print(poll.poll(1), epoll.poll(0.001), select.select([child.stdout], [], [], 0.001)[0], flush=True)
 child.stdout.close(); signal.pause()";
@@ -87,6 +90,39 @@ child.stdout.close(); signal.pause()";
     });
     assert_eq!(run.tree.stdout().text(), "[] [] []\n");
     assert_eq!((run.calls.len(), run.held.len()), (1, 0));
+}
+
+#[test]
+#[needs_rest]
+fn what_a_child_wrote_is_there_once_its_parent_knows_of_its_end() {
+    // The first look finds the data held, so that its descriptor must be brought back.
+    let script = "
+import os, select, signal, socket, threading
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+def check(how, learn='wait', execs=True, pair=os.pipe):
+    r, w = pair(); os.set_blocking(r, False)
+    pid = os.fork()
+    if not pid:
+        os.dup2(w, 1)
+        if execs: os.execvp('echo', ['echo'])
+        os.write(1, b'x'); os._exit(0)
+    os.close(w); signal.sigwait([signal.SIGCHLD])
+    if how in ('read', 'select'): look = lambda: select.select([r], [], [], 0)[0]
+    else:
+        events = select.poll() if how == 'poll' else select.epoll()
+        events.register(r, 1 | {'edge': select.EPOLLET, 'once': select.EPOLLONESHOT}.get(how, 0))
+        look = lambda: events.poll(0)
+    assert not look(), how
+    if learn == 'pidfd': select.select([os.pidfd_open(pid)], [], [])
+    elif learn == 'wait': os.waitpid(pid, 0)
+    else: waiter = threading.Thread(target=os.waitpid, args=(pid, 0)); waiter.start(); waiter.join()
+    assert how in ('read', 'watched') or look(), how
+    print(len(os.read(r, 1)), end='')
+for how in 'read', 'select', 'poll', 'level', 'edge', 'once', 'watched': check(how)
+check('level', 'pidfd'); check('read', 'thread'); check('read', execs=False)
+check('read', pair=lambda: [s.detach() for s in socket.socketpair()])";
+    let run = run_last(python(script), &["@read in main"]);
+    assert_eq!(run.output(), "1".repeat(11));
 }
 
 #[test]
