@@ -88,7 +88,7 @@ struct Hang<'a> {
 impl<'a> RunReport<'a> {
     pub fn new(args: &'a RunArgs, executed: &'a Executed) -> Self {
         let Executed { outcome, plan, .. } = executed;
-        let mut notes = outcome.unread.clone();
+        let mut notes = [&outcome.plan_notes[..], &outcome.unread].concat();
         notes.extend(why_no_rule_fired(args, plan, outcome));
         let Timing { warnings, .. } = &outcome.timing;
         if args.schedule.clock == Clock::Virtual {
@@ -100,6 +100,11 @@ impl<'a> RunReport<'a> {
                 .flatten()
                 .cloned(),
         );
+        if outcome.history.has_denied_data && outcome.end != End::Clean {
+            let note = "it was told that a stream had no data, and never waited for it again. \
+                If it knew that the data was written, this failure cannot really happen";
+            notes.push(note.to_owned());
+        }
         if outcome.leaks.is_none() && outcome.end != End::Hang && outcome.inconclusive().is_none() {
             notes.push("leaks were not checked, because rest was not detected".to_owned());
         }
