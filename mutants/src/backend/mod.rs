@@ -181,8 +181,8 @@ pub struct Request {
     pub variant: Variant,
     pub runs: u32,
     pub limits: Limits,
-    /// The backend may run it in one process with its neighbours, and give all the same result.
-    pub may_share_process: bool,
+    /// The backend may run up to this many neighbours in one process, and give all the same result.
+    pub tests_per_process: usize,
     /// The part of a suite to run. `None` is all of it.
     pub only: Option<SomeCases>,
 }

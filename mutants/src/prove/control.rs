@@ -31,6 +31,8 @@ use crate::report::{GuardVerdict, RunResult, Tally};
 const SHORTCUT_THRESHOLD: usize = 8;
 /// A slower test gains little from sharing a process.
 const QUICK_TEST: Duration = Duration::from_millis(100);
+/// Few enough that quick tests finish within the timeout of one.
+const CONTROLS_PER_PROCESS: usize = 128;
 
 #[derive(Clone, Copy, Default)]
 struct Shortcuts {
@@ -335,7 +337,10 @@ impl Pipeline<'_> {
             return Ok(Vec::new());
         }
         let request = |task: &Task| Request {
-            may_share_process: share_process && is_quick(&self.tests[task.test]),
+            tests_per_process: match share_process && is_quick(&self.tests[task.test]) {
+                true => CONTROLS_PER_PROCESS,
+                false => 1,
+            },
             ..self.request_for(task, Variant::Intact, 1, 1)
         };
         let requests: Vec<_> = tasks.iter().map(request).collect();

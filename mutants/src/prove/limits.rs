@@ -38,7 +38,7 @@ impl Pipeline<'_> {
             variant,
             runs,
             limits,
-            may_share_process: false,
+            tests_per_process: 1,
             only: None,
         }
     }

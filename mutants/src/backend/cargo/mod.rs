@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::exec::{Limits, Protocol, Repeat, Run, Runner, TestCommand, passed_count};
 use crate::report::RunResult;
 
-/// Few enough that quick tests finish within the timeout of one.
-const MAX_TESTS_IN_ONE_PROCESS: usize = 128;
-
 const NOT_COMPILED: &str = "it is not compiled here: it is for another platform, feature or target";
 const LIST_TESTS_HELP: &str = "`cargo test -- --list` shows the names; --exact needs the full name with its \
                                modules, and an ignored test needs --include-ignored";
@@ -50,7 +47,7 @@ fn run_requests(
             continue;
         };
         // libtest takes any number of names, but runs either the ignored tests or the others.
-        let is_shared = request.may_share_process
+        let is_shared = request.tests_per_process > 1
             && command.protocol != Protocol::ExitStatus
             && command.args.iter().all(|arg| arg != "--ignored");
         if let (Some(Repeat { command: last, .. }), Some(served)) =
@@ -59,7 +56,7 @@ fn run_requests(
             && last_is_shared
             && (&last.test.package, &last.test.target, &last.revert)
                 == (&command.test.package, &command.test.target, &command.revert)
-            && served.len() < MAX_TESTS_IN_ONE_PROCESS
+            && served.len() < request.tests_per_process
         {
             last.args.push(command.test.name.into());
             served.push(at);

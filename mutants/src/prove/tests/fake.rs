@@ -253,7 +253,11 @@ impl Backend for Fake {
                 if self.files != files_before {
                     self.files_changed = Some(self.file_time());
                 }
-                let shared = if request.may_share_process { "+" } else { "" };
+                let shared = if request.tests_per_process > 1 {
+                    "+"
+                } else {
+                    ""
+                };
                 let guard = reverted
                     .map(|guard| format!("-{guard}"))
                     .unwrap_or_default();

@@ -292,9 +292,11 @@ fn a_plain_test_of_a_cargo_package_gets_lines_for_a_spec() {
         fn takes_the_folder_first() {
             assert!(std::env::var("CARGO_PKG_NAME").is_ok());
             let lock = std::env::temp_dir().join(format!("lock-{}", std::process::id()));
+            let is_made = std::sync::OnceLock::new();
             std::thread::scope(|scope| {
-                let second = scope.spawn(|| (0..20).any(|_| std::path::Path::new("/").is_file()) || lock.exists());
-                std::fs::create_dir(&lock).unwrap();
+                // It gives up only after far more work than a busy machine lets it get ahead by.
+                let second = scope.spawn(|| (0..10_000_000).any(|_| is_made.get().is_some()));
+                is_made.set(std::fs::create_dir(&lock).unwrap()).unwrap();
                 assert!(second.join().unwrap());
             });
         }"#,
