@@ -221,7 +221,7 @@ impl Pipeline<'_> {
         units: impl IntoIterator<Item = Unit>,
         effort: Effort,
     ) -> Result<()> {
-        let (mut runs, effort) = (self.options.runs, effort.max(Effort::Medium));
+        let mut runs = self.options.runs;
         let needs_all = effort == Effort::Full && self.options.limits_repeats;
         let mut units = Vec::from_iter(BTreeSet::from_iter(units));
         if let Some(postponed) = self.postponed.as_mut().filter(|_| needs_all) {

@@ -16,7 +16,7 @@ const MIN_MEMORY: u64 = 1 << 30;
 pub enum Effort {
     /// For a part or a knockout that does not decide the exit code.
     Light,
-    /// For the intact runs of a test that does not decide it.
+    /// For a test that has failed intact, to tell whether it is flaky or broken.
     Medium,
     /// The deciding test gets all its runs, even if each times out.
     Full,
@@ -49,9 +49,11 @@ impl Pipeline<'_> {
         if !options.limits_repeats {
             return request;
         }
+        let is_intact = request.variant == Variant::Intact;
         // The fewest runs. More follow for this part of one run of all tests, or for this long.
         let least = match effort {
-            Effort::Light => Some((2_u32, 0.05, Duration::from_millis(100))),
+            Effort::Light if is_intact => Some((5_u32, 0.05, Duration::from_millis(100))),
+            Effort::Light => Some((2, 0.05, Duration::from_millis(100))),
             Effort::Medium => Some((5, 0.5, Duration::from_secs(2))),
             Effort::Full => None,
         };
@@ -59,7 +61,7 @@ impl Pipeline<'_> {
             // A request for fewer runs follows some earlier ones.
             runs: runs.saturating_sub(options.runs - request.runs),
             time: self.time_of_all_tests.mul_f64(share).max(time) / peers as u32,
-            or_a_miss: effort == Effort::Light,
+            or_a_miss: effort == Effort::Light && !is_intact,
         });
         let patience = match effort {
             Effort::Light => LIGHT_PATIENCE,

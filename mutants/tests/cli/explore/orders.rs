@@ -148,7 +148,7 @@ fn a_delay_makes_a_timeout_expire_only_on_request() {
 #[needs_rest]
 #[test]
 fn a_hold_that_a_spinning_thread_prolongs_is_no_finding() {
-    let (project, options) = (programs(), ["--only", "@write", "--jobs", "1"]);
+    let (project, options) = (programs(), ["--only=@write", "--jobs=1", "--budget=6"]);
     for (mode, timeout, says) in [
         ("bug", "2s", "a thread spins"),
         ("fix", "1m", "a timeout to expire"),
