@@ -13,9 +13,7 @@ use crate::lang::rust::syntax::RustFile;
 use crate::lang::rust::{CargoFiles, Rust, is_rust};
 use crate::lang::text::{Text, is_source};
 use crate::lang::treesitter::TreeSitter;
-use crate::lang::{
-    ChangedFile, KnockoutKind, Language, OverrideProbe, Role, SyntaxError, bytes_of,
-};
+use crate::lang::{ChangedFile, KnockoutKind, Language, Role, SyntaxError, bytes_of};
 use crate::report::{GuardSource, NewCode};
 use crate::scratch::Edit;
 
@@ -153,9 +151,7 @@ pub fn add_mutants(
         plan.add_revert(file, piece, true);
     }
     for &id in overrides {
-        let piece = &mut plan.reverts[id].piece;
-        piece.role = Role::Fix;
-        piece.is_unused |= matches!(piece.override_probe, Some(OverrideProbe::Unneeded));
+        plan.reverts[id].piece.role = Role::Fix;
     }
     let new_code = NewCodeMap::find(plan, &files);
     plan.new_code.clone_from(&new_code.ranges);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::file_names::is_package_metadata;
 use super::{FileId, Plan, Revert, RevertId};
-use crate::lang::edit::contains;
+use crate::lang::edit::{TextEdit, contains};
 use crate::lang::hunks::LineDiff;
 use crate::lang::rust::changed_tests::test_item_at;
 use crate::lang::{ChangedFile, Knockout, Role, bytes_of, words_in};
@@ -16,7 +16,6 @@ use crate::report::NewCode;
 pub struct NewCodeMap {
     kind: NewCode,
     pub ranges: Vec<(FileId, Range<usize>)>,
-    overrides: Vec<(FileId, Range<usize>)>,
     /// The words on the changed lines of tests.
     test_words: HashSet<String>,
 }
@@ -27,17 +26,8 @@ impl NewCodeMap {
         let test_words = HashSet::from_iter(files.iter().flat_map(|it| test_words(plan, it)));
         let mut tested = added_code_used_by(plan, test_words.clone());
         // Whatever the tests check, it can only be the added code.
-        let is_override =
-            |it: &Revert| it.piece.role == Role::Fix && it.piece.override_probe.is_some();
-        let is_added = |it: &Revert| it.piece.role == Role::Added;
-        let may_be_unused = |it: &Revert| is_override(it) && it.piece.is_unused;
-        if !plan.lacks_tests
-            && plan
-                .reverts
-                .iter()
-                .all(|it| is_added(it) || may_be_unused(it))
-        {
-            tested = plan.reverts_where(is_added);
+        if !plan.lacks_tests && plan.reverts.iter().all(|it| it.piece.role == Role::Added) {
+            tested = plan.reverts_where(|_| true);
         }
         // Otherwise a test of a new accessor would pin a fix that no test notices.
         let edits_old_code = plan.reverts.iter().any(|Revert { file, piece, .. }| {
@@ -54,12 +44,7 @@ impl NewCodeMap {
         for revert in tested.iter().map(|id| &plan.reverts[*id]) {
             ranges.extend(extent(plan, revert).into_iter().map(|it| (revert.file, it)));
         }
-        // One may be inside an added block.
-        let overrides = plan.reverts.iter().filter(|it| is_override(it));
-        let overrides =
-            overrides.flat_map(|it| extent(plan, it).into_iter().map(|range| (it.file, range)));
         Self {
-            overrides: overrides.collect(),
             kind: if edits_old_code {
                 NewCode::Mixed
             } else {
@@ -71,10 +56,9 @@ impl NewCodeMap {
     }
 
     pub fn of(&self, file: FileId, knockout: &Knockout) -> Option<NewCode> {
-        let is_around =
-            |it: &(FileId, Range<usize>)| it.0 == file && contains(&it.1, &knockout.range);
-        (self.ranges.iter().any(is_around) && !self.overrides.iter().any(is_around))
-            .then_some(self.kind)
+        let mut ranges = self.ranges.iter();
+        let around = ranges.find(|it| it.0 == file && contains(&it.1, &knockout.range));
+        around.map(|_| self.kind)
     }
 
     /// True for `None`.
@@ -87,13 +71,14 @@ impl NewCodeMap {
 fn added_code_used_by(plan: &Plan, mut names: HashSet<String>) -> BTreeSet<RevertId> {
     let (mut found, mut defined) = (BTreeSet::new(), BTreeSet::new());
     loop {
-        let is_used = |Revert { piece, .. }: &Revert| {
+        let is_used = |revert @ Revert { piece, .. }: &Revert| {
             // Such as the arm of a new variant.
             let is_entry = piece
                 .added_entries
                 .iter()
                 .any(|it| !it.is_disjoint(&defined));
             piece.role == Role::Added
+                && !holds_a_fix(plan, revert)
                 && (is_entry || piece.defines.iter().any(|it| names.contains(it)))
         };
         let more = &plan.reverts_where(is_used) - &found;
@@ -110,6 +95,23 @@ fn added_code_used_by(plan: &Plan, mut names: HashSet<String>) -> BTreeSet<Rever
         }
         found.extend(more);
     }
+}
+
+/// Such as a new `impl` block with a method that hides an old one. Its members are pieces too.
+fn holds_a_fix(plan: &Plan, outer: &Revert) -> bool {
+    let is_inside = |edit: &TextEdit| {
+        outer
+            .piece
+            .edits
+            .iter()
+            .any(|it| contains(&it.range, &edit.range))
+    };
+    plan.reverts.iter().any(|Revert { file, piece, .. }| {
+        *file == outer.file
+            && piece.role == Role::Fix
+            && piece.override_probe.is_some()
+            && piece.edits.iter().all(is_inside)
+    })
 }
 
 /// The new code of a piece.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use index_vec::IndexVec;
+use itertools::Itertools;
 
 use super::membership::Membership;
 use super::{Doctest, Layout, Mutant, Revert, RevertId, TargetKind};
@@ -205,6 +206,17 @@ impl Plan {
         let write =
             |(id, text): (FileId, &str)| Edit::Write(self.files[id].path.clone(), text.into());
         texts.into_iter().map(write).collect()
+    }
+
+    /// The same, for the files with these edits.
+    pub fn writes_of<'e>(
+        &self,
+        edits: impl IntoIterator<Item = (FileId, &'e TextEdit)>,
+    ) -> Vec<Edit> {
+        let by_file = edits.into_iter().into_group_map().into_iter();
+        let edited = by_file.map(|(id, edits)| (id, edit::apply(&self.files[id].text, edits).text));
+        let texts = Vec::from_iter(edited);
+        self.writes(texts.iter().map(|(id, text)| (*id, &**text)))
     }
 
     /// Adds the file at `path`, which holds `bytes`, unless the plan has it already.

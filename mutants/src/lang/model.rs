@@ -47,8 +47,9 @@ pub enum OverrideProbe {
     Raises { edit: TextEdit, marker: String },
     /// The code compiles only if it does.
     Compiles(Vec<TextEdit>),
-    /// If it does, the tests compile without the piece. They also do if nothing uses the piece.
-    Unneeded,
+    /// If it does, the tests compile without the piece. They also do if nothing uses the piece, and
+    /// only then with `stub` in its place.
+    Unneeded { stub: Option<TextEdit> },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

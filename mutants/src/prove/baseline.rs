@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::exec::{FIRST_RUN_TIMEOUT, Run, Termination};
 use crate::lang::TestName;
 use crate::options::Options;
-use crate::report::{RunResult, Tally};
+use crate::report::{Report, RunResult, Tally};
 
 /// With fewer runs, intact runs would not overlap, so nothing would show that a test allows it.
 const MIN_RUNS_TO_OVERLAP: u32 = 4;
@@ -260,7 +260,8 @@ impl Pipeline<'_> {
         if requests.is_empty() {
             return Ok(());
         }
-        self.backend
+        let ran = self
+            .backend
             .run("Running intact", &requests, &mut |at, run| {
                 let state = &mut self.tests[requests[at].test];
                 match &mut results[at] {
@@ -270,7 +271,17 @@ impl Pipeline<'_> {
                     }
                     None => state.record(run),
                 }
-            })?;
+            });
+        if let Err(stop) = ran {
+            // A case that never passed may only need the others.
+            let is_flaky = |it: &Tally| it.passed() > 0 && it.failed > 0;
+            for (request, results) in requests.iter().zip(results) {
+                self.tests[request.test]
+                    .intact
+                    .add(results.unwrap_or_default(), is_flaky);
+            }
+            return Err(stop);
+        }
         for ((units, set), results) in by_test.into_iter().zip(sets).zip(results) {
             let (test, results) = (units[0].test, results.unwrap_or_default());
             if self.widen_if_needed(test, set, &results)? {
@@ -284,15 +295,20 @@ impl Pipeline<'_> {
         self.complete_intact_runs(behind, effort)
     }
 
-    /// Does the intact runs that were postponed. False if a case turns out to be flaky.
-    pub(super) fn run_postponed(&mut self) -> Result<bool> {
+    /// Does the intact runs that were postponed. If a case turns out to be flaky, it withdraws the
+    /// verdicts so far and returns false.
+    pub(super) fn run_postponed(&mut self, report: &mut Report) -> Result<bool> {
         let mut units = self.postponed.take().unwrap_or_default();
         let is_reliable = |pipeline: &Self, Unit { test, case }: &Unit| {
             (pipeline.tests[*test].intact.of(case)).is_some_and(Tally::always_passed)
         };
         units.retain(|it| is_reliable(self, it));
-        self.complete_intact_runs(units.clone(), Effort::Full)?;
-        Ok(units.iter().all(|it| is_reliable(self, it)))
+        let ran = self.complete_intact_runs(units.clone(), Effort::Full);
+        let all_hold = units.iter().all(|it| is_reliable(self, it));
+        if !all_hold {
+            self.withdraw_verdicts(report);
+        }
+        ran.map(|()| all_hold)
     }
 }
 

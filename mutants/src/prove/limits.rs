@@ -63,6 +63,8 @@ impl Pipeline<'_> {
             time: self.time_of_all_tests.mul_f64(share).max(time) / peers as u32,
             or_a_miss: effort == Effort::Light && !is_intact,
         });
+        // Otherwise its failures would be checked against the overlap.
+        request.limits.may_overlap &= !(state.test.is_suite && effort == Effort::Medium);
         let patience = match effort {
             Effort::Light => LIGHT_PATIENCE,
             _ => MIN_TIMEOUT,

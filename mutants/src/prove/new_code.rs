@@ -101,11 +101,13 @@ pub fn judge_change(report: &mut Report, unjudged: &[TestId]) {
         if (has_no_knockout || unjudged.contains(&test.id))
             && !report.guards.iter().any(is_evidence)
         {
-            test.added = false;
+            // One that has passed without the fix stays a finding.
+            test.added = !did_not_run && report.guards[at].runs_of(&test.id).is_some();
             let name = &test.id.name;
-            notes.push(format!(
-                "{name} is not judged: no revert or knockout of the code that it tests could run"
-            ));
+            notes.push(match test.added {
+                true => format!("{name} also uses new code, for which no knockout could be built"),
+                false => format!("{name} is not judged: no revert or knockout of the code that it tests could run"),
+            });
         }
     }
     report.guards[at] = change;

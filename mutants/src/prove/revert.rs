@@ -200,8 +200,7 @@ impl Pipeline<'_> {
             let reusing = self.reuse_runs(group);
             self.announce(&[group.clone(), reusing].concat());
             let is_due = next == groups.len() || self.change().is_some_and(|it| it.is_finished);
-            if is_due && !self.run_postponed()? {
-                self.withdraw_verdicts(report);
+            if is_due && !self.run_postponed(report)? {
                 next = 0;
             }
         }

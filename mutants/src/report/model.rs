@@ -364,7 +364,7 @@ impl Guard {
     }
 
     /// The runs of one test. [`Report::judge`] must have sorted them.
-    pub(super) fn runs_of(&self, test: &TestId) -> Option<&Tally> {
+    pub fn runs_of(&self, test: &TestId) -> Option<&Tally> {
         let at = self.tests.binary_search_by(|ran| ran.id.cmp(test)).ok()?;
         Some(&self.tests[at].tally)
     }

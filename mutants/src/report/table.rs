@@ -329,9 +329,12 @@ fn shorten(text: &str, width: usize) -> String {
         return text.into();
     }
     let cuts = text.char_indices().map(|(at, _)| at);
+    // The line number in a name such as `src/lib.rs:4:body` matters more than its folder.
+    let has_line = text.split(':').skip(1).any(|it| it.parse::<u32>().is_ok());
+    let head = if has_line { 0 } else { width / 3 };
     let start = cuts
         .clone()
-        .take_while(|&at| text[..at].width() <= width / 3)
+        .take_while(|&at| text[..at].width() <= head)
         .last();
     let start = &text[..start.unwrap_or(0)];
     let end = cuts

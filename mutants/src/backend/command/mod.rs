@@ -2,6 +2,7 @@
 
 mod build;
 mod changed_cases;
+mod cut_short;
 mod diagnose;
 mod framework;
 mod junit;
@@ -13,7 +14,7 @@ mod repeat;
 mod run;
 mod setup;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -62,6 +63,8 @@ struct Selected {
     guard: Guard,
     edits: Vec<Edit>,
     has_run: bool,
+    /// The tests that hang under it, and so must run alone.
+    hanging: BTreeSet<TestName>,
 }
 
 #[derive(PartialEq)]

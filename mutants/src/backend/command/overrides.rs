@@ -14,7 +14,7 @@ use crate::discover::{FileId, RevertId};
 use crate::error::Result;
 use crate::exec::Progress;
 use crate::lang::OverrideProbe;
-use crate::lang::edit::{self, TextEdit};
+use crate::lang::edit::TextEdit;
 use crate::report::RunResult;
 
 impl CommandBackend<'_> {
@@ -33,7 +33,9 @@ impl CommandBackend<'_> {
                 OverrideProbe::Raises { edit, marker } => {
                     raising.push((*id, (*file, edit), marker))
                 }
-                OverrideProbe::Unneeded => unreachable!("it is for Rust, which cargo builds"),
+                OverrideProbe::Unneeded { .. } => {
+                    unreachable!("it is for Rust, which cargo builds")
+                }
                 OverrideProbe::Compiles(edits) => {
                     let no_tests = Selection {
                         files: None,
@@ -71,13 +73,7 @@ impl CommandBackend<'_> {
         edits: impl Iterator<Item = (FileId, &'e TextEdit)>,
         selection: &Selection,
     ) -> Result<Option<String>> {
-        let by_file = edits.into_group_map().into_iter();
-        let texts = Vec::from_iter(
-            by_file.map(|(id, edits)| (id, edit::apply(&self.plan.files[id].text, edits).text)),
-        );
-        let edits = self
-            .plan
-            .writes(texts.iter().map(|(id, text)| (*id, &**text)));
+        let edits = self.plan.writes_of(edits);
         if self.activate(&edits)? != Buildable::Yes {
             return Ok(None);
         }

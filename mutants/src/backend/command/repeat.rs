@@ -1,15 +1,21 @@
 //! Does the runs of one request, several at a time if the tests allow that.
 //!
 //! The first run is alone, since the command may also build. If a later one overlaps with another and
-//! fails a test that the first passed, the two may have met on a port or a file. Runs then stop
-//! overlapping, and those that did are repeated.
+//! gives a test a different result, either the test is flaky or the two met on a port or a file. From
+//! then on runs do not overlap, and many more of them show which it was.
 
 use super::CommandBackend;
 use crate::backend::{Backend, Buildable, MutantIndex, Record, Request, TestRun, Variant};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::{Enough, Progress, Termination};
 use crate::lang::TestName;
-use crate::report::{GuardSource, RunResult};
+use crate::report::RunResult;
+
+/// So many runs in a row are taken to show that a test is not flaky. One that fails 5% of its runs
+/// passes them all 1 time in 20.
+const RUNS_TO_BLAME_OVERLAP: usize = 60;
+/// So many runs in a row show that the overlap has left something behind.
+const RUNS_TO_BLAME_LEFTOVER: usize = 10;
 
 impl CommandBackend<'_> {
     pub(super) fn run_request(
@@ -19,91 +25,123 @@ impl CommandBackend<'_> {
         record: Record<'_>,
     ) -> Result<Buildable> {
         self.command.limits = request.limits;
-        let mutant = match request.variant {
-            Variant::Reverted(mutant) => Some(mutant),
-            _ => None,
-        };
-        if let unbuildable @ Buildable::No(_) = self.activate_variant(mutant)? {
+        if let unbuildable @ Buildable::No(_) = self.activate_variant(mutant_of(request))? {
             return Ok(unbuildable);
         }
+        let mut runs = Vec::new();
+        let result = self.repeat(label, request, &mut runs);
+        // Also after Ctrl-C, since a failure among them may show that a test is flaky.
+        runs.into_iter().for_each(|run| record(0, run));
+        result
+    }
+
+    fn repeat(
+        &mut self,
+        label: &str,
+        request: &Request,
+        runs: &mut Vec<TestRun>,
+    ) -> Result<Buildable> {
+        let (mutant, only) = (mutant_of(request), request.only.as_ref());
         let progress = Progress::counting(label, request.runs.into());
-        let mut runs: Vec<TestRun> = Vec::new();
-        while let count @ 1.. = self.next_count(request, &runs) {
-            let mut batch = self.run_cases(request.only.as_ref(), count)?;
-            let is_first = runs.is_empty();
-            if is_first
-                && batch[0].0.run.termination == Termination::TimedOut
-                && self.compile_tests()?
-            {
-                batch = self.run_cases(request.only.as_ref(), 1)?;
-            }
-            for (mut run, mut build_error) in batch {
-                if let Some(mutant) = mutant {
-                    if is_first && build_error.is_none() {
-                        build_error = self.why_unbuildable(&run)?;
-                    }
-                    if let Some(reason) = build_error.filter(|_| count == 1) {
-                        return Ok(Buildable::No(reason));
-                    }
-                    if self.mutants[mutant].guard.source == GuardSource::Change {
-                        self.run_after_crash(&mut run, request.only.as_ref())?;
-                    }
-                }
+        let (mut first, mut build_error) = self.run_variant(mutant, only, 1)?.remove(0);
+        if first.run.termination == Termination::TimedOut
+            && (self.compile_tests()? || self.find_hanging_cases(mutant, only, &first)?)
+        {
+            (first, build_error) = self.run_variant(mutant, only, 1)?.remove(0);
+        }
+        if mutant.is_some()
+            && let Some(reason) =
+                build_error.map_or_else(|| self.why_unbuildable(&first), |it| Ok(Some(it)))?
+        {
+            return Ok(Buildable::No(reason));
+        }
+        runs.push(self.check(first, mutant));
+        progress.step();
+        while let count @ 1.. = self.next_count(request, runs) {
+            for (run, _) in self.run_variant(mutant, only, count)? {
                 runs.push(self.check(run, mutant));
                 progress.step();
             }
-            if count > 1 && self.framework.is_some() {
-                self.check_overlap(&mut runs, mutant)?;
+            if let Some(case) = runs.iter().find_map(|it| difference(&runs[0], it)).cloned()
+                && count > 1
+            {
+                self.check_overlap(request, &case, runs)?;
             }
         }
-        runs.into_iter().for_each(|run| record(0, run));
         Ok(Buildable::Yes)
     }
 
     /// How many runs to start together after `done`.
     fn next_count(&self, request: &Request, done: &[TestRun]) -> usize {
         let is_met = |mut enough: Enough| done.iter().any(|it| enough.is_met_after(&it.run));
+        let options = self.session.options;
         let at_once = match &self.framework {
             _ if request.limits.enough.is_some_and(is_met) => return 0,
-            _ if done.is_empty() || !request.limits.may_overlap || self.has_collided => 1,
-            Some(framework) if framework.is_only_step() => self.session.runner.jobs(),
-            // An unknown command may use fixed files or ports, and nothing would show that.
-            None => self.session.options.jobs.unwrap_or(1) as usize,
-            Some(_) => 1,
+            _ if !request.limits.may_overlap || self.has_collided => 1,
+            Some(framework) if !framework.is_only_step() => 1,
+            Some(_) if options.limits_repeats => self.session.runner.jobs(),
+            _ => options.jobs.unwrap_or(1) as usize,
         };
-        at_once.min(request.runs as usize - done.len())
+        at_once.min((request.runs as usize).saturating_sub(done.len()))
     }
 
-    /// Drops the runs after the first if one of them may have been disturbed by another.
+    /// Replaces the runs that overlapped, unless runs that do not overlap vary too.
     fn check_overlap(
         &mut self,
+        request: &Request,
+        case: &TestName,
         runs: &mut Vec<TestRun>,
-        mutant: Option<MutantIndex>,
     ) -> Result<()> {
-        let first = runs.remove(0);
-        let suspect = (runs.iter()).find_map(|it| passed_only_in(&first, it).next().cloned());
-        if let Some(TestName { name, .. }) = suspect {
-            self.notes.push(format!(
-                "{name} passed alone and then failed beside another of its runs, so those were repeated \
-                 one at a time: if it uses no fixed port or file, it may be flaky"
-            ));
-            // No other run can have caused a pass, and one shows that a catch is not certain.
-            runs.retain(|it| passed_only_in(it, &first).next().is_some());
-            self.has_collided = true;
-            self.reset()?;
-            self.activate_variant(mutant)?;
+        let (mutant, name) = (mutant_of(request), &case.name);
+        self.has_collided = true;
+        self.reset()?;
+        self.activate_variant(mutant)?;
+        let _progress = Progress::waiting(&format!("Checking whether {name} is flaky"));
+        let (mut same, mut different) = (Vec::new(), 0);
+        while same.len() < RUNS_TO_BLAME_OVERLAP {
+            let (run, _) = self
+                .run_variant(mutant, request.only.as_ref(), 1)?
+                .remove(0);
+            let run = self.check(run, mutant);
+            match difference(&runs[0], &run) {
+                None => same.push(run),
+                Some(_) => different += 1,
+            }
+            // Otherwise it is the first run that stands out.
+            let may_be_leftover = mutant.is_none() && runs[0].run.result == RunResult::Passed;
+            if different > 0 && !(may_be_leftover && same.is_empty()) {
+                return Ok(());
+            } else if different == RUNS_TO_BLAME_LEFTOVER {
+                let cause = format!("{name} has failed ever since two of its runs overlapped");
+                return Err(Error::could_not_judge(cause)
+                    .help("remove what it left outside the project, and run again with --jobs 1"));
+            }
         }
-        runs.insert(0, first);
+        self.notes.push(format!(
+            "runs of {name} disturbed each other, so they were repeated one at a time: --jobs 1 saves that time"
+        ));
+        runs.truncate(1);
+        runs.extend(same.into_iter().take(request.runs as usize - 1));
         Ok(())
     }
 }
 
-/// The tests that passed in `run`, and not in `other`.
-fn passed_only_in<'a>(run: &'a TestRun, other: &'a TestRun) -> impl Iterator<Item = &'a TestName> {
-    let other = other.cases.as_ref().and_then(|it| it.as_ref().ok());
-    let cases = run.cases.iter().flatten().flatten();
-    cases
-        .filter(|(_, result)| **result == RunResult::Passed)
-        .map(|(case, _)| case)
-        .filter(move |case| other.and_then(|it| it.get(*case)) != Some(&RunResult::Passed))
+fn mutant_of(request: &Request) -> Option<MutantIndex> {
+    match request.variant {
+        Variant::Reverted(mutant) => Some(mutant),
+        _ => None,
+    }
+}
+
+/// A test that passed in only one of the runs.
+fn difference<'a>(a: &'a TestRun, b: &'a TestRun) -> Option<&'a TestName> {
+    let passed_only_in = |run: &'a TestRun, other: &'a TestRun| {
+        let other = other.cases.as_ref().and_then(|it| it.as_ref().ok());
+        let mut cases = run.cases.iter().flatten().flatten();
+        cases.find(|(case, result)| {
+            **result == RunResult::Passed && other.and_then(|it| it.get(*case)) != Some(result)
+        })
+    };
+    let (case, _) = passed_only_in(a, b).or_else(|| passed_only_in(b, a))?;
+    Some(case)
 }

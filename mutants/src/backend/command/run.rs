@@ -9,11 +9,11 @@ use crate::digest::hash;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Progress, Run, Termination, TestCommand};
 use crate::lang::TestName;
-use crate::report::{FailureKind, GuardSource, RunResult};
+use crate::report::{GuardSource, RunResult};
 use crate::scratch::Edit;
 
 /// A run, and why the runner could not build its tests.
-type Ran = (TestRun, Option<String>);
+pub(super) type Ran = (TestRun, Option<String>);
 
 impl CommandBackend<'_> {
     /// `go test` compiles first, which the timeout does not allow for if the intact runs found it all
@@ -124,9 +124,8 @@ impl CommandBackend<'_> {
             return Ok(self.run_selection(selection, None, 1)?.remove(0));
         }
         self.has_reported = true;
-        // Other runners say which test is running. Without a report, an earlier step has failed.
-        let is_silent = matches!(framework.kind(), Kind::Vitest | Kind::Node);
-        let sole = sole.filter(|_| is_silent && outcome.is_some());
+        // Without a report, an earlier step has failed.
+        let sole = sole.filter(|_| framework.is_silent() && outcome.is_some());
         let mut outcome = outcome.unwrap_or_default();
         outcome.explain(&run, selection.files.is_none(), sole);
         let has_failure = outcome.cases.values().any(|it| it.failure().is_some());
@@ -139,37 +138,6 @@ impl CommandBackend<'_> {
         let (cases, build_error) = (Some(Ok(cases)), build_error.filter(|_| !has_failure));
         let reason = build_error.map(|error| format!("the tests do not compile: {error}"));
         Ok((TestRun { run, cases }, reason))
-    }
-
-    /// A crash or a hang ends the process before the later tests run, and each needs its verdict.
-    pub(super) fn run_after_crash(
-        &mut self,
-        run: &mut TestRun,
-        only: Option<&SomeCases>,
-    ) -> Result<()> {
-        let (Some(Ok(cases)), Some(only)) = (&mut run.cases, only) else {
-            return Ok(());
-        };
-        let has_crashed = |result: &RunResult| {
-            matches!(
-                result,
-                RunResult::Failed(FailureKind::Crash | FailureKind::Hang, _)
-            )
-        };
-        let mut rest = only.clone();
-        rest.cases.retain(|case| !cases.contains_key(case));
-        let is_cut_short = only
-            .cases
-            .iter()
-            .filter_map(|it| cases.get(it))
-            .any(has_crashed);
-        if is_cut_short && !rest.cases.is_empty() {
-            let (mut later, _) = self.run_cases(Some(&rest), 1)?.remove(0);
-            self.run_after_crash(&mut later, Some(&rest))?;
-            let later = later.cases.into_iter().flatten().flatten();
-            cases.extend(later.filter(|(case, _)| rest.cases.contains(case)));
-        }
-        Ok(())
     }
 
     /// Makes each failure that says nothing about behaviour inconclusive.

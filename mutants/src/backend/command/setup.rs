@@ -105,6 +105,7 @@ impl<'a> CommandBackend<'a> {
             guard: plan.describe(id),
             edits: plan.edits(id),
             has_run: false,
+            hanging: Default::default(),
         }));
         backend.force_rebuild(&files)?;
         Ok((!backend.mutants.is_empty()).then_some(backend))

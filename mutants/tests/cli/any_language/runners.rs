@@ -202,31 +202,63 @@ fn a_test_that_only_calls_a_name_that_is_missing_catches_nothing() {
     ran.says("a name is missing: AttributeError");
 }
 
-#[test]
-fn repeats_that_disturb_each_other_are_done_again_one_at_a_time() {
+/// Proves with a new test that needs the fix, and fails each intact run whose `turn` meets `condition`.
+/// The runs of turns 3 and 4 start together.
+fn prove_with_failures(condition: &str) -> Ran {
     let project = UNITTEST.project(&[]);
-    // The fourth and fifth intact runs start together. Each waits for the other, and then fails.
     let body = format!(
-        "assert lib.n() == 2; os.chdir({:?}); turn = next(n for n in range(99) if claim(n))\n    \
-         if turn in (3, 4): open('fifo', 'r' if turn == 3 else 'w').close(); self.fail()",
+        "assert lib.n() == 2; os.chdir({:?})\n    \
+         turn = next(n for n in range(999) if claim(n)); assert not ({condition})",
         project.outside("")
     );
     let claim = "def claim(n):\n  try: os.mkdir(f'turn-{n}'); return True\n  except OSError: return False\n";
     project.append(UNITTEST.tests, &(UNITTEST.test("new", &body) + claim));
-    Ran::of(project.command("mkfifo").arg(project.outside("fifo"))).exits(0);
+    let flags = ["prove", "--json", "--base=main", "--jobs=2", "--"];
+    let command = ["python3", "-m", "unittest"];
+    Ran::of(&mut project.misfire_command(&[&flags[..], &command].concat()))
+}
+
+#[test]
+fn a_failure_of_overlapping_runs_counts_only_if_runs_also_fail_alone() {
+    let ran = prove_with_failures("turn in (3, 4)").exits(0);
+    assert_eq!(ran.test("test_new")["intact"]["runs"], 20);
+    ran.says("disturbed each other");
+
+    let ran = prove_with_failures("turn in (3, 9)").exits(1);
+    assert_eq!(ran.test("test_new")["verdict"], "flaky");
+    prove_with_failures("turn >= 3")
+        .exits(3)
+        .says("ever since two of its runs overlapped");
+}
+
+#[test]
+fn a_hang_is_traced_to_its_test_though_the_runner_does_not_name_it() {
+    let header = "const lib = require('./lib.js'), { describe, it } = require('node:test');\n";
+    let node = Dialect {
+        header,
+        check: "",
+        ..JAVASCRIPT
+    };
+    let project = node.project(&[]);
+    project.append(
+        node.tests,
+        &(node.test("blunt", "") + &node.test("sharp", "while (lib.n() !== 2);")),
+    );
     let flags = [
         "prove",
         "--json",
         "--base=main",
-        "--jobs=2",
+        "--runs=1",
+        "--timeout=5s",
         "--",
-        "python3",
-        "-m",
-        "unittest",
+        "node",
+        "--test",
     ];
-    let ran = Ran::of(&mut project.misfire_command(&flags)).exits(0);
-    assert_eq!(ran.test("test_new")["intact"]["runs"], 20);
-    ran.says("failed beside another of its runs");
+    let ran = Ran::of(&mut project.misfire_command(&flags)).exits(1);
+    assert_eq!(
+        ran.verdicts("tests"),
+        ["a (b) blunt cannot-fail", "a (b) sharp can-fail"]
+    );
 }
 
 #[test]

@@ -58,7 +58,8 @@ fn a_new_item_that_hides_an_old_one_is_part_of_the_fix() {
                impl std::ops::Deref for List { type Target = [u8]; fn deref(&self) -> &[u8] { &self.0 } }\n\
                mod old { pub fn two() -> u8 { 2 } }\npub use old::*;\n";
     let hiding = "impl List {\n\
-                  pub fn len(&self) -> usize { self.0.len().min(2) }\n\
+                  pub fn len(&self) -> usize { Self::cap(self.0.len()) }\n\
+                  fn cap(n: usize) -> usize { n.min(2) }\n\
                   pub fn sum(&self) -> u8 { self.0.iter().sum() }\n}\n\
                   pub fn two() -> u8 { 1 + 1 }\n\
                   #[test] fn short() { assert_eq!(List(vec![1, 2]).len(), 2); }\n\
@@ -66,6 +67,8 @@ fn a_new_item_that_hides_an_old_one_is_part_of_the_fix() {
     let project = changed(old, &format!("{old}{hiding}"));
     let ran = prove(&project, &["--guard", "change"]).exits(1);
     assert_eq!(ran.guard("change")["verdict"], "unpinned");
+    let ran = prove(&project, &["--guard", "src/lib.rs:6"]).exits(0);
+    assert_eq!(ran.verdicts("guards"), ["src/lib.rs:6 unpinned"]);
 
     let more = "#[test] fn long() { assert_eq!(List(vec![1, 2, 3]).len(), 2); }\n\
                 #[test] fn sums() { assert_eq!(List(vec![1, 2]).sum(), 3); }\n";
@@ -80,6 +83,28 @@ fn a_new_item_that_hides_an_old_one_is_part_of_the_fix() {
             "sums can-fail"
         ]
     );
+}
+
+#[test]
+fn a_new_method_that_nothing_uses_hides_nothing() {
+    let old = "pub struct Pool;\n";
+    let new = "impl Pool { pub fn size(&self) -> u8 { 4 } pub fn unused(&mut self) -> u8 { self.size() } }\n\
+               #[test] fn sizes() { assert_eq!(Pool.size(), 4); }\n";
+    let ran = prove(
+        &changed(old, &format!("{old}{new}")),
+        &["--guard", "change"],
+    )
+    .exits(0);
+    assert_eq!(ran.verdicts("tests"), ["sizes can-fail"]);
+}
+
+#[test]
+fn a_test_that_passes_without_the_fix_is_a_finding_though_its_new_code_has_no_knockout() {
+    let new = "pub fn one() -> u8 { 2 }\npub struct Pool;\npub fn pool() -> Pool { Pool }\n\
+               #[test] fn is_two() { assert_eq!(one(), 2); }\n\
+               #[test] fn weak() { pool(); one(); }\n";
+    let ran = prove(&changed(ONE, new), &["--guard", "change"]).exits(1);
+    assert_eq!(ran.test("weak")["added"], true);
 }
 
 #[test]

@@ -221,7 +221,9 @@ impl Backend for ScratchBackend<'_> {
     fn prepare(&mut self) -> Result<Option<Prepared>> {
         let (options, plan) = (self.session.options, &mut self.plan);
         let names = plan.mutants.iter().map(|mutant| &mutant.name);
-        if !names.clone().any(|name| options.allows_guard(name)) {
+        // A piece that hides another is a part only once the compiler has shown that.
+        let is_final = self.has_probed || overrides::suspects(plan).is_empty();
+        if is_final && !names.clone().any(|name| options.allows_guard(name)) {
             names.for_each(|name| _ = self.session.select(name));
             return Ok(None);
         }

@@ -8,11 +8,34 @@ use super::builder::Builder;
 use crate::cargo::BuildFailure;
 use crate::discover::{Plan, RevertId};
 use crate::error::Result;
-use crate::lang::words_in;
+use crate::lang::{OverrideProbe, words_in};
 
-/// The pieces that might hide something, and without which all tests still compile.
+/// The pieces that might hide something.
+pub fn suspects(plan: &Plan) -> BTreeSet<RevertId> {
+    plan.reverts_where(|it| it.piece.override_probe.is_some())
+}
+
+/// The suspects without which all tests still compile, unless nothing uses any of those.
 pub fn find(builder: &mut Builder, plan: &Plan) -> Result<BTreeSet<RevertId>> {
-    let mut suspects = plan.reverts_where(|it| it.piece.override_probe.is_some());
+    let mut found = unneeded(builder, plan, suspects(plan))?;
+    let stub = |id: &RevertId| match &plan.reverts[*id].piece.override_probe {
+        Some(OverrideProbe::Unneeded { stub }) => Some((plan.reverts[*id].file, stub.as_ref()?)),
+        _ => None,
+    };
+    if let Some(stubs) = found.iter().map(stub).collect::<Option<Vec<_>>>()
+        && !stubs.is_empty()
+        && builder.build(&plan.writes_of(stubs))?.is_ok()
+    {
+        found.clear();
+    }
+    Ok(found)
+}
+
+fn unneeded(
+    builder: &mut Builder,
+    plan: &Plan,
+    mut suspects: BTreeSet<RevertId>,
+) -> Result<BTreeSet<RevertId>> {
     while let Some(failure) = failure_without(builder, plan, &suspects)? {
         // The first name in an error is the one that it is about.
         let errors = failure.errors.iter();

@@ -137,6 +137,11 @@ impl Framework {
         self.replay = Some(Replay::new(converter));
     }
 
+    /// Whether it does not say which test is running.
+    pub fn is_silent(&self) -> bool {
+        matches!(self.kind(), Kind::Vitest | Kind::Node)
+    }
+
     /// Whether no step, such as a build, comes before the runner.
     pub fn is_only_step(&self) -> bool {
         self.invocation.is_only_step()

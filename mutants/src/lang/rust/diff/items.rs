@@ -8,10 +8,8 @@ use itertools::Itertools;
 use super::align::similarity;
 use super::{Differ, Role};
 use crate::lang::edit::TextEdit;
+use crate::lang::is_one_of;
 use crate::lang::rust::syntax::{ItemKind, List, Node, RustFile};
-use crate::lang::{OverrideProbe, is_one_of};
-
-const INHERENT_IMPL: ItemKind = ItemKind::Impl { of_trait: None };
 
 impl<'a> Differ<'a> {
     pub(super) fn items(&mut self, old: &'a List, new: &'a List) {
@@ -55,50 +53,9 @@ impl<'a> Differ<'a> {
             let is_fix = item.implemented_trait() == Some("Drop") && !has_type(&added, item);
             let role = if is_fix { Role::Fix } else { Role::Added };
             self.push_item(role, self.new.deletion(item.range.clone()), self.new, item);
-            if self.may_hide_another(item, new) {
-                self.mark_last_as_suspect();
-            } else if item.kind() == Some(&INHERENT_IMPL) && !has_type(&added, item) {
-                // One method of the block may hide another, while the rest are new.
-                for member in item.children().filter(|it| !it.attributes.test_only) {
-                    let mut edit = self.new.deletion(member.range.clone());
-                    edit.cfgs = [&item.attributes.cfgs[..], &member.attributes.cfgs].concat();
-                    self.push(Role::Added, vec![edit], names(self.new, member, true));
-                    self.mark_last_as_suspect();
-                }
-            } else if item.implemented_trait().is_some()
-                && !has_type(&added, item)
-                && self.has_deref(item)
-            {
-                self.mark_last_as_suspect();
+            if !has_type(&added, item) {
+                self.add_override_probes(item, new);
             }
-        }
-    }
-
-    /// Whether the name of an added item may have meant something before: through a trait or `Deref`
-    /// for a member, or else through a glob import.
-    fn may_hide_another(&self, item: &Node, siblings: &List) -> bool {
-        let is_glob = |node: &Node| match node.kind() {
-            Some(ItemKind::Imports(imports)) => {
-                !node.attributes.test_only && imports.iter().any(|it| it.target == "*")
-            }
-            _ => false,
-        };
-        let is_value = item.is_function() || item.kind() == Some(&ItemKind::Other);
-        is_value
-            && (self.path[self.path.len() - 1].kind() == Some(&INHERENT_IMPL)
-                || siblings.nodes.iter().any(is_glob))
-    }
-
-    /// Whether the type of an `impl` may have had the trait's methods from another type.
-    fn has_deref(&self, block: &Node) -> bool {
-        let is_deref =
-            |it: &Node| it.name() == block.name() && it.implemented_trait() == Some("Deref");
-        self.path[self.path.len() - 1].children().any(is_deref)
-    }
-
-    fn mark_last_as_suspect(&mut self) {
-        if let Some(piece) = self.pieces.last_mut().filter(|it| it.role == Role::Added) {
-            piece.override_probe = Some(OverrideProbe::Unneeded);
         }
     }
 

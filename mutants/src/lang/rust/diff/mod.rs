@@ -8,6 +8,7 @@ mod bodies;
 mod imports;
 mod items;
 mod moves;
+mod probes;
 mod required;
 
 use std::collections::BTreeSet;
