@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::Pipeline;
 use super::cases::Unit;
 use super::limits::Effort;
-use super::revert::MutantState;
+use super::mutant::MutantState;
 use crate::backend::{MutantIndex, TestChange};
 use crate::error::Result;
 use crate::report::{GuardSource, NewCode, Tally};

@@ -1,7 +1,7 @@
 //! `misfire prove`: the one pipeline, for every backend.
 //!
 //! 1. [`baseline`] runs the tests intact.
-//! 2. [`revert`] chooses which tests run under each mutant, and how often.
+//! 2. [`sequence`] takes each [`mutant`] in turn, and [`revert`] chooses its runs.
 //! 3. [`control`] does those runs, and checks that the revert caused their failures.
 //! 4. [`claims`] runs the `fails_without` tests.
 //! 5. [`record`] puts the runs in the report, from which `report::judge` derives the verdicts.
@@ -17,12 +17,14 @@ mod claims;
 mod control;
 mod decide;
 mod limits;
+mod mutant;
 mod new_code;
 mod orders;
 mod provenance;
 mod record;
 mod results;
 mod revert;
+mod sequence;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -33,7 +35,7 @@ use index_vec::IndexVec;
 
 use self::baseline::TestState;
 use self::cases::{CaseSet, CaseSetIndex, Unit};
-use self::revert::MutantState;
+use self::mutant::MutantState;
 use crate::backend::cargo::{InPlaceBackend, ScratchBackend};
 use crate::backend::command::CommandBackend;
 use crate::backend::{Backend, MutantIndex, Session, TestIndex};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Pipeline;
-use super::revert::MutantState;
+use super::mutant::MutantState;
 use crate::backend::{MutantIndex, TestIndex, Variant};
 use crate::error::{Error, Result};
 use crate::explore::{Launcher, Session, Settings, Subject, explore};

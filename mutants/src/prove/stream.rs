@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use super::cases::Unit;
+use super::mutant::MutantState;
 use super::{Pipeline, new_code};
 use crate::backend::MutantIndex;
 use crate::error::Error;
-use crate::report::{GuardSource, GuardVerdict, NewCode, Report, Stopped, table};
+use crate::report::{GuardSource, GuardVerdict, NewCode, Report, Stopped, Tally, table};
 use crate::text::printable;
 
 impl Pipeline<'_> {
@@ -69,18 +69,19 @@ impl Pipeline<'_> {
         }
     }
 
-    /// Says that `case` failed its first run without the change, and passed its control.
-    pub(super) fn announce_catch(&self, case: Option<&Unit>) {
-        if let Some(case) = case
-            .and_then(|it| it.case.as_ref())
-            .filter(|_| self.options.announces)
-        {
-            let name = printable(&case.name);
-            let _ = writeln!(
-                std::io::stderr(),
-                "change is caught by {name}; repeating it to rule out chance"
-            );
-        }
+    /// Says how the changed cases did in their first run without the change, and its control.
+    pub(super) fn announce_first_run(&self, change: &MutantState) {
+        let mut catches = change.primary.iter().filter(|it| self.catches(change, it));
+        let passes = |unit| change.tally(unit).is_some_and(Tally::always_passed);
+        let line = match catches.next().and_then(|it| it.case.as_ref()) {
+            _ if !self.options.announces || change.primary.is_empty() => return,
+            Some(case) => format!("caught by {}; repeating it", printable(&case.name)),
+            None if change.primary.iter().all(passes) => {
+                "missed by the changed tests; repeating them".into()
+            }
+            None => return,
+        };
+        let _ = writeln!(std::io::stderr(), "change is {line} to rule out chance");
     }
 
     /// Ends the proof early. Returns `why` if no verdict is known.

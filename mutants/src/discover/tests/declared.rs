@@ -82,6 +82,14 @@ fn javascript() {
 }
 
 #[test]
+fn a_test_in_a_helper_that_is_called_twice_is_a_table() {
+    let new =
+        "function run(name) { describe(name, () => { it('opens', f) }) }\nrun('a'); run('b')\n";
+    let facts = facts("a.test.js", "", new, &["|a opens", "|b opens"]);
+    assert_eq!(facts, ["added in * opens"; 2]);
+}
+
+#[test]
 fn go() {
     let (old, new) = (
         "package a\nfunc TestA() {}\n",

@@ -46,7 +46,9 @@ pub fn find<'a>(
         let body = declaration.node.all().find(|it| it.field == "body");
         let header = first_line..=new.line_of(body.unwrap_or(declaration.node).range.start);
         let is_case = |(_, test): &(_, &TestName)| !test.name.ends_with(&declaration.title);
-        let is_table = declaration.is_repeated || cases.iter().any(is_case);
+        // Such as a test in a helper that is called for each of several settings.
+        let has_several = cases.len() > 1 && after.iter().filter(is_same).count() == 1;
+        let is_table = declaration.is_repeated || has_several || cases.iter().any(is_case);
         let declared = DeclaredTest {
             is_added: versions.is_empty(),
             is_edited: versions

@@ -72,6 +72,21 @@ fn a_part_that_is_caught_costs_two_runs_and_one_control() {
 }
 
 #[test]
+fn a_test_that_caught_one_part_is_tried_before_the_whole_suite() {
+    let mut fake = suite(&[
+        ("new", |env| env.guard("change")),
+        ("x", |env| env.guard("a") & env.guard("b")),
+        ("y", |_| true),
+        ("z", |_| true),
+    ]);
+    assert_eq!(
+        guards(&fake.prove(20)),
+        ["change pinned", "a pinned", "b pinned"]
+    );
+    assert_eq!(["suite-a", "suite-b"].map(|run| count(&fake, run)), [1, 0]);
+}
+
+#[test]
 fn a_case_that_fails_a_late_intact_run_leaves_the_change_to_the_others() {
     let mut fake = suite(&[
         ("new", |env| needs_a(env) && env.turn != 35),
