@@ -116,7 +116,7 @@ pub struct Test {
     pub is_suite: bool,
     /// If it fails intact, it is left out and not reported as broken.
     pub is_optional: bool,
-    /// It is one of so many that it gets a process of its own only if it fails beside the others.
+    /// It shares a process with other tests, and runs alone only if that process does not pass.
     pub is_batched: bool,
     /// The names of the selected `fails_without` tests of this spec.
     pub claims: Vec<String>,
@@ -216,6 +216,13 @@ pub struct TestRun {
 }
 
 pub type CaseResults = BTreeMap<TestName, RunResult>;
+
+impl TestRun {
+    /// `None` if the run did not report this case.
+    pub fn result_of(&self, case: &TestName) -> Option<&RunResult> {
+        self.cases.as_ref()?.as_ref().ok()?.get(case)
+    }
+}
 
 impl From<Run> for TestRun {
     fn from(run: Run) -> Self {

@@ -53,7 +53,7 @@ pub struct Enough {
     pub runs: u32,
     pub time: Duration,
     /// One run that does not fail is also enough.
-    pub or_a_miss: bool,
+    pub stops_unless_failed: bool,
 }
 
 impl Enough {
@@ -62,7 +62,7 @@ impl Enough {
         self.time = self.time.saturating_sub(run.elapsed);
         self.runs == 0 && self.time.is_zero()
             || run.termination == Termination::TimedOut
-            || self.or_a_miss && run.result.failure().is_none()
+            || self.stops_unless_failed && run.result.failure().is_none()
     }
 }
 

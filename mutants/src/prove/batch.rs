@@ -24,7 +24,7 @@ impl Pipeline<'_> {
         let requests = tests
             .into_iter()
             .map(|it| self.request(it, Variant::Intact, 1));
-        for (test, run) in self.passes("Running every test", requests.collect())? {
+        for (test, run) in self.run_in_batches("Running every test", requests.collect())? {
             self.tests[test].record(run);
         }
         Ok(start.elapsed())
@@ -48,7 +48,7 @@ impl Pipeline<'_> {
             };
             let requests = Vec::from_iter(rest.take(TESTS_AT_A_TIME).map(request));
             let label = format!("Reverting {}", state.mutant.guard.name);
-            let passed = self.passes(&label, requests)?;
+            let passed = self.run_in_batches(&label, requests)?;
             let state = &mut self.mutants[mutant];
             state.others.retain(|it| !passed.contains_key(&it.test));
             state.passed_in_batches += passed.len() as u32;
@@ -59,7 +59,8 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn passes(
+    /// Returns the runs of the tests that passed.
+    fn run_in_batches(
         &mut self,
         label: &str,
         mut requests: Vec<Request>,

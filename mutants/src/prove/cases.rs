@@ -50,6 +50,11 @@ pub enum Width {
 }
 
 impl Pipeline<'_> {
+    /// Whether the tests are a suite whose cases can run alone.
+    pub(super) fn runs_by_case(&self) -> bool {
+        self.tests.iter().any(|it| it.intact.is_by_case)
+    }
+
     /// `None` if `units`, which belong to one test, are that test itself.
     pub(super) fn case_set(&mut self, units: &[Unit]) -> Option<CaseSetIndex> {
         let cases = units.iter().map(|unit| unit.case.clone());

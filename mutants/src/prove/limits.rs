@@ -61,9 +61,9 @@ impl Pipeline<'_> {
             // A request for fewer runs follows some earlier ones.
             runs: runs.saturating_sub(options.runs - request.runs),
             time: self.time_of_all_tests.mul_f64(share).max(time) / peers as u32,
-            or_a_miss: effort == Effort::Light && !is_intact,
+            stops_unless_failed: effort == Effort::Light && !is_intact,
         });
-        // Otherwise its failures would be checked against the overlap.
+        // It has already failed alone, so a failure of overlapping runs would start a needless check.
         request.limits.may_overlap &= !(state.test.is_suite && effort == Effort::Medium);
         let patience = match effort {
             Effort::Light => LIGHT_PATIENCE,

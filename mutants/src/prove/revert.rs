@@ -44,7 +44,7 @@ impl Pipeline<'_> {
         let is_limited = self.options.limits_repeats;
         self.run_primary_tests(group)?;
         // A suite's cases share a process, so all but the most likely are tried at once.
-        let is_suite = self.tests.iter().any(|it| it.intact.is_by_case);
+        let is_suite = self.runs_by_case();
         if is_suite && is_limited && self.time_of_all_tests > SLOW_SUITE {
             self.run_up_to(1, Among::Unpinned, group, &Self::earlier_catchers)?;
             self.repeat_deciding_tests(group)?;
@@ -88,7 +88,7 @@ impl Pipeline<'_> {
 
     fn run_primary_tests(&mut self, group: &[MutantIndex]) -> Result<()> {
         let (runs, is_limited) = (self.options.runs, self.options.limits_repeats);
-        let has_cases = self.tests.iter().any(|it| it.intact.is_by_case);
+        let has_cases = self.runs_by_case();
         // The repeats of a suite are slow, so the user first hears how one run went.
         if let [change] = *group
             && self.mutants[change].source() == GuardSource::Change

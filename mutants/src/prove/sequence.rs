@@ -43,7 +43,7 @@ impl Pipeline<'_> {
 
     fn revert_groups(&mut self, groups: &[Vec<MutantIndex>], report: &mut Report) -> Result<()> {
         // Each run of a suite starts its runner, so most intact runs wait for the first verdict.
-        let has_cases = self.tests.iter().any(|it| it.intact.is_by_case);
+        let has_cases = self.runs_by_case();
         self.postponed = (has_cases && self.change().is_some()).then(Vec::new);
         let mut next = 0;
         while let Some(group) = groups.get(next) {

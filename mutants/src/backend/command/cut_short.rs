@@ -55,13 +55,17 @@ impl CommandBackend<'_> {
         let Some((mutant, only)) = mutant.zip(only).filter(|(_, it)| it.cases.len() > 1) else {
             return Ok(false);
         };
-        if !self.framework.as_ref().is_some_and(Framework::is_silent) || only.whole_files {
+        if !self
+            .framework
+            .as_ref()
+            .is_some_and(Framework::omits_test_starts)
+            || only.whole_files
+        {
             return Ok(false);
         }
-        let reported = run.cases.as_ref().and_then(|it| it.as_ref().ok());
         let has_result = |case| {
             matches!(
-                reported.and_then(|it| it.get(case)),
+                run.result_of(case),
                 Some(RunResult::Passed | RunResult::Failed(..))
             )
         };

@@ -1,8 +1,8 @@
 //! Does the runs of one request, several at a time if the tests allow that.
 //!
 //! The first run is alone, since the command may also build. If a later one overlaps with another and
-//! gives a test a different result, either the test is flaky or the two met on a port or a file. From
-//! then on runs do not overlap, and many more of them show which it was.
+//! gives a test a different result, either the test is flaky or the two shared a port or a file.
+//! Runs then stop overlapping, and up to 60 more tell these two causes apart.
 
 use super::CommandBackend;
 use crate::backend::{Backend, Buildable, MutantIndex, Record, Request, TestRun, Variant};
@@ -62,8 +62,8 @@ impl CommandBackend<'_> {
                 runs.push(self.check(run, mutant));
                 progress.step();
             }
-            if let Some(case) = runs.iter().find_map(|it| difference(&runs[0], it)).cloned()
-                && count > 1
+            if count > 1
+                && let Some(case) = runs.iter().find_map(|it| difference(&runs[0], it)).cloned()
             {
                 self.check_overlap(request, &case, runs)?;
             }
@@ -107,7 +107,7 @@ impl CommandBackend<'_> {
                 None => same.push(run),
                 Some(_) => different += 1,
             }
-            // Otherwise it is the first run that stands out.
+            // A leftover is suspected only if an intact test passed first, and then keeps failing.
             let may_be_leftover = mutant.is_none() && runs[0].run.result == RunResult::Passed;
             if different > 0 && !(may_be_leftover && same.is_empty()) {
                 return Ok(());
@@ -136,10 +136,9 @@ fn mutant_of(request: &Request) -> Option<MutantIndex> {
 /// A test that passed in only one of the runs.
 fn difference<'a>(a: &'a TestRun, b: &'a TestRun) -> Option<&'a TestName> {
     let passed_only_in = |run: &'a TestRun, other: &'a TestRun| {
-        let other = other.cases.as_ref().and_then(|it| it.as_ref().ok());
         let mut cases = run.cases.iter().flatten().flatten();
         cases.find(|(case, result)| {
-            **result == RunResult::Passed && other.and_then(|it| it.get(*case)) != Some(result)
+            **result == RunResult::Passed && other.result_of(case) != Some(result)
         })
     };
     let (case, _) = passed_only_in(a, b).or_else(|| passed_only_in(b, a))?;

@@ -125,7 +125,7 @@ impl CommandBackend<'_> {
         }
         self.has_reported = true;
         // Without a report, an earlier step has failed.
-        let sole = sole.filter(|_| framework.is_silent() && outcome.is_some());
+        let sole = sole.filter(|_| framework.omits_test_starts() && outcome.is_some());
         let mut outcome = outcome.unwrap_or_default();
         outcome.explain(&run, selection.files.is_none(), sole);
         let has_failure = outcome.cases.values().any(|it| it.failure().is_some());

@@ -138,7 +138,7 @@ impl Framework {
     }
 
     /// Whether it does not say which test is running.
-    pub fn is_silent(&self) -> bool {
+    pub fn omits_test_starts(&self) -> bool {
         matches!(self.kind(), Kind::Vitest | Kind::Node)
     }
 
